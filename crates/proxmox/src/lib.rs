@@ -1,0 +1,1 @@
+//! A typed Proxmox VE client and the grammars of its values.

@@ -1,0 +1,1 @@
+//! Builds the NoCloud ISO that a guest boots from.

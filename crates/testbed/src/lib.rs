@@ -1,0 +1,1 @@
+//! Runs Kubernetes, Cluster API, the simulator and capve on one machine.
