@@ -1,0 +1,169 @@
+//! Prints `network-config` version 2, for cloud-init and Talos.
+//!
+//! There is no top-level `network:` key and default routes are spelt as prefixes: old Talos
+//! releases and cloud-init's renderers other than netplan need both.
+
+use std::{collections::BTreeMap, net::IpAddr, ops::Not};
+
+use ipnet::IpNet;
+use serde::Serialize;
+
+use crate::{
+    Error,
+    layout::{Domain, Layout, Link, PlacedRoute, Routing},
+};
+
+#[derive(Serialize)]
+struct Document<'a> {
+    version: u8,
+    ethernets: BTreeMap<&'a str, Ethernet<'a>>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    vrfs: BTreeMap<&'a str, Vrf<'a>>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "kebab-case")]
+struct Ethernet<'a> {
+    r#match: Match<'a>,
+    dhcp4: bool,
+    dhcp6: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    dhcp4_overrides: Option<DhcpOverrides>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    dhcp6_overrides: Option<DhcpOverrides>,
+    #[serde(skip_serializing_if = "Not::not")]
+    optional: bool,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    addresses: &'a [IpNet],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    nameservers: Option<Nameservers<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    mtu: Option<u32>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    routes: Vec<Route>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    routing_policy: Vec<Rule>,
+}
+
+#[derive(Serialize)]
+struct Match<'a> {
+    macaddress: &'a str,
+}
+
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "kebab-case")]
+struct DhcpOverrides {
+    route_metric: u32,
+}
+
+#[derive(Serialize)]
+struct Nameservers<'a> {
+    addresses: &'a [IpAddr],
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "kebab-case")]
+struct Vrf<'a> {
+    table: u32,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    interfaces: Vec<&'a str>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    routes: Vec<Route>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    routing_policy: Vec<Rule>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "kebab-case")]
+struct Route {
+    to: IpNet,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    via: Option<IpAddr>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    scope: Option<&'static str>,
+    #[serde(skip_serializing_if = "Not::not")]
+    on_link: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    metric: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    table: Option<u32>,
+}
+
+#[derive(Serialize)]
+struct Rule {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    from: Option<IpNet>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    to: Option<IpNet>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    table: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    priority: Option<u32>,
+}
+
+pub(crate) fn render(layout: &Layout) -> Result<String, Error> {
+    let (links, domains) = (layout.links.iter(), layout.domains.iter());
+    let document = Document {
+        version: 2,
+        ethernets: links.map(|l| (l.id.as_str(), ethernet(l))).collect(),
+        vrfs: domains.map(|d| (d.name.as_str(), vrf(d, layout))).collect(),
+    };
+    serde_saphyr::to_string(&document).map_err(|e| Error::write("network-config", e))
+}
+
+fn ethernet(link: &Link) -> Ethernet<'_> {
+    let overrides = link
+        .dhcp_metric
+        .map(|route_metric| DhcpOverrides { route_metric });
+    Ethernet {
+        r#match: Match {
+            macaddress: &link.mac,
+        },
+        dhcp4: link.dhcp4,
+        dhcp6: link.dhcp6,
+        dhcp4_overrides: overrides,
+        // netplan insists that both families have the same overrides.
+        dhcp6_overrides: overrides.filter(|_| link.dhcp6),
+        optional: link.is_unaddressed(),
+        addresses: &link.addresses,
+        nameservers: (!link.dns.is_empty()).then_some(Nameservers {
+            addresses: &link.dns,
+        }),
+        mtu: link.mtu,
+        routes: routes(&link.routing),
+        routing_policy: rules(&link.routing),
+    }
+}
+
+fn vrf<'a>(domain: &Domain, layout: &'a Layout) -> Vrf<'a> {
+    let is_member = |link: &&Link| link.vrf.as_ref() == Some(&domain.name);
+    let members = layout.links.iter().filter(is_member);
+    Vrf {
+        table: domain.table,
+        interfaces: members.map(|link| link.id.as_str()).collect(),
+        routes: routes(&domain.routing),
+        routing_policy: rules(&domain.routing),
+    }
+}
+
+fn routes(routing: &Routing) -> Vec<Route> {
+    let print = |&PlacedRoute { route, on_link }: &PlacedRoute| Route {
+        to: route.to,
+        via: route.via,
+        scope: route.via.is_none().then_some("link"),
+        on_link,
+        metric: route.metric,
+        table: route.table,
+    };
+    routing.routes.iter().map(print).collect()
+}
+
+fn rules(routing: &Routing) -> Vec<Rule> {
+    let print = |rule: &crate::Rule| Rule {
+        from: rule.from,
+        to: rule.to,
+        table: rule.table,
+        priority: rule.priority,
+    };
+    routing.rules.iter().map(print).collect()
+}
