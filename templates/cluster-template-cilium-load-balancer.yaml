@@ -1,0 +1,501 @@
+# Generated from templates/src/flavors/cilium-load-balancer by `cargo xtask generate`. Do not edit.
+apiVersion: v1
+kind: Secret
+metadata:
+  name: ${CLUSTER_NAME}-metallb-bgp
+stringData:
+  addresses.yaml: |
+    apiVersion: metallb.io/v1beta1
+    kind: IPAddressPool
+    metadata: {name: services, namespace: metallb-system}
+    spec:
+      addresses: ["${METALLB_IPV4_RANGE}", "${METALLB_IPV6_RANGE}"]
+    ---
+    apiVersion: metallb.io/v1beta1
+    kind: BGPAdvertisement
+    metadata: {name: services, namespace: metallb-system}
+    spec:
+      ipAddressPools: [services]
+  peers.yaml: |
+    apiVersion: metallb.io/v1beta2
+    kind: BGPPeer
+    metadata: {name: ipv4-1, namespace: metallb-system}
+    spec:
+      vrf: vrf-ext
+      myASN: ${METALLB_IPV4_ASN}
+      peerASN: ${METALLB_IPV4_BGP_PEER_ASN}
+      peerAddress: "${METALLB_IPV4_BGP_PEER}"
+      password: '${METALLB_IPV4_BGP_SECRET}'
+      nodeSelectors:
+        - matchLabels: {node-role.kubernetes.io/load-balancer: ""}
+    ---
+    apiVersion: metallb.io/v1beta2
+    kind: BGPPeer
+    metadata: {name: ipv4-2, namespace: metallb-system}
+    spec:
+      vrf: vrf-ext
+      myASN: ${METALLB_IPV4_ASN}
+      peerASN: ${METALLB_IPV4_BGP_PEER2_ASN}
+      peerAddress: "${METALLB_IPV4_BGP_PEER2}"
+      password: '${METALLB_IPV4_BGP_SECRET}'
+      nodeSelectors:
+        - matchLabels: {node-role.kubernetes.io/load-balancer: ""}
+    ---
+    apiVersion: metallb.io/v1beta2
+    kind: BGPPeer
+    metadata: {name: ipv6-1, namespace: metallb-system}
+    spec:
+      vrf: vrf-ext
+      myASN: ${METALLB_IPV6_ASN}
+      peerASN: ${METALLB_IPV6_BGP_PEER_ASN}
+      peerAddress: "${METALLB_IPV6_BGP_PEER}"
+      password: '${METALLB_IPV6_BGP_SECRET}'
+      nodeSelectors:
+        - matchLabels: {node-role.kubernetes.io/load-balancer: ""}
+    ---
+    apiVersion: metallb.io/v1beta2
+    kind: BGPPeer
+    metadata: {name: ipv6-2, namespace: metallb-system}
+    spec:
+      vrf: vrf-ext
+      myASN: ${METALLB_IPV6_ASN}
+      peerASN: ${METALLB_IPV6_BGP_PEER2_ASN}
+      peerAddress: "${METALLB_IPV6_BGP_PEER2}"
+      password: '${METALLB_IPV6_BGP_SECRET}'
+      nodeSelectors:
+        - matchLabels: {node-role.kubernetes.io/load-balancer: ""}
+  routes.yaml: |
+    apiVersion: frrk8s.metallb.io/v1beta1
+    kind: FRRConfiguration
+    metadata: {name: accept-routes, namespace: metallb-system}
+    spec:
+      nodeSelector:
+        matchLabels: {node-role.kubernetes.io/load-balancer: ""}
+      bgp:
+        routers:
+          - vrf: vrf-ext
+            asn: ${METALLB_IPV4_ASN}
+            neighbors:
+              - address: "${METALLB_IPV4_BGP_PEER}"
+                asn: ${METALLB_IPV4_BGP_PEER_ASN}
+                password: '${METALLB_IPV4_BGP_SECRET}'
+                toReceive:
+                  allowed: {mode: all}
+              - address: "${METALLB_IPV4_BGP_PEER2}"
+                asn: ${METALLB_IPV4_BGP_PEER2_ASN}
+                password: '${METALLB_IPV4_BGP_SECRET}'
+                toReceive:
+                  allowed: {mode: all}
+          - vrf: vrf-ext
+            asn: ${METALLB_IPV6_ASN}
+            neighbors:
+              - address: "${METALLB_IPV6_BGP_PEER}"
+                asn: ${METALLB_IPV6_BGP_PEER_ASN}
+                password: '${METALLB_IPV6_BGP_SECRET}'
+                toReceive:
+                  allowed: {mode: all}
+              - address: "${METALLB_IPV6_BGP_PEER2}"
+                asn: ${METALLB_IPV6_BGP_PEER2_ASN}
+                password: '${METALLB_IPV6_BGP_SECRET}'
+                toReceive:
+                  allowed: {mode: all}
+type: addons.cluster.x-k8s.io/resource-set
+---
+apiVersion: addons.cluster.x-k8s.io/v1beta2
+kind: ClusterResourceSet
+metadata:
+  name: ${CLUSTER_NAME}-add-ons
+spec:
+  clusterSelector:
+    matchLabels:
+      cluster.x-k8s.io/cluster-name: ${CLUSTER_NAME}
+  resources:
+  - kind: ConfigMap
+    name: cilium
+  - kind: ConfigMap
+    name: metallb
+  - kind: Secret
+    name: ${CLUSTER_NAME}-metallb-bgp
+  strategy: ApplyOnce
+---
+apiVersion: bootstrap.cluster.x-k8s.io/v1beta2
+kind: KubeadmConfigTemplate
+metadata:
+  name: ${CLUSTER_NAME}-load-balancer
+spec:
+  template:
+    spec:
+      joinConfiguration:
+        nodeRegistration:
+          kubeletExtraArgs:
+          - name: provider-id
+            value: proxmox://{{ ds.meta_data.instance_id }}
+          name: '{{ ds.meta_data.local_hostname }}'
+          taints:
+          - effect: NoSchedule
+            key: node-role.kubernetes.io/load-balancer
+      users:
+      - name: root
+        sshAuthorizedKeys: [${VM_SSH_KEYS}]
+---
+apiVersion: bootstrap.cluster.x-k8s.io/v1beta2
+kind: KubeadmConfigTemplate
+metadata:
+  name: ${CLUSTER_NAME}-worker
+spec:
+  template:
+    spec:
+      joinConfiguration:
+        nodeRegistration:
+          kubeletExtraArgs:
+          - name: provider-id
+            value: proxmox://{{ ds.meta_data.instance_id }}
+          name: '{{ ds.meta_data.local_hostname }}'
+      users:
+      - name: root
+        sshAuthorizedKeys: [${VM_SSH_KEYS}]
+---
+apiVersion: cluster.x-k8s.io/v1beta2
+kind: Cluster
+metadata:
+  labels:
+    cluster.x-k8s.io/cluster-name: ${CLUSTER_NAME}
+  name: ${CLUSTER_NAME}
+spec:
+  clusterNetwork:
+    pods:
+      cidrBlocks:
+      - ${POD_CIDR:=10.244.0.0/16}
+      - ${POD_IPV6_CIDR:=fd00:10:244::/56}
+    services:
+      cidrBlocks:
+      - ${SERVICE_CIDR:=10.96.0.0/12}
+      - ${SERVICE_IPV6_CIDR:=fd00:10:96::/112}
+  controlPlaneRef:
+    apiGroup: controlplane.cluster.x-k8s.io
+    kind: KubeadmControlPlane
+    name: ${CLUSTER_NAME}-control-plane
+  infrastructureRef:
+    apiGroup: infrastructure.cluster.x-k8s.io
+    kind: ProxmoxCluster
+    name: ${CLUSTER_NAME}
+---
+apiVersion: cluster.x-k8s.io/v1beta2
+kind: MachineDeployment
+metadata:
+  name: ${CLUSTER_NAME}-load-balancers
+spec:
+  clusterName: ${CLUSTER_NAME}
+  replicas: ${LOAD_BALANCER_MACHINE_COUNT:=2}
+  selector:
+    matchLabels:
+      cluster.x-k8s.io/cluster-name: ${CLUSTER_NAME}
+      cluster.x-k8s.io/deployment-name: ${CLUSTER_NAME}-load-balancers
+  template:
+    metadata:
+      labels:
+        cluster.x-k8s.io/cluster-name: ${CLUSTER_NAME}
+        cluster.x-k8s.io/deployment-name: ${CLUSTER_NAME}-load-balancers
+        node-role.kubernetes.io/load-balancer: ""
+        node-role.kubernetes.io/node: ""
+    spec:
+      bootstrap:
+        configRef:
+          apiGroup: bootstrap.cluster.x-k8s.io
+          kind: KubeadmConfigTemplate
+          name: ${CLUSTER_NAME}-load-balancer
+      clusterName: ${CLUSTER_NAME}
+      infrastructureRef:
+        apiGroup: infrastructure.cluster.x-k8s.io
+        kind: ProxmoxMachineTemplate
+        name: ${CLUSTER_NAME}-load-balancer
+      version: ${KUBERNETES_VERSION}
+---
+apiVersion: cluster.x-k8s.io/v1beta2
+kind: MachineDeployment
+metadata:
+  name: ${CLUSTER_NAME}-workers
+spec:
+  clusterName: ${CLUSTER_NAME}
+  replicas: ${WORKER_MACHINE_COUNT}
+  selector:
+    matchLabels:
+      cluster.x-k8s.io/cluster-name: ${CLUSTER_NAME}
+      cluster.x-k8s.io/deployment-name: ${CLUSTER_NAME}-workers
+  template:
+    metadata:
+      labels:
+        cluster.x-k8s.io/cluster-name: ${CLUSTER_NAME}
+        cluster.x-k8s.io/deployment-name: ${CLUSTER_NAME}-workers
+        node-role.kubernetes.io/node: ""
+    spec:
+      bootstrap:
+        configRef:
+          apiGroup: bootstrap.cluster.x-k8s.io
+          kind: KubeadmConfigTemplate
+          name: ${CLUSTER_NAME}-worker
+      clusterName: ${CLUSTER_NAME}
+      infrastructureRef:
+        apiGroup: infrastructure.cluster.x-k8s.io
+        kind: ProxmoxMachineTemplate
+        name: ${CLUSTER_NAME}-worker
+      version: ${KUBERNETES_VERSION}
+---
+apiVersion: cluster.x-k8s.io/v1beta2
+kind: MachineHealthCheck
+metadata:
+  name: ${CLUSTER_NAME}
+spec:
+  checks:
+    nodeStartupTimeoutSeconds: 1800
+    unhealthyNodeConditions:
+    - status: Unknown
+      timeoutSeconds: 300
+      type: Ready
+    - status: "False"
+      timeoutSeconds: 1800
+      type: Ready
+  clusterName: ${CLUSTER_NAME}
+  remediation:
+    triggerIf:
+      unhealthyLessThanOrEqualTo: 50%
+  selector:
+    matchLabels:
+      cluster.x-k8s.io/cluster-name: ${CLUSTER_NAME}
+---
+apiVersion: controlplane.cluster.x-k8s.io/v1beta2
+kind: KubeadmControlPlane
+metadata:
+  name: ${CLUSTER_NAME}-control-plane
+spec:
+  kubeadmConfigSpec:
+    files:
+    - content: |
+        #!/bin/sh
+        # Usage: install.sh ADDRESS [INTERFACE]
+        # Writes kube-vip's static pod. Runs before kubeadm, and again after it.
+        set -e
+        address=$1
+        interface=$2
+        case $address in
+          *:*) prefix=128 ;;
+          *) prefix=32 ;;
+        esac
+
+        # admin.conf gets its rights late in `kubeadm init`, which needs the address earlier.
+        kubeconfig=/etc/kubernetes/admin.conf
+        if [ ! -e $kubeconfig ] &&
+          grep -qs '^kind: InitConfiguration' /run/kubeadm/kubeadm.yaml /etc/kubeadm.yml; then
+          kubeconfig=/etc/kubernetes/super-admin.conf
+        fi
+
+        # kube-vip reaches this machine's own API server under the name "kubernetes".
+        echo '127.0.0.1 localhost kubernetes' > /etc/kube-vip/hosts
+
+        cat > /etc/kube-vip/pod.yaml <<EOF
+        apiVersion: v1
+        kind: Pod
+        metadata:
+          name: kube-vip
+          namespace: kube-system
+        spec:
+          hostNetwork: true
+          priorityClassName: system-node-critical
+          containers:
+            - name: kube-vip
+              image: ghcr.io/kube-vip/kube-vip:v1.0.0
+              args: [manager]
+              env:
+                - name: address
+                  value: "$address"
+                - name: vip_subnet
+                  value: "$prefix"
+                - name: vip_interface
+                  value: "$interface"
+                - name: port
+                  value: "6443"
+                - name: cp_enable
+                  value: "true"
+                - name: cp_namespace
+                  value: kube-system
+                - name: vip_arp
+                  value: "true"
+                - name: vip_leaderelection
+                  value: "true"
+                - name: vip_leaseduration
+                  value: "15"
+                - name: vip_renewdeadline
+                  value: "10"
+                - name: vip_retryperiod
+                  value: "2"
+              securityContext:
+                capabilities:
+                  add: [NET_ADMIN, NET_RAW]
+                  drop: [ALL]
+              volumeMounts:
+                - name: kubeconfig
+                  mountPath: /etc/kubernetes/admin.conf
+                  readOnly: true
+                - name: hosts
+                  mountPath: /etc/hosts
+                  readOnly: true
+          volumes:
+            - name: kubeconfig
+              hostPath:
+                path: $kubeconfig
+                type: File
+            - name: hosts
+              hostPath:
+                path: /etc/kube-vip/hosts
+                type: File
+        EOF
+        mkdir -p /etc/kubernetes/manifests
+        mv /etc/kube-vip/pod.yaml /etc/kubernetes/manifests/kube-vip.yaml
+      owner: root:root
+      path: /etc/kube-vip/install.sh
+      permissions: "0700"
+    initConfiguration:
+      nodeRegistration:
+        kubeletExtraArgs:
+        - name: provider-id
+          value: proxmox://{{ ds.meta_data.instance_id }}
+        name: '{{ ds.meta_data.local_hostname }}'
+    joinConfiguration:
+      nodeRegistration:
+        kubeletExtraArgs:
+        - name: provider-id
+          value: proxmox://{{ ds.meta_data.instance_id }}
+        name: '{{ ds.meta_data.local_hostname }}'
+    postKubeadmCommands:
+    - sh /etc/kube-vip/install.sh ${CONTROL_PLANE_ENDPOINT_IP} ${VIP_NETWORK_INTERFACE:=""}
+    preKubeadmCommands:
+    - sh /etc/kube-vip/install.sh ${CONTROL_PLANE_ENDPOINT_IP} ${VIP_NETWORK_INTERFACE:=""}
+    users:
+    - name: root
+      sshAuthorizedKeys: [${VM_SSH_KEYS}]
+  machineTemplate:
+    spec:
+      infrastructureRef:
+        apiGroup: infrastructure.cluster.x-k8s.io
+        kind: ProxmoxMachineTemplate
+        name: ${CLUSTER_NAME}-control-plane
+  replicas: ${CONTROL_PLANE_MACHINE_COUNT}
+  version: ${KUBERNETES_VERSION}
+---
+apiVersion: infrastructure.cluster.x-k8s.io/v1alpha2
+kind: ProxmoxCluster
+metadata:
+  name: ${CLUSTER_NAME}
+spec:
+  allowedNodes: ${ALLOWED_NODES:=[]}
+  controlPlaneEndpoint:
+    host: ${CONTROL_PLANE_ENDPOINT_IP}
+    port: 6443
+  dnsServers: ${DNS_SERVERS}
+  ipv4Config:
+    addresses: ${NODE_IP_RANGES}
+    gateway: ${GATEWAY}
+    prefix: ${IP_PREFIX}
+  ipv6Config:
+    addresses: ${NODE_IPV6_RANGES}
+    gateway: "${IPV6_GATEWAY}"
+    prefix: ${IPV6_PREFIX:=64}
+---
+apiVersion: infrastructure.cluster.x-k8s.io/v1alpha2
+kind: ProxmoxMachineTemplate
+metadata:
+  name: ${CLUSTER_NAME}-control-plane
+spec:
+  template:
+    spec:
+      disks:
+        bootVolume:
+          disk: ${BOOT_VOLUME_DEVICE:=scsi0}
+          sizeGb: ${BOOT_VOLUME_SIZE:=100}
+      full: ${FULL_CLONE:=true}
+      memoryMiB: ${MEMORY_MIB:=16384}
+      network:
+        networkDevices:
+        - bridge: ${BRIDGE}
+          name: net0
+      numCores: ${NUM_CORES:=4}
+      numSockets: ${NUM_SOCKETS:=2}
+      sourceNode: ${PROXMOX_SOURCENODE}
+      templateID: ${TEMPLATE_VMID}
+---
+apiVersion: infrastructure.cluster.x-k8s.io/v1alpha2
+kind: ProxmoxMachineTemplate
+metadata:
+  name: ${CLUSTER_NAME}-load-balancer
+spec:
+  template:
+    spec:
+      disks:
+        bootVolume:
+          disk: ${BOOT_VOLUME_DEVICE:=scsi0}
+          sizeGb: ${BOOT_VOLUME_SIZE:=100}
+      full: ${FULL_CLONE:=true}
+      memoryMiB: ${MEMORY_MIB_LB:=2048}
+      network:
+        networkDevices:
+        - bridge: ${BRIDGE}
+          name: net0
+        - bridge: ${EXT_SERVICE_BRIDGE}
+          ipPoolRef:
+          - apiGroup: ipam.cluster.x-k8s.io
+            kind: InClusterIPPool
+            name: ${CLUSTER_NAME}-bgp-v4
+          - apiGroup: ipam.cluster.x-k8s.io
+            kind: InClusterIPPool
+            name: ${CLUSTER_NAME}-bgp-v6
+          name: net1
+        vrfs:
+        - interfaces:
+          - net1
+          name: vrf-ext
+          routingPolicy:
+          - from: ${METALLB_IPV4_RANGE}
+          - from: ${METALLB_IPV6_RANGE}
+          table: 500
+      numCores: ${NUM_CORES_LB:=4}
+      numSockets: ${NUM_SOCKETS_LB:=1}
+      sourceNode: ${PROXMOX_SOURCENODE}
+      templateID: ${TEMPLATE_VMID}
+---
+apiVersion: infrastructure.cluster.x-k8s.io/v1alpha2
+kind: ProxmoxMachineTemplate
+metadata:
+  name: ${CLUSTER_NAME}-worker
+spec:
+  template:
+    spec:
+      disks:
+        bootVolume:
+          disk: ${BOOT_VOLUME_DEVICE:=scsi0}
+          sizeGb: ${BOOT_VOLUME_SIZE:=100}
+      full: ${FULL_CLONE:=true}
+      memoryMiB: ${MEMORY_MIB:=16384}
+      network:
+        networkDevices:
+        - bridge: ${BRIDGE}
+          name: net0
+      numCores: ${NUM_CORES:=4}
+      numSockets: ${NUM_SOCKETS:=2}
+      sourceNode: ${PROXMOX_SOURCENODE}
+      templateID: ${TEMPLATE_VMID}
+---
+apiVersion: ipam.cluster.x-k8s.io/v1alpha2
+kind: InClusterIPPool
+metadata:
+  name: ${CLUSTER_NAME}-bgp-v4
+spec:
+  addresses: ${LB_BGP_IPV4_RANGES}
+  prefix: ${LB_BGP_IPV4_PREFIX}
+---
+apiVersion: ipam.cluster.x-k8s.io/v1alpha2
+kind: InClusterIPPool
+metadata:
+  name: ${CLUSTER_NAME}-bgp-v6
+spec:
+  addresses: ${LB_BGP_IPV6_RANGES}
+  prefix: ${LB_BGP_IPV6_PREFIX}

@@ -1,0 +1,55 @@
+apiVersion: cluster.x-k8s.io/v1beta2
+kind: Cluster
+metadata:
+  name: ${CLUSTER_NAME}
+spec:
+  clusterNetwork:
+    pods:
+      cidrBlocks:
+        - ${POD_CIDR:=10.244.0.0/16}
+    services:
+      cidrBlocks:
+        - ${SERVICE_CIDR:=10.96.0.0/12}
+  topology:
+    classRef:
+      name: proxmox-kubeadm
+    version: ${KUBERNETES_VERSION}
+    controlPlane:
+      replicas: ${CONTROL_PLANE_MACHINE_COUNT}
+    workers:
+      machineDeployments:
+        - name: workers
+          class: worker
+          replicas: ${WORKER_MACHINE_COUNT}
+    variables:
+      - name: controlPlaneAddress
+        value: ${CONTROL_PLANE_ENDPOINT_IP}
+      - name: vipInterface
+        value: ${VIP_NETWORK_INTERFACE:=""}
+      - name: allowedNodes
+        value: ${ALLOWED_NODES:=[]}
+      - name: dnsServers
+        value: ${DNS_SERVERS}
+      - name: ipv4Config
+        value:
+          addresses: ${NODE_IP_RANGES}
+          prefix: ${IP_PREFIX}
+          gateway: ${GATEWAY}
+      - name: sshAuthorizedKeys
+        value: '[${VM_SSH_KEYS}]'
+      - name: template
+        value:
+          sourceNode: ${PROXMOX_SOURCENODE}
+          id: ${TEMPLATE_VMID}
+          fullClone: ${FULL_CLONE:=true}
+      - name: bridge
+        value: ${BRIDGE}
+      - name: size
+        value:
+          numSockets: ${NUM_SOCKETS:=2}
+          numCores: ${NUM_CORES:=4}
+          memoryMiB: ${MEMORY_MIB:=16384}
+      - name: bootVolume
+        value:
+          disk: ${BOOT_VOLUME_DEVICE:=scsi0}
+          sizeGb: ${BOOT_VOLUME_SIZE:=100}
