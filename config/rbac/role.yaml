@@ -1,0 +1,67 @@
+# All that the manager may do across namespaces.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: capve-manager
+rules:
+  - apiGroups: [infrastructure.cluster.x-k8s.io]
+    resources: [proxmoxclusters, proxmoxmachines]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [infrastructure.cluster.x-k8s.io]
+    resources: [proxmoxmachinetemplates]
+    verbs: [get, list, watch]
+  - apiGroups: [infrastructure.cluster.x-k8s.io]
+    resources: [proxmoxclusters/status, proxmoxmachines/status, proxmoxmachinetemplates/status]
+    verbs: [patch]
+  - apiGroups: [cluster.x-k8s.io]
+    resources: [clusters, machines]
+    verbs: [get, list, watch]
+  - apiGroups: [ipam.cluster.x-k8s.io]
+    resources: [ipaddressclaims, ipaddresses]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [ipam.cluster.x-k8s.io]
+    resources: [ipaddressclaims/status]
+    verbs: [patch]
+  # An annotation on a pool sets the metric of its default route.
+  - apiGroups: [ipam.cluster.x-k8s.io]
+    resources: [inclusterippools, globalinclusterippools]
+    verbs: [get]
+  # Where owner references are enforced, blockOwnerDeletion needs these.
+  - apiGroups: [infrastructure.cluster.x-k8s.io]
+    resources: [proxmoxclusters/finalizers, proxmoxmachines/finalizers]
+    verbs: [update]
+  - apiGroups: [ipam.cluster.x-k8s.io]
+    resources: [ipaddressclaims/finalizers]
+    verbs: [update]
+  # Credentials and bootstrap data are read by name. The patch keeps a credentials Secret until
+  # its clusters are gone.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get, patch]
+  # The tombstones of abandoned machines.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create]
+  # To check who asks for metrics.
+  - apiGroups: [authentication.k8s.io]
+    resources: [tokenreviews]
+    verbs: [create]
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: capve-manager
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: capve-manager
+subjects:
+  - kind: ServiceAccount
+    name: capve-manager
+    namespace: capve-system
