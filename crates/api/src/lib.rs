@@ -1,1 +1,36 @@
-//! The Kubernetes types of capve.
+//! The Kubernetes types of capve, and the few of Cluster API that it uses.
+//!
+//! The types at the root are the stored version, `v1alpha2`. Their doc comments become the CRD
+//! descriptions and the API reference. Fields that CAPMOX lacks have no schema default, so the API
+//! server never adds to what a user wrote; accessors supply those defaults.
+
+// Clippy takes the like-named arguments of two `printcolumn`s for one attribute written twice.
+#![allow(clippy::duplicated_attributes)]
+
+pub mod capi;
+mod cluster;
+mod cluster_status;
+mod common;
+mod crds;
+mod devices;
+pub mod ipam;
+mod machine;
+mod machine_status;
+pub mod names;
+mod network;
+pub mod ranges;
+mod schema;
+mod templates;
+pub mod v1alpha1;
+pub mod validate;
+
+pub use cluster::*;
+pub use cluster_status::*;
+pub use common::*;
+pub use crds::crds;
+pub use devices::*;
+pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+pub use machine::*;
+pub use machine_status::*;
+pub use network::*;
+pub use templates::*;

@@ -1,0 +1,1651 @@
+# Generated from crates/api by `cargo xtask generate`. Do not edit.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    cluster.x-k8s.io/v1beta2: v1alpha2
+  name: proxmoxclusters.infrastructure.cluster.x-k8s.io
+spec:
+  group: infrastructure.cluster.x-k8s.io
+  names:
+    categories:
+    - cluster-api
+    kind: ProxmoxCluster
+    listKind: ProxmoxClusterList
+    plural: proxmoxclusters
+    singular: proxmoxcluster
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .metadata.labels.cluster\.x-k8s\.io/cluster-name
+      name: Cluster
+      type: string
+    - jsonPath: .spec.controlPlaneEndpoint.host
+      name: Endpoint
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: State
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha2
+    schema:
+      openAPIV3Schema:
+        description: "The Proxmox side of one Kubernetes cluster: credentials, hosts and addresses."
+        properties:
+          spec:
+            description: What the user asks of a cluster.
+            properties:
+              abandonAfter:
+                description: >-
+                  How long the deletion of a machine waits for a dead host, such as `30m` or
+                  `1h30m`. Then the machine is abandoned, and its VM is destroyed when the host
+                  returns. By default it waits without limit.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: "abandonAfter is not a duration: write hours, minutes and seconds, such as 30m or 1h30m"
+                  rule: self.matches('^([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,8}s)?$') && self != ''
+              allowedNodes:
+                description: >-
+                  Proxmox hosts that machines may run on. A machine's own list replaces this one.
+                  With neither, a VM stays on its template's host.
+                items:
+                  type: string
+                type: array
+                x-kubernetes-list-type: set
+              controlPlaneEndpoint:
+                description: >-
+                  Where the cluster's API server answers. Keep the address out of the ranges for
+                  machines. Leave it out with `controlPlaneEndpointClaim` or
+                  `externalManagedControlPlane`.
+                minProperties: 1
+                properties:
+                  host:
+                    description: IP address or DNS name.
+                    maxLength: 512
+                    minLength: 1
+                    type: string
+                  port:
+                    description: TCP port, usually 6443.
+                    format: int32
+                    maximum: 65535.0
+                    minimum: 1.0
+                    type: integer
+                type: object
+                x-kubernetes-validations:
+                - message: "controlPlaneEndpoint.port is missing: set it, usually to 6443"
+                  rule: has(self.port)
+              controlPlaneEndpointClaim:
+                description: >-
+                  Takes the control plane's address from the cluster's ranges, for the life of
+                  the cluster, and writes it to `controlPlaneEndpoint`. Write `{}` for the defaults.
+                properties:
+                  ipFamily:
+                    description: >-
+                      Which range the address comes from. By default IPv4, or IPv6 if the cluster has
+                      only that.
+                    enum:
+                    - IPv4
+                    - IPv6
+                    type: string
+                  port:
+                    description: Port of the API server. By default 6443.
+                    format: int32
+                    maximum: 65535.0
+                    minimum: 1.0
+                    type: integer
+                type: object
+              credentialsRef:
+                description: >-
+                  The Secret with the Proxmox URL and API token. Without it, the manager's own
+                  are used.
+                properties:
+                  name:
+                    description: Name of the Secret.
+                    type: string
+                  namespace:
+                    description: >-
+                      Namespace of the Secret, by default the cluster's. A Secret elsewhere, unless
+                      it is in the manager's namespace, must opt in with the annotation
+                      `capve.cluster.x-k8s.io/allowed-namespaces`.
+                    type: string
+                type: object
+                x-kubernetes-map-type: atomic
+              dnsServers:
+                description: IP addresses of the machines' name servers.
+                items:
+                  type: string
+                minItems: 1
+                type: array
+                x-kubernetes-list-type: set
+              externalManagedControlPlane:
+                default: false
+                description: >-
+                  True when another provider runs the control plane and fills in
+                  `controlPlaneEndpoint`.
+                type: boolean
+              failureDomains:
+                description: >-
+                  Groups of hosts to publish to Cluster API, which then spreads machines over
+                  them. Without them, machines are still spread over hosts.
+                items:
+                  description: Hosts that tend to fail together, such as a rack.
+                  properties:
+                    controlPlane:
+                      description: Whether control-plane machines may be put here. By default true.
+                      type: boolean
+                    name:
+                      description: The name by which Machines refer to the domain.
+                      maxLength: 256
+                      minLength: 1
+                      type: string
+                    nodes:
+                      description: The Proxmox hosts in the domain.
+                      items:
+                        type: string
+                      minItems: 1
+                      type: array
+                      x-kubernetes-list-type: set
+                    zone:
+                      description: >-
+                        The entry of `zoneConfig` for machines in this domain that name no
+                        `network.zone`.
+                      pattern: ^[a-z0-9A-Z](?:[a-z0-9A-Z-_.]{0,61}[a-z0-9A-Z])?$
+                      type: string
+                  required:
+                  - name
+                  - nodes
+                  type: object
+                maxItems: 100
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+              ipv4Config:
+                description: IPv4 addresses for machines. Not needed when they use DHCP or `ipPoolRef`.
+                properties:
+                  addresses:
+                    description: >-
+                      Addresses to give out. Each entry is a range (`192.0.2.10-192.0.2.50`), a CIDR
+                      block or one address. Gateways and network and broadcast addresses are skipped.
+                    items:
+                      type: string
+                    minItems: 1
+                    type: array
+                    x-kubernetes-list-type: set
+                  gateway:
+                    description: IP address of the default gateway.
+                    minLength: 1
+                    type: string
+                  metric:
+                    default: 100
+                    description: Metric of the default route.
+                    format: int32
+                    minimum: 0.0
+                    type: integer
+                  prefix:
+                    description: Prefix length of the subnet, such as 24.
+                    format: int32
+                    maximum: 128.0
+                    minimum: 1.0
+                    type: integer
+                required:
+                - addresses
+                - gateway
+                - prefix
+                type: object
+              ipv6Config:
+                description: IPv6 addresses for machines. Not needed when they use DHCP or `ipPoolRef`.
+                properties:
+                  addresses:
+                    description: >-
+                      Addresses to give out. Each entry is a range (`192.0.2.10-192.0.2.50`), a CIDR
+                      block or one address. Gateways and network and broadcast addresses are skipped.
+                    items:
+                      type: string
+                    minItems: 1
+                    type: array
+                    x-kubernetes-list-type: set
+                  gateway:
+                    description: IP address of the default gateway.
+                    minLength: 1
+                    type: string
+                  metric:
+                    default: 100
+                    description: Metric of the default route.
+                    format: int32
+                    minimum: 0.0
+                    type: integer
+                  prefix:
+                    description: Prefix length of the subnet, such as 24.
+                    format: int32
+                    maximum: 128.0
+                    minimum: 1.0
+                    type: integer
+                required:
+                - addresses
+                - gateway
+                - prefix
+                type: object
+              schedulerHints:
+                description: Tunes placement and cloning.
+                properties:
+                  maxClonesPerStorage:
+                    description: >-
+                      How many clones and destroys may run at once on one storage. The rest wait
+                      their turn.
+                    format: int32
+                    minimum: 1.0
+                    type: integer
+                  memoryAdjustment:
+                    description: >-
+                      Percentage of a host's memory that guests may be given, by default 100. More
+                      than 100 overcommits, and 0 turns the check off.
+                    format: int64
+                    minimum: 0.0
+                    type: integer
+                type: object
+              seedStorage:
+                description: >-
+                  Proxmox storage for the ISO that carries a machine's bootstrap data. It must
+                  allow ISO images. By default one is chosen among the host's.
+                minLength: 1
+                type: string
+              zoneConfig:
+                description: >-
+                  Further networks, each with its own addresses. A machine picks one with
+                  `network.zone`.
+                items:
+                  description: A further network for machines.
+                  properties:
+                    dnsServers:
+                      description: IP addresses of the zone's name servers. By default the cluster's.
+                      items:
+                        type: string
+                      minItems: 1
+                      type: array
+                      x-kubernetes-list-type: set
+                    ipv4Config:
+                      description: IPv4 addresses for machines in the zone.
+                      properties:
+                        addresses:
+                          description: >-
+                            Addresses to give out. Each entry is a range (`192.0.2.10-192.0.2.50`), a CIDR
+                            block or one address. Gateways and network and broadcast addresses are skipped.
+                          items:
+                            type: string
+                          minItems: 1
+                          type: array
+                          x-kubernetes-list-type: set
+                        gateway:
+                          description: IP address of the default gateway.
+                          minLength: 1
+                          type: string
+                        metric:
+                          default: 100
+                          description: Metric of the default route.
+                          format: int32
+                          minimum: 0.0
+                          type: integer
+                        prefix:
+                          description: Prefix length of the subnet, such as 24.
+                          format: int32
+                          maximum: 128.0
+                          minimum: 1.0
+                          type: integer
+                      required:
+                      - addresses
+                      - gateway
+                      - prefix
+                      type: object
+                    ipv6Config:
+                      description: IPv6 addresses for machines in the zone.
+                      properties:
+                        addresses:
+                          description: >-
+                            Addresses to give out. Each entry is a range (`192.0.2.10-192.0.2.50`), a CIDR
+                            block or one address. Gateways and network and broadcast addresses are skipped.
+                          items:
+                            type: string
+                          minItems: 1
+                          type: array
+                          x-kubernetes-list-type: set
+                        gateway:
+                          description: IP address of the default gateway.
+                          minLength: 1
+                          type: string
+                        metric:
+                          default: 100
+                          description: Metric of the default route.
+                          format: int32
+                          minimum: 0.0
+                          type: integer
+                        prefix:
+                          description: Prefix length of the subnet, such as 24.
+                          format: int32
+                          maximum: 128.0
+                          minimum: 1.0
+                          type: integer
+                      required:
+                      - addresses
+                      - gateway
+                      - prefix
+                      type: object
+                    zone:
+                      description: The name by which machines refer to the zone.
+                      pattern: ^[a-z0-9A-Z](?:[a-z0-9A-Z-_.]{0,61}[a-z0-9A-Z])?$
+                      type: string
+                  required:
+                  - zone
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - zone
+                x-kubernetes-list-type: map
+            type: object
+            x-kubernetes-validations:
+            - message: "controlPlaneEndpointClaim cannot be used with externalManagedControlPlane: remove one of them"
+              rule: "!has(self.controlPlaneEndpointClaim) || !has(self.externalManagedControlPlane) || !self.externalManagedControlPlane"
+          status:
+            description: What was last observed of a cluster.
+            properties:
+              conditions:
+                description: "`Ready`, `ProxmoxAvailable` and `Paused`, each with a reason and a message."
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed. If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                maxItems: 32
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              failureDomains:
+                description: The failure domains of the spec, as Cluster API reads them.
+                items:
+                  description: A failure domain in the form of Cluster API's contract.
+                  properties:
+                    attributes:
+                      additionalProperties:
+                        type: string
+                      description: Facts about the domain, for people to read.
+                      type: object
+                    controlPlane:
+                      description: Whether control-plane machines may be put here.
+                      type: boolean
+                    name:
+                      description: Name of the domain.
+                      maxLength: 256
+                      minLength: 1
+                      type: string
+                  required:
+                  - name
+                  type: object
+                maxItems: 100
+                minItems: 1
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+              inClusterIPPoolRef:
+                description: The address pools that CAPMOX made for the cluster. capve makes none.
+                items:
+                  description: An object in the same namespace.
+                  properties:
+                    name:
+                      default: ""
+                      description: Name of the object.
+                      type: string
+                  type: object
+                  x-kubernetes-map-type: atomic
+                type: array
+                x-kubernetes-list-type: atomic
+              inClusterZoneRef:
+                description: The address pools that CAPMOX made for each zone. capve makes none.
+                items:
+                  description: The InClusterIPPools of one zone.
+                  properties:
+                    inClusterIPPoolRefV4:
+                      description: The pool for IPv4.
+                      properties:
+                        name:
+                          default: ""
+                          description: Name of the object.
+                          type: string
+                      type: object
+                      x-kubernetes-map-type: atomic
+                    inClusterIPPoolRefV6:
+                      description: The pool for IPv6.
+                      properties:
+                        name:
+                          default: ""
+                          description: Name of the object.
+                          type: string
+                      type: object
+                      x-kubernetes-map-type: atomic
+                    zone:
+                      default: default
+                      description: Name of the zone.
+                      pattern: ^[a-z0-9A-Z](?:[a-z0-9A-Z-_.]{0,61}[a-z0-9A-Z])?$
+                      type: string
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - zone
+                x-kubernetes-list-type: map
+              initialization:
+                description: Tells Cluster API when machines can be made.
+                minProperties: 1
+                properties:
+                  provisioned:
+                    description: >-
+                      True once provisioning has finished. It stays true; later trouble shows in
+                      `Ready`.
+                    type: boolean
+                type: object
+              nodeLocations:
+                description: The host of each machine.
+                properties:
+                  controlPlane:
+                    description: Machines of the control plane.
+                    items:
+                      description: The host of one machine.
+                      properties:
+                        machine:
+                          description: The ProxmoxMachine.
+                          properties:
+                            name:
+                              default: ""
+                              description: Name of the object.
+                              type: string
+                          type: object
+                          x-kubernetes-map-type: atomic
+                        node:
+                          description: The Proxmox host.
+                          minLength: 1
+                          type: string
+                        zone:
+                          description: The machine's network zone.
+                          pattern: ^[a-z0-9A-Z](?:[a-z0-9A-Z-_.]{0,61}[a-z0-9A-Z])?$
+                          type: string
+                      required:
+                      - machine
+                      - node
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  workers:
+                    description: All other machines.
+                    items:
+                      description: The host of one machine.
+                      properties:
+                        machine:
+                          description: The ProxmoxMachine.
+                          properties:
+                            name:
+                              default: ""
+                              description: Name of the object.
+                              type: string
+                          type: object
+                          x-kubernetes-map-type: atomic
+                        node:
+                          description: The Proxmox host.
+                          minLength: 1
+                          type: string
+                        zone:
+                          description: The machine's network zone.
+                          pattern: ^[a-z0-9A-Z](?:[a-z0-9A-Z-_.]{0,61}[a-z0-9A-Z])?$
+                          type: string
+                      required:
+                      - machine
+                      - node
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
+                type: object
+            type: object
+        required:
+        - spec
+        title: ProxmoxCluster
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+  - additionalPrinterColumns:
+    - jsonPath: .metadata.labels.cluster\.x-k8s\.io/cluster-name
+      name: Cluster
+      type: string
+    - jsonPath: .spec.controlPlaneEndpoint.host
+      name: Endpoint
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: State
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: "The Proxmox side of one Kubernetes cluster: credentials, hosts and addresses."
+        properties:
+          spec:
+            description: What the user asks of a cluster.
+            properties:
+              abandonAfter:
+                description: >-
+                  How long the deletion of a machine waits for a dead host, such as `30m` or
+                  `1h30m`. Then the machine is abandoned, and its VM is destroyed when the host
+                  returns. By default it waits without limit.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: "abandonAfter is not a duration: write hours, minutes and seconds, such as 30m or 1h30m"
+                  rule: self.matches('^([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,8}s)?$') && self != ''
+              allowedNodes:
+                description: >-
+                  Proxmox hosts that machines may run on. A machine's own list replaces this one.
+                  With neither, a VM stays on its template's host.
+                items:
+                  type: string
+                type: array
+              cloneSpec:
+                description: Holds values for ClusterClass patches. capve keeps it and does not act on it.
+                properties:
+                  machineSpec:
+                    additionalProperties:
+                      properties:
+                        allowedNodes:
+                          items:
+                            type: string
+                          type: array
+                        antiAffinity:
+                          enum:
+                          - Preferred
+                          - Required
+                          type: string
+                        balloonMiB:
+                          format: int32
+                          minimum: 0.0
+                          type: integer
+                        bootOrder:
+                          items:
+                            pattern: ^(ide|sata|scsi|virtio|net|hostpci|usb)[0-9]{1,2}$
+                            type: string
+                          maxItems: 64
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        checks:
+                          properties:
+                            skipCloudInitStatus:
+                              type: boolean
+                            skipQemuGuestAgent:
+                              type: boolean
+                          type: object
+                        cpuType:
+                          minLength: 1
+                          type: string
+                        description:
+                          type: string
+                        disks:
+                          properties:
+                            additionalVolumes:
+                              items:
+                                properties:
+                                  backup:
+                                    type: boolean
+                                  discard:
+                                    type: boolean
+                                  disk:
+                                    maxLength: 16
+                                    type: string
+                                  format:
+                                    enum:
+                                    - raw
+                                    - qcow2
+                                    - vmdk
+                                    type: string
+                                  iothread:
+                                    type: boolean
+                                  sizeGb:
+                                    format: int32
+                                    minimum: 1.0
+                                    type: integer
+                                  ssd:
+                                    type: boolean
+                                  storage:
+                                    minLength: 1
+                                    type: string
+                                required:
+                                - disk
+                                - sizeGb
+                                type: object
+                              maxItems: 57
+                              type: array
+                              x-kubernetes-list-map-keys:
+                              - disk
+                              x-kubernetes-list-type: map
+                            bootVolume:
+                              properties:
+                                disk:
+                                  minLength: 1
+                                  type: string
+                                sizeGb:
+                                  format: int32
+                                  minimum: 5.0
+                                  type: integer
+                              required:
+                              - disk
+                              - sizeGb
+                              type: object
+                          type: object
+                        format:
+                          enum:
+                          - raw
+                          - qcow2
+                          - vmdk
+                          type: string
+                        full:
+                          default: true
+                          type: boolean
+                        highAvailability:
+                          properties:
+                            maxRelocate:
+                              format: int32
+                              minimum: 0.0
+                              type: integer
+                            maxRestart:
+                              format: int32
+                              minimum: 0.0
+                              type: integer
+                          type: object
+                        memoryMiB:
+                          format: int32
+                          minimum: 0.0
+                          multipleOf: 8.0
+                          type: integer
+                        metadataSettings:
+                          properties:
+                            providerIDInjection:
+                              type: boolean
+                          type: object
+                        network:
+                          properties:
+                            additionalDevices:
+                              items:
+                                properties:
+                                  bridge:
+                                    minLength: 1
+                                    type: string
+                                  defaultIPv4:
+                                    type: boolean
+                                  defaultIPv6:
+                                    type: boolean
+                                  dhcp4:
+                                    type: boolean
+                                  dhcp6:
+                                    type: boolean
+                                  dnsServers:
+                                    items:
+                                      type: string
+                                    minItems: 1
+                                    type: array
+                                  firewall:
+                                    type: boolean
+                                  ipv4PoolRef:
+                                    properties:
+                                      apiGroup:
+                                        type: string
+                                      kind:
+                                        type: string
+                                      name:
+                                        type: string
+                                    required:
+                                    - kind
+                                    - name
+                                    type: object
+                                    x-kubernetes-map-type: atomic
+                                  ipv6PoolRef:
+                                    properties:
+                                      apiGroup:
+                                        type: string
+                                      kind:
+                                        type: string
+                                      name:
+                                        type: string
+                                    required:
+                                    - kind
+                                    - name
+                                    type: object
+                                    x-kubernetes-map-type: atomic
+                                  linkMtu:
+                                    format: int32
+                                    maximum: 65535.0
+                                    minimum: 0.0
+                                    type: integer
+                                  model:
+                                    default: virtio
+                                    enum:
+                                    - e1000
+                                    - virtio
+                                    - rtl8139
+                                    - vmxnet3
+                                    type: string
+                                  mtu:
+                                    format: int32
+                                    maximum: 65535.0
+                                    minimum: 0.0
+                                    type: integer
+                                  name:
+                                    pattern: ^net[1-9][0-9]*$
+                                    type: string
+                                  queues:
+                                    format: int32
+                                    maximum: 65535.0
+                                    minimum: 1.0
+                                    type: integer
+                                  routes:
+                                    items:
+                                      properties:
+                                        is6:
+                                          type: boolean
+                                        metric:
+                                          format: int32
+                                          minimum: 0.0
+                                          type: integer
+                                        table:
+                                          format: int32
+                                          type: integer
+                                        to:
+                                          type: string
+                                        via:
+                                          type: string
+                                      type: object
+                                    minItems: 1
+                                    type: array
+                                    x-kubernetes-list-type: atomic
+                                  routingPolicy:
+                                    items:
+                                      properties:
+                                        from:
+                                          type: string
+                                        is6:
+                                          type: boolean
+                                        priority:
+                                          format: int64
+                                          maximum: 4294967295.0
+                                          minimum: 0.0
+                                          type: integer
+                                        table:
+                                          format: int32
+                                          type: integer
+                                        to:
+                                          type: string
+                                      type: object
+                                    minItems: 1
+                                    type: array
+                                    x-kubernetes-list-type: atomic
+                                  vlan:
+                                    format: int32
+                                    maximum: 4094.0
+                                    minimum: 1.0
+                                    type: integer
+                                required:
+                                - name
+                                type: object
+                              type: array
+                              x-kubernetes-list-map-keys:
+                              - name
+                              x-kubernetes-list-type: map
+                            default:
+                              properties:
+                                bridge:
+                                  minLength: 1
+                                  type: string
+                                defaultIPv4:
+                                  type: boolean
+                                defaultIPv6:
+                                  type: boolean
+                                dhcp4:
+                                  type: boolean
+                                dhcp6:
+                                  type: boolean
+                                dnsServers:
+                                  items:
+                                    type: string
+                                  minItems: 1
+                                  type: array
+                                firewall:
+                                  type: boolean
+                                ipv4PoolRef:
+                                  properties:
+                                    apiGroup:
+                                      type: string
+                                    kind:
+                                      type: string
+                                    name:
+                                      type: string
+                                  required:
+                                  - kind
+                                  - name
+                                  type: object
+                                  x-kubernetes-map-type: atomic
+                                ipv6PoolRef:
+                                  properties:
+                                    apiGroup:
+                                      type: string
+                                    kind:
+                                      type: string
+                                    name:
+                                      type: string
+                                  required:
+                                  - kind
+                                  - name
+                                  type: object
+                                  x-kubernetes-map-type: atomic
+                                linkMtu:
+                                  format: int32
+                                  maximum: 65535.0
+                                  minimum: 0.0
+                                  type: integer
+                                model:
+                                  default: virtio
+                                  enum:
+                                  - e1000
+                                  - virtio
+                                  - rtl8139
+                                  - vmxnet3
+                                  type: string
+                                mtu:
+                                  format: int32
+                                  maximum: 65535.0
+                                  minimum: 0.0
+                                  type: integer
+                                queues:
+                                  format: int32
+                                  maximum: 65535.0
+                                  minimum: 1.0
+                                  type: integer
+                                routes:
+                                  items:
+                                    properties:
+                                      is6:
+                                        type: boolean
+                                      metric:
+                                        format: int32
+                                        minimum: 0.0
+                                        type: integer
+                                      table:
+                                        format: int32
+                                        type: integer
+                                      to:
+                                        type: string
+                                      via:
+                                        type: string
+                                    type: object
+                                  minItems: 1
+                                  type: array
+                                  x-kubernetes-list-type: atomic
+                                routingPolicy:
+                                  items:
+                                    properties:
+                                      from:
+                                        type: string
+                                      is6:
+                                        type: boolean
+                                      priority:
+                                        format: int64
+                                        maximum: 4294967295.0
+                                        minimum: 0.0
+                                        type: integer
+                                      table:
+                                        format: int32
+                                        type: integer
+                                      to:
+                                        type: string
+                                    type: object
+                                  minItems: 1
+                                  type: array
+                                  x-kubernetes-list-type: atomic
+                                vlan:
+                                  format: int32
+                                  maximum: 4094.0
+                                  minimum: 1.0
+                                  type: integer
+                              type: object
+                            vrfs:
+                              items:
+                                properties:
+                                  interfaces:
+                                    items:
+                                      minLength: 4
+                                      pattern: ^net[0-9]+$
+                                      type: string
+                                    type: array
+                                    x-kubernetes-list-type: atomic
+                                  name:
+                                    minLength: 3
+                                    type: string
+                                  routes:
+                                    items:
+                                      properties:
+                                        is6:
+                                          type: boolean
+                                        metric:
+                                          format: int32
+                                          minimum: 0.0
+                                          type: integer
+                                        table:
+                                          format: int32
+                                          type: integer
+                                        to:
+                                          type: string
+                                        via:
+                                          type: string
+                                      type: object
+                                    minItems: 1
+                                    type: array
+                                    x-kubernetes-list-type: atomic
+                                  routingPolicy:
+                                    items:
+                                      properties:
+                                        from:
+                                          type: string
+                                        is6:
+                                          type: boolean
+                                        priority:
+                                          format: int64
+                                          maximum: 4294967295.0
+                                          minimum: 0.0
+                                          type: integer
+                                        table:
+                                          format: int32
+                                          type: integer
+                                        to:
+                                          type: string
+                                      type: object
+                                    minItems: 1
+                                    type: array
+                                    x-kubernetes-list-type: atomic
+                                  table:
+                                    format: int32
+                                    minimum: 1.0
+                                    type: integer
+                                required:
+                                - name
+                                - table
+                                type: object
+                              type: array
+                              x-kubernetes-list-map-keys:
+                              - name
+                              x-kubernetes-list-type: map
+                            zone:
+                              pattern: ^[a-z0-9A-Z](?:[a-z0-9A-Z-_.]{0,61}[a-z0-9A-Z])?$
+                              type: string
+                          type: object
+                        numCores:
+                          format: int32
+                          minimum: 1.0
+                          type: integer
+                        numSockets:
+                          format: int32
+                          minimum: 1.0
+                          type: integer
+                        numa:
+                          type: boolean
+                        pciDevices:
+                          items:
+                            properties:
+                              mapping:
+                                minLength: 1
+                                type: string
+                              mdev:
+                                minLength: 1
+                                type: string
+                              pcie:
+                                type: boolean
+                              primaryGpu:
+                                type: boolean
+                              romBar:
+                                type: boolean
+                            required:
+                            - mapping
+                            type: object
+                          maxItems: 16
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        pool:
+                          type: string
+                        providerID:
+                          type: string
+                        restartPolicy:
+                          enum:
+                          - Never
+                          - Always
+                          type: string
+                        seedPolicy:
+                          enum:
+                          - Eject
+                          - Scrub
+                          - Keep
+                          type: string
+                        snapName:
+                          type: string
+                        sourceNode:
+                          minLength: 1
+                          type: string
+                        startOnHostBoot:
+                          type: boolean
+                        storage:
+                          type: string
+                        tags:
+                          items:
+                            pattern: ^(?i)[a-z0-9_][a-z0-9_\-\+\.]*$
+                            type: string
+                          minItems: 1
+                          type: array
+                          x-kubernetes-list-type: set
+                        target:
+                          type: string
+                        templateID:
+                          format: int32
+                          type: integer
+                        templateName:
+                          minLength: 1
+                          type: string
+                        templateSelector:
+                          properties:
+                            matchPolicy:
+                              default: exact
+                              enum:
+                              - exact
+                              - uniqueSubset
+                              - bestSubset
+                              type: string
+                            matchTags:
+                              items:
+                                pattern: ^(?i)[a-z0-9_][a-z0-9_\-\+\.]*$
+                                type: string
+                              minItems: 1
+                              type: array
+                              x-kubernetes-list-type: set
+                          required:
+                          - matchTags
+                          type: object
+                        virtualMachineID:
+                          format: int64
+                          type: integer
+                        vmIDRange:
+                          properties:
+                            end:
+                              format: int64
+                              maximum: 999999999.0
+                              minimum: 100.0
+                              type: integer
+                            start:
+                              format: int64
+                              maximum: 999999999.0
+                              minimum: 100.0
+                              type: integer
+                          required:
+                          - end
+                          - start
+                          type: object
+                      type: object
+                    description: Machine specs by role.
+                    type: object
+                  sshAuthorizedKeys:
+                    description: SSH keys.
+                    items:
+                      description: A public key.
+                      type: string
+                    type: array
+                  virtualIPNetworkInterface:
+                    description: The interface for kube-vip.
+                    type: string
+                type: object
+              controlPlaneEndpoint:
+                description: >-
+                  Where the cluster's API server answers. Keep the address out of the ranges for
+                  machines. Leave it out with `controlPlaneEndpointClaim` or
+                  `externalManagedControlPlane`.
+                minProperties: 1
+                properties:
+                  host:
+                    description: IP address or DNS name.
+                    maxLength: 512
+                    type: string
+                  port:
+                    description: TCP port, usually 6443.
+                    format: int32
+                    maximum: 65535.0
+                    minimum: 1.0
+                    type: integer
+                type: object
+                x-kubernetes-validations:
+                - message: "controlPlaneEndpoint.port is missing: set it, usually to 6443"
+                  rule: has(self.port)
+              controlPlaneEndpointClaim:
+                description: >-
+                  Takes the control plane's address from the cluster's ranges, for the life of
+                  the cluster, and writes it to `controlPlaneEndpoint`. Write `{}` for the defaults.
+                properties:
+                  ipFamily:
+                    description: >-
+                      Which range the address comes from. By default IPv4, or IPv6 if the cluster has
+                      only that.
+                    enum:
+                    - IPv4
+                    - IPv6
+                    type: string
+                  port:
+                    description: Port of the API server. By default 6443.
+                    format: int32
+                    maximum: 65535.0
+                    minimum: 1.0
+                    type: integer
+                type: object
+              credentialsRef:
+                description: >-
+                  The Secret with the Proxmox URL and API token. Without it, the manager's own
+                  are used.
+                properties:
+                  name:
+                    description: Name of the Secret.
+                    type: string
+                  namespace:
+                    description: >-
+                      Namespace of the Secret, by default the cluster's. A Secret elsewhere, unless
+                      it is in the manager's namespace, must opt in with the annotation
+                      `capve.cluster.x-k8s.io/allowed-namespaces`.
+                    type: string
+                type: object
+                x-kubernetes-map-type: atomic
+              dnsServers:
+                description: IP addresses of the machines' name servers.
+                items:
+                  type: string
+                minItems: 1
+                type: array
+              externalManagedControlPlane:
+                default: false
+                description: >-
+                  True when another provider runs the control plane and fills in
+                  `controlPlaneEndpoint`.
+                type: boolean
+              failureDomains:
+                description: >-
+                  Groups of hosts to publish to Cluster API, which then spreads machines over
+                  them. Without them, machines are still spread over hosts.
+                items:
+                  description: Hosts that tend to fail together, such as a rack.
+                  properties:
+                    controlPlane:
+                      description: Whether control-plane machines may be put here. By default true.
+                      type: boolean
+                    name:
+                      description: The name by which Machines refer to the domain.
+                      maxLength: 256
+                      minLength: 1
+                      type: string
+                    nodes:
+                      description: The Proxmox hosts in the domain.
+                      items:
+                        type: string
+                      minItems: 1
+                      type: array
+                      x-kubernetes-list-type: set
+                    zone:
+                      description: >-
+                        The entry of `zoneConfig` for machines in this domain that name no
+                        `network.zone`.
+                      pattern: ^[a-z0-9A-Z](?:[a-z0-9A-Z-_.]{0,61}[a-z0-9A-Z])?$
+                      type: string
+                  required:
+                  - name
+                  - nodes
+                  type: object
+                maxItems: 100
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+              ipv4Config:
+                description: IPv4 addresses for machines. Not needed when they use DHCP or `ipPoolRef`.
+                properties:
+                  addresses:
+                    description: >-
+                      Addresses to give out. Each entry is a range (`192.0.2.10-192.0.2.50`), a CIDR
+                      block or one address. Gateways and network and broadcast addresses are skipped.
+                    items:
+                      type: string
+                    minItems: 1
+                    type: array
+                  gateway:
+                    description: IP address of the default gateway.
+                    minLength: 1
+                    type: string
+                  metric:
+                    default: 100
+                    description: Metric of the default route.
+                    format: int32
+                    minimum: 0.0
+                    type: integer
+                  prefix:
+                    description: Prefix length of the subnet, such as 24.
+                    format: int32
+                    maximum: 128.0
+                    minimum: 1.0
+                    type: integer
+                required:
+                - addresses
+                - prefix
+                type: object
+              ipv6Config:
+                description: IPv6 addresses for machines. Not needed when they use DHCP or `ipPoolRef`.
+                properties:
+                  addresses:
+                    description: >-
+                      Addresses to give out. Each entry is a range (`192.0.2.10-192.0.2.50`), a CIDR
+                      block or one address. Gateways and network and broadcast addresses are skipped.
+                    items:
+                      type: string
+                    minItems: 1
+                    type: array
+                  gateway:
+                    description: IP address of the default gateway.
+                    minLength: 1
+                    type: string
+                  metric:
+                    default: 100
+                    description: Metric of the default route.
+                    format: int32
+                    minimum: 0.0
+                    type: integer
+                  prefix:
+                    description: Prefix length of the subnet, such as 24.
+                    format: int32
+                    maximum: 128.0
+                    minimum: 1.0
+                    type: integer
+                required:
+                - addresses
+                - prefix
+                type: object
+              schedulerHints:
+                description: Tunes placement and cloning.
+                properties:
+                  maxClonesPerStorage:
+                    description: >-
+                      How many clones and destroys may run at once on one storage. The rest wait
+                      their turn.
+                    format: int32
+                    minimum: 1.0
+                    type: integer
+                  memoryAdjustment:
+                    description: >-
+                      Percentage of a host's memory that guests may be given, by default 100. More
+                      than 100 overcommits, and 0 turns the check off.
+                    format: int64
+                    minimum: 0.0
+                    type: integer
+                type: object
+              seedStorage:
+                description: >-
+                  Proxmox storage for the ISO that carries a machine's bootstrap data. It must
+                  allow ISO images. By default one is chosen among the host's.
+                minLength: 1
+                type: string
+              zoneConfig:
+                description: >-
+                  Further networks, each with its own addresses. A machine picks one with
+                  `network.zone`.
+                items:
+                  description: A further network for machines.
+                  properties:
+                    dnsServers:
+                      description: IP addresses of the zone's name servers. By default the cluster's.
+                      items:
+                        type: string
+                      minItems: 1
+                      type: array
+                      x-kubernetes-list-type: set
+                    ipv4Config:
+                      description: IPv4 addresses for machines in the zone.
+                      properties:
+                        addresses:
+                          description: >-
+                            Addresses to give out. Each entry is a range (`192.0.2.10-192.0.2.50`), a CIDR
+                            block or one address. Gateways and network and broadcast addresses are skipped.
+                          items:
+                            type: string
+                          minItems: 1
+                          type: array
+                          x-kubernetes-list-type: set
+                        gateway:
+                          description: IP address of the default gateway.
+                          minLength: 1
+                          type: string
+                        metric:
+                          default: 100
+                          description: Metric of the default route.
+                          format: int32
+                          minimum: 0.0
+                          type: integer
+                        prefix:
+                          description: Prefix length of the subnet, such as 24.
+                          format: int32
+                          maximum: 128.0
+                          minimum: 1.0
+                          type: integer
+                      required:
+                      - addresses
+                      - gateway
+                      - prefix
+                      type: object
+                    ipv6Config:
+                      description: IPv6 addresses for machines in the zone.
+                      properties:
+                        addresses:
+                          description: >-
+                            Addresses to give out. Each entry is a range (`192.0.2.10-192.0.2.50`), a CIDR
+                            block or one address. Gateways and network and broadcast addresses are skipped.
+                          items:
+                            type: string
+                          minItems: 1
+                          type: array
+                          x-kubernetes-list-type: set
+                        gateway:
+                          description: IP address of the default gateway.
+                          minLength: 1
+                          type: string
+                        metric:
+                          default: 100
+                          description: Metric of the default route.
+                          format: int32
+                          minimum: 0.0
+                          type: integer
+                        prefix:
+                          description: Prefix length of the subnet, such as 24.
+                          format: int32
+                          maximum: 128.0
+                          minimum: 1.0
+                          type: integer
+                      required:
+                      - addresses
+                      - gateway
+                      - prefix
+                      type: object
+                    zone:
+                      description: The name by which machines refer to the zone.
+                      pattern: ^[a-z0-9A-Z](?:[a-z0-9A-Z-_.]{0,61}[a-z0-9A-Z])?$
+                      type: string
+                  required:
+                  - zone
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - zone
+                x-kubernetes-list-type: map
+            type: object
+            x-kubernetes-validations:
+            - message: "controlPlaneEndpointClaim cannot be used with externalManagedControlPlane: remove one of them"
+              rule: "!has(self.controlPlaneEndpointClaim) || !has(self.externalManagedControlPlane) || !self.externalManagedControlPlane"
+          status:
+            description: What was last observed of a cluster.
+            properties:
+              conditions:
+                description: "`Ready`, `ProxmoxAvailable` and `Paused`, each with a reason and a message."
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed. If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    severity:
+                      description: Set by old releases of CAPMOX. capve does not use it.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - status
+                  - type
+                  type: object
+                maxItems: 32
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              failureDomains:
+                description: The failure domains of the spec, as Cluster API reads them.
+                items:
+                  description: A failure domain in the form of Cluster API's contract.
+                  properties:
+                    attributes:
+                      additionalProperties:
+                        type: string
+                      description: Facts about the domain, for people to read.
+                      type: object
+                    controlPlane:
+                      description: Whether control-plane machines may be put here.
+                      type: boolean
+                    name:
+                      description: Name of the domain.
+                      maxLength: 256
+                      minLength: 1
+                      type: string
+                  required:
+                  - name
+                  type: object
+                maxItems: 100
+                minItems: 1
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+              failureMessage:
+                description: Set by old releases of CAPMOX. capve does not use it.
+                type: string
+              failureReason:
+                description: Set by old releases of CAPMOX. capve does not use it.
+                type: string
+              inClusterIpPoolRef:
+                description: The address pools that CAPMOX made for the cluster. capve makes none.
+                items:
+                  description: An object in the same namespace.
+                  properties:
+                    name:
+                      default: ""
+                      description: Name of the object.
+                      type: string
+                  type: object
+                  x-kubernetes-map-type: atomic
+                type: array
+                x-kubernetes-list-type: atomic
+              inClusterZoneRef:
+                description: The address pools that CAPMOX made for each zone. capve makes none.
+                items:
+                  description: The InClusterIPPools of one zone.
+                  properties:
+                    inClusterIPPoolRefV4:
+                      description: The pool for IPv4.
+                      properties:
+                        name:
+                          default: ""
+                          description: Name of the object.
+                          type: string
+                      type: object
+                      x-kubernetes-map-type: atomic
+                    inClusterIPPoolRefV6:
+                      description: The pool for IPv6.
+                      properties:
+                        name:
+                          default: ""
+                          description: Name of the object.
+                          type: string
+                      type: object
+                      x-kubernetes-map-type: atomic
+                    zone:
+                      default: default
+                      description: Name of the zone.
+                      pattern: ^[a-z0-9A-Z](?:[a-z0-9A-Z-_.]{0,61}[a-z0-9A-Z])?$
+                      type: string
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - zone
+                x-kubernetes-list-type: map
+              nodeLocations:
+                description: The host of each machine.
+                properties:
+                  controlPlane:
+                    description: Machines of the control plane.
+                    items:
+                      description: The host of one machine.
+                      properties:
+                        machine:
+                          description: The ProxmoxMachine.
+                          properties:
+                            name:
+                              default: ""
+                              description: Name of the object.
+                              type: string
+                          type: object
+                          x-kubernetes-map-type: atomic
+                        node:
+                          description: The Proxmox host.
+                          minLength: 1
+                          type: string
+                        zone:
+                          description: The machine's network zone.
+                          pattern: ^[a-z0-9A-Z](?:[a-z0-9A-Z-_.]{0,61}[a-z0-9A-Z])?$
+                          type: string
+                      required:
+                      - machine
+                      - node
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  workers:
+                    description: All other machines.
+                    items:
+                      description: The host of one machine.
+                      properties:
+                        machine:
+                          description: The ProxmoxMachine.
+                          properties:
+                            name:
+                              default: ""
+                              description: Name of the object.
+                              type: string
+                          type: object
+                          x-kubernetes-map-type: atomic
+                        node:
+                          description: The Proxmox host.
+                          minLength: 1
+                          type: string
+                        zone:
+                          description: The machine's network zone.
+                          pattern: ^[a-z0-9A-Z](?:[a-z0-9A-Z-_.]{0,61}[a-z0-9A-Z])?$
+                          type: string
+                      required:
+                      - machine
+                      - node
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
+                type: object
+              ready:
+                default: false
+                description: True once provisioning has finished.
+                type: boolean
+            type: object
+        required:
+        - spec
+        title: ProxmoxCluster
+        type: object
+    served: true
+    storage: false
+    subresources:
+      status: {}

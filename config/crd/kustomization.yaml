@@ -1,0 +1,13 @@
+# The generated CRDs, with conversion between v1alpha1 and v1alpha2.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - bases/infrastructure.cluster.x-k8s.io_proxmoxclusters.yaml
+  - bases/infrastructure.cluster.x-k8s.io_proxmoxclustertemplates.yaml
+  - bases/infrastructure.cluster.x-k8s.io_proxmoxmachines.yaml
+  - bases/infrastructure.cluster.x-k8s.io_proxmoxmachinetemplates.yaml
+patches:
+  - path: conversion.yaml
+    target:
+      kind: CustomResourceDefinition
+      name: proxmox(cluster|machine)(template)?s\..*

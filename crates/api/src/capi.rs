@@ -1,0 +1,145 @@
+//! The parts of Cluster API's `v1beta2` objects that capve reads, and the names of its contract.
+//!
+//! The types are partial: patch these objects, never replace them.
+
+use kube::CustomResource;
+use serde::{Deserialize, Serialize};
+
+use crate::{ApiEndpoint, LocalReference};
+
+pub const GROUP: &str = "cluster.x-k8s.io";
+
+pub const CLUSTER_NAME_LABEL: &str = "cluster.x-k8s.io/cluster-name";
+pub const CONTROL_PLANE_LABEL: &str = "cluster.x-k8s.io/control-plane";
+pub const CONTROL_PLANE_NAME_LABEL: &str = "cluster.x-k8s.io/control-plane-name";
+pub const DEPLOYMENT_NAME_LABEL: &str = "cluster.x-k8s.io/deployment-name";
+pub const SET_NAME_LABEL: &str = "cluster.x-k8s.io/set-name";
+pub const POOL_NAME_LABEL: &str = "cluster.x-k8s.io/pool-name";
+pub const WATCH_FILTER_LABEL: &str = "cluster.x-k8s.io/watch-filter";
+pub const MOVE_LABEL: &str = "clusterctl.cluster.x-k8s.io/move";
+
+pub const PAUSED_ANNOTATION: &str = "cluster.x-k8s.io/paused";
+pub const MANAGED_BY_ANNOTATION: &str = "cluster.x-k8s.io/managed-by";
+pub const DELETE_FOR_MOVE_ANNOTATION: &str = "clusterctl.cluster.x-k8s.io/delete-for-move";
+pub const BLOCK_MOVE_ANNOTATION: &str = "clusterctl.cluster.x-k8s.io/block-move";
+pub const TOPOLOGY_DRY_RUN_ANNOTATION: &str = "topology.cluster.x-k8s.io/dry-run";
+
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[kube(
+    group = "cluster.x-k8s.io",
+    version = "v1beta2",
+    kind = "Cluster",
+    namespaced,
+    status = "ClusterStatus",
+    schema = "disabled",
+    derive = "Default",
+    derive = "PartialEq"
+)]
+pub struct ClusterSpec {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub paused: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub control_plane_endpoint: Option<ApiEndpoint>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub infrastructure_ref: Option<ContractReference>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ClusterStatus {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub initialization: Option<ClusterInitialization>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ClusterInitialization {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub infrastructure_provisioned: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub control_plane_initialized: Option<bool>,
+}
+
+impl Cluster {
+    pub fn is_paused(&self) -> bool {
+        self.spec.paused == Some(true)
+    }
+
+    pub fn is_infrastructure_provisioned(&self) -> bool {
+        self.status
+            .as_ref()
+            .and_then(|status| status.initialization.as_ref()?.infrastructure_provisioned)
+            == Some(true)
+    }
+}
+
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[kube(
+    group = "cluster.x-k8s.io",
+    version = "v1beta2",
+    kind = "Machine",
+    namespaced,
+    status = "MachineStatus",
+    schema = "disabled",
+    derive = "Default",
+    derive = "PartialEq"
+)]
+pub struct MachineSpec {
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub cluster_name: String,
+    #[serde(default)]
+    pub bootstrap: Bootstrap,
+    #[serde(default)]
+    pub infrastructure_ref: ContractReference,
+    #[serde(rename = "providerID", skip_serializing_if = "Option::is_none")]
+    pub provider_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failure_domain: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Bootstrap {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub data_secret_name: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct MachineStatus {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node_ref: Option<LocalReference>,
+}
+
+impl Machine {
+    /// The Secret with the bootstrap data, once there is one.
+    pub fn data_secret_name(&self) -> Option<&str> {
+        self.spec
+            .bootstrap
+            .data_secret_name
+            .as_deref()
+            .filter(|name| !name.is_empty())
+    }
+
+    /// The machine's Node, once it has joined.
+    pub fn node_name(&self) -> Option<&str> {
+        let node = self.status.as_ref()?.node_ref.as_ref()?;
+        Some(node.name.as_str()).filter(|name| !name.is_empty())
+    }
+}
+
+/// A reference without a version: the contract label of the CRD supplies that.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ContractReference {
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub api_group: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub kind: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub name: String,
+}

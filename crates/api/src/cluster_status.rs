@@ -1,0 +1,124 @@
+//! What is reported about a cluster. Status is output only: erasing it loses nothing.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Condition, Initialization, LocalReference, ProxmoxCluster,
+    schema::{ZONE, atomic_list, keyed_by},
+};
+
+/// What was last observed of a cluster.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ProxmoxClusterStatus {
+    /// `Ready`, `ProxmoxAvailable` and `Paused`, each with a reason and a message.
+    #[schemars(length(max = 32), transform = keyed_by("type"))]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub conditions: Vec<Condition>,
+    /// Tells Cluster API when machines can be made.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub initialization: Option<Initialization>,
+    /// The failure domains of the spec, as Cluster API reads them.
+    #[schemars(length(min = 1, max = 100), transform = keyed_by("name"))]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub failure_domains: Vec<FailureDomainStatus>,
+    /// The host of each machine.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node_locations: Option<NodeLocations>,
+    /// The address pools that CAPMOX made for the cluster. capve makes none.
+    #[schemars(transform = atomic_list)]
+    #[serde(
+        rename = "inClusterIPPoolRef",
+        default,
+        skip_serializing_if = "Vec::is_empty"
+    )]
+    pub in_cluster_ip_pool_ref: Vec<LocalReference>,
+    /// The address pools that CAPMOX made for each zone. capve makes none.
+    #[schemars(transform = keyed_by("zone"))]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub in_cluster_zone_ref: Vec<ZonePools>,
+}
+
+impl ProxmoxCluster {
+    pub fn conditions(&self) -> &[Condition] {
+        self.status
+            .as_ref()
+            .map_or(&[], |status| &status.conditions)
+    }
+
+    pub fn is_provisioned(&self) -> bool {
+        self.status
+            .as_ref()
+            .and_then(|status| status.initialization.as_ref()?.provisioned)
+            == Some(true)
+    }
+}
+
+/// A failure domain in the form of Cluster API's contract.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct FailureDomainStatus {
+    /// Name of the domain.
+    #[schemars(length(min = 1, max = 256))]
+    pub name: String,
+    /// Whether control-plane machines may be put here.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub control_plane: Option<bool>,
+    /// Facts about the domain, for people to read.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub attributes: BTreeMap<String, String>,
+}
+
+/// The hosts of a cluster's machines.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct NodeLocations {
+    /// Machines of the control plane.
+    #[schemars(transform = atomic_list)]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub control_plane: Vec<NodeLocation>,
+    /// All other machines.
+    #[schemars(transform = atomic_list)]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub workers: Vec<NodeLocation>,
+}
+
+/// The host of one machine.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct NodeLocation {
+    /// The ProxmoxMachine.
+    pub machine: LocalReference,
+    /// The Proxmox host.
+    #[schemars(length(min = 1))]
+    pub node: String,
+    /// The machine's network zone.
+    #[schemars(regex(pattern = ZONE))]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub zone: Option<String>,
+}
+
+/// The InClusterIPPools of one zone.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ZonePools {
+    /// Name of the zone.
+    #[schemars(regex(pattern = ZONE), extend("default" = crate::DEFAULT_ZONE))]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub zone: Option<String>,
+    /// The pool for IPv4.
+    #[serde(
+        rename = "inClusterIPPoolRefV4",
+        skip_serializing_if = "Option::is_none"
+    )]
+    pub in_cluster_ip_pool_ref_v4: Option<LocalReference>,
+    /// The pool for IPv6.
+    #[serde(
+        rename = "inClusterIPPoolRefV6",
+        skip_serializing_if = "Option::is_none"
+    )]
+    pub in_cluster_ip_pool_ref_v6: Option<LocalReference>,
+}

@@ -1,0 +1,97 @@
+//! Small types that clusters and machines share.
+
+use std::{fmt, net::IpAddr};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::schema::atomic_map;
+
+/// A version of the Internet Protocol.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Hash,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+)]
+pub enum IpFamily {
+    #[default]
+    #[serde(rename = "IPv4")]
+    V4,
+    #[serde(rename = "IPv6")]
+    V6,
+}
+
+impl IpFamily {
+    pub const ALL: [Self; 2] = [Self::V4, Self::V6];
+
+    pub fn of(address: IpAddr) -> Self {
+        match address {
+            IpAddr::V4(_) => Self::V4,
+            IpAddr::V6(_) => Self::V6,
+        }
+    }
+}
+
+impl fmt::Display for IpFamily {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::V4 => "IPv4",
+            Self::V6 => "IPv6",
+        })
+    }
+}
+
+/// Where a Kubernetes API server answers.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("minProperties" = 1))]
+pub struct ApiEndpoint {
+    /// IP address or DNS name.
+    #[schemars(length(min = 1, max = 512))]
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub host: String,
+    /// TCP port, usually 6443.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    #[schemars(range(min = 1))]
+    pub port: u16,
+}
+
+impl ApiEndpoint {
+    /// Whether both host and port are given.
+    pub fn is_valid(&self) -> bool {
+        !self.host.is_empty() && self.port != 0
+    }
+}
+
+fn is_zero(port: &u16) -> bool {
+    *port == 0
+}
+
+/// How far the first provisioning has come.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("minProperties" = 1))]
+pub struct Initialization {
+    /// True once provisioning has finished. It stays true; later trouble shows in `Ready`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub provisioned: Option<bool>,
+}
+
+/// An object in the same namespace.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(transform = atomic_map)]
+pub struct LocalReference {
+    /// Name of the object.
+    #[serde(default)]
+    pub name: String,
+}

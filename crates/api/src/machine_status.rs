@@ -1,0 +1,151 @@
+//! What is reported about a machine. Status is output only: erasing it loses nothing.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Condition, Initialization, ProxmoxMachine,
+    schema::{NIC, atomic_list, keyed_by, set},
+};
+
+/// What was last observed of a machine.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ProxmoxMachineStatus {
+    /// `Ready`, `VirtualMachineProvisioned` and `Paused`, each with a reason and a message.
+    #[schemars(length(max = 32), transform = keyed_by("type"))]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub conditions: Vec<Condition>,
+    /// Tells Cluster API when the VM is configured, seeded and running.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub initialization: Option<Initialization>,
+    /// The machine's host name and addresses, as Cluster API reads them.
+    #[schemars(transform = atomic_list)]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub addresses: Vec<MachineAddress>,
+    /// The addresses of each network device.
+    #[schemars(transform = keyed_by("net"))]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ip_addresses: Vec<DeviceAddresses>,
+    /// The VM's network devices as Proxmox has them.
+    #[schemars(transform = atomic_list)]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub network: Vec<NetworkStatus>,
+    /// The host that the VM is on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub proxmox_node: Option<String>,
+    /// The failure domain that the VM is in.
+    #[schemars(length(min = 1, max = 256))]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failure_domain: Option<String>,
+    /// State of the VM, such as `running` or `stopped`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub vm_status: Option<String>,
+    /// How the VM gets to its host. `Local`: from a template there. `Shared`: through shared
+    /// storage. `Migration`: cloned on the template's host, then moved.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub clone_route: Option<CloneRoute>,
+    /// Percentage of the clone that is done, while it runs.
+    #[schemars(range(max = 100))]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub clone_progress: Option<u8>,
+    /// Whether the VM has been given its bootstrap data.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bootstrap_data_provided: Option<bool>,
+    /// The Proxmox task that the machine waits for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub task_ref: Option<String>,
+    /// When CAPMOX meant to retry a failed task. capve does not use it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retry_after: Option<Time>,
+}
+
+impl ProxmoxMachine {
+    pub fn conditions(&self) -> &[Condition] {
+        self.status
+            .as_ref()
+            .map_or(&[], |status| &status.conditions)
+    }
+
+    pub fn is_provisioned(&self) -> bool {
+        self.status
+            .as_ref()
+            .and_then(|status| status.initialization.as_ref()?.provisioned)
+            == Some(true)
+    }
+}
+
+/// The way from a template to a VM on its host.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub enum CloneRoute {
+    Local,
+    Shared,
+    Migration,
+}
+
+/// A name or an address of a machine.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct MachineAddress {
+    /// What kind of name or address it is.
+    #[serde(rename = "type")]
+    pub type_: AddressType,
+    /// The name or address.
+    #[schemars(length(min = 1, max = 256))]
+    pub address: String,
+}
+
+/// The kinds of address that Cluster API knows.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub enum AddressType {
+    Hostname,
+    #[serde(rename = "ExternalIP")]
+    ExternalIp,
+    #[default]
+    #[serde(rename = "InternalIP")]
+    InternalIp,
+    #[serde(rename = "ExternalDNS")]
+    ExternalDns,
+    #[serde(rename = "InternalDNS")]
+    InternalDns,
+}
+
+/// The addresses of one network device.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct DeviceAddresses {
+    /// Name of the device, or `default` for the addresses from the cluster's ranges.
+    #[schemars(length(min = 4), regex(pattern = "^(net[0-9]+|default)$"))]
+    pub net: String,
+    /// Its IPv4 addresses.
+    #[schemars(transform = set)]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ipv4: Vec<String>,
+    /// Its IPv6 addresses.
+    #[schemars(transform = set)]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ipv6: Vec<String>,
+}
+
+/// One network device as Proxmox has it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct NetworkStatus {
+    /// Name of the device.
+    #[schemars(length(min = 4), regex(pattern = NIC))]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub network_name: Option<String>,
+    /// Its MAC address.
+    #[schemars(
+        length(equal = 17),
+        regex(pattern = "^([0-9A-Fa-f]{2}[:]){5}([0-9A-Fa-f]{2})$")
+    )]
+    pub mac_addr: String,
+    /// Whether its link is up.
+    pub connected: bool,
+    /// Its IP addresses.
+    #[schemars(transform = set)]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ip_addrs: Vec<String>,
+}

@@ -1,0 +1,25 @@
+//! The finalizers and annotations that capve reads and writes. Running clusters hold these names,
+//! so none may change.
+
+pub const GROUP: &str = "infrastructure.cluster.x-k8s.io";
+
+/// The start of every `spec.providerID`; the VM's SMBIOS UUID follows.
+pub const PROVIDER_ID_PREFIX: &str = "proxmox://";
+
+// The finalizers are CAPMOX's, so that either provider can finish what the other began.
+pub const MACHINE_FINALIZER: &str = "proxmoxmachine.infrastructure.cluster.x-k8s.io";
+pub const CLUSTER_FINALIZER: &str = "proxmoxcluster.infrastructure.cluster.x-k8s.io";
+pub const SECRET_FINALIZER: &str = "proxmoxcluster.infrastructure.cluster.x-k8s.io/secret";
+
+/// On a ProxmoxMachine: what the controller chose and cannot observe.
+pub const RECORD_ANNOTATION: &str = "capve.cluster.x-k8s.io/record";
+/// On a ProxmoxMachine: let the deletion finish although the VM's host is dead.
+pub const ABANDON_ANNOTATION: &str = "capve.cluster.x-k8s.io/abandon";
+/// On a ProxmoxCluster: the Proxmox cluster that answered at first contact.
+pub const PROXMOX_CLUSTER_ANNOTATION: &str = "capve.cluster.x-k8s.io/proxmox-cluster";
+/// On a credentials Secret: the other namespaces whose clusters may use it.
+pub const ALLOWED_NAMESPACES_ANNOTATION: &str = "capve.cluster.x-k8s.io/allowed-namespaces";
+/// On an address pool: the metric of the default route through its gateway.
+pub const GATEWAY_METRIC_ANNOTATION: &str = "ipam.capmox.cluster.x-k8s.io/gateway-metric";
+/// On any of our objects: what its other API version holds and this one cannot express.
+pub const CONVERSION_ANNOTATION: &str = "capve.cluster.x-k8s.io/conversion";
