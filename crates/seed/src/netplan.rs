@@ -3,7 +3,11 @@
 //! There is no top-level `network:` key and default routes are spelt as prefixes: old Talos
 //! releases and cloud-init's renderers other than netplan need both.
 
-use std::{collections::BTreeMap, net::IpAddr, ops::Not};
+use std::{
+    collections::BTreeMap,
+    net::{IpAddr, Ipv4Addr},
+    ops::Not,
+};
 
 use ipnet::IpNet;
 use serde::Serialize;
@@ -11,6 +15,16 @@ use serde::Serialize;
 use crate::{
     Error,
     layout::{Domain, Layout, Link, PlacedRoute, Routing},
+};
+
+/// netplan 0.106 crashes on a VRF that has routes but no rule, and the guest is left without a
+/// network. Such a VRF gets this rule, which no packet matches.
+const INERT_RULE: Rule = Rule {
+    from: Some(IpNet::new_assert(IpAddr::V4(Ipv4Addr::BROADCAST), 32)),
+    to: None,
+    table: None,
+    // Behind the kernel's own rules.
+    priority: Some(32768),
 };
 
 #[derive(Serialize)]
@@ -138,11 +152,15 @@ fn ethernet(link: &Link) -> Ethernet<'_> {
 fn vrf<'a>(domain: &Domain, layout: &'a Layout) -> Vrf<'a> {
     let is_member = |link: &&Link| link.vrf.as_ref() == Some(&domain.name);
     let members = layout.links.iter().filter(is_member);
+    let mut routing_policy = rules(&domain.routing);
+    if routing_policy.is_empty() && !domain.routing.routes.is_empty() {
+        routing_policy.push(INERT_RULE);
+    }
     Vrf {
         table: domain.table,
         interfaces: members.map(|link| link.id.as_str()).collect(),
         routes: routes(&domain.routing),
-        routing_policy: rules(&domain.routing),
+        routing_policy,
     }
 }
 

@@ -1,0 +1,12 @@
+//! Holds the seed against its stated behaviour and against the programs that will read it.
+
+#![cfg(test)]
+
+mod bootstrap;
+mod fixtures;
+mod ignition;
+mod network;
+mod properties;
+mod readers;
+mod templates;
+mod tools;
