@@ -175,9 +175,11 @@ spec:
                       block or one address. Gateways and network and broadcast addresses are skipped.
                     items:
                       type: string
-                    minItems: 1
                     type: array
                     x-kubernetes-list-type: set
+                    x-kubernetes-validations:
+                    - message: "addresses is empty: list a range, a CIDR block or an address"
+                      rule: self.size() > 0
                   gateway:
                     description: IP address of the default gateway.
                     minLength: 1
@@ -208,9 +210,11 @@ spec:
                       block or one address. Gateways and network and broadcast addresses are skipped.
                     items:
                       type: string
-                    minItems: 1
                     type: array
                     x-kubernetes-list-type: set
+                    x-kubernetes-validations:
+                    - message: "addresses is empty: list a range, a CIDR block or an address"
+                      rule: self.size() > 0
                   gateway:
                     description: IP address of the default gateway.
                     minLength: 1
@@ -279,9 +283,11 @@ spec:
                             block or one address. Gateways and network and broadcast addresses are skipped.
                           items:
                             type: string
-                          minItems: 1
                           type: array
                           x-kubernetes-list-type: set
+                          x-kubernetes-validations:
+                          - message: "addresses is empty: list a range, a CIDR block or an address"
+                            rule: self.size() > 0
                         gateway:
                           description: IP address of the default gateway.
                           minLength: 1
@@ -312,9 +318,11 @@ spec:
                             block or one address. Gateways and network and broadcast addresses are skipped.
                           items:
                             type: string
-                          minItems: 1
                           type: array
                           x-kubernetes-list-type: set
+                          x-kubernetes-validations:
+                          - message: "addresses is empty: list a range, a CIDR block or an address"
+                            rule: self.size() > 0
                         gateway:
                           description: IP address of the default gateway.
                           minLength: 1
@@ -1269,8 +1277,10 @@ spec:
                       block or one address. Gateways and network and broadcast addresses are skipped.
                     items:
                       type: string
-                    minItems: 1
                     type: array
+                    x-kubernetes-validations:
+                    - message: "addresses is empty: list a range, a CIDR block or an address"
+                      rule: self.size() > 0
                   gateway:
                     description: IP address of the default gateway.
                     minLength: 1
@@ -1300,8 +1310,10 @@ spec:
                       block or one address. Gateways and network and broadcast addresses are skipped.
                     items:
                       type: string
-                    minItems: 1
                     type: array
+                    x-kubernetes-validations:
+                    - message: "addresses is empty: list a range, a CIDR block or an address"
+                      rule: self.size() > 0
                   gateway:
                     description: IP address of the default gateway.
                     minLength: 1
@@ -1369,9 +1381,11 @@ spec:
                             block or one address. Gateways and network and broadcast addresses are skipped.
                           items:
                             type: string
-                          minItems: 1
                           type: array
                           x-kubernetes-list-type: set
+                          x-kubernetes-validations:
+                          - message: "addresses is empty: list a range, a CIDR block or an address"
+                            rule: self.size() > 0
                         gateway:
                           description: IP address of the default gateway.
                           minLength: 1
@@ -1402,9 +1416,11 @@ spec:
                             block or one address. Gateways and network and broadcast addresses are skipped.
                           items:
                             type: string
-                          minItems: 1
                           type: array
                           x-kubernetes-list-type: set
+                          x-kubernetes-validations:
+                          - message: "addresses is empty: list a range, a CIDR block or an address"
+                            rule: self.size() > 0
                         gateway:
                           description: IP address of the default gateway.
                           minLength: 1

@@ -181,9 +181,11 @@ spec:
                               block or one address. Gateways and network and broadcast addresses are skipped.
                             items:
                               type: string
-                            minItems: 1
                             type: array
                             x-kubernetes-list-type: set
+                            x-kubernetes-validations:
+                            - message: "addresses is empty: list a range, a CIDR block or an address"
+                              rule: self.size() > 0
                           gateway:
                             description: IP address of the default gateway.
                             minLength: 1
@@ -214,9 +216,11 @@ spec:
                               block or one address. Gateways and network and broadcast addresses are skipped.
                             items:
                               type: string
-                            minItems: 1
                             type: array
                             x-kubernetes-list-type: set
+                            x-kubernetes-validations:
+                            - message: "addresses is empty: list a range, a CIDR block or an address"
+                              rule: self.size() > 0
                           gateway:
                             description: IP address of the default gateway.
                             minLength: 1
@@ -285,9 +289,11 @@ spec:
                                     block or one address. Gateways and network and broadcast addresses are skipped.
                                   items:
                                     type: string
-                                  minItems: 1
                                   type: array
                                   x-kubernetes-list-type: set
+                                  x-kubernetes-validations:
+                                  - message: "addresses is empty: list a range, a CIDR block or an address"
+                                    rule: self.size() > 0
                                 gateway:
                                   description: IP address of the default gateway.
                                   minLength: 1
@@ -318,9 +324,11 @@ spec:
                                     block or one address. Gateways and network and broadcast addresses are skipped.
                                   items:
                                     type: string
-                                  minItems: 1
                                   type: array
                                   x-kubernetes-list-type: set
+                                  x-kubernetes-validations:
+                                  - message: "addresses is empty: list a range, a CIDR block or an address"
+                                    rule: self.size() > 0
                                 gateway:
                                   description: IP address of the default gateway.
                                   minLength: 1
@@ -1084,8 +1092,10 @@ spec:
                               block or one address. Gateways and network and broadcast addresses are skipped.
                             items:
                               type: string
-                            minItems: 1
                             type: array
+                            x-kubernetes-validations:
+                            - message: "addresses is empty: list a range, a CIDR block or an address"
+                              rule: self.size() > 0
                           gateway:
                             description: IP address of the default gateway.
                             minLength: 1
@@ -1115,8 +1125,10 @@ spec:
                               block or one address. Gateways and network and broadcast addresses are skipped.
                             items:
                               type: string
-                            minItems: 1
                             type: array
+                            x-kubernetes-validations:
+                            - message: "addresses is empty: list a range, a CIDR block or an address"
+                              rule: self.size() > 0
                           gateway:
                             description: IP address of the default gateway.
                             minLength: 1
@@ -1184,9 +1196,11 @@ spec:
                                     block or one address. Gateways and network and broadcast addresses are skipped.
                                   items:
                                     type: string
-                                  minItems: 1
                                   type: array
                                   x-kubernetes-list-type: set
+                                  x-kubernetes-validations:
+                                  - message: "addresses is empty: list a range, a CIDR block or an address"
+                                    rule: self.size() > 0
                                 gateway:
                                   description: IP address of the default gateway.
                                   minLength: 1
@@ -1217,9 +1231,11 @@ spec:
                                     block or one address. Gateways and network and broadcast addresses are skipped.
                                   items:
                                     type: string
-                                  minItems: 1
                                   type: array
                                   x-kubernetes-list-type: set
+                                  x-kubernetes-validations:
+                                  - message: "addresses is empty: list a range, a CIDR block or an address"
+                                    rule: self.size() > 0
                                 gateway:
                                   description: IP address of the default gateway.
                                   minLength: 1

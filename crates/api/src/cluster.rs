@@ -289,7 +289,10 @@ impl FailureDomain {
 pub struct IpConfig {
     /// Addresses to give out. Each entry is a range (`192.0.2.10-192.0.2.50`), a CIDR block or one
     /// address. Gateways and network and broadcast addresses are skipped.
-    #[schemars(length(min = 1), transform = set)]
+    #[schemars(transform = set, transform = rule(
+        "self.size() > 0",
+        "addresses is empty: list a range, a CIDR block or an address"
+    ))]
     pub addresses: Vec<String>,
     /// Prefix length of the subnet, such as 24.
     #[schemars(range(min = 1, max = 128))]

@@ -1,10 +1,21 @@
-//! The checks that a CRD schema cannot make.
+//! The checks that a CRD schema cannot make. All are pure, and report every fault at once.
+//!
+//! [`cluster`] and [`machine`] find what makes provisioning impossible. The controllers call them
+//! too, since the webhook may be off. [`Admit`] is what the webhook asks: those checks, mistakes
+//! that the controllers could work around, and what may not change.
 
+mod admit;
+mod cluster;
 pub mod limits;
+mod machine;
+mod network;
+#[cfg(test)]
+mod tests;
 
-use std::fmt;
+use std::{fmt, net::IpAddr};
 
-use crate::{ProxmoxClusterSpec, ProxmoxMachineSpec};
+pub use self::admit::{Admit, Verdict, admit};
+use crate::{ProxmoxClusterSpec, ProxmoxMachineSpec, ranges::parse_address};
 
 /// One thing that is wrong with a spec.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -22,20 +33,106 @@ impl fmt::Display for Fault {
 }
 
 pub fn cluster(spec: &ProxmoxClusterSpec) -> Vec<Fault> {
-    let fault = |error: crate::InvalidDuration| Fault {
-        path: "spec.abandonAfter".into(),
-        message: error.to_string(),
-    };
-    spec.abandon_after().err().map(fault).into_iter().collect()
+    collect("spec", |at| cluster::check(at, spec))
 }
 
 pub fn machine(spec: &ProxmoxMachineSpec) -> Vec<Fault> {
-    let fault = || Fault {
-        path: "spec.network.networkDevices".into(),
-        message: "list at most 32 devices".into(),
-    };
-    (spec.network_devices().len() > 32)
-        .then(fault)
-        .into_iter()
-        .collect()
+    collect("spec", |at| machine::check(at, spec))
+}
+
+fn collect(root: &str, check: impl FnOnce(&mut Field<'_>)) -> Vec<Fault> {
+    let mut faults = Vec::new();
+    check(&mut Field {
+        path: root.into(),
+        faults: &mut faults,
+    });
+    faults
+}
+
+/// A place in a spec, where faults can be reported.
+struct Field<'a> {
+    path: String,
+    faults: &'a mut Vec<Fault>,
+}
+
+impl Field<'_> {
+    fn child(&mut self, name: &str) -> Field<'_> {
+        Field {
+            path: format!("{}.{name}", self.path),
+            faults: self.faults,
+        }
+    }
+
+    fn fault(&mut self, message: impl Into<String>) {
+        self.faults.push(Fault {
+            path: self.path.clone(),
+            message: message.into(),
+        });
+    }
+
+    /// Checks each item of a list, unless there are more than `limit`.
+    fn each<'t, T>(
+        &mut self,
+        items: &'t [T],
+        limit: usize,
+        mut check: impl FnMut(&mut Field<'_>, &'t T),
+    ) {
+        if items.len() > limit {
+            return self.fault(format!("has {} entries: list at most {limit}", items.len()));
+        }
+        for (index, item) in items.iter().enumerate() {
+            check(
+                &mut Field {
+                    path: format!("{}[{index}]", self.path),
+                    faults: self.faults,
+                },
+                item,
+            );
+        }
+    }
+
+    fn address(&mut self, text: &str) -> Option<IpAddr> {
+        let address = parse_address(text);
+        if address.is_none() {
+            self.fault(format!(
+                "{text:?} is not an IP address: write one like 192.0.2.1, without a prefix length"
+            ));
+        }
+        address
+    }
+
+    fn dns_servers(&mut self, servers: &[String]) {
+        self.child("dnsServers")
+            .each(servers, limits::DNS_SERVERS, |at, server| {
+                at.address(server);
+            });
+    }
+
+    /// The name of something in Proxmox. Whether it exists shows only there.
+    fn proxmox_name(&mut self, name: &str) {
+        let allowed = |c: char| c.is_ascii_alphanumeric() || "-_.+/".contains(c);
+        if name.is_empty() || !name.chars().all(allowed) {
+            self.fault(format!("{name:?} is not a name in Proxmox: write one name, of letters, digits and - _ . + /"));
+        }
+    }
+
+    /// ClusterClass patches write an empty text for "not set".
+    fn optional_name(&mut self, field: &str, name: &Option<String>) {
+        if let Some(name) = name.as_deref().filter(|name| !name.is_empty()) {
+            self.child(field).proxmox_name(name);
+        }
+    }
+
+    fn hosts(&mut self, hosts: &[String]) {
+        self.each(hosts, limits::HOSTS, |at, host| at.proxmox_name(host));
+    }
+}
+
+/// The number of a slot such as `scsi3`, if it is on `bus` and written as Proxmox writes it.
+fn slot_number(slot: &str, bus: &str) -> Option<usize> {
+    let digits = slot.strip_prefix(bus)?;
+    digits
+        .parse()
+        .ok()
+        .filter(|number: &usize| number.to_string() == digits)
 }

@@ -1,0 +1,196 @@
+//! Checks of a cluster's spec: endpoint, address ranges, zones and failure domains.
+
+use std::net::{IpAddr, Ipv6Addr};
+
+use ipnet::IpNet;
+
+use super::{Field, limits};
+use crate::{
+    DEFAULT_ZONE, IpConfig, IpFamily, ProxmoxClusterSpec,
+    ranges::{AddressSet, RangeError, parse_address},
+};
+
+pub(super) fn check(at: &mut Field<'_>, spec: &ProxmoxClusterSpec) {
+    endpoint(at, spec);
+    at.child("allowedNodes").hosts(&spec.allowed_nodes);
+    at.optional_name("seedStorage", &spec.seed_storage);
+    if let Err(error) = spec.abandon_after() {
+        at.child("abandonAfter").fault(error.to_string());
+    }
+    if spec
+        .credentials_ref
+        .as_ref()
+        .is_some_and(|secret| secret.name.is_empty())
+    {
+        at.child("credentialsRef.name")
+            .fault("is missing: name the Secret, or remove credentialsRef");
+    }
+
+    ip_configs(at, [&spec.ipv4_config, &spec.ipv6_config]);
+    at.dns_servers(&spec.dns_servers);
+    at.child("zoneConfig")
+        .each(&spec.zone_config, limits::ZONES, |at, zone| {
+            if zone.zone == DEFAULT_ZONE {
+                at.child("zone")
+                    .fault("\"default\" names the cluster's own ranges: choose another name");
+            }
+            ip_configs(at, [&zone.ipv4_config, &zone.ipv6_config]);
+            at.dns_servers(&zone.dns_servers);
+        });
+
+    at.child("failureDomains")
+        .each(&spec.failure_domains, limits::HOSTS, |at, domain| {
+            at.child("nodes").hosts(&domain.nodes);
+            if let Some(zone) = domain
+                .zone
+                .as_deref()
+                .filter(|zone| spec.zone(Some(zone)).is_none())
+            {
+                at.child("zone")
+                    .fault(format!("there is no zone {zone:?}: add it to zoneConfig"));
+            }
+        });
+}
+
+/// The allocator skips the endpoint, so this stops no provisioning. It is refused all the same: the
+/// ranges are most likely not what the user meant.
+pub(super) fn endpoint_outside_ranges(at: &mut Field<'_>, spec: &ProxmoxClusterSpec) {
+    if spec.control_plane_endpoint_claim.is_some() || spec.is_externally_managed_control_plane() {
+        return;
+    }
+    let Some(host) = spec
+        .control_plane_endpoint
+        .as_ref()
+        .and_then(|endpoint| parse_address(&endpoint.host))
+    else {
+        return;
+    };
+    let mut configs = spec
+        .zones()
+        .filter_map(|zone| zone.ip_config(IpFamily::of(host)));
+    if configs.any(|config| config.address_set().is_ok_and(|set| set.contains(host))) {
+        at.child("controlPlaneEndpoint.host").fault(format!(
+            "{host} is among the addresses for machines: take it out of them, or choose another endpoint"
+        ));
+    }
+}
+
+fn endpoint(at: &mut Field<'_>, spec: &ProxmoxClusterSpec) {
+    if let Some(host) = spec
+        .control_plane_endpoint
+        .as_ref()
+        .map(|endpoint| &endpoint.host)
+        && !host.is_empty()
+        && host.parse::<IpAddr>().is_err()
+        && !is_dns_name(host)
+    {
+        at.child("controlPlaneEndpoint.host").fault(format!(
+            "{host:?} is not an IP address or a DNS name: write one, without scheme, port or brackets"
+        ));
+    }
+    if let Some(claim) = &spec.control_plane_endpoint_claim {
+        let family = claim.ip_family(spec);
+        if spec
+            .zone(None)
+            .and_then(|zone| zone.ip_config(family))
+            .is_none()
+        {
+            at.child("controlPlaneEndpointClaim").fault(format!(
+                "the cluster has no {family} addresses to claim from: add {}",
+                config_name(family)
+            ));
+        }
+    }
+}
+
+fn is_dns_name(host: &str) -> bool {
+    let host = host.strip_suffix('.').unwrap_or(host);
+    let is_label = |label: &str| {
+        (1..=63).contains(&label.len())
+            && label
+                .bytes()
+                .all(|byte| byte.is_ascii_alphanumeric() || byte == b'-' || byte == b'_')
+    };
+    // Digits and dots alone are a mistyped IPv4 address.
+    let is_numeric = host
+        .bytes()
+        .all(|byte| byte.is_ascii_digit() || byte == b'.');
+    host.len() <= 253 && !is_numeric && host.split('.').all(is_label)
+}
+
+fn config_name(family: IpFamily) -> &'static str {
+    match family {
+        IpFamily::V4 => "ipv4Config",
+        IpFamily::V6 => "ipv6Config",
+    }
+}
+
+fn ip_configs(at: &mut Field<'_>, configs: [&Option<IpConfig>; 2]) {
+    for (family, config) in IpFamily::ALL.into_iter().zip(configs) {
+        if let Some(config) = config {
+            ip_config(&mut at.child(config_name(family)), family, config);
+        }
+    }
+}
+
+fn ip_config(at: &mut Field<'_>, family: IpFamily, config: &IpConfig) {
+    let bits = if family == IpFamily::V4 { 32 } else { 128 };
+    if !(1..=bits).contains(&config.prefix) {
+        at.child("prefix").fault(format!(
+            "{} is not an {family} prefix length: use 1 to {bits}",
+            config.prefix
+        ));
+    }
+    // With a full-length prefix each address is a subnet of its own, and the gateway is outside.
+    let subnet_of = |address| {
+        IpNet::new(address, config.prefix)
+            .ok()
+            .filter(|_| (1..bits).contains(&config.prefix))
+            .map(|net| net.trunc())
+    };
+
+    let gateway = gateway(&mut at.child("gateway"), family, &config.gateway);
+    if config.addresses.is_empty() {
+        at.child("addresses").fault(RangeError::Empty.to_string());
+    }
+    let mut subnet = None;
+    at.child("addresses").each(&config.addresses, limits::RANGES, |at, entry| match AddressSet::parse([entry]) {
+        Err(error) => at.fault(error.to_string()),
+        Ok(set) if set.family() != family => {
+            at.fault(format!("{entry:?} is not {family}: move it to {}", config_name(set.family())));
+        }
+        Ok(set) => {
+            for range in set.ranges() {
+                subnet = subnet.or_else(|| subnet_of(*range.start()));
+                if let Some(net) = subnet.filter(|net| !net.contains(range.start()) || !net.contains(range.end())) {
+                    at.fault(format!("{entry:?} reaches outside {net}: keep all addresses in one subnet, or shorten prefix"));
+                }
+            }
+        }
+    });
+
+    if let (Some(gateway), Some(subnet)) = (gateway, subnet) {
+        let is_link_local =
+            matches!(gateway, IpAddr::V6(address) if Ipv6Addr::is_unicast_link_local(&address));
+        if !subnet.contains(&gateway) && !is_link_local {
+            at.child("gateway").fault(format!(
+                "{gateway} is outside {subnet}, the subnet of the addresses: correct gateway, addresses or prefix"
+            ));
+        }
+    }
+}
+
+fn gateway(at: &mut Field<'_>, family: IpFamily, text: &str) -> Option<IpAddr> {
+    if text.is_empty() {
+        at.fault("is missing: give the router's IP address");
+        return None;
+    }
+    let gateway = at.address(text)?;
+    if IpFamily::of(gateway) != family {
+        at.fault(format!(
+            "{gateway} is not {family}: give the router's {family} address"
+        ));
+        return None;
+    }
+    Some(gateway)
+}

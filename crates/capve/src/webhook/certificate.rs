@@ -1,0 +1,109 @@
+//! The webhooks' certificate, kept in step with its files.
+//!
+//! The files are polled, because the kubelet renews a mounted Secret by swapping symbolic links. A
+//! pair that is unreadable or does not match never replaces one that works.
+
+use std::{
+    convert::Infallible,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use anyhow::{Context, Result};
+use axum_server::tls_rustls::RustlsConfig;
+use rustls::{
+    ServerConfig,
+    crypto::aws_lc_rs,
+    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
+};
+use tracing::{info, warn};
+
+pub(super) struct Certificate {
+    folder: PathBuf,
+    serving: Pair,
+    config: RustlsConfig,
+}
+
+impl Certificate {
+    pub async fn load(folder: PathBuf) -> Result<Self> {
+        let load = async {
+            let pair = Pair::read(&folder).await?;
+            anyhow::Ok((pair.server_config()?, pair))
+        };
+        let (config, serving) = load.await.with_context(|| {
+            format!(
+                "the webhooks need tls.crt and tls.key in {}: put them there, or set --webhook-cert-dir",
+                folder.display()
+            )
+        })?;
+        Ok(Self {
+            folder,
+            serving,
+            config: RustlsConfig::from_config(config),
+        })
+    }
+
+    /// The server's configuration. It follows each reload.
+    pub fn config(&self) -> RustlsConfig {
+        self.config.clone()
+    }
+
+    pub async fn follow(&mut self, poll: Duration) -> Infallible {
+        let mut last_problem = None;
+        loop {
+            tokio::time::sleep(poll).await;
+            let problem = self.reload().await.err().map(|error| format!("{error:#}"));
+            if let Some(error) = problem.as_ref().filter(|_| problem != last_problem) {
+                warn!(error, "keeping the webhooks' previous certificate");
+            }
+            last_problem = problem;
+        }
+    }
+
+    pub async fn reload(&mut self) -> Result<()> {
+        let pair = Pair::read(&self.folder).await?;
+        if pair != self.serving {
+            self.config.reload_from_config(pair.server_config()?);
+            self.serving = pair;
+            info!("reloaded the webhooks' certificate");
+        }
+        Ok(())
+    }
+}
+
+/// The contents of the two files.
+#[derive(PartialEq)]
+struct Pair {
+    chain: Vec<u8>,
+    key: Vec<u8>,
+}
+
+impl Pair {
+    async fn read(folder: &Path) -> Result<Self> {
+        Ok(Self {
+            chain: tokio::fs::read(folder.join("tls.crt"))
+                .await
+                .context("reading tls.crt")?,
+            key: tokio::fs::read(folder.join("tls.key"))
+                .await
+                .context("reading tls.key")?,
+        })
+    }
+
+    fn server_config(&self) -> Result<Arc<ServerConfig>> {
+        let chain = CertificateDer::pem_slice_iter(&self.chain)
+            .collect::<Result<_, _>>()
+            .context("tls.crt is not PEM")?;
+        // The parser's error can quote a line of the file, so it is left out.
+        let key = PrivateKeyDer::from_pem_slice(&self.key)
+            .ok()
+            .context("tls.key holds no PEM private key")?;
+        let config = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into())
+            .with_safe_default_protocol_versions()?
+            .with_no_client_auth()
+            .with_single_cert(chain, key)
+            .context("tls.crt and tls.key are not a usable pair")?;
+        Ok(Arc::new(config))
+    }
+}
