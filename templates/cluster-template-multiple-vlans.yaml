@@ -241,7 +241,7 @@ spec:
         - bridge: ${BRIDGE}
           name: net0
         - bridge: ${SECONDARY_BRIDGE}
-          dnsServers: ${SECONDARY_DNS_SERVERS:=[]}
+          dnsServers: ${SECONDARY_DNS_SERVERS:=${DNS_SERVERS}}
           ipPoolRef:
           - apiGroup: ipam.cluster.x-k8s.io
             kind: InClusterIPPool
@@ -270,7 +270,7 @@ spec:
         - bridge: ${BRIDGE}
           name: net0
         - bridge: ${SECONDARY_BRIDGE}
-          dnsServers: ${SECONDARY_DNS_SERVERS:=[]}
+          dnsServers: ${SECONDARY_DNS_SERVERS:=${DNS_SERVERS}}
           ipPoolRef:
           - apiGroup: ipam.cluster.x-k8s.io
             kind: InClusterIPPool

@@ -11,7 +11,7 @@ patches:
         value:
           name: net1
           bridge: ${SECONDARY_BRIDGE}
-          dnsServers: ${SECONDARY_DNS_SERVERS:=[]}
+          dnsServers: ${SECONDARY_DNS_SERVERS:=${DNS_SERVERS}}
           ipPoolRef:
             - apiGroup: ipam.cluster.x-k8s.io
               kind: InClusterIPPool
