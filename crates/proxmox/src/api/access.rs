@@ -1,0 +1,81 @@
+//! The token's privileges, and resource pools.
+
+use std::collections::BTreeMap;
+
+use crate::{
+    Client, PoolId, Result, VmId,
+    client::{
+        reply::{Json, Parsed},
+        request::{Request, path},
+    },
+};
+
+/// Privileges by path; the value tells whether one propagates to the paths below.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Permissions(pub BTreeMap<String, BTreeMap<String, bool>>);
+
+impl Permissions {
+    /// Exact for a listed path. For another, it is inferred from the nearest listed one above it;
+    /// to be sure, ask [`Client::permissions`] for that path.
+    pub fn allows(&self, path: &str, privilege: &str) -> bool {
+        if let Some(privileges) = self.0.get(path) {
+            return privileges.contains_key(privilege);
+        }
+        let mut above = path
+            .rmatch_indices('/')
+            .filter_map(|(end, _)| path.get(..end.max(1)));
+        let nearest = above.find_map(|path| self.0.get(path));
+        nearest.is_some_and(|privileges| privileges.get(privilege) == Some(&true))
+    }
+
+    fn read(data: Json<'_>) -> Parsed<Self> {
+        let mut paths = BTreeMap::new();
+        for (path, granted) in data.entries()? {
+            let privileges = granted
+                .entries()?
+                .map(|(name, _)| Ok((name.to_owned(), granted.flag(name)?)));
+            paths.insert(path.to_owned(), privileges.collect::<Parsed<_>>()?);
+        }
+        Ok(Self(paths))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Pool {
+    pub id: PoolId,
+    pub comment: Option<String>,
+}
+
+impl Client {
+    /// The token's privileges on `path`, or on every path that has an entry of its own.
+    pub async fn permissions(&self, path: Option<&str>) -> Result<Permissions> {
+        let request = Request::get("permissions", path!["access", "permissions"]);
+        self.call(request.maybe("path", path), |r| Permissions::read(r.data()))
+            .await
+    }
+
+    /// The pools on which the token has `Pool.Audit`.
+    pub async fn pools(&self) -> Result<Vec<Pool>> {
+        let read = |row: Json<'_>| {
+            Ok(Pool {
+                id: row.required("poolid")?,
+                comment: row.optional("comment")?,
+            })
+        };
+        self.call(Request::get("pools", path!["pools"]), |r| {
+            r.data().rows(read)
+        })
+        .await
+    }
+
+    /// Fails with `AlreadyExists` if the VM is in the pool.
+    pub async fn add_to_pool(&self, pool: &PoolId, vmid: VmId) -> Result<()> {
+        // Only the newer form takes a nested pool, and early 8 has only the older one.
+        let request = if pool.as_str().contains('/') {
+            Request::put("add_to_pool", path!["pools"]).with("poolid", pool)
+        } else {
+            Request::put("add_to_pool", path!["pools", pool])
+        };
+        self.call(request.with("vms", vmid), |_| Ok(())).await
+    }
+}

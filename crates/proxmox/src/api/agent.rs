@@ -1,0 +1,116 @@
+//! The QEMU guest agent. A silent agent holds one of its host's three workers for three seconds,
+//! so these calls are never retried. What a guest says is not to be trusted.
+
+use std::net::IpAddr;
+
+use crate::{
+    Client, Error, ErrorKind, NodeName, Result, VmId,
+    client::{
+        reply::{Json, Parsed},
+        request::{Effect, Request, path},
+    },
+};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct GuestInterface {
+    pub name: String,
+    /// In upper case, like [`crate::Nic::mac`].
+    pub mac: Option<String>,
+    pub addresses: Vec<GuestAddress>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct GuestAddress {
+    pub address: IpAddr,
+    pub prefix: u8,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct GuestFile {
+    pub content: String,
+    pub truncated: bool,
+}
+
+impl GuestInterface {
+    fn read(row: Json<'_>) -> Parsed<Self> {
+        let listed = row.field("ip-addresses");
+        let mut addresses = Vec::new();
+        if !listed.is_null() {
+            for entry in listed.items()? {
+                // Windows adds a zone to link-local addresses, which are of no use here.
+                if !entry.required::<String>("ip-address")?.contains('%') {
+                    addresses.push(GuestAddress {
+                        address: entry.required("ip-address")?,
+                        prefix: entry.required("prefix")?,
+                    });
+                }
+            }
+        }
+        let mac: Option<String> = row.optional("hardware-address")?;
+        Ok(Self {
+            name: row.required("name")?,
+            mac: mac.map(|mac| mac.to_ascii_uppercase()),
+            addresses,
+        })
+    }
+}
+
+impl Client {
+    /// A guest's refusal comes as a successful reply with `result.error`.
+    async fn ask_agent<T>(
+        &self,
+        request: Request,
+        read: impl Fn(Json<'_>) -> Parsed<T>,
+    ) -> Result<T> {
+        let call = request.call;
+        let read_or_refusal = |reply: Json<'_>| {
+            let result = reply.data().field("result");
+            let refusal = result.field("error");
+            if refusal.is_null() {
+                return read(result).map(Ok);
+            }
+            let reason: String = refusal.or_default("desc")?;
+            let message = format!("the guest agent refused: {reason}");
+            let error = Error::new(call, ErrorKind::Other, message);
+            Ok(Err(error.with_may_have_run(false)))
+        };
+        self.call(request.effect(Effect::Probe), read_or_refusal)
+            .await?
+    }
+
+    pub async fn agent_ping(&self, node: &NodeName, vmid: VmId) -> Result<()> {
+        let path = path!["nodes", node, "qemu", vmid, "agent", "ping"];
+        self.ask_agent(Request::post("agent_ping", path), |_| Ok(()))
+            .await
+    }
+
+    pub async fn agent_interfaces(
+        &self,
+        node: &NodeName,
+        vmid: VmId,
+    ) -> Result<Vec<GuestInterface>> {
+        let command = "network-get-interfaces";
+        let path = path!["nodes", node, "qemu", vmid, "agent", command];
+        self.ask_agent(Request::get("agent_interfaces", path), |result| {
+            result.rows(GuestInterface::read)
+        })
+        .await
+    }
+
+    pub async fn agent_file_read(
+        &self,
+        node: &NodeName,
+        vmid: VmId,
+        file: &str,
+    ) -> Result<GuestFile> {
+        let path = path!["nodes", node, "qemu", vmid, "agent", "file-read"];
+        let request = Request::get("agent_file_read", path).with("file", file);
+        self.call(request.effect(Effect::Probe), |reply| {
+            Ok(GuestFile {
+                content: reply.data().required("content")?,
+                truncated: reply.data().flag("truncated")?,
+            })
+        })
+        .await
+    }
+}

@@ -1,0 +1,169 @@
+//! Tasks: whether one has ended, how, and how far it is.
+
+use super::words;
+use crate::{
+    Client, Error, NodeName, Result, Upid, VmId,
+    client::{
+        reply::{Json, Malformed, Parsed},
+        request::{Request, path},
+    },
+};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum TaskState {
+    Running,
+    /// With warnings, the log says what was left undone.
+    Succeeded {
+        warnings: u32,
+    },
+    Failed(Error),
+}
+
+impl TaskState {
+    /// The state of a task that ended with `exit_status`.
+    pub fn ended(upid: &Upid, exit_status: &str) -> Self {
+        let warnings = match exit_status.trim() {
+            "OK" => Some(0),
+            other => other
+                .strip_prefix("WARNINGS: ")
+                .and_then(|count| count.parse().ok()),
+        };
+        match warnings {
+            Some(warnings) => Self::Succeeded { warnings },
+            None => Self::Failed(Error::from_task(upid.kind(), exit_status)),
+        }
+    }
+
+    pub fn is_running(&self) -> bool {
+        *self == Self::Running
+    }
+}
+
+/// A row of a task list.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Task {
+    pub upid: Upid,
+    pub state: TaskState,
+    /// Seconds since the Unix epoch.
+    pub end_time: Option<i64>,
+}
+
+impl Task {
+    fn read(row: Json<'_>) -> Parsed<Self> {
+        let upid = row.required("upid")?;
+        let end_time = row.optional("endtime")?;
+        let state = match (row.optional::<String>("status")?.as_deref(), end_time) {
+            (Some("RUNNING" | "running"), _) | (None, None) => TaskState::Running,
+            (status, _) => TaskState::ended(&upid, status.unwrap_or("unexpected status")),
+        };
+        Ok(Self {
+            upid,
+            state,
+            end_time,
+        })
+    }
+}
+
+words!(
+    /// Which of a host's tasks to list.
+    TaskSource, "task source", { Active = "active", Archive = "archive", All = "all" }
+);
+
+/// By default: every running task.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TaskFilter {
+    pub source: TaskSource,
+    /// Such as `qmclone`.
+    pub kind: Option<String>,
+    /// For a clone this is the source's VMID.
+    pub vmid: Option<VmId>,
+    /// Only tasks that started at or after this Unix time.
+    pub since: Option<i64>,
+    /// The most rows to return, newest first.
+    pub limit: u32,
+}
+
+impl Default for TaskFilter {
+    fn default() -> Self {
+        Self {
+            source: TaskSource::Active,
+            kind: None,
+            vmid: None,
+            since: None,
+            limit: 5000,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct TaskLog {
+    pub lines: Vec<String>,
+    /// How many lines the whole log has.
+    pub total: u64,
+}
+
+impl TaskLog {
+    fn read(reply: Json<'_>) -> Parsed<Self> {
+        let lines: Vec<String> = reply.data().rows(|row| row.or_default("t"))?;
+        // Proxmox makes this line up. Counting it would make a reader skip the first real one.
+        if lines == ["no content"] {
+            return Ok(Self::default());
+        }
+        let total = reply.optional("total")?.unwrap_or(lines.len() as u64);
+        Ok(Self { lines, total })
+    }
+}
+
+/// How much of the current disk is copied, in percent, by the last line that tells: for example
+/// `transferred 1.0 GiB of 8.0 GiB (12.50%)`.
+pub fn clone_progress(lines: &[impl AsRef<str>]) -> Option<u8> {
+    lines.iter().rev().find_map(|line| {
+        let (_, amounts) = line.as_ref().split_once("transferred ")?;
+        let (percent, _) = amounts.split_once('(')?.1.split_once("%)")?;
+        let whole: u8 = percent.split('.').next()?.parse().ok()?;
+        (whole <= 100).then_some(whole)
+    })
+}
+
+impl Client {
+    /// Recent tasks of all hosts. The list is capped and lags, so absence from it proves nothing.
+    pub async fn cluster_tasks(&self) -> Result<Vec<Task>> {
+        let request = Request::get("cluster_tasks", path!["cluster", "tasks"]);
+        self.call(request, |r| r.data().rows(Task::read)).await
+    }
+
+    pub async fn node_tasks(&self, node: &NodeName, filter: &TaskFilter) -> Result<Vec<Task>> {
+        let request = Request::get("node_tasks", path!["nodes", node, "tasks"])
+            .with("source", filter.source)
+            .with("limit", filter.limit)
+            .maybe("typefilter", filter.kind.as_ref())
+            .maybe("vmid", filter.vmid)
+            .maybe("since", filter.since);
+        self.call(request, |r| r.data().rows(Task::read)).await
+    }
+
+    pub async fn task_state(&self, upid: &Upid) -> Result<TaskState> {
+        let path = path!["nodes", upid.node(), "tasks", upid, "status"];
+        self.call(Request::get("task_state", path), |reply| {
+            let data = reply.data();
+            match data.required::<String>("status")?.as_str() {
+                "running" => Ok(TaskState::Running),
+                "stopped" => {
+                    let exit_status: String = data.required("exitstatus")?;
+                    Ok(TaskState::ended(upid, &exit_status))
+                }
+                _ => Err(Malformed("status: expected running or stopped".into())),
+            }
+        })
+        .await
+    }
+
+    /// Up to `limit` lines (0 for all) from line `start`, counted from 0.
+    pub async fn task_log(&self, upid: &Upid, start: u64, limit: u64) -> Result<TaskLog> {
+        let path = path!["nodes", upid.node(), "tasks", upid, "log"];
+        let request = Request::get("task_log", path)
+            .with("start", start)
+            .with("limit", limit);
+        self.call(request, TaskLog::read).await
+    }
+}

@@ -1,0 +1,309 @@
+//! A VM's life: clone, configure, start, migrate, stop, destroy.
+//!
+//! A call that returns a [`Upid`] has only begun; most failures arrive in the task. These calls go
+//! by VMID alone: whose VM it is, is for the caller to check.
+
+use serde::Deserialize;
+
+use super::{
+    resources::{read_bytes, read_cpus},
+    words,
+};
+use crate::{
+    Client, ConfigUpdate, Error, ErrorKind, InvalidValue, NodeName, PoolId, Power, Result, Slot,
+    StorageId, Upid, VmConfig, VmId,
+    client::{
+        reply::{Json, Malformed, Parsed},
+        request::{Effect, Request, path},
+    },
+    value::grammar,
+};
+
+words!(
+    /// The format of a disk on file storage.
+    DiskFormat, "disk format", { Raw = "raw", Qcow2 = "qcow2", Vmdk = "vmdk" }
+);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct CloneRequest {
+    /// The host that holds the source.
+    pub node: NodeName,
+    pub source: VmId,
+    pub new_id: VmId,
+    pub name: Option<String>,
+    pub description: Option<String>,
+    pub full: bool,
+    /// Another host for the clone; all volumes must then be on shared storage.
+    pub target: Option<NodeName>,
+    /// For full clones only, as is `format`.
+    pub storage: Option<StorageId>,
+    pub format: Option<DiskFormat>,
+    pub pool: Option<PoolId>,
+    pub snapshot: Option<String>,
+}
+
+impl CloneRequest {
+    /// A linked clone beside its source.
+    pub fn new(node: NodeName, source: VmId, new_id: VmId) -> Self {
+        Self {
+            node,
+            source,
+            new_id,
+            name: None,
+            description: None,
+            full: false,
+            target: None,
+            storage: None,
+            format: None,
+            pool: None,
+            snapshot: None,
+        }
+    }
+
+    /// What [`Client::clone_vm`] checks before it sends anything.
+    pub fn check(&self) -> Result<(), InvalidValue> {
+        for (key, value) in [("name", &self.name), ("description", &self.description)] {
+            if let Some(value) = value {
+                ConfigUpdate::new().set(key, value)?;
+            }
+        }
+        if let Some(name) = &self.snapshot
+            && (name.len() > 40 || !grammar::is_config_id(name))
+        {
+            let problem = "use 2 to 40 letters, digits, - or _, starting with a letter";
+            return Err(InvalidValue::new("snapshot", name, problem));
+        }
+        let problem = "a linked clone stays with its template; leave this out or make a full clone";
+        match (self.full, &self.storage, self.format) {
+            (false, Some(id), _) => Err(InvalidValue::new("storage", id.as_str(), problem)),
+            (false, _, Some(format)) => Err(InvalidValue::new("format", format.as_str(), problem)),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// What the VM's host knows of it now.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct VmStatus {
+    /// Never `Unknown`.
+    pub status: Power,
+    /// QEMU's own word, such as `paused` or `io-error`.
+    pub qmpstatus: Option<String>,
+    pub lock: Option<String>,
+    pub ha_managed: bool,
+    pub uptime_seconds: u64,
+    pub cpus: u32,
+    pub maxmem: u64,
+}
+
+impl VmStatus {
+    pub fn is_running(&self) -> bool {
+        self.status == Power::Running
+    }
+
+    fn read(data: Json<'_>) -> Parsed<Self> {
+        let status = match data.required::<String>("status")?.as_str() {
+            "running" => Power::Running,
+            "stopped" => Power::Stopped,
+            _ => return Err(Malformed("status: expected running or stopped".into())),
+        };
+        Ok(Self {
+            status,
+            qmpstatus: data.optional("qmpstatus")?,
+            lock: data.optional("lock")?,
+            ha_managed: data.field("ha").flag("managed")?,
+            uptime_seconds: data.or_default("uptime")?,
+            cpus: read_cpus(data, "cpus")?,
+            maxmem: read_bytes(data, "maxmem")?,
+        })
+    }
+}
+
+fn read_config(reply: Json<'_>) -> Parsed<VmConfig> {
+    // Every config has a digest. Without this check, `{}` would pass for a stranger's VM.
+    reply.data().required::<String>("digest")?;
+    VmConfig::deserialize(reply.data().value()).map_err(|error| Malformed(error.to_string()))
+}
+
+fn with_values(request: Request, update: &ConfigUpdate) -> Request {
+    update
+        .sets()
+        .fold(request, |request, (key, value)| request.with(key, value))
+}
+
+fn with_update(request: Request, update: &ConfigUpdate, digest: Option<&str>) -> Request {
+    let deleted = update.deletes().collect::<Vec<_>>().join(",");
+    with_values(request, update)
+        .maybe("delete", Some(deleted).filter(|keys| !keys.is_empty()))
+        .maybe("digest", digest)
+        .effect(Effect::PiecemealWrite)
+}
+
+impl Client {
+    /// Performs a call that starts a task.
+    pub(super) async fn begin(&self, request: Request) -> Result<Upid> {
+        self.call(request, |reply| reply.data().parse()).await
+    }
+
+    /// Pending values are shown as applied.
+    pub async fn vm_config(&self, node: &NodeName, vmid: VmId) -> Result<VmConfig> {
+        let path = path!["nodes", node, "qemu", vmid, "config"];
+        self.call(Request::get("vm_config", path), read_config)
+            .await
+    }
+
+    /// The config as it was when `snapshot` was taken.
+    pub async fn snapshot_config(
+        &self,
+        node: &NodeName,
+        vmid: VmId,
+        snapshot: &str,
+    ) -> Result<VmConfig> {
+        let path = path!["nodes", node, "qemu", vmid, "config"];
+        let request = Request::get("snapshot_config", path).with("snapshot", snapshot);
+        self.call(request, read_config).await
+    }
+
+    pub async fn vm_status(&self, node: &NodeName, vmid: VmId) -> Result<VmStatus> {
+        let path = path!["nodes", node, "qemu", vmid, "status", "current"];
+        self.call(Request::get("vm_status", path), |r| {
+            VmStatus::read(r.data())
+        })
+        .await
+    }
+
+    /// Changes the config and waits for it; an empty update sends nothing. Proxmox applies keys
+    /// one by one, so a failure may leave some of them saved.
+    pub async fn update_config(
+        &self,
+        node: &NodeName,
+        vmid: VmId,
+        update: &ConfigUpdate,
+        digest: Option<&str>,
+    ) -> Result<()> {
+        if update.is_empty() {
+            return Ok(());
+        }
+        let path = path!["nodes", node, "qemu", vmid, "config"];
+        let request = with_update(Request::put("update_config", path), update, digest);
+        self.call(request, |_| Ok(())).await
+    }
+
+    /// Changes the config in a task, for updates that allocate or import a disk.
+    pub async fn update_config_task(
+        &self,
+        node: &NodeName,
+        vmid: VmId,
+        update: &ConfigUpdate,
+        digest: Option<&str>,
+    ) -> Result<Upid> {
+        const CALL: &str = "update_config_task";
+        if update.is_empty() {
+            return Err(Error::new(CALL, ErrorKind::Invalid, "the update is empty"));
+        }
+        let request = Request::post(CALL, path!["nodes", node, "qemu", vmid, "config"]);
+        self.begin(with_update(request, update, digest)).await
+    }
+
+    pub async fn clone_vm(&self, clone: &CloneRequest) -> Result<Upid> {
+        const CALL: &str = "clone_vm";
+        clone.check().map_err(|e| Error::invalid(CALL, &e))?;
+        let path = path!["nodes", clone.node, "qemu", clone.source, "clone"];
+        let request = Request::post(CALL, path)
+            .with("newid", clone.new_id)
+            .flag("full", clone.full)
+            .maybe("name", clone.name.as_ref())
+            .maybe("description", clone.description.as_ref())
+            .maybe("target", clone.target.as_ref())
+            .maybe("storage", clone.storage.as_ref())
+            .maybe("format", clone.format)
+            .maybe("pool", clone.pool.as_ref())
+            .maybe("snapname", clone.snapshot.as_ref());
+        self.begin(request).await
+    }
+
+    /// Makes a VM with the keys that `config` sets.
+    pub async fn create_vm(
+        &self,
+        node: &NodeName,
+        vmid: VmId,
+        config: &ConfigUpdate,
+        pool: Option<&PoolId>,
+    ) -> Result<Upid> {
+        let request = Request::post("create_vm", path!["nodes", node, "qemu"])
+            .with("vmid", vmid)
+            .maybe("pool", pool);
+        self.begin(with_values(request, config)).await
+    }
+
+    pub async fn make_template(&self, node: &NodeName, vmid: VmId) -> Result<Upid> {
+        let path = path!["nodes", node, "qemu", vmid, "template"];
+        self.begin(Request::post("make_template", path)).await
+    }
+
+    /// Grows a disk to `size_bytes` in all, so a repeat does no harm. `None` means that it is done:
+    /// the first releases of 8 use no task.
+    pub async fn resize(
+        &self,
+        node: &NodeName,
+        vmid: VmId,
+        disk: Slot,
+        size_bytes: u64,
+        digest: Option<&str>,
+    ) -> Result<Option<Upid>> {
+        let request = Request::put("resize", path!["nodes", node, "qemu", vmid, "resize"])
+            .with("disk", disk)
+            .with("size", size_bytes)
+            .maybe("digest", digest);
+        self.call(request, |r| r.data().parse_optional()).await
+    }
+
+    /// Under HA, the task's success means only that the start was requested.
+    pub async fn start(&self, node: &NodeName, vmid: VmId) -> Result<Upid> {
+        let path = path!["nodes", node, "qemu", vmid, "status", "start"];
+        self.begin(Request::post("start", path)).await
+    }
+
+    /// Pulls the plug. Under HA, the task's success means only that the stop was requested.
+    pub async fn stop(&self, node: &NodeName, vmid: VmId) -> Result<Upid> {
+        // A shutdown that hangs holds the VM's lock, unless it is overruled.
+        const OVERRULE: &str = "overrule-shutdown";
+        let stop = || Request::post("stop", path!["nodes", node, "qemu", vmid, "status", "stop"]);
+        match self.begin(stop().flag(OVERRULE, true)).await {
+            // Refused under HA and before 8.1, ahead of any effect.
+            Err(e) if *e.kind() == ErrorKind::Invalid && e.message().contains(OVERRULE) => {
+                self.begin(stop()).await
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// `purge` also removes the VM from HA, backup and replication jobs. The task succeeds even if
+    /// a disk could not be freed.
+    pub async fn destroy(
+        &self,
+        node: &NodeName,
+        vmid: VmId,
+        purge: bool,
+        destroy_unreferenced_disks: bool,
+    ) -> Result<Upid> {
+        let request = Request::delete("destroy", path!["nodes", node, "qemu", vmid])
+            .flag("purge", purge)
+            .flag("destroy-unreferenced-disks", destroy_unreferenced_disks);
+        self.begin(request).await
+    }
+
+    /// Moves a stopped VM. Its local disks go to `storage`, or to storages of the same names.
+    pub async fn migrate(
+        &self,
+        node: &NodeName,
+        vmid: VmId,
+        target: &NodeName,
+        storage: Option<&StorageId>,
+    ) -> Result<Upid> {
+        let request = Request::post("migrate", path!["nodes", node, "qemu", vmid, "migrate"])
+            .with("target", target)
+            .maybe("targetstorage", storage);
+        self.begin(request).await
+    }
+}

@@ -1,0 +1,334 @@
+//! The client: which endpoint gets a request, and whether it gets a second try.
+//!
+//! - A read moves on to the next endpoint, and is retried briefly.
+//! - A write moves on only while nothing was sent, so it reaches Proxmox at most once.
+//! - When the cluster's identity is known, an endpoint shows it before its first use and after each
+//!   failure. One without quorum is used only when no other answers.
+
+mod endpoint;
+pub(crate) mod reply;
+pub(crate) mod request;
+mod settings;
+mod tls;
+mod transport;
+
+use std::{
+    fmt,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
+    time::{Duration, Instant},
+};
+
+use parking_lot::Mutex;
+
+pub use self::{
+    endpoint::Endpoint,
+    settings::{Observer, Settings, Token},
+    tls::Trust,
+};
+use self::{
+    reply::{Json, Parsed},
+    request::{Effect, Request},
+    transport::{Pace, Transport},
+};
+use crate::{ClusterIdentity, ClusterStatus, Error, ErrorKind, InvalidValue, Result};
+
+const RETRY_PAUSES: [Duration; 2] = [Duration::from_millis(200), Duration::from_millis(800)];
+/// A read that took longer than this to fail is left to the caller's back-off.
+const RETRY_WINDOW: Duration = Duration::from_secs(3);
+/// Losing quorum fails no read, so where there is a choice of endpoints it is looked for.
+const VETTING_LIFETIME: Duration = Duration::from_secs(30);
+
+/// A connection to one Proxmox cluster. Clones share everything.
+#[derive(Clone)]
+pub struct Client {
+    shared: Arc<Shared>,
+    pinned: Option<Arc<Target>>,
+}
+
+struct Shared {
+    targets: Vec<Arc<Target>>,
+    /// The position of the target to try first.
+    preferred: AtomicUsize,
+    has_alternatives: bool,
+    cluster: Option<ClusterIdentity>,
+    pace: Pace,
+    observer: Option<Observer>,
+}
+
+struct Target {
+    position: usize,
+    transport: Transport,
+    vetted: Mutex<Option<Vetted>>,
+}
+
+/// The target showed the right identity.
+#[derive(Clone, Copy)]
+struct Vetted {
+    at: Instant,
+    has_quorum: bool,
+}
+
+impl Client {
+    /// Checks the settings. Nothing is sent.
+    pub fn new(settings: Settings) -> Result<Self, InvalidValue> {
+        if settings.endpoints.is_empty() {
+            return Err(InvalidValue::new("url", "", "give at least one"));
+        }
+        let pace = Pace::new(settings.time_scale)?;
+        let tls = settings.tls.client_config()?;
+        let mut targets = Vec::new();
+        for url in settings.endpoints.iter().flat_map(Endpoint::urls) {
+            targets.push(Arc::new(Target {
+                position: targets.len(),
+                transport: Transport::new(url, &settings.token, &tls, pace)?,
+                vetted: Mutex::new(None),
+            }));
+        }
+        let shared = Arc::new(Shared {
+            targets,
+            preferred: AtomicUsize::new(0),
+            has_alternatives: settings.endpoints.len() > 1,
+            cluster: settings.cluster,
+            pace,
+            observer: settings.observer,
+        });
+        Ok(Self {
+            shared,
+            pinned: None,
+        })
+    }
+
+    /// A client whose "not there" can be believed: it is pinned to one endpoint that has just shown
+    /// quorum and the right identity. It neither retries nor fails over. Use it at once, then drop
+    /// it.
+    pub async fn trusted(&self) -> Result<Self> {
+        self.retrying(Effect::Read, || self.pin()).await
+    }
+
+    /// The address that the next request tries first.
+    pub fn endpoint(&self) -> String {
+        let first = self.targets().into_iter().next();
+        first.map_or_else(String::new, |target| target.transport.name().to_owned())
+    }
+
+    async fn pin(&self) -> Result<Self> {
+        let mut failures = Failures::default();
+        for target in self.targets() {
+            match self.vet(&target).await {
+                Ok(true) => {
+                    self.prefer(&target);
+                    return Ok(Self {
+                        shared: self.shared.clone(),
+                        pinned: Some(target),
+                    });
+                }
+                Ok(false) => failures.note(target.transport.failure(
+                    &ClusterStatus::request(),
+                    ErrorKind::NoQuorum,
+                    "this host has no quorum, so what it knows may be out of date",
+                )),
+                Err(error) => failures.note(error),
+            }
+        }
+        Err(failures.most_telling("cluster_status"))
+    }
+
+    /// Performs a call; `read` is given the whole reply.
+    pub(crate) async fn call<T>(
+        &self,
+        request: Request,
+        read: impl Fn(Json<'_>) -> Parsed<T>,
+    ) -> Result<T> {
+        self.retrying(request.effect, || self.fail_over(&request, &read))
+            .await
+    }
+
+    async fn retrying<T, F: Future<Output = Result<T>>>(
+        &self,
+        effect: Effect,
+        attempt: impl Fn() -> F,
+    ) -> Result<T> {
+        let started = Instant::now();
+        let may_retry = effect == Effect::Read && self.pinned.is_none();
+        for pause in RETRY_PAUSES {
+            match attempt().await {
+                Err(e) if may_retry && is_passing(&e) && started.elapsed() < RETRY_WINDOW => {}
+                outcome => return outcome,
+            }
+            tokio::time::sleep(self.shared.pace.scaled(pause)).await;
+        }
+        attempt().await
+    }
+
+    async fn fail_over<T>(
+        &self,
+        request: &Request,
+        read: &impl Fn(Json<'_>) -> Parsed<T>,
+    ) -> Result<T> {
+        let mut failures = Failures::default();
+        let mut untried = self.targets().into_iter();
+        let mut without_quorum = Vec::new();
+        loop {
+            let target = match untried.next() {
+                Some(target) => match self.admit(&target).await {
+                    Ok(true) => target,
+                    Ok(false) => {
+                        without_quorum.insert(0, target);
+                        continue;
+                    }
+                    Err(error) => {
+                        failures.note(error);
+                        continue;
+                    }
+                },
+                None => match without_quorum.pop() {
+                    Some(target) => target,
+                    None => return Err(failures.most_telling(request.call)),
+                },
+            };
+            match self.attempt(&target, request, read).await {
+                Err(error) if may_move_on(request.effect, &error) => failures.note(error),
+                Err(error) => return Err(error),
+                Ok(reply) => {
+                    self.prefer(&target);
+                    return Ok(reply);
+                }
+            }
+        }
+    }
+
+    /// Whether the target has quorum as far as is known, or why it must not be used.
+    async fn admit(&self, target: &Target) -> Result<bool> {
+        if self.shared.cluster.is_none() || self.pinned.is_some() {
+            return Ok(true);
+        }
+        let lifetime = self.shared.pace.scaled(VETTING_LIFETIME);
+        let is_current = |v: &Vetted| !self.shared.has_alternatives || v.at.elapsed() < lifetime;
+        let vetted = *target.vetted.lock();
+        match vetted.filter(is_current) {
+            Some(vetted) => Ok(vetted.has_quorum),
+            None => self.vet(target).await,
+        }
+    }
+
+    /// Asks the target afresh who it is, and whether it has quorum.
+    async fn vet(&self, target: &Target) -> Result<bool> {
+        let request = ClusterStatus::request();
+        let status = self.attempt(target, &request, &ClusterStatus::read).await?;
+        let found = status.identity();
+        if let Some(noted) = &self.shared.cluster
+            && !noted.is_same_cluster(&found)
+        {
+            self.distrust(target);
+            let problem = format!("this is {found}, but {noted} is expected");
+            let kind = ErrorKind::WrongCluster;
+            return Err(target.transport.failure(&request, kind, &problem));
+        }
+        *target.vetted.lock() = Some(Vetted {
+            at: Instant::now(),
+            has_quorum: status.quorate,
+        });
+        Ok(status.quorate)
+    }
+
+    async fn attempt<T>(
+        &self,
+        target: &Target,
+        request: &Request,
+        read: &impl Fn(Json<'_>) -> Parsed<T>,
+    ) -> Result<T> {
+        let (started, transport) = (Instant::now(), &target.transport);
+        let outcome = transport.exchange(request).await.and_then(|reply| {
+            read(Json::new(&reply)).map_err(|why| transport.bad_reply(request, &why))
+        });
+        let failure = outcome.as_ref().err();
+        if let Some(observer) = &self.shared.observer {
+            observer(request.call, started.elapsed(), failure.map(Error::kind));
+        }
+        if failure.is_some_and(blames_endpoint) {
+            self.distrust(target);
+        }
+        outcome.map_err(|error| {
+            let may_have_run = request.may_have_run(&error);
+            error.with_may_have_run(may_have_run)
+        })
+    }
+
+    /// The targets in the order in which to try them.
+    fn targets(&self) -> Vec<Arc<Target>> {
+        if let Some(target) = &self.pinned {
+            return vec![target.clone()];
+        }
+        let mut targets = self.shared.targets.clone();
+        targets.rotate_left(self.shared.preferred.load(Relaxed));
+        targets
+    }
+
+    fn prefer(&self, target: &Target) {
+        self.shared.preferred.store(target.position, Relaxed);
+    }
+
+    /// Sends the target to the back of the queue, to be vetted again when its turn comes.
+    fn distrust(&self, target: &Target) {
+        *target.vetted.lock() = None;
+        let next = (target.position + 1) % self.shared.targets.len();
+        // If this fails, another request has already moved on.
+        let _ = (self.shared.preferred).compare_exchange(target.position, next, Relaxed, Relaxed);
+    }
+}
+
+impl fmt::Debug for Client {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Client").field(&self.endpoint()).finish()
+    }
+}
+
+/// Whether another endpoint might do better. Statuses from 595 up are about a host behind it.
+fn blames_endpoint(error: &Error) -> bool {
+    use ErrorKind::*;
+    match error.kind() {
+        Unreachable | Tls { .. } | BadReply | Unauthorized | NoQuorum => true,
+        OutcomeUnknown => error.status().is_none_or(|status| status < 595),
+        _ => false,
+    }
+}
+
+fn may_move_on(effect: Effect, error: &Error) -> bool {
+    let is_unsent = matches!(error.kind(), ErrorKind::Unreachable | ErrorKind::Tls { .. });
+    is_unsent || (effect == Effect::Read && blames_endpoint(error))
+}
+
+fn is_passing(error: &Error) -> bool {
+    matches!(
+        error.kind(),
+        ErrorKind::Unreachable | ErrorKind::OutcomeUnknown
+    )
+}
+
+/// What went wrong at each endpoint that was tried.
+#[derive(Default)]
+struct Failures(Vec<Error>);
+
+impl Failures {
+    fn note(&mut self, error: Error) {
+        self.0.push(error);
+    }
+
+    /// An answer tells more than silence. Ties are settled by text, so that a condition's message
+    /// does not change with the order in which endpoints were tried.
+    fn most_telling(self, call: &str) -> Error {
+        let rank = |error: &Error| match error.kind() {
+            ErrorKind::Unreachable => 3,
+            ErrorKind::OutcomeUnknown | ErrorKind::BadReply => 2,
+            ErrorKind::Tls { .. } => 1,
+            _ => 0,
+        };
+        self.0
+            .into_iter()
+            .min_by_key(|error| (rank(error), error.message().to_owned()))
+            .unwrap_or_else(|| Error::new(call, ErrorKind::Unreachable, "there is no endpoint"))
+    }
+}

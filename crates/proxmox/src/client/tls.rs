@@ -1,0 +1,181 @@
+//! Which certificates to trust. Every refusal carries the certificate's fingerprint, so that the
+//! user can compare and pin it. The handshake's signature is checked in every mode.
+
+use std::{error::Error as StdError, io, sync::Arc};
+
+use rustls::{
+    CertificateError, ClientConfig, DigitallySignedStruct, OtherError, RootCertStore,
+    SignatureScheme,
+    client::{
+        WebPkiServerVerifier,
+        danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
+    },
+    crypto::{self, CryptoProvider, WebPkiSupportedAlgorithms},
+    pki_types::{CertificateDer, ServerName, UnixTime, pem::PemObject},
+};
+use sha2::{Digest, Sha256};
+
+use crate::{InvalidValue, value::grammar};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Trust {
+    #[default]
+    SystemRoots,
+    /// Only these authorities, in PEM.
+    RootCa(String),
+    /// Only the certificates with these SHA-256 fingerprints, whatever their names and dates. Each
+    /// host has its own, so several may be given, separated by commas or white space.
+    Fingerprint(String),
+    /// Any certificate.
+    Insecure,
+}
+
+impl Trust {
+    pub(super) fn client_config(&self) -> Result<ClientConfig, InvalidValue> {
+        let provider = Arc::new(crypto::aws_lc_rs::default_provider());
+        let check = match self {
+            Self::SystemRoots => Check::roots(system_roots(), &provider),
+            Self::RootCa(pem) => Check::roots(parse_roots(pem)?, &provider),
+            Self::Fingerprint(list) => Check::Pins(parse_pins(list)?),
+            Self::Insecure => Check::Nothing,
+        };
+        let algorithms = provider.signature_verification_algorithms;
+        Ok(ClientConfig::builder_with_provider(provider)
+            .with_safe_default_protocol_versions()
+            .map_err(|error| InvalidValue::new("TLS settings", "", error.to_string()))?
+            .dangerous()
+            .with_custom_certificate_verifier(Arc::new(Verifier { check, algorithms }))
+            .with_no_client_auth())
+    }
+}
+
+fn system_roots() -> RootCertStore {
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+    roots
+}
+
+fn parse_roots(pem: &str) -> Result<RootCertStore, InvalidValue> {
+    // The text is not quoted, since it may be a private key.
+    let problem = "give a certificate in PEM, such as the host's /etc/pve/pve-root-ca.pem";
+    let refuse = || InvalidValue::new("root_ca", "(hidden)", problem);
+    let mut roots = RootCertStore::empty();
+    for certificate in CertificateDer::pem_slice_iter(pem.trim().as_bytes()) {
+        let certificate = certificate.map_err(|_| refuse())?;
+        roots.add(certificate).map_err(|_| refuse())?;
+    }
+    (!roots.is_empty()).then_some(roots).ok_or_else(refuse)
+}
+
+fn parse_pins(list: &str) -> Result<Vec<[u8; 32]>, InvalidValue> {
+    let problem = "give a SHA-256 fingerprint: 32 pairs of hex digits, with or without colons";
+    let decode = |pin: &str| hex::decode(pin.replace(':', "")).ok()?.try_into().ok();
+    grammar::list(list)
+        .map(decode)
+        .collect::<Option<Vec<_>>>()
+        .filter(|pins| !pins.is_empty())
+        .ok_or_else(|| InvalidValue::new("fingerprint", list, problem))
+}
+
+#[derive(Debug)]
+enum Check {
+    /// `None` when the system has no roots, so that nothing is trusted.
+    Roots(Option<Arc<WebPkiServerVerifier>>),
+    Pins(Vec<[u8; 32]>),
+    Nothing,
+}
+
+impl Check {
+    fn roots(roots: RootCertStore, provider: &Arc<CryptoProvider>) -> Self {
+        let builder = WebPkiServerVerifier::builder_with_provider(roots.into(), provider.clone());
+        Self::Roots(builder.build().ok())
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "its certificate is not trusted ({reason}). Its SHA-256 fingerprint is {fingerprint}. \
+     Set root_ca to the authority that signed it, or set fingerprint after comparing it on the \
+     host, or set insecure to true to do without verification"
+)]
+pub(super) struct Untrusted {
+    pub fingerprint: String,
+    reason: String,
+}
+
+impl Untrusted {
+    /// Finds the refusal among the causes of a failed request.
+    pub fn behind<'a>(error: &'a (dyn StdError + 'static)) -> Option<&'a Self> {
+        if let Some(rustls::Error::InvalidCertificate(CertificateError::Other(other))) =
+            error.downcast_ref()
+        {
+            return other.0.downcast_ref();
+        }
+        // An I/O error leaves the error that it wraps out of the chain of sources.
+        match error.downcast_ref().and_then(io::Error::get_ref) {
+            Some(wrapped) => Self::behind(wrapped),
+            None => Self::behind(error.source()?),
+        }
+    }
+}
+
+#[derive(Debug)]
+struct Verifier {
+    check: Check,
+    algorithms: WebPkiSupportedAlgorithms,
+}
+
+impl ServerCertVerifier for Verifier {
+    fn verify_server_cert(
+        &self,
+        certificate: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+        name: &ServerName<'_>,
+        ocsp: &[u8],
+        now: UnixTime,
+    ) -> Result<ServerCertVerified, rustls::Error> {
+        let digest: [u8; 32] = Sha256::digest(certificate).into();
+        let reason = match &self.check {
+            Check::Roots(Some(roots)) => {
+                match roots.verify_server_cert(certificate, intermediates, name, ocsp, now) {
+                    Ok(verified) => return Ok(verified),
+                    Err(rustls::Error::InvalidCertificate(CertificateError::UnknownIssuer)) => {
+                        "no trusted authority signed it".to_owned()
+                    }
+                    Err(error) => error.to_string(),
+                }
+            }
+            Check::Roots(None) => "this system has no root certificates".to_owned(),
+            Check::Pins(pins) if !pins.contains(&digest) => "it is not the pinned one".to_owned(),
+            Check::Pins(_) | Check::Nothing => return Ok(ServerCertVerified::assertion()),
+        };
+        let untrusted = Untrusted {
+            fingerprint: digest.map(|byte| format!("{byte:02X}")).join(":"),
+            // A certificate with many names must not crowd the advice out of the message.
+            reason: crate::value::excerpt(&reason, 400),
+        };
+        Err(CertificateError::Other(OtherError(Arc::new(untrusted))).into())
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        crypto::verify_tls12_signature(message, certificate, signature, &self.algorithms)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        crypto::verify_tls13_signature(message, certificate, signature, &self.algorithms)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.algorithms.supported_schemes()
+    }
+}

@@ -1,0 +1,301 @@
+//! Failures, classified once.
+//!
+//! Proxmox answers most failures with status 500 and a sentence, and ends a failed task with the
+//! same sentences. This is the only place that reads them.
+
+use std::{collections::BTreeMap, fmt};
+
+use crate::{InvalidValue, value::excerpt};
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// The most characters of Proxmox's words that an error keeps.
+const MESSAGE_LIMIT: usize = 1000;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum ErrorKind {
+    /// The token is wrong, expired or disabled.
+    Unauthorized,
+    /// Both fields are empty when Proxmox names neither. Several privileges are joined by `|`.
+    Forbidden {
+        path: String,
+        privilege: String,
+    },
+    /// The certificate, which has this SHA-256 fingerprint, is not trusted.
+    Tls {
+        fingerprint: String,
+    },
+    /// No endpoint could be reached; nothing was sent.
+    Unreachable,
+    /// The endpoint could not reach the host that the call is for.
+    HostUnreachable,
+    /// The request went out and no answer came back.
+    OutcomeUnknown,
+    /// The VM is not on the host that was asked. It may be on another.
+    NotOnNode,
+    UnknownNode,
+    UnknownStorage,
+    UnknownTask,
+    /// No such HA resource, group or rule.
+    UnknownHaEntry,
+    VmIdTaken,
+    /// The HA resource, group, rule or pool membership is already there.
+    AlreadyExists,
+    /// The VM's config has a `lock`.
+    Locked,
+    /// Another operation held a file or storage lock for too long.
+    LockTimeout,
+    /// The config changed since it was read.
+    DigestMismatch,
+    /// An uploaded or downloaded file is not the one that its checksum describes.
+    ChecksumMismatch,
+    NoQuorum,
+    /// The endpoint belongs to another Proxmox cluster.
+    WrongCluster,
+    AlreadyRunning,
+    NotRunning,
+    /// The VM has to be stopped first.
+    StillRunning,
+    /// The VM's `protection` flag forbids this.
+    Protected,
+    /// Linked clones depend on the template.
+    InUse,
+    /// No guest agent is configured, or it does not answer.
+    AgentNotRunning,
+    /// A parameter was refused.
+    Invalid,
+    /// This version of Proxmox does not have the call.
+    Unsupported,
+    /// The reply is malformed, empty, too big, or not from Proxmox.
+    BadReply,
+    Other,
+}
+
+impl ErrorKind {
+    /// A fixed word for metrics.
+    pub const fn label(&self) -> &'static str {
+        match self {
+            Self::Unauthorized => "unauthorized",
+            Self::Forbidden { .. } => "forbidden",
+            Self::Tls { .. } => "tls",
+            Self::Unreachable => "unreachable",
+            Self::HostUnreachable => "host_unreachable",
+            Self::OutcomeUnknown => "outcome_unknown",
+            Self::NotOnNode => "not_on_node",
+            Self::UnknownNode => "unknown_node",
+            Self::UnknownStorage => "unknown_storage",
+            Self::UnknownTask => "unknown_task",
+            Self::UnknownHaEntry => "unknown_ha_entry",
+            Self::VmIdTaken => "vmid_taken",
+            Self::AlreadyExists => "already_exists",
+            Self::Locked => "locked",
+            Self::LockTimeout => "lock_timeout",
+            Self::DigestMismatch => "digest_mismatch",
+            Self::ChecksumMismatch => "checksum_mismatch",
+            Self::NoQuorum => "no_quorum",
+            Self::WrongCluster => "wrong_cluster",
+            Self::AlreadyRunning => "already_running",
+            Self::NotRunning => "not_running",
+            Self::StillRunning => "still_running",
+            Self::Protected => "protected",
+            Self::InUse => "in_use",
+            Self::AgentNotRunning => "agent_not_running",
+            Self::Invalid => "invalid",
+            Self::Unsupported => "unsupported",
+            Self::BadReply => "bad_reply",
+            Self::Other => "other",
+        }
+    }
+
+    fn of_reply(status: u16, words: &str) -> Self {
+        match status {
+            400 => match Self::of_words(words) {
+                kind @ (Self::VmIdTaken | Self::UnknownTask) => kind,
+                _ => Self::Invalid,
+            },
+            401 => Self::Unauthorized,
+            403 => Self::forbidden(words),
+            500 => Self::of_words(words),
+            501 => Self::Unsupported,
+            595 => Self::HostUnreachable,
+            // The first three come from a reverse proxy, which may have passed the request on.
+            502..=504 | 596..=599 => Self::OutcomeUnknown,
+            ..=399 | 404 | 405 => Self::BadReply,
+            _ => Self::Other,
+        }
+    }
+
+    fn of_words(words: &str) -> Self {
+        if words.contains("Permission check failed") {
+            return Self::forbidden(words);
+        }
+        // Digits are dropped, so that a phrase can span a VMID.
+        let words = words.replace(|c: char| c.is_ascii_digit(), "");
+        let matches = |phrase: &str| {
+            phrase
+                .split('*')
+                .try_fold(words.as_str(), |rest, part| Some(rest.split_once(part)?.1))
+                .is_some()
+        };
+        PHRASES
+            .iter()
+            .find(|(phrase, _)| matches(phrase))
+            .map_or(Self::Other, |(_, kind)| kind.clone())
+    }
+
+    /// Reads `Permission check failed (/vms/100, VM.Audit)`.
+    fn forbidden(words: &str) -> Self {
+        let (path, privilege) = words
+            .split_once("failed (")
+            .and_then(|(_, rest)| rest.split_once(')')?.0.split_once(", "))
+            .filter(|(path, _)| path.starts_with('/'))
+            .unwrap_or_default();
+        Self::Forbidden {
+            path: path.to_owned(),
+            privilege: privilege.to_owned(),
+        }
+    }
+}
+
+/// Proxmox's sentences without their digits; `*` stands for any text. The first match counts.
+const PHRASES: &[(&str, ErrorKind)] = {
+    use ErrorKind::*;
+    &[
+        ("no quorum", NoQuorum),
+        ("can't lock file '*' - got timeout", LockTimeout),
+        ("got lock request timeout", LockTimeout),
+        ("VM is locked (", Locked),
+        ("VM  is locked (", Locked),
+        ("Configuration file '*.conf' does not exist", NotOnNode),
+        ("unable to find configuration file for VM", NotOnNode),
+        ("hostname lookup '*' failed", UnknownNode),
+        ("no such cluster node", UnknownNode),
+        ("storage '*' does not exist", UnknownStorage),
+        ("no such task", UnknownTask),
+        ("config file already exists", VmIdTaken),
+        ("VM  already exists", VmIdTaken),
+        ("CT  already exists", VmIdTaken),
+        ("atomic file '*.conf' failed: File exists", VmIdTaken),
+        ("file change by other user", DigestMismatch),
+        ("file changed by other user", DigestMismatch),
+        ("checksum mismatch", ChecksumMismatch),
+        ("guest agent is not running", AgentNotRunning),
+        ("No QEMU guest agent configured", AgentNotRunning),
+        ("VM  already running", AlreadyRunning),
+        ("VM  is not running", NotRunning),
+        ("VM  not running", NotRunning),
+        ("is running - destroy failed", StillRunning),
+        ("can't migrate running VM", StillRunning),
+        ("protection mode enabled", Protected),
+        ("still in use by linked clone", InUse),
+        ("ID '*' already defined", AlreadyExists),
+        ("rule '*' already defined", AlreadyExists),
+        ("is already a pool member", AlreadyExists),
+        ("not HA managed", UnknownHaEntry),
+        ("no such resource", UnknownHaEntry),
+        ("no such ha group", UnknownHaEntry),
+        ("no such ha rule", UnknownHaEntry),
+        ("ha groups have*been migrated", Unsupported),
+    ]
+};
+
+/// A failed call or task. It never holds the token.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Error(Box<Details>);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct Details {
+    call: String,
+    kind: ErrorKind,
+    message: String,
+    status: Option<u16>,
+    may_have_run: bool,
+}
+
+impl Error {
+    pub fn new(call: &str, kind: ErrorKind, message: impl AsRef<str>) -> Self {
+        let words: Vec<&str> = message
+            .as_ref()
+            .split(|c: char| c.is_whitespace() || c.is_control())
+            .filter(|word| !word.is_empty())
+            .collect();
+        Self(Box::new(Details {
+            call: call.to_owned(),
+            message: excerpt(&words.join(" "), MESSAGE_LIMIT),
+            status: None,
+            may_have_run: matches!(
+                kind,
+                ErrorKind::OutcomeUnknown | ErrorKind::BadReply | ErrorKind::Other
+            ),
+            kind,
+        }))
+    }
+
+    /// Classifies a reply by its HTTP status and Proxmox's words.
+    pub fn from_reply(call: &str, status: u16, words: &str) -> Self {
+        let mut error = Self::new(call, ErrorKind::of_reply(status, words), words);
+        error.0.status = Some(status);
+        error
+    }
+
+    /// Classifies the exit status of a failed task of type `kind`.
+    pub fn from_task(kind: &str, exit_status: &str) -> Self {
+        let call = format!("task {kind}");
+        Self::new(&call, ErrorKind::of_words(exit_status), exit_status).with_may_have_run(true)
+    }
+
+    pub(crate) fn invalid(call: &str, value: &InvalidValue) -> Self {
+        Self::new(call, ErrorKind::Invalid, value.to_string())
+    }
+
+    pub(crate) fn with_may_have_run(mut self, may_have_run: bool) -> Self {
+        self.0.may_have_run = may_have_run;
+        self
+    }
+
+    /// The name of the client's method, or `task` and the task's type.
+    pub fn call(&self) -> &str {
+        &self.0.call
+    }
+
+    pub fn kind(&self) -> &ErrorKind {
+        &self.0.kind
+    }
+
+    /// Proxmox's own words on one line, or what went wrong on the way there.
+    pub fn message(&self) -> &str {
+        &self.0.message
+    }
+
+    /// The HTTP status, if the failure is a reply with a failing one.
+    pub fn status(&self) -> Option<u16> {
+        self.0.status
+    }
+
+    /// False only if the call surely changed nothing. Otherwise look before sending it again.
+    pub fn may_have_run(&self) -> bool {
+        self.0.may_have_run
+    }
+}
+
+/// Proxmox's message followed by what it says about each parameter.
+pub(crate) fn with_parameter_errors(message: &str, errors: &BTreeMap<String, String>) -> String {
+    let errors: Vec<String> = errors
+        .iter()
+        .map(|(parameter, error)| format!("{parameter}: {}", error.trim()))
+        .collect();
+    format!("{} {}", message.trim(), errors.join("; "))
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} failed: {}", self.call(), self.message())?;
+        match self.status() {
+            // Proxmox uses 500 for nearly everything, so it says nothing.
+            None | Some(500) => Ok(()),
+            Some(status) => write!(f, " (HTTP {status})"),
+        }
+    }
+}
+
+impl std::error::Error for Error {}

@@ -1,0 +1,117 @@
+//! The config keys that hold drives.
+
+use std::{fmt, str::FromStr};
+
+use super::{InvalidValue, grammar, serde_as_text};
+
+/// A kind of drive key. The order is the one in which Proxmox scans drives.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Bus {
+    Ide,
+    Scsi,
+    Virtio,
+    Sata,
+    EfiDisk,
+    TpmState,
+    Unused,
+}
+
+impl Bus {
+    pub const ALL: [Self; 7] = [
+        Self::Ide,
+        Self::Scsi,
+        Self::Virtio,
+        Self::Sata,
+        Self::EfiDisk,
+        Self::TpmState,
+        Self::Unused,
+    ];
+
+    pub const fn as_str(self) -> &'static str {
+        match self {
+            Self::Ide => "ide",
+            Self::Scsi => "scsi",
+            Self::Virtio => "virtio",
+            Self::Sata => "sata",
+            Self::EfiDisk => "efidisk",
+            Self::TpmState => "tpmstate",
+            Self::Unused => "unused",
+        }
+    }
+
+    /// How many slots the bus has.
+    pub const fn capacity(self) -> u16 {
+        match self {
+            Self::Ide => 4,
+            Self::Scsi => 31,
+            Self::Virtio => 16,
+            Self::Sata => 6,
+            Self::EfiDisk | Self::TpmState => 1,
+            Self::Unused => 256,
+        }
+    }
+
+    pub fn slots(self) -> impl DoubleEndedIterator<Item = Slot> {
+        (0..self.capacity()).map(move |index| Slot { bus: self, index })
+    }
+
+    pub const fn is_bootable(self) -> bool {
+        matches!(self, Self::Ide | Self::Scsi | Self::Virtio | Self::Sata)
+    }
+}
+
+impl fmt::Display for Bus {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}
+
+/// A drive key such as `scsi0`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Slot {
+    bus: Bus,
+    index: u16,
+}
+
+impl Slot {
+    pub fn new(bus: Bus, index: u16) -> Result<Self, InvalidValue> {
+        format!("{bus}{index}").parse()
+    }
+
+    pub const fn bus(self) -> Bus {
+        self.bus
+    }
+
+    pub const fn index(self) -> u16 {
+        self.index
+    }
+
+    /// Whether the slot may stand in a boot order.
+    pub const fn is_bootable(self) -> bool {
+        self.bus.is_bootable()
+    }
+}
+
+impl FromStr for Slot {
+    type Err = InvalidValue;
+
+    fn from_str(text: &str) -> Result<Self, InvalidValue> {
+        let on = |bus: Bus| {
+            let index = grammar::index(text, bus.as_str(), bus.capacity())?;
+            Some(Self { bus, index })
+        };
+        let problem = "use ide0-3, sata0-5, scsi0-30, virtio0-15, efidisk0 or tpmstate0";
+        Bus::ALL
+            .into_iter()
+            .find_map(on)
+            .ok_or_else(|| InvalidValue::new("drive slot", text, problem))
+    }
+}
+
+impl fmt::Display for Slot {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{}", self.bus, self.index)
+    }
+}
+
+serde_as_text!(Slot);
