@@ -124,3 +124,23 @@ impl fmt::Display for Endpoint {
         write!(f, "{origin}{port}{}", self.url.path().trim_end_matches('/'))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_https_without_a_port_is_tried_on_two_ports() {
+        for (text, expected) in [
+            ("https://pve.example", &[443, 8006][..]),
+            ("https://[2001:db8::1]/", &[443, 8006]),
+            ("https://pve.example:443", &[443]),
+            ("pve.example", &[8006]),
+            ("http://pve.example", &[80]),
+        ] {
+            let urls = text.parse::<Endpoint>().unwrap().urls();
+            let ports: Vec<u16> = urls.iter().filter_map(Url::port_or_known_default).collect();
+            assert_eq!(ports, expected, "{text}");
+        }
+    }
+}

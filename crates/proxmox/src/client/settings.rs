@@ -91,7 +91,11 @@ impl Token {
 
     /// Hides the secret in text from a server, which may echo a request's headers.
     pub(super) fn redact(&self, text: &str) -> String {
-        text.replace(self.secret.expose_secret(), "(hidden)")
+        match self.secret.expose_secret() {
+            // Real secrets are UUIDs. A placeholder such as `x` would match ordinary words.
+            short if short.len() < 12 => text.to_owned(),
+            secret => text.replace(secret, "(hidden)"),
+        }
     }
 }
 

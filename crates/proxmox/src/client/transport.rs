@@ -129,10 +129,11 @@ impl Transport {
             None => status.canonical_reason().unwrap_or_default().to_owned(),
         };
         let body = self.read_body(request, response).await?;
-        if status.is_success() {
-            return reply::envelope(&body).map_err(|why| self.bad_reply(request, &why));
-        }
+        // Before anything quotes a part of it.
         let body = self.token.redact(&String::from_utf8_lossy(&body));
+        if status.is_success() {
+            return reply::envelope(body.as_bytes()).map_err(|why| self.bad_reply(request, &why));
+        }
         let mut words = self.token.redact(&reply::failure_words(&reason, &body));
         if words.trim().is_empty() {
             words = "no reason was given".to_owned();

@@ -1,0 +1,149 @@
+//! Proxmox's sentences and what they are taken to mean.
+
+use capve_proxmox::{Error, ErrorKind, ErrorKind::*, TaskState, Upid};
+
+use crate::parse;
+
+const SENTENCES: &[(&str, ErrorKind)] = &[
+    (
+        "Configuration file 'nodes/pve1/qemu-server/100.conf' does not exist",
+        NotOnNode,
+    ),
+    (
+        "unable to find configuration file for VM 100 on node 'pve1'",
+        NotOnNode,
+    ),
+    ("storage 'nfs2' does not exist", UnknownStorage),
+    (
+        "hostname lookup 'pve9' failed - failed to get address info for: pve9",
+        UnknownNode,
+    ),
+    ("no such cluster node 'pve9'", UnknownNode),
+    (
+        "unable to create VM 100: config file already exists",
+        VmIdTaken,
+    ),
+    (
+        "unable to create VM 100 - VM 100 already exists on node 'pve2'",
+        VmIdTaken,
+    ),
+    (
+        "close (rename) atomic file '/etc/pve/nodes/a/qemu-server/100.conf' failed: File exists",
+        VmIdTaken,
+    ),
+    ("VM is locked (backup)", Locked),
+    (
+        "can't lock file '/var/lock/qemu-server/lock-100.conf' - got timeout",
+        LockTimeout,
+    ),
+    (
+        "clone failed: cfs-lock 'storage-ceph' error: got lock request timeout",
+        LockTimeout,
+    ),
+    (
+        "checksum mismatch (file change by other user?) at /usr/share/Qemu.pm line 9.",
+        DigestMismatch,
+    ),
+    ("checksum mismatch: got 'a' != expect 'b'", ChecksumMismatch),
+    ("cluster not ready - no quorum?", NoQuorum),
+    ("VM 100 already running", AlreadyRunning),
+    ("VM 100 is not running", NotRunning),
+    ("VM 100 is running - destroy failed", StillRunning),
+    ("QEMU guest agent is not running", AgentNotRunning),
+    ("No QEMU guest agent configured", AgentNotRunning),
+    ("can't remove VM 100 - protection mode enabled", Protected),
+    (
+        "base volume 'ceph:base-9000-disk-0' is still in use by linked cloned",
+        InUse,
+    ),
+    ("resource ID 'vm:100' already defined", AlreadyExists),
+    (
+        "cannot delete service 'vm:100', not HA managed!",
+        UnknownHaEntry,
+    ),
+    (
+        "cannot index groups: ha groups have been migrated to rules",
+        Unsupported,
+    ),
+    // Near misses: none of these means that a VM is elsewhere or that its VMID is taken.
+    ("volume 'local:iso/seed.iso' does not exist", Other),
+    ("bridge 'vmbr9' does not exist", Other),
+    (
+        "disk image '/var/lib/vz/images/100/vm-100-disk-0.raw' already exists",
+        Other,
+    ),
+    ("VM quit/powerdown failed - got timeout", Other),
+    ("unexpected status", Other),
+];
+
+fn upid() -> Upid {
+    parse("UPID:pve1:00000001:00000001:65920080:qmclone:9000:capve@pve!ci:")
+}
+
+#[test]
+fn a_sentence_means_the_same_in_a_reply_and_at_the_end_of_a_task() {
+    for (words, kind) in SENTENCES {
+        let error = Error::from_reply("start", 500, words);
+        assert_eq!((error.kind(), error.message()), (kind, *words));
+        assert_eq!(error.may_have_run(), *kind == Other, "{words}");
+        let TaskState::Failed(error) = TaskState::ended(&upid(), words) else {
+            panic!("{words} passed for success");
+        };
+        assert_eq!(error.kind(), kind, "{words}");
+        assert!(error.may_have_run());
+    }
+}
+
+#[test]
+fn warnings_are_success() {
+    for (exit_status, warnings) in [("OK", 0), ("WARNINGS: 2", 2)] {
+        assert_eq!(
+            TaskState::ended(&upid(), exit_status),
+            TaskState::Succeeded { warnings }
+        );
+    }
+}
+
+#[test]
+fn a_status_outranks_the_words() {
+    for (status, kind, may_have_run) in [
+        (302, BadReply, true),
+        (400, Invalid, false),
+        (401, Unauthorized, false),
+        (404, BadReply, true),
+        (501, Unsupported, false),
+        (504, OutcomeUnknown, true),
+        (507, Other, true),
+        (595, HostUnreachable, false),
+        (596, OutcomeUnknown, true),
+        (599, OutcomeUnknown, true),
+    ] {
+        let error = Error::from_reply("start", status, "VM is locked (clone)");
+        assert_eq!(
+            (error.kind(), error.may_have_run()),
+            (&kind, may_have_run),
+            "{status}"
+        );
+    }
+}
+
+#[test]
+fn a_refusal_names_the_path_and_privilege() {
+    let forbidden = |path: &str, privilege: &str| Forbidden {
+        path: path.into(),
+        privilege: privilege.into(),
+    };
+    for (words, kind) in [
+        (
+            "Permission check failed (/vms/100, VM.Audit)",
+            forbidden("/vms/100", "VM.Audit"),
+        ),
+        (
+            "Permission check failed (pool 'k8s' does not exist)",
+            forbidden("", ""),
+        ),
+        ("Permission check failed", forbidden("", "")),
+    ] {
+        assert_eq!(Error::from_reply("start", 403, words).kind(), &kind);
+    }
+}

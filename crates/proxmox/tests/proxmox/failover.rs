@@ -1,0 +1,182 @@
+//! Which endpoint gets a request, and how often.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering::SeqCst},
+};
+
+use capve_proxmox::{Client, ClusterIdentity, ErrorKind::*, Settings};
+use serde_json::json;
+
+use crate::mock::*;
+
+/// What a healthy host of the cluster `name` answers.
+fn host(seen: &Seen, name: &str, quorate: bool) -> Answer {
+    Answer::data(match seen.target.rsplit('/').next().unwrap() {
+        "status" => json!([
+            {"type": "cluster", "name": name, "quorate": u8::from(quorate)},
+            {"type": "node", "name": "pve1"},
+        ]),
+        "version" => json!({"version": "9.0.3"}),
+        _ => json!(UPID),
+    })
+}
+
+async fn member(name: &'static str, quorate: bool) -> Mock {
+    Mock::start(move |seen| host(seen, name, quorate)).await
+}
+
+/// A client of the cluster `lab`, in real time so that no vetting expires.
+fn of_lab(urls: &[&str]) -> Client {
+    let cluster = Some(ClusterIdentity {
+        name: Some("lab".into()),
+        nodes: [node()].into(),
+    });
+    Client::new(Settings {
+        cluster,
+        time_scale: 1.0,
+        ..settings(urls)
+    })
+    .unwrap()
+}
+
+#[tokio::test]
+async fn a_read_fails_over_and_later_ones_go_straight_there() {
+    let broken = Mock::always(Answer::hang_up()).await;
+    let good = member("lab", true).await;
+    let client = Client::new(settings(&[&broken.url, &good.url])).unwrap();
+    for _ in 0..3 {
+        assert_eq!(client.version().await.unwrap().major, 9);
+    }
+    assert_eq!((broken.seen().len(), good.seen().len()), (1, 3));
+}
+
+#[tokio::test]
+async fn only_reads_are_retried_and_only_after_a_passing_fault() {
+    for (status, reads) in [
+        ("599 Too many redirections", 3),
+        ("595 No route", 1),
+        ("500 no", 1),
+    ] {
+        let mock = Mock::always(Answer::http(status, "")).await;
+        let client = mock.client();
+        assert!(!client.version().await.unwrap_err().may_have_run());
+        assert_eq!(mock.seen().len(), reads, "{status}");
+        client.agent_interfaces(&node(), VM).await.unwrap_err();
+        client.start(&node(), VM).await.unwrap_err();
+        assert_eq!(mock.seen().len(), reads + 2, "{status}");
+    }
+}
+
+#[tokio::test]
+async fn a_write_fails_over_while_nothing_was_sent() {
+    let (_socket, closed) = closed_port();
+    let alone = Client::new(settings(&[&closed])).unwrap();
+    let error = alone.start(&node(), VM).await.unwrap_err();
+    assert!(*error.kind() == Unreachable && !error.may_have_run());
+
+    let good = member("lab", true).await;
+    let client = Client::new(settings(&[&closed, &good.url])).unwrap();
+    client.start(&node(), VM).await.unwrap();
+    assert_eq!(good.calls(), ["start"]);
+}
+
+#[tokio::test]
+async fn a_write_that_was_sent_is_never_sent_again() {
+    for answer in [
+        Answer::hang_up(),
+        Answer::Raw("HTTP/1.1 200 OK\r\nContent-Length: 99\r\n\r\n{".into()),
+        Answer::Raw("not HTTP\r\n\r\n".into()),
+        Answer::http("200 OK", "<html>"),
+        Answer::http("502 Bad Gateway", ""),
+        Answer::http("596 Connection timed out", ""),
+    ] {
+        let (first, second) = (Mock::always(answer).await, member("lab", true).await);
+        let client = Client::new(settings(&[&first.url, &second.url])).unwrap();
+        assert!(client.start(&node(), VM).await.unwrap_err().may_have_run());
+        assert_eq!((first.seen().len(), second.seen().len()), (1, 0));
+    }
+}
+
+#[tokio::test]
+async fn an_endpoint_of_another_cluster_is_never_used() {
+    let (foreign, ours) = (member("prod", true).await, member("lab", false).await);
+    of_lab(&[&foreign.url, &ours.url])
+        .start(&node(), VM)
+        .await
+        .unwrap();
+    let error = of_lab(&[&foreign.url])
+        .start(&node(), VM)
+        .await
+        .unwrap_err();
+    assert!(*error.kind() == WrongCluster && !error.may_have_run());
+    assert!(error.message().contains("cluster prod (pve1)"), "{error}");
+    assert_eq!(foreign.calls(), ["status", "status"]);
+    assert_eq!(ours.calls(), ["status", "start"]);
+}
+
+#[tokio::test]
+async fn an_endpoint_with_quorum_is_preferred_and_vetted_once() {
+    let (cut_off, good) = (member("lab", false).await, member("lab", true).await);
+    let client = of_lab(&[&cut_off.url, &good.url]);
+    client.version().await.unwrap();
+    client.start(&node(), VM).await.unwrap();
+    assert_eq!(cut_off.calls(), ["status"]);
+    assert_eq!(good.calls(), ["status", "version", "start"]);
+}
+
+#[tokio::test]
+async fn an_endpoint_is_vetted_again_after_a_failure() {
+    let is_replaced = AtomicBool::new(false);
+    let mock = Mock::start(move |seen| {
+        if seen.method == "POST" {
+            is_replaced.store(true, SeqCst);
+            return Answer::hang_up();
+        }
+        host(
+            seen,
+            if is_replaced.load(SeqCst) {
+                "prod"
+            } else {
+                "lab"
+            },
+            true,
+        )
+    })
+    .await;
+    let client = of_lab(&[&mock.url]);
+    client.start(&node(), VM).await.unwrap_err();
+    assert_eq!(client.version().await.unwrap_err().kind(), &WrongCluster);
+    assert_eq!(mock.calls(), ["status", "start", "status"]);
+}
+
+#[tokio::test]
+async fn trust_is_shown_afresh_each_time() {
+    let quorate = Arc::new(AtomicBool::new(true));
+    let shown = quorate.clone();
+    let mock = Mock::start(move |seen| host(seen, "lab", shown.load(SeqCst))).await;
+    let foreign = member("prod", true).await;
+    let client = of_lab(&[&foreign.url, &mock.url]);
+    assert_eq!(client.trusted().await.unwrap().endpoint(), mock.url);
+    quorate.store(false, SeqCst);
+    let error = client.trusted().await.unwrap_err();
+    assert!(matches!(error.kind(), NoQuorum | WrongCluster), "{error}");
+    assert_eq!(
+        of_lab(&[&mock.url]).trusted().await.unwrap_err().kind(),
+        &NoQuorum
+    );
+}
+
+#[tokio::test]
+async fn a_trusted_client_stays_with_its_endpoint() {
+    let standalone = Mock::start(|seen| match seen.target.ends_with("status") {
+        true => Answer::data(json!([{"type": "node", "name": "pve1"}])),
+        false => Answer::hang_up(),
+    })
+    .await;
+    let other = member("lab", true).await;
+    let client = Client::new(settings(&[&standalone.url, &other.url])).unwrap();
+    client.trusted().await.unwrap().version().await.unwrap_err();
+    assert_eq!(standalone.calls(), ["status", "version"]);
+    assert!(other.seen().is_empty());
+}
