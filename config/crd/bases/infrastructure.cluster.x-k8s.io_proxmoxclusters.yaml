@@ -188,6 +188,7 @@ spec:
                     default: 100
                     description: Metric of the default route.
                     format: int32
+                    maximum: 2147483647.0
                     minimum: 0.0
                     type: integer
                   prefix:
@@ -223,6 +224,7 @@ spec:
                     default: 100
                     description: Metric of the default route.
                     format: int32
+                    maximum: 2147483647.0
                     minimum: 0.0
                     type: integer
                   prefix:
@@ -244,6 +246,7 @@ spec:
                       How many clones and destroys may run at once on one storage. The rest wait
                       their turn.
                     format: int32
+                    maximum: 2147483647.0
                     minimum: 1.0
                     type: integer
                   memoryAdjustment:
@@ -296,6 +299,7 @@ spec:
                           default: 100
                           description: Metric of the default route.
                           format: int32
+                          maximum: 2147483647.0
                           minimum: 0.0
                           type: integer
                         prefix:
@@ -331,6 +335,7 @@ spec:
                           default: 100
                           description: Metric of the default route.
                           format: int32
+                          maximum: 2147483647.0
                           minimum: 0.0
                           type: integer
                         prefix:
@@ -624,6 +629,7 @@ spec:
                           type: string
                         balloonMiB:
                           format: int32
+                          maximum: 2147483647.0
                           minimum: 0.0
                           type: integer
                         bootOrder:
@@ -667,6 +673,7 @@ spec:
                                     type: boolean
                                   sizeGb:
                                     format: int32
+                                    maximum: 2147483647.0
                                     minimum: 1.0
                                     type: integer
                                   ssd:
@@ -690,6 +697,7 @@ spec:
                                   type: string
                                 sizeGb:
                                   format: int32
+                                  maximum: 2147483647.0
                                   minimum: 5.0
                                   type: integer
                               required:
@@ -710,15 +718,18 @@ spec:
                           properties:
                             maxRelocate:
                               format: int32
+                              maximum: 2147483647.0
                               minimum: 0.0
                               type: integer
                             maxRestart:
                               format: int32
+                              maximum: 2147483647.0
                               minimum: 0.0
                               type: integer
                           type: object
                         memoryMiB:
                           format: int32
+                          maximum: 2147483647.0
                           minimum: 0.0
                           multipleOf: 8.0
                           type: integer
@@ -809,10 +820,13 @@ spec:
                                           type: boolean
                                         metric:
                                           format: int32
+                                          maximum: 2147483647.0
                                           minimum: 0.0
                                           type: integer
                                         table:
                                           format: int32
+                                          maximum: 2147483647.0
+                                          minimum: -2147483648.0
                                           type: integer
                                         to:
                                           type: string
@@ -836,6 +850,8 @@ spec:
                                           type: integer
                                         table:
                                           format: int32
+                                          maximum: 2147483647.0
+                                          minimum: -2147483648.0
                                           type: integer
                                         to:
                                           type: string
@@ -931,10 +947,13 @@ spec:
                                         type: boolean
                                       metric:
                                         format: int32
+                                        maximum: 2147483647.0
                                         minimum: 0.0
                                         type: integer
                                       table:
                                         format: int32
+                                        maximum: 2147483647.0
+                                        minimum: -2147483648.0
                                         type: integer
                                       to:
                                         type: string
@@ -958,6 +977,8 @@ spec:
                                         type: integer
                                       table:
                                         format: int32
+                                        maximum: 2147483647.0
+                                        minimum: -2147483648.0
                                         type: integer
                                       to:
                                         type: string
@@ -991,10 +1012,13 @@ spec:
                                           type: boolean
                                         metric:
                                           format: int32
+                                          maximum: 2147483647.0
                                           minimum: 0.0
                                           type: integer
                                         table:
                                           format: int32
+                                          maximum: 2147483647.0
+                                          minimum: -2147483648.0
                                           type: integer
                                         to:
                                           type: string
@@ -1018,6 +1042,8 @@ spec:
                                           type: integer
                                         table:
                                           format: int32
+                                          maximum: 2147483647.0
+                                          minimum: -2147483648.0
                                           type: integer
                                         to:
                                           type: string
@@ -1027,6 +1053,7 @@ spec:
                                     x-kubernetes-list-type: atomic
                                   table:
                                     format: int32
+                                    maximum: 2147483647.0
                                     minimum: 1.0
                                     type: integer
                                 required:
@@ -1043,10 +1070,12 @@ spec:
                           type: object
                         numCores:
                           format: int32
+                          maximum: 2147483647.0
                           minimum: 1.0
                           type: integer
                         numSockets:
                           format: int32
+                          maximum: 2147483647.0
                           minimum: 1.0
                           type: integer
                         numa:
@@ -1107,6 +1136,8 @@ spec:
                           type: string
                         templateID:
                           format: int32
+                          maximum: 2147483647.0
+                          minimum: -2147483648.0
                           type: integer
                         templateName:
                           minLength: 1
@@ -1289,6 +1320,7 @@ spec:
                     default: 100
                     description: Metric of the default route.
                     format: int32
+                    maximum: 2147483647.0
                     minimum: 0.0
                     type: integer
                   prefix:
@@ -1322,6 +1354,7 @@ spec:
                     default: 100
                     description: Metric of the default route.
                     format: int32
+                    maximum: 2147483647.0
                     minimum: 0.0
                     type: integer
                   prefix:
@@ -1342,6 +1375,7 @@ spec:
                       How many clones and destroys may run at once on one storage. The rest wait
                       their turn.
                     format: int32
+                    maximum: 2147483647.0
                     minimum: 1.0
                     type: integer
                   memoryAdjustment:
@@ -1394,6 +1428,7 @@ spec:
                           default: 100
                           description: Metric of the default route.
                           format: int32
+                          maximum: 2147483647.0
                           minimum: 0.0
                           type: integer
                         prefix:
@@ -1429,6 +1464,7 @@ spec:
                           default: 100
                           description: Metric of the default route.
                           format: int32
+                          maximum: 2147483647.0
                           minimum: 0.0
                           type: integer
                         prefix:

@@ -194,6 +194,7 @@ spec:
                             default: 100
                             description: Metric of the default route.
                             format: int32
+                            maximum: 2147483647.0
                             minimum: 0.0
                             type: integer
                           prefix:
@@ -229,6 +230,7 @@ spec:
                             default: 100
                             description: Metric of the default route.
                             format: int32
+                            maximum: 2147483647.0
                             minimum: 0.0
                             type: integer
                           prefix:
@@ -250,6 +252,7 @@ spec:
                               How many clones and destroys may run at once on one storage. The rest wait
                               their turn.
                             format: int32
+                            maximum: 2147483647.0
                             minimum: 1.0
                             type: integer
                           memoryAdjustment:
@@ -302,6 +305,7 @@ spec:
                                   default: 100
                                   description: Metric of the default route.
                                   format: int32
+                                  maximum: 2147483647.0
                                   minimum: 0.0
                                   type: integer
                                 prefix:
@@ -337,6 +341,7 @@ spec:
                                   default: 100
                                   description: Metric of the default route.
                                   format: int32
+                                  maximum: 2147483647.0
                                   minimum: 0.0
                                   type: integer
                                 prefix:
@@ -439,6 +444,7 @@ spec:
                                   type: string
                                 balloonMiB:
                                   format: int32
+                                  maximum: 2147483647.0
                                   minimum: 0.0
                                   type: integer
                                 bootOrder:
@@ -482,6 +488,7 @@ spec:
                                             type: boolean
                                           sizeGb:
                                             format: int32
+                                            maximum: 2147483647.0
                                             minimum: 1.0
                                             type: integer
                                           ssd:
@@ -505,6 +512,7 @@ spec:
                                           type: string
                                         sizeGb:
                                           format: int32
+                                          maximum: 2147483647.0
                                           minimum: 5.0
                                           type: integer
                                       required:
@@ -525,15 +533,18 @@ spec:
                                   properties:
                                     maxRelocate:
                                       format: int32
+                                      maximum: 2147483647.0
                                       minimum: 0.0
                                       type: integer
                                     maxRestart:
                                       format: int32
+                                      maximum: 2147483647.0
                                       minimum: 0.0
                                       type: integer
                                   type: object
                                 memoryMiB:
                                   format: int32
+                                  maximum: 2147483647.0
                                   minimum: 0.0
                                   multipleOf: 8.0
                                   type: integer
@@ -624,10 +635,13 @@ spec:
                                                   type: boolean
                                                 metric:
                                                   format: int32
+                                                  maximum: 2147483647.0
                                                   minimum: 0.0
                                                   type: integer
                                                 table:
                                                   format: int32
+                                                  maximum: 2147483647.0
+                                                  minimum: -2147483648.0
                                                   type: integer
                                                 to:
                                                   type: string
@@ -651,6 +665,8 @@ spec:
                                                   type: integer
                                                 table:
                                                   format: int32
+                                                  maximum: 2147483647.0
+                                                  minimum: -2147483648.0
                                                   type: integer
                                                 to:
                                                   type: string
@@ -746,10 +762,13 @@ spec:
                                                 type: boolean
                                               metric:
                                                 format: int32
+                                                maximum: 2147483647.0
                                                 minimum: 0.0
                                                 type: integer
                                               table:
                                                 format: int32
+                                                maximum: 2147483647.0
+                                                minimum: -2147483648.0
                                                 type: integer
                                               to:
                                                 type: string
@@ -773,6 +792,8 @@ spec:
                                                 type: integer
                                               table:
                                                 format: int32
+                                                maximum: 2147483647.0
+                                                minimum: -2147483648.0
                                                 type: integer
                                               to:
                                                 type: string
@@ -806,10 +827,13 @@ spec:
                                                   type: boolean
                                                 metric:
                                                   format: int32
+                                                  maximum: 2147483647.0
                                                   minimum: 0.0
                                                   type: integer
                                                 table:
                                                   format: int32
+                                                  maximum: 2147483647.0
+                                                  minimum: -2147483648.0
                                                   type: integer
                                                 to:
                                                   type: string
@@ -833,6 +857,8 @@ spec:
                                                   type: integer
                                                 table:
                                                   format: int32
+                                                  maximum: 2147483647.0
+                                                  minimum: -2147483648.0
                                                   type: integer
                                                 to:
                                                   type: string
@@ -842,6 +868,7 @@ spec:
                                             x-kubernetes-list-type: atomic
                                           table:
                                             format: int32
+                                            maximum: 2147483647.0
                                             minimum: 1.0
                                             type: integer
                                         required:
@@ -858,10 +885,12 @@ spec:
                                   type: object
                                 numCores:
                                   format: int32
+                                  maximum: 2147483647.0
                                   minimum: 1.0
                                   type: integer
                                 numSockets:
                                   format: int32
+                                  maximum: 2147483647.0
                                   minimum: 1.0
                                   type: integer
                                 numa:
@@ -922,6 +951,8 @@ spec:
                                   type: string
                                 templateID:
                                   format: int32
+                                  maximum: 2147483647.0
+                                  minimum: -2147483648.0
                                   type: integer
                                 templateName:
                                   minLength: 1
@@ -1104,6 +1135,7 @@ spec:
                             default: 100
                             description: Metric of the default route.
                             format: int32
+                            maximum: 2147483647.0
                             minimum: 0.0
                             type: integer
                           prefix:
@@ -1137,6 +1169,7 @@ spec:
                             default: 100
                             description: Metric of the default route.
                             format: int32
+                            maximum: 2147483647.0
                             minimum: 0.0
                             type: integer
                           prefix:
@@ -1157,6 +1190,7 @@ spec:
                               How many clones and destroys may run at once on one storage. The rest wait
                               their turn.
                             format: int32
+                            maximum: 2147483647.0
                             minimum: 1.0
                             type: integer
                           memoryAdjustment:
@@ -1209,6 +1243,7 @@ spec:
                                   default: 100
                                   description: Metric of the default route.
                                   format: int32
+                                  maximum: 2147483647.0
                                   minimum: 0.0
                                   type: integer
                                 prefix:
@@ -1244,6 +1279,7 @@ spec:
                                   default: 100
                                   description: Metric of the default route.
                                   format: int32
+                                  maximum: 2147483647.0
                                   minimum: 0.0
                                   type: integer
                                 prefix:

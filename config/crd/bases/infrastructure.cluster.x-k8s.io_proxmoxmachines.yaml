@@ -71,6 +71,7 @@ spec:
                   The least memory, in MiB, that ballooning leaves to the guest. 0 removes the
                   balloon device.
                 format: int32
+                maximum: 2147483647.0
                 minimum: 0.0
                 type: integer
               bootOrder:
@@ -136,6 +137,7 @@ spec:
                         sizeGb:
                           description: Size in GiB.
                           format: int32
+                          maximum: 2147483647.0
                           minimum: 1.0
                           type: integer
                         ssd:
@@ -169,6 +171,7 @@ spec:
                       sizeGb:
                         description: Size in GiB. A disk is never shrunk.
                         format: int32
+                        maximum: 2147483647.0
                         minimum: 5.0
                         type: integer
                     required:
@@ -199,17 +202,20 @@ spec:
                   maxRelocate:
                     description: How often HA then tries another host.
                     format: int32
+                    maximum: 2147483647.0
                     minimum: 0.0
                     type: integer
                   maxRestart:
                     description: How often HA tries to start the VM again on the same host.
                     format: int32
+                    maximum: 2147483647.0
                     minimum: 0.0
                     type: integer
                 type: object
               memoryMiB:
                 description: Memory in MiB. 0 keeps the template's.
                 format: int32
+                maximum: 2147483647.0
                 minimum: 0.0
                 multipleOf: 8.0
                 type: integer
@@ -331,11 +337,14 @@ spec:
                               metric:
                                 description: Metric of the route. The lowest wins.
                                 format: int32
+                                maximum: 2147483647.0
                                 minimum: 0.0
                                 type: integer
                               table:
                                 description: Routing table for the route. By default the main one, or the VRF's.
                                 format: int32
+                                maximum: 2147483647.0
+                                minimum: -2147483648.0
                                 type: integer
                               to:
                                 description: "Destination: a CIDR block, an address, or `default` (also written `all`)."
@@ -370,6 +379,8 @@ spec:
                               table:
                                 description: Routing table for the packets that match. In a VRF, by default the VRF's.
                                 format: int32
+                                maximum: 2147483647.0
+                                minimum: -2147483648.0
                                 type: integer
                               to:
                                 description: "Destination to match: a CIDR block, an address, or `all` (also written `default`)."
@@ -417,11 +428,14 @@ spec:
                               metric:
                                 description: Metric of the route. The lowest wins.
                                 format: int32
+                                maximum: 2147483647.0
                                 minimum: 0.0
                                 type: integer
                               table:
                                 description: Routing table for the route. By default the main one, or the VRF's.
                                 format: int32
+                                maximum: 2147483647.0
+                                minimum: -2147483648.0
                                 type: integer
                               to:
                                 description: "Destination: a CIDR block, an address, or `default` (also written `all`)."
@@ -456,6 +470,8 @@ spec:
                               table:
                                 description: Routing table for the packets that match. In a VRF, by default the VRF's.
                                 format: int32
+                                maximum: 2147483647.0
+                                minimum: -2147483648.0
                                 type: integer
                               to:
                                 description: "Destination to match: a CIDR block, an address, or `all` (also written `default`)."
@@ -467,6 +483,7 @@ spec:
                         table:
                           description: The VRF's routing table.
                           format: int32
+                          maximum: 2147483647.0
                           minimum: 1.0
                           type: integer
                           x-kubernetes-validations:
@@ -490,11 +507,13 @@ spec:
               numCores:
                 description: Number of cores in each socket.
                 format: int32
+                maximum: 2147483647.0
                 minimum: 1.0
                 type: integer
               numSockets:
                 description: Number of CPU sockets.
                 format: int32
+                maximum: 2147483647.0
                 minimum: 1.0
                 type: integer
               numa:
@@ -582,6 +601,8 @@ spec:
               templateID:
                 description: VMID of the template to clone.
                 format: int32
+                maximum: 2147483647.0
+                minimum: -2147483648.0
                 type: integer
               templateName:
                 description: Name of the template to clone. Each host may have its own copy under that name.
@@ -889,6 +910,7 @@ spec:
                   The least memory, in MiB, that ballooning leaves to the guest. 0 removes the
                   balloon device.
                 format: int32
+                maximum: 2147483647.0
                 minimum: 0.0
                 type: integer
               bootOrder:
@@ -954,6 +976,7 @@ spec:
                         sizeGb:
                           description: Size in GiB.
                           format: int32
+                          maximum: 2147483647.0
                           minimum: 1.0
                           type: integer
                         ssd:
@@ -987,6 +1010,7 @@ spec:
                       sizeGb:
                         description: Size in GiB. A disk is never shrunk.
                         format: int32
+                        maximum: 2147483647.0
                         minimum: 5.0
                         type: integer
                     required:
@@ -1017,17 +1041,20 @@ spec:
                   maxRelocate:
                     description: How often HA then tries another host.
                     format: int32
+                    maximum: 2147483647.0
                     minimum: 0.0
                     type: integer
                   maxRestart:
                     description: How often HA tries to start the VM again on the same host.
                     format: int32
+                    maximum: 2147483647.0
                     minimum: 0.0
                     type: integer
                 type: object
               memoryMiB:
                 description: Memory in MiB. 0 keeps the template's.
                 format: int32
+                maximum: 2147483647.0
                 minimum: 0.0
                 multipleOf: 8.0
                 type: integer
@@ -1159,11 +1186,14 @@ spec:
                               metric:
                                 description: Metric of the route. The lowest wins.
                                 format: int32
+                                maximum: 2147483647.0
                                 minimum: 0.0
                                 type: integer
                               table:
                                 description: Routing table for the route. By default the main one, or the VRF's.
                                 format: int32
+                                maximum: 2147483647.0
+                                minimum: -2147483648.0
                                 type: integer
                               to:
                                 description: "Destination: a CIDR block, an address, or `default` (also written `all`)."
@@ -1198,6 +1228,8 @@ spec:
                               table:
                                 description: Routing table for the packets that match. In a VRF, by default the VRF's.
                                 format: int32
+                                maximum: 2147483647.0
+                                minimum: -2147483648.0
                                 type: integer
                               to:
                                 description: "Destination to match: a CIDR block, an address, or `all` (also written `default`)."
@@ -1331,11 +1363,14 @@ spec:
                             metric:
                               description: Metric of the route. The lowest wins.
                               format: int32
+                              maximum: 2147483647.0
                               minimum: 0.0
                               type: integer
                             table:
                               description: Routing table for the route. By default the main one, or the VRF's.
                               format: int32
+                              maximum: 2147483647.0
+                              minimum: -2147483648.0
                               type: integer
                             to:
                               description: "Destination: a CIDR block, an address, or `default` (also written `all`)."
@@ -1370,6 +1405,8 @@ spec:
                             table:
                               description: Routing table for the packets that match. In a VRF, by default the VRF's.
                               format: int32
+                              maximum: 2147483647.0
+                              minimum: -2147483648.0
                               type: integer
                             to:
                               description: "Destination to match: a CIDR block, an address, or `all` (also written `default`)."
@@ -1413,11 +1450,14 @@ spec:
                               metric:
                                 description: Metric of the route. The lowest wins.
                                 format: int32
+                                maximum: 2147483647.0
                                 minimum: 0.0
                                 type: integer
                               table:
                                 description: Routing table for the route. By default the main one, or the VRF's.
                                 format: int32
+                                maximum: 2147483647.0
+                                minimum: -2147483648.0
                                 type: integer
                               to:
                                 description: "Destination: a CIDR block, an address, or `default` (also written `all`)."
@@ -1452,6 +1492,8 @@ spec:
                               table:
                                 description: Routing table for the packets that match. In a VRF, by default the VRF's.
                                 format: int32
+                                maximum: 2147483647.0
+                                minimum: -2147483648.0
                                 type: integer
                               to:
                                 description: "Destination to match: a CIDR block, an address, or `all` (also written `default`)."
@@ -1463,6 +1505,7 @@ spec:
                         table:
                           description: The VRF's routing table.
                           format: int32
+                          maximum: 2147483647.0
                           minimum: 1.0
                           type: integer
                           x-kubernetes-validations:
@@ -1486,11 +1529,13 @@ spec:
               numCores:
                 description: Number of cores in each socket.
                 format: int32
+                maximum: 2147483647.0
                 minimum: 1.0
                 type: integer
               numSockets:
                 description: Number of CPU sockets.
                 format: int32
+                maximum: 2147483647.0
                 minimum: 1.0
                 type: integer
               numa:
@@ -1577,6 +1622,8 @@ spec:
               templateID:
                 description: VMID of the template to clone.
                 format: int32
+                maximum: 2147483647.0
+                minimum: -2147483648.0
                 type: integer
               templateName:
                 description: Name of the template to clone. Each host may have its own copy under that name.

@@ -78,6 +78,7 @@ spec:
                           The least memory, in MiB, that ballooning leaves to the guest. 0 removes the
                           balloon device.
                         format: int32
+                        maximum: 2147483647.0
                         minimum: 0.0
                         type: integer
                       bootOrder:
@@ -143,6 +144,7 @@ spec:
                                 sizeGb:
                                   description: Size in GiB.
                                   format: int32
+                                  maximum: 2147483647.0
                                   minimum: 1.0
                                   type: integer
                                 ssd:
@@ -176,6 +178,7 @@ spec:
                               sizeGb:
                                 description: Size in GiB. A disk is never shrunk.
                                 format: int32
+                                maximum: 2147483647.0
                                 minimum: 5.0
                                 type: integer
                             required:
@@ -206,17 +209,20 @@ spec:
                           maxRelocate:
                             description: How often HA then tries another host.
                             format: int32
+                            maximum: 2147483647.0
                             minimum: 0.0
                             type: integer
                           maxRestart:
                             description: How often HA tries to start the VM again on the same host.
                             format: int32
+                            maximum: 2147483647.0
                             minimum: 0.0
                             type: integer
                         type: object
                       memoryMiB:
                         description: Memory in MiB. 0 keeps the template's.
                         format: int32
+                        maximum: 2147483647.0
                         minimum: 0.0
                         multipleOf: 8.0
                         type: integer
@@ -338,11 +344,14 @@ spec:
                                       metric:
                                         description: Metric of the route. The lowest wins.
                                         format: int32
+                                        maximum: 2147483647.0
                                         minimum: 0.0
                                         type: integer
                                       table:
                                         description: Routing table for the route. By default the main one, or the VRF's.
                                         format: int32
+                                        maximum: 2147483647.0
+                                        minimum: -2147483648.0
                                         type: integer
                                       to:
                                         description: "Destination: a CIDR block, an address, or `default` (also written `all`)."
@@ -377,6 +386,8 @@ spec:
                                       table:
                                         description: Routing table for the packets that match. In a VRF, by default the VRF's.
                                         format: int32
+                                        maximum: 2147483647.0
+                                        minimum: -2147483648.0
                                         type: integer
                                       to:
                                         description: "Destination to match: a CIDR block, an address, or `all` (also written `default`)."
@@ -424,11 +435,14 @@ spec:
                                       metric:
                                         description: Metric of the route. The lowest wins.
                                         format: int32
+                                        maximum: 2147483647.0
                                         minimum: 0.0
                                         type: integer
                                       table:
                                         description: Routing table for the route. By default the main one, or the VRF's.
                                         format: int32
+                                        maximum: 2147483647.0
+                                        minimum: -2147483648.0
                                         type: integer
                                       to:
                                         description: "Destination: a CIDR block, an address, or `default` (also written `all`)."
@@ -463,6 +477,8 @@ spec:
                                       table:
                                         description: Routing table for the packets that match. In a VRF, by default the VRF's.
                                         format: int32
+                                        maximum: 2147483647.0
+                                        minimum: -2147483648.0
                                         type: integer
                                       to:
                                         description: "Destination to match: a CIDR block, an address, or `all` (also written `default`)."
@@ -474,6 +490,7 @@ spec:
                                 table:
                                   description: The VRF's routing table.
                                   format: int32
+                                  maximum: 2147483647.0
                                   minimum: 1.0
                                   type: integer
                                   x-kubernetes-validations:
@@ -497,11 +514,13 @@ spec:
                       numCores:
                         description: Number of cores in each socket.
                         format: int32
+                        maximum: 2147483647.0
                         minimum: 1.0
                         type: integer
                       numSockets:
                         description: Number of CPU sockets.
                         format: int32
+                        maximum: 2147483647.0
                         minimum: 1.0
                         type: integer
                       numa:
@@ -589,6 +608,8 @@ spec:
                       templateID:
                         description: VMID of the template to clone.
                         format: int32
+                        maximum: 2147483647.0
+                        minimum: -2147483648.0
                         type: integer
                       templateName:
                         description: Name of the template to clone. Each host may have its own copy under that name.
@@ -751,6 +772,7 @@ spec:
                           The least memory, in MiB, that ballooning leaves to the guest. 0 removes the
                           balloon device.
                         format: int32
+                        maximum: 2147483647.0
                         minimum: 0.0
                         type: integer
                       bootOrder:
@@ -816,6 +838,7 @@ spec:
                                 sizeGb:
                                   description: Size in GiB.
                                   format: int32
+                                  maximum: 2147483647.0
                                   minimum: 1.0
                                   type: integer
                                 ssd:
@@ -849,6 +872,7 @@ spec:
                               sizeGb:
                                 description: Size in GiB. A disk is never shrunk.
                                 format: int32
+                                maximum: 2147483647.0
                                 minimum: 5.0
                                 type: integer
                             required:
@@ -879,17 +903,20 @@ spec:
                           maxRelocate:
                             description: How often HA then tries another host.
                             format: int32
+                            maximum: 2147483647.0
                             minimum: 0.0
                             type: integer
                           maxRestart:
                             description: How often HA tries to start the VM again on the same host.
                             format: int32
+                            maximum: 2147483647.0
                             minimum: 0.0
                             type: integer
                         type: object
                       memoryMiB:
                         description: Memory in MiB. 0 keeps the template's.
                         format: int32
+                        maximum: 2147483647.0
                         minimum: 0.0
                         multipleOf: 8.0
                         type: integer
@@ -1021,11 +1048,14 @@ spec:
                                       metric:
                                         description: Metric of the route. The lowest wins.
                                         format: int32
+                                        maximum: 2147483647.0
                                         minimum: 0.0
                                         type: integer
                                       table:
                                         description: Routing table for the route. By default the main one, or the VRF's.
                                         format: int32
+                                        maximum: 2147483647.0
+                                        minimum: -2147483648.0
                                         type: integer
                                       to:
                                         description: "Destination: a CIDR block, an address, or `default` (also written `all`)."
@@ -1060,6 +1090,8 @@ spec:
                                       table:
                                         description: Routing table for the packets that match. In a VRF, by default the VRF's.
                                         format: int32
+                                        maximum: 2147483647.0
+                                        minimum: -2147483648.0
                                         type: integer
                                       to:
                                         description: "Destination to match: a CIDR block, an address, or `all` (also written `default`)."
@@ -1193,11 +1225,14 @@ spec:
                                     metric:
                                       description: Metric of the route. The lowest wins.
                                       format: int32
+                                      maximum: 2147483647.0
                                       minimum: 0.0
                                       type: integer
                                     table:
                                       description: Routing table for the route. By default the main one, or the VRF's.
                                       format: int32
+                                      maximum: 2147483647.0
+                                      minimum: -2147483648.0
                                       type: integer
                                     to:
                                       description: "Destination: a CIDR block, an address, or `default` (also written `all`)."
@@ -1232,6 +1267,8 @@ spec:
                                     table:
                                       description: Routing table for the packets that match. In a VRF, by default the VRF's.
                                       format: int32
+                                      maximum: 2147483647.0
+                                      minimum: -2147483648.0
                                       type: integer
                                     to:
                                       description: "Destination to match: a CIDR block, an address, or `all` (also written `default`)."
@@ -1275,11 +1312,14 @@ spec:
                                       metric:
                                         description: Metric of the route. The lowest wins.
                                         format: int32
+                                        maximum: 2147483647.0
                                         minimum: 0.0
                                         type: integer
                                       table:
                                         description: Routing table for the route. By default the main one, or the VRF's.
                                         format: int32
+                                        maximum: 2147483647.0
+                                        minimum: -2147483648.0
                                         type: integer
                                       to:
                                         description: "Destination: a CIDR block, an address, or `default` (also written `all`)."
@@ -1314,6 +1354,8 @@ spec:
                                       table:
                                         description: Routing table for the packets that match. In a VRF, by default the VRF's.
                                         format: int32
+                                        maximum: 2147483647.0
+                                        minimum: -2147483648.0
                                         type: integer
                                       to:
                                         description: "Destination to match: a CIDR block, an address, or `all` (also written `default`)."
@@ -1325,6 +1367,7 @@ spec:
                                 table:
                                   description: The VRF's routing table.
                                   format: int32
+                                  maximum: 2147483647.0
                                   minimum: 1.0
                                   type: integer
                                   x-kubernetes-validations:
@@ -1348,11 +1391,13 @@ spec:
                       numCores:
                         description: Number of cores in each socket.
                         format: int32
+                        maximum: 2147483647.0
                         minimum: 1.0
                         type: integer
                       numSockets:
                         description: Number of CPU sockets.
                         format: int32
+                        maximum: 2147483647.0
                         minimum: 1.0
                         type: integer
                       numa:
@@ -1439,6 +1484,8 @@ spec:
                       templateID:
                         description: VMID of the template to clone.
                         format: int32
+                        maximum: 2147483647.0
+                        minimum: -2147483648.0
                         type: integer
                       templateName:
                         description: Name of the template to clone. Each host may have its own copy under that name.

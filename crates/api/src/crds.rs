@@ -61,6 +61,11 @@ pub(crate) fn tidy(schema: &mut JSONSchemaProps) {
         Some("uint64") => schema.format = Some("int64".into()),
         _ => {}
     }
+    // The API server does not hold a number to its format, and would store one that we cannot read.
+    if schema.format.as_deref() == Some("int32") {
+        schema.minimum.get_or_insert(i32::MIN.into());
+        schema.maximum.get_or_insert(i32::MAX.into());
+    }
     if let Some(description) = &mut schema.description {
         *description = description.split_whitespace().collect::<Vec<_>>().join(" ");
     }

@@ -112,16 +112,21 @@ impl Comparison {
             let has_rule =
                 theirs["type"] == "integer" && !theirs["x-kubernetes-validations"].is_null();
             let bound = |schema: &Value, key: &str, none| schema[key].as_f64().unwrap_or(none);
+            let (least, most) = if theirs["format"] == "int32" {
+                (i32::MIN.into(), i32::MAX.into())
+            } else {
+                (f64::MIN, f64::MAX)
+            };
             for key in ["minimum", "minLength", "minItems", "minProperties"] {
                 expect(
                     key,
-                    has_rule || bound(ours, key, f64::MIN) <= bound(theirs, key, f64::MIN),
+                    has_rule || bound(ours, key, least) <= bound(theirs, key, least),
                 );
             }
             for key in ["maximum", "maxLength", "maxItems"] {
                 expect(
                     key,
-                    has_rule || bound(ours, key, f64::MAX) >= bound(theirs, key, f64::MAX),
+                    has_rule || bound(ours, key, most) >= bound(theirs, key, most),
                 );
             }
         }

@@ -90,7 +90,12 @@ fn summary(field: &Value, required: bool) -> String {
     let mut parts = vec![type_name(field)];
     // A rule, which the description explains, is narrower than the bounds of the integer type.
     if field.get("x-kubernetes-validations").is_none() {
-        match (field["minimum"].as_f64(), field["maximum"].as_f64()) {
+        let bound = |key: &str| {
+            field[key]
+                .as_f64()
+                .filter(|bound| bound.abs() < i32::MAX.into())
+        };
+        match (bound("minimum"), bound("maximum")) {
             (Some(least), Some(most)) => parts.push(format!("{least} to {most}")),
             (Some(least), None) => parts.push(format!("{least} or more")),
             (None, _) => {}
