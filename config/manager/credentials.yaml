@@ -1,0 +1,21 @@
+# For clusters without a credentialsRef; it may stay empty. The name and the variables are
+# CAPMOX's, so that a credentialsRef to it and a clusterctl.yaml carry over.
+#
+# kustomize drops quotes but keeps blocks, so only a block keeps "false" or "" a string once
+# clusterctl has filled it in. The manager ignores the trailing newline.
+apiVersion: v1
+kind: Secret
+metadata:
+  name: capmox-manager-credentials
+  namespace: capve-system
+stringData:
+  url: |
+    ${PROXMOX_URL:=}
+  token: |
+    ${PROXMOX_TOKEN:=}
+  secret: |
+    ${PROXMOX_SECRET:=}
+  insecure: |
+    ${PROXMOX_INSECURE:=false}
+  fingerprint: |
+    ${PROXMOX_FINGERPRINT:=}

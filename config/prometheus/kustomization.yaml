@@ -1,0 +1,7 @@
+# For the Prometheus Operator. Not among the components, which must install without it.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+namespace: capve-system
+resources:
+  - monitor.yaml
+  - alerts.yaml

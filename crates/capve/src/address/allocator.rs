@@ -1,0 +1,291 @@
+//! Gives each claim on a cluster's ranges one IPAddress.
+//!
+//! An address is promised to a claim before the create is sent, and stays so until the outcome is
+//! known. So claims served at once get different addresses, and a claim whose reply was lost asks
+//! for the same one again.
+
+use std::collections::HashMap;
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use capve_api::ipam::{self, IPAddress, IPAddressClaim, IPAddressSpec};
+use capve_api::{IpFamily, LocalReference, ProxmoxCluster};
+use capve_plan::address::{Pool, hash, named_by, object_name, serving_cluster};
+use kube::api::ListParams;
+use kube::{Api, ResourceExt};
+use parking_lot::Mutex;
+use serde_json::json;
+
+use super::claims::{FAMILY_ANNOTATION, ZONE_ANNOTATION, given_to, is_native, owned_by};
+use crate::context::Context;
+use crate::k8s::{self, Error, Key, Next};
+
+/// On an IPAddress: a hash of its claim's name, which may be too long for a label.
+const CLAIM_LABEL: &str = "capve.cluster.x-k8s.io/claim";
+/// Changes wake a waiting claim; this is for a promise that lapsed, which is not a change.
+const RECHECK: Duration = Duration::from_secs(30);
+/// How many addresses one reconcile may find taken behind the cache's back.
+const ATTEMPTS: usize = 16;
+
+#[derive(Default)]
+pub(super) struct Allocator {
+    /// The UID of the claim that each address is promised to.
+    promised: Mutex<HashMap<IpAddr, String>>,
+}
+
+enum Outcome {
+    Given(String),
+    Waiting {
+        reason: &'static str,
+        message: String,
+    },
+}
+
+impl Allocator {
+    pub async fn reconcile(
+        self: Arc<Self>,
+        claim: Arc<IPAddressClaim>,
+        ctx: Arc<Context>,
+    ) -> Result<Next, Error> {
+        let Some(pool_name) = serving_cluster(&claim.spec.pool_ref) else {
+            return Ok(Next::Idle);
+        };
+        let pool = ctx
+            .caches
+            .proxmox_clusters
+            .get(k8s::namespace(&*claim), pool_name);
+        let cluster = super::cluster_of(&ctx, &*claim, pool.as_deref());
+        let paused = k8s::is_paused(cluster.as_deref(), &*claim)
+            || pool
+                .as_deref()
+                .is_some_and(|pool| k8s::is_paused(None, pool));
+        if paused || k8s::is_being_moved(&*claim) || k8s::is_deleting(&*claim) {
+            return Ok(Next::Idle);
+        }
+
+        // Without its Cluster, nothing says whether a move is still bringing the claim's address.
+        let outcome = match (self.existing(&ctx, &claim).await?, pool, cluster) {
+            (Some(name), ..) => Outcome::Given(name),
+            (None, Some(pool), Some(_)) => self.allocate(&ctx, &claim, &pool).await?,
+            (None, Some(_), None) => not_ready(format!(
+                "ProxmoxCluster {pool_name} belongs to no Cluster yet"
+            )),
+            (None, None, _) => not_ready(format!("ProxmoxCluster {pool_name} does not exist")),
+        };
+
+        let mut status = claim.status.clone().unwrap_or_default();
+        let generation = claim.metadata.generation;
+        let next = match outcome {
+            Outcome::Given(name) => {
+                status.address_ref = Some(LocalReference { name });
+                k8s::set_condition(
+                    &mut status.conditions,
+                    generation,
+                    "Ready",
+                    true,
+                    "Ready",
+                    "",
+                );
+                Next::Idle
+            }
+            Outcome::Waiting { reason, message } => {
+                k8s::set_condition(
+                    &mut status.conditions,
+                    generation,
+                    "Ready",
+                    false,
+                    reason,
+                    &message,
+                );
+                Next::After(RECHECK)
+            }
+        };
+        match ctx.caches.claims.write_status(&claim, &status).await {
+            Ok(_) | Err(Error::NotFound) => Ok(next),
+            Err(error) => Err(error),
+        }
+    }
+
+    pub fn withdraw_promise(&self, claim: &IPAddressClaim) {
+        self.promised
+            .lock()
+            .retain(|_, uid| Some(&*uid) != claim.metadata.uid.as_ref());
+    }
+
+    /// The name of the address that the claim already has, once that is tied to it.
+    async fn existing(
+        &self,
+        ctx: &Context,
+        claim: &IPAddressClaim,
+    ) -> Result<Option<String>, Error> {
+        let addresses = &ctx.caches.addresses;
+        if given_to(ctx, claim).is_empty() && !is_native(claim) {
+            // The watches are not in step: the end of a move may show before its addresses do.
+            let api: Api<IPAddress> = Api::namespaced(ctx.client.clone(), k8s::namespace(claim));
+            let labelled =
+                ListParams::default().labels(&format!("{CLAIM_LABEL}={}", claim_label(claim)));
+            for address in k8s::call(api.list(&labelled)).await? {
+                addresses.remember(address);
+            }
+        }
+        let given = given_to(ctx, claim);
+        let Some((address, surplus)) = given.split_first() else {
+            return Ok(None);
+        };
+        self.withdraw_promise(claim);
+        // A create that an earlier leader sent can land after this one has served the claim.
+        for address in surplus {
+            addresses.delete(address).await?;
+        }
+        // A restore from a backup leaves the owner reference stale, or out.
+        if !address
+            .owner_references()
+            .iter()
+            .any(|owner| Some(&owner.uid) == claim.metadata.uid.as_ref())
+        {
+            let owners = owned_by(claim, "").owner_references;
+            addresses
+                .patch(address, json!({"metadata": {"ownerReferences": owners}}))
+                .await?;
+        }
+        Ok(Some(address.name_any()))
+    }
+
+    async fn allocate(
+        &self,
+        ctx: &Context,
+        claim: &IPAddressClaim,
+        cluster: &ProxmoxCluster,
+    ) -> Result<Outcome, Error> {
+        let family = match k8s::annotation(claim, FAMILY_ANNOTATION) {
+            None | Some("IPv4") => IpFamily::V4,
+            Some("IPv6") => IpFamily::V6,
+            Some(other) => {
+                return Ok(failed(format!(
+                    "the annotation {FAMILY_ANNOTATION} is {other:?}: write IPv4 or IPv6"
+                )));
+            }
+        };
+        let pool = match Pool::of(
+            &cluster.spec,
+            k8s::annotation(claim, ZONE_ANNOTATION),
+            family,
+        ) {
+            Ok(pool) => pool,
+            Err(fault) => {
+                return Ok(not_ready(format!(
+                    "in ProxmoxCluster {}, {fault}",
+                    cluster.name_any()
+                )));
+            }
+        };
+        // If someone deleted the claim's IPAddress, its machine still has that address.
+        let former = claim.address_name().and_then(named_by);
+
+        for _ in 0..ATTEMPTS {
+            let Some(address) = former.or_else(|| self.promise(ctx, claim, &pool)) else {
+                let message = format!(
+                    "every address in {}.addresses of ProxmoxCluster {} is in use: add addresses, or delete a machine",
+                    pool.field,
+                    cluster.name_any()
+                );
+                return Ok(Outcome::Waiting {
+                    reason: ipam::POOL_EXHAUSTED,
+                    message,
+                });
+            };
+            let name = object_name(address);
+            let holder = match ctx
+                .caches
+                .addresses
+                .create(&ip_address(claim, &pool, address))
+                .await
+            {
+                Ok(created) => Some(created),
+                Err(Error::AlreadyExists) => {
+                    ctx.caches
+                        .addresses
+                        .fetch(k8s::namespace(claim), &name)
+                        .await?
+                }
+                Err(error @ Error::Unknown(_)) => return Err(error),
+                Err(error) => {
+                    self.withdraw_promise(claim);
+                    return Err(error);
+                }
+            };
+            self.withdraw_promise(claim);
+            match holder.as_ref().map(|holder| &holder.spec.claim_ref.name) {
+                Some(holder) if *holder == claim.name_any() => return Ok(Outcome::Given(name)),
+                Some(holder) if former.is_some() => {
+                    return Ok(failed(format!(
+                        "its address {address} now belongs to the claim {holder}: replace one of the two machines"
+                    )));
+                }
+                _ => {}
+            }
+        }
+        Err(Error::Conflict)
+    }
+
+    fn promise(&self, ctx: &Context, claim: &IPAddressClaim, pool: &Pool) -> Option<IpAddr> {
+        let uid = claim.uid().unwrap_or_default();
+        let mut promised = self.promised.lock();
+        if let Some((address, _)) = promised.iter().find(|(_, holder)| **holder == uid) {
+            return Some(*address);
+        }
+        let namespace = k8s::namespace(claim);
+        let caches = &ctx.caches;
+        let address = pool.choose(&format!("{namespace}/{}", claim.name_any()), |address| {
+            let key = Key::address(address);
+            promised.contains_key(&address)
+                || caches.addresses.first(&key).is_some()
+                || caches
+                    .addresses
+                    .get(namespace, &object_name(address))
+                    .is_some()
+                || caches.proxmox_machines.first(&key).is_some()
+                || caches.proxmox_clusters.first(&key).is_some()
+                || caches.clusters.first(&key).is_some()
+        })?;
+        promised.insert(address, uid);
+        Some(address)
+    }
+}
+
+fn ip_address(claim: &IPAddressClaim, pool: &Pool, address: IpAddr) -> IPAddress {
+    let mut metadata = owned_by(claim, &object_name(address));
+    metadata
+        .labels
+        .get_or_insert_default()
+        .insert(CLAIM_LABEL.into(), claim_label(claim));
+    let spec = IPAddressSpec {
+        claim_ref: LocalReference {
+            name: claim.name_any(),
+        },
+        pool_ref: claim.spec.pool_ref.clone(),
+        address: address.to_string(),
+        prefix: pool.prefix,
+        gateway: Some(pool.gateway.to_string()),
+    };
+    IPAddress { metadata, spec }
+}
+
+fn claim_label(claim: &IPAddressClaim) -> String {
+    format!("{:032x}", hash(&claim.name_any()))
+}
+
+fn not_ready(message: String) -> Outcome {
+    Outcome::Waiting {
+        reason: ipam::POOL_NOT_READY,
+        message,
+    }
+}
+
+fn failed(message: String) -> Outcome {
+    Outcome::Waiting {
+        reason: ipam::ALLOCATION_FAILED,
+        message,
+    }
+}

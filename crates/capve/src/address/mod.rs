@@ -1,0 +1,230 @@
+//! The IPAM provider for a cluster's own ranges.
+//!
+//! It serves the IPAddressClaims whose pool is a ProxmoxCluster. A claim owns its IPAddress, which
+//! is named after the address. Neither has a finalizer, so nothing here can hold up a deletion.
+
+mod allocator;
+mod claims;
+
+use std::sync::Arc;
+
+use capve_api::capi::Cluster;
+use capve_api::ipam::{IPAddress, IPAddressClaim};
+use capve_api::{IpFamily, ProxmoxCluster};
+use capve_plan::address::{Pool, UsesAddresses, serving_cluster};
+use futures::stream::{self, Stream, select_all};
+use kube::runtime::reflector::ObjectRef;
+use kube::{Resource, ResourceExt};
+
+use self::allocator::Allocator;
+pub use self::claims::{
+    FAMILY_ANNOTATION, ZONE_ANNOTATION, bound, claim_on_cluster, claim_on_pool,
+};
+use crate::context::Context;
+use crate::k8s::{self, Cache, Caches, Change, Error, Key, Next, Object};
+use crate::metrics::FreeAddresses;
+
+pub async fn run(ctx: Arc<Context>) {
+    let (caches, concurrency) = (&ctx.caches, ctx.options.concurrency);
+    let allocator = Arc::new(Allocator::default());
+    let allocate = |claim, ctx| allocator.clone().reconcile(claim, ctx);
+    let claims = claim_triggers(caches, &allocator);
+    let addresses = address_triggers(caches);
+    tokio::join!(
+        k8s::run_controller(
+            "ipaddressclaim",
+            ctx.clone(),
+            &caches.claims,
+            claims,
+            concurrency,
+            allocate
+        ),
+        k8s::run_controller(
+            "ipaddress",
+            ctx.clone(),
+            &caches.addresses,
+            addresses,
+            concurrency,
+            release
+        ),
+    );
+}
+
+/// Deletes an address whose claim is gone. The garbage collector would too, in its own time.
+async fn release(address: Arc<IPAddress>, ctx: Arc<Context>) -> Result<Next, Error> {
+    let (Some(pool), Some(claim)) = (
+        serving_cluster(&address.spec.pool_ref),
+        k8s::owner_name::<IPAddressClaim>(&*address),
+    ) else {
+        return Ok(Next::Idle);
+    };
+    let (caches, namespace) = (&ctx.caches, k8s::namespace(&*address));
+    let pool = caches.proxmox_clusters.get(namespace, pool);
+    let cluster = cluster_of(&ctx, &*address, pool.as_deref());
+    let wanted = k8s::is_paused(cluster.as_deref(), &*address)
+        || k8s::is_being_moved(&*address)
+        || caches.claims.get(namespace, claim).is_some()
+        || caches.claims.fetch(namespace, claim).await?.is_some();
+    if !wanted {
+        caches.addresses.delete(&address).await?;
+    }
+    Ok(Next::Idle)
+}
+
+fn cluster_of(
+    ctx: &Context,
+    object: &impl Resource,
+    pool: Option<&ProxmoxCluster>,
+) -> Option<Arc<Cluster>> {
+    let clusters = &ctx.caches.clusters;
+    let labelled =
+        k8s::cluster_name(object).and_then(|name| clusters.get(k8s::namespace(object), name));
+    labelled.or_else(|| clusters.owner_of(pool?))
+}
+
+fn claim_triggers<'a>(
+    caches: &'a Caches,
+    allocator: &'a Allocator,
+) -> impl Stream<Item = ObjectRef<IPAddressClaim>> + 'a {
+    let claims = |key: &Key| -> Vec<_> {
+        caches
+            .claims
+            .lookup(key)
+            .iter()
+            .map(|claim| ObjectRef::from_obj(&**claim))
+            .collect()
+    };
+    let waiting_if = move |freed: bool| {
+        if freed {
+            claims(&Key::waiting())
+        } else {
+            Vec::new()
+        }
+    };
+    select_all([
+        caches.claims.triggers(move |change| {
+            if let (Some(gone), None) = (&change.old, &change.new) {
+                allocator.withdraw_promise(gone);
+            }
+            let ours = change
+                .new
+                .iter()
+                .filter(|claim| serving_cluster(&claim.spec.pool_ref).is_some());
+            ours.map(|claim| ObjectRef::from_obj(&**claim)).collect()
+        }),
+        caches.addresses.triggers(move |change| {
+            let mut woken = waiting_if(frees_an_address(change));
+            let ours = change
+                .versions()
+                .filter(|address| serving_cluster(&address.spec.pool_ref).is_some());
+            woken.extend(ours.map(|address| {
+                k8s::object_ref(k8s::namespace(&**address), &address.spec.claim_ref.name)
+            }));
+            woken
+        }),
+        caches
+            .proxmox_machines
+            .triggers(move |change| waiting_if(frees_an_address(change))),
+        caches.proxmox_clusters.triggers(move |change| {
+            let mut woken = waiting_if(frees_an_address(change));
+            if let Some(pool) = &change.new
+                && change.touches(|pool| (&pool.spec, pool.annotations(), pool.owner_references()))
+            {
+                woken.extend(claims(&Key::pool(
+                    k8s::namespace(&**pool),
+                    &pool.name_any(),
+                )));
+            }
+            woken
+        }),
+        caches.clusters.triggers(move |change| {
+            let mut woken = waiting_if(frees_an_address(change));
+            if let Some(cluster) = change
+                .new
+                .as_ref()
+                .filter(|_| change.touches(Cluster::is_paused))
+            {
+                let namespace = k8s::namespace(&**cluster);
+                woken.extend(claims(&Key::cluster(namespace, &cluster.name_any())));
+                woken.extend(
+                    cluster
+                        .spec
+                        .infrastructure_ref
+                        .iter()
+                        .flat_map(|pool| claims(&Key::pool(namespace, &pool.name))),
+                );
+            }
+            woken
+        }),
+    ])
+}
+
+fn address_triggers(caches: &Caches) -> impl Stream<Item = ObjectRef<IPAddress>> + '_ {
+    stream::select(
+        caches.addresses.triggers(|change| {
+            change
+                .new
+                .iter()
+                .map(|address| ObjectRef::from_obj(&**address))
+                .collect()
+        }),
+        caches.claims.triggers(|change| {
+            let gone = change
+                .old
+                .iter()
+                .filter(|claim| change.new.is_none() && !k8s::is_being_moved(&***claim));
+            let left = gone.flat_map(|claim| {
+                caches
+                    .addresses
+                    .lookup(&Key::claim(k8s::namespace(&**claim), &claim.name_any()))
+            });
+            left.map(|address| ObjectRef::from_obj(&*address)).collect()
+        }),
+    )
+}
+
+fn frees_an_address<K: UsesAddresses>(change: &Change<K>) -> bool {
+    let used =
+        |object: &Option<Arc<K>>| object.as_deref().map(K::used_addresses).unwrap_or_default();
+    let still_used = used(&change.new);
+    used(&change.old)
+        .iter()
+        .any(|address| !still_used.contains(address))
+}
+
+/// How many addresses each range of each cluster has left.
+pub(crate) fn free_addresses(caches: &Caches) -> Vec<FreeAddresses> {
+    fn used<K: Object + UsesAddresses>(cache: &Cache<K>) -> Vec<std::net::IpAddr> {
+        cache
+            .all()
+            .iter()
+            .flat_map(|object| object.used_addresses())
+            .collect()
+    }
+    let taken = [
+        used(&caches.addresses),
+        used(&caches.proxmox_machines),
+        used(&caches.proxmox_clusters),
+        used(&caches.clusters),
+    ]
+    .concat();
+    let mut ranges = Vec::new();
+    for cluster in caches.proxmox_clusters.all() {
+        for (zone, family) in cluster
+            .spec
+            .zones()
+            .flat_map(|zone| IpFamily::ALL.map(|family| (zone.name, family)))
+        {
+            ranges.extend(
+                Pool::of(&cluster.spec, Some(zone), family).map(|pool| FreeAddresses {
+                    namespace: k8s::namespace(&*cluster).into(),
+                    cluster: cluster.name_any(),
+                    zone: zone.into(),
+                    family,
+                    count: pool.free(&taken),
+                }),
+            );
+        }
+    }
+    ranges
+}

@@ -1,0 +1,292 @@
+//! The ProxmoxCluster controller.
+//!
+//! A cluster has nothing of its own in Proxmox. The controller checks that Proxmox answers, notes
+//! which Proxmox cluster that is, settles the endpoint, and keeps the object and its credentials
+//! until the last VM that needs them is gone.
+
+mod endpoint;
+mod report;
+mod secret;
+mod triggers;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use capve_api::capi::{CLUSTER_NAME_LABEL, Cluster, MANAGED_BY_ANNOTATION, Machine};
+use capve_api::names::{CLUSTER_FINALIZER, MACHINE_FINALIZER, PROXMOX_CLUSTER_ANNOTATION};
+use capve_api::{ProxmoxCluster, ProxmoxClusterStatus, ProxmoxMachine};
+use capve_plan::address::ranges_overlap;
+use capve_plan::{Problem, Reason};
+use kube::{Resource, ResourceExt};
+use serde_json::json;
+
+use self::report::Findings;
+use crate::connection;
+use crate::context::Context;
+use crate::k8s::{self, Error, Key, Next};
+
+/// Secrets are not watched, and neither is the list of hosts.
+const RECHECK: Duration = Duration::from_secs(30);
+const RECHECK_IN_TROUBLE: Duration = Duration::from_secs(10);
+const NAMED_DEPENDANTS: usize = 5;
+
+pub async fn run(ctx: Arc<Context>) {
+    let attempt = |cluster, ctx: Arc<Context>| async move {
+        match reconcile(&ctx, cluster).await {
+            // Someone else got there first, which is no failure.
+            Err(Error::Conflict | Error::AlreadyExists | Error::NotFound) => Ok(Next::Backoff),
+            outcome => outcome,
+        }
+    };
+    let cache = &ctx.caches.proxmox_clusters;
+    k8s::run_controller(
+        "proxmoxcluster",
+        ctx.clone(),
+        cache,
+        triggers::all(&ctx),
+        ctx.options.concurrency,
+        attempt,
+    )
+    .await;
+}
+
+async fn reconcile(ctx: &Context, mut cluster: Arc<ProxmoxCluster>) -> Result<Next, Error> {
+    let owner = ctx.caches.clusters.owner_of(&*cluster);
+    let paused = k8s::is_paused(owner.as_deref(), &*cluster);
+    let deleting = k8s::is_deleting(&*cluster);
+    let external = k8s::annotation(&*cluster, MANAGED_BY_ANNOTATION).is_some();
+    let held = k8s::has_finalizer(&*cluster, CLUSTER_FINALIZER);
+
+    if k8s::is_being_moved(&*cluster) || (deleting && !held) || (external && paused) {
+        return Ok(Next::Idle);
+    }
+    if paused {
+        publish(ctx, &cluster, &report::paused(&cluster)).await?;
+        return Ok(Next::Idle);
+    }
+    if deleting {
+        return delete(ctx, cluster).await;
+    }
+    if external {
+        // The one thing written to it: its machines cannot be safe without the note.
+        if has_dependants(ctx, &cluster) {
+            let _ = contact(ctx, &mut cluster).await?;
+        }
+        return Ok(Next::After(RECHECK_IN_TROUBLE));
+    }
+    let Some(owner) = owner else {
+        let problem = Problem::new(
+            Reason::WaitingForOwner,
+            "No Cluster owns this object yet: name it in a Cluster's spec.infrastructureRef.",
+        );
+        publish(ctx, &cluster, &report::verdict(&cluster, Some(&problem))).await?;
+        return Ok(Next::Idle);
+    };
+    provide(ctx, cluster, &owner).await
+}
+
+async fn provide(
+    ctx: &Context,
+    cluster: Arc<ProxmoxCluster>,
+    owner: &Cluster,
+) -> Result<Next, Error> {
+    let cluster = ctx
+        .caches
+        .proxmox_clusters
+        .add_finalizer(&cluster, CLUSTER_FINALIZER)
+        .await?;
+    let mut cluster = secret::hold(ctx, cluster).await?;
+    let spec = match report::invalid_spec(&cluster.spec) {
+        Some(problem) => Some(problem),
+        None => endpoint::ensure(ctx, &mut cluster, owner).await?,
+    };
+    let findings = Findings {
+        spec,
+        hosts: contact(ctx, &mut cluster).await?,
+        overlapping: overlapping(ctx, &cluster),
+        was_provisioned: owner.is_infrastructure_provisioned(),
+        machines: machines(ctx, &cluster),
+    };
+    publish(ctx, &cluster, &report::status(&cluster, &findings)).await?;
+    Ok(Next::After(if findings.hosts.is_ok() {
+        RECHECK
+    } else {
+        RECHECK_IN_TROUBLE
+    }))
+}
+
+async fn delete(ctx: &Context, mut cluster: Arc<ProxmoxCluster>) -> Result<Next, Error> {
+    let waiting_for = dependants(ctx, &cluster);
+    if waiting_for.is_empty() {
+        secret::release(ctx, &cluster).await?;
+        ctx.caches
+            .proxmox_clusters
+            .remove_finalizer(&cluster, CLUSTER_FINALIZER)
+            .await?;
+        return Ok(Next::Idle);
+    }
+    // One that CAPMOX left half deleted has no note yet, and its machines need one.
+    let trouble = contact(ctx, &mut cluster).await?.err();
+    let mut names = waiting_for
+        .iter()
+        .take(NAMED_DEPENDANTS)
+        .cloned()
+        .collect::<Vec<_>>()
+        .join(", ");
+    if waiting_for.len() > NAMED_DEPENDANTS {
+        names += &format!(" and {} more", waiting_for.len() - NAMED_DEPENDANTS);
+    }
+    let mut message = format!(
+        "Waiting for the deletion of {names}, as their VMs cannot be destroyed without this object."
+    );
+    message.extend(trouble.map(|problem| format!(" {}", problem.message)));
+    publish(
+        ctx,
+        &cluster,
+        &report::verdict(&cluster, Some(&Problem::new(Reason::Deleting, message))),
+    )
+    .await?;
+    Ok(Next::After(RECHECK_IN_TROUBLE))
+}
+
+/// Reaches Proxmox, noting at first contact which cluster it is, and returns its hosts.
+async fn contact(
+    ctx: &Context,
+    cluster: &mut Arc<ProxmoxCluster>,
+) -> Result<Result<Vec<String>, Problem>, Error> {
+    if k8s::annotation(&**cluster, PROXMOX_CLUSTER_ANNOTATION).is_some() {
+        match hosts(ctx, cluster).await {
+            // While no VM rests on the note, a corrected URL may replace it.
+            Err(problem)
+                if problem.reason == Reason::WrongProxmoxCluster && !has_vms(ctx, cluster) => {}
+            found => return Ok(found),
+        }
+    }
+    let identity = match connection::identify(ctx, cluster).await {
+        Ok(identity) => serde_json::to_string(&identity)?,
+        Err(problem) => return Ok(Err(problem)),
+    };
+    if k8s::annotation(&**cluster, PROXMOX_CLUSTER_ANNOTATION) != Some(&identity) {
+        let note = json!({"metadata": {"annotations": {PROXMOX_CLUSTER_ANNOTATION: identity}}});
+        *cluster = ctx.caches.proxmox_clusters.patch(cluster, note).await?;
+    }
+    Ok(hosts(ctx, cluster).await)
+}
+
+async fn hosts(ctx: &Context, cluster: &ProxmoxCluster) -> Result<Vec<String>, Problem> {
+    let snapshot = connection::connect(ctx, cluster).await?.snapshot().await?;
+    let mut hosts: Vec<_> = snapshot.hosts.keys().map(ToString::to_string).collect();
+    hosts.sort();
+    Ok(hosts)
+}
+
+/// Writes the status, with an event for each thing in it that newly calls for attention.
+async fn publish(
+    ctx: &Context,
+    cluster: &Arc<ProxmoxCluster>,
+    status: &ProxmoxClusterStatus,
+) -> Result<(), Error> {
+    ctx.caches
+        .proxmox_clusters
+        .write_status(cluster, status)
+        .await?;
+    for type_ in [report::READY, report::RANGES_OVERLAP] {
+        let before =
+            k8s::find_condition(cluster.conditions(), type_).map(|condition| &condition.reason);
+        let Some(now) = k8s::find_condition(&status.conditions, type_)
+            .filter(|now| Some(&now.reason) != before)
+        else {
+            continue;
+        };
+        match now.reason.as_str() {
+            "Ready" => ctx.events.normal(
+                &**cluster,
+                Reason::Ready,
+                "The cluster is ready for machines.",
+            ),
+            reason if reason == "Deleting" || reason.starts_with("Waiting") => {}
+            reason => ctx.events.warning(&**cluster, reason, &now.message),
+        }
+    }
+    Ok(())
+}
+
+fn overlapping(ctx: &Context, cluster: &ProxmoxCluster) -> Vec<String> {
+    let others = ctx.caches.proxmox_clusters.all().into_iter();
+    others
+        .filter(|other| {
+            other.metadata.namespace != cluster.metadata.namespace
+                && ranges_overlap(&cluster.spec, &other.spec)
+        })
+        .map(|other| format!("{}/{}", k8s::namespace(&*other), other.name_any()))
+        .collect()
+}
+
+fn owner_name(cluster: &ProxmoxCluster) -> Option<&str> {
+    k8s::owner_name::<Cluster>(cluster).or_else(|| k8s::cluster_name(cluster))
+}
+
+fn machines(ctx: &Context, cluster: &ProxmoxCluster) -> Vec<Arc<ProxmoxMachine>> {
+    let key = owner_name(cluster).map(|name| Key::cluster(k8s::namespace(cluster), name));
+    key.map(|key| ctx.caches.proxmox_machines.lookup(&key))
+        .unwrap_or_default()
+}
+
+/// Whether the machine has a VM, or may be about to get one.
+fn depends_on_cluster(machine: &ProxmoxMachine) -> bool {
+    k8s::has_finalizer(machine, MACHINE_FINALIZER) || k8s::owner_name::<Machine>(machine).is_some()
+}
+
+fn has_vms(ctx: &Context, cluster: &ProxmoxCluster) -> bool {
+    let has_vm = |machine: &Arc<ProxmoxMachine>| k8s::has_finalizer(&**machine, MACHINE_FINALIZER);
+    machines(ctx, cluster).iter().any(has_vm) || !unreadable_or_abandoned(ctx, cluster).is_empty()
+}
+
+pub(crate) fn has_dependants(ctx: &Context, cluster: &ProxmoxCluster) -> bool {
+    let any_machine = owner_name(cluster).and_then(|name| {
+        ctx.caches
+            .proxmox_machines
+            .first(&Key::cluster(k8s::namespace(cluster), name))
+    });
+    any_machine.is_some_and(|machine| depends_on_cluster(&machine))
+        || !dependants(ctx, cluster).is_empty()
+}
+
+/// The objects that still need the cluster and its credentials, by kind and name.
+fn dependants(ctx: &Context, cluster: &ProxmoxCluster) -> Vec<String> {
+    let machines = machines(ctx, cluster)
+        .into_iter()
+        .filter(|machine| depends_on_cluster(machine));
+    let machines = machines.map(|machine| format!("ProxmoxMachine {}", machine.name_any()));
+    machines
+        .chain(unreadable_or_abandoned(ctx, cluster))
+        .collect()
+}
+
+fn unreadable_or_abandoned(ctx: &Context, cluster: &ProxmoxCluster) -> Vec<String> {
+    let unreadable = ctx
+        .caches
+        .proxmox_machines
+        .malformed()
+        .into_iter()
+        .filter(|machine| {
+            let label = machine
+                .labels
+                .as_ref()
+                .and_then(|labels| labels.get(CLUSTER_NAME_LABEL));
+            machine.namespace == cluster.metadata.namespace
+                && label.is_some_and(|label| Some(label.as_str()) == owner_name(cluster))
+        });
+    let owned = Key::owner(
+        k8s::namespace(cluster),
+        &ProxmoxCluster::kind(&()),
+        &cluster.name_any(),
+    );
+    let tombstones = ctx.caches.tombstones.lookup(&owned).into_iter();
+    unreadable
+        .map(|machine| format!("ProxmoxMachine {}", machine.name.unwrap_or_default()))
+        .chain(
+            tombstones.map(|tombstone| format!("the tombstone ConfigMap {}", tombstone.name_any())),
+        )
+        .collect()
+}

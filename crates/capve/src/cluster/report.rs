@@ -1,0 +1,238 @@
+//! What a ProxmoxCluster's status says, given what was found. No I/O.
+
+use std::sync::Arc;
+
+use capve_api::capi::CONTROL_PLANE_LABEL;
+use capve_api::{
+    FailureDomainStatus, Initialization, LocalReference, NodeLocation, NodeLocations,
+    ProxmoxCluster, ProxmoxClusterSpec, ProxmoxClusterStatus, ProxmoxMachine, validate,
+};
+use capve_plan::{Problem, Reason};
+use kube::ResourceExt;
+
+use crate::k8s::{self, set_condition};
+
+pub(super) const READY: &str = "Ready";
+pub(super) const RANGES_OVERLAP: &str = "RangesOverlap";
+const PROXMOX_AVAILABLE: &str = "ProxmoxAvailable";
+
+pub(super) struct Findings {
+    /// What is wrong with the spec, or still missing from it.
+    pub spec: Option<Problem>,
+    /// The names of Proxmox's hosts.
+    pub hosts: Result<Vec<String>, Problem>,
+    /// Clusters of other namespaces whose ranges overlap ours.
+    pub overlapping: Vec<String>,
+    /// Whether the Cluster remembers that we were provisioned, should our status have been erased.
+    pub was_provisioned: bool,
+    pub machines: Vec<Arc<ProxmoxMachine>>,
+}
+
+pub(super) fn paused(cluster: &ProxmoxCluster) -> ProxmoxClusterStatus {
+    let mut status = cluster.status.clone().unwrap_or_default();
+    k8s::set_paused(&mut status.conditions, cluster.metadata.generation, true);
+    status
+}
+
+/// The status with only its verdict changed.
+pub(super) fn verdict(cluster: &ProxmoxCluster, problem: Option<&Problem>) -> ProxmoxClusterStatus {
+    let mut status = cluster.status.clone().unwrap_or_default();
+    let generation = cluster.metadata.generation;
+    let (reason, message) = problem.map_or((Reason::Ready, ""), |problem| {
+        (problem.reason, &problem.message)
+    });
+    set_condition(
+        &mut status.conditions,
+        generation,
+        READY,
+        problem.is_none(),
+        reason,
+        message,
+    );
+    k8s::set_paused(&mut status.conditions, generation, false);
+    status
+}
+
+pub(super) fn status(cluster: &ProxmoxCluster, findings: &Findings) -> ProxmoxClusterStatus {
+    let obstacle = findings.spec.as_ref().or(findings.hosts.as_ref().err());
+    // A misspelt or retired host is reported, but machines can still go to the others.
+    let misspelt = findings
+        .hosts
+        .as_ref()
+        .ok()
+        .and_then(|hosts| unknown_hosts(&cluster.spec, hosts));
+    let mut status = verdict(cluster, obstacle.or(misspelt.as_ref()));
+    let (conditions, generation) = (&mut status.conditions, cluster.metadata.generation);
+
+    match &findings.hosts {
+        Ok(_) => set_condition(
+            conditions,
+            generation,
+            PROXMOX_AVAILABLE,
+            true,
+            Reason::Available,
+            "",
+        ),
+        Err(problem) => set_condition(
+            conditions,
+            generation,
+            PROXMOX_AVAILABLE,
+            false,
+            problem.reason,
+            &problem.message,
+        ),
+    }
+    if findings.overlapping.is_empty() {
+        conditions.retain(|condition| condition.type_ != RANGES_OVERLAP);
+    } else {
+        let message = format!(
+            "The address ranges overlap those of {}. capve skips the addresses that it sees in use there, but Kubernetes \
+             rules out duplicates only within a namespace: give each namespace its own ranges.",
+            findings.overlapping.join(", ")
+        );
+        set_condition(
+            conditions,
+            generation,
+            RANGES_OVERLAP,
+            true,
+            Reason::RangesOverlap,
+            &message,
+        );
+    }
+    if obstacle.is_none() || findings.was_provisioned {
+        status.initialization = Some(Initialization {
+            provisioned: Some(true),
+        });
+    }
+    status.failure_domains = failure_domains(&cluster.spec);
+    status.node_locations = node_locations(&findings.machines);
+    status
+}
+
+pub(super) fn invalid_spec(spec: &ProxmoxClusterSpec) -> Option<Problem> {
+    let faults: Vec<_> = validate::cluster(spec)
+        .iter()
+        .map(ToString::to_string)
+        .collect();
+    (!faults.is_empty()).then(|| Problem::new(Reason::InvalidSpec, faults.join("; ")))
+}
+
+fn unknown_hosts(spec: &ProxmoxClusterSpec, hosts: &[String]) -> Option<Problem> {
+    let allowed = spec
+        .allowed_nodes
+        .iter()
+        .map(|name| ("spec.allowedNodes".to_owned(), name));
+    let grouped = spec.failure_domains.iter().flat_map(|domain| {
+        domain
+            .nodes
+            .iter()
+            .map(|name| (format!("spec.failureDomains[{}].nodes", domain.name), name))
+    });
+    let faults: Vec<_> = allowed
+        .chain(grouped)
+        .filter(|(_, name)| !hosts.contains(name))
+        .map(|(field, name)| {
+            match hosts
+                .iter()
+                .find(|host| host.eq_ignore_ascii_case(name.trim()))
+            {
+                Some(host) => format!("{field}: write {name:?} as {host:?}"),
+                None => format!("{field}: Proxmox has no host {name:?}"),
+            }
+        })
+        .collect();
+    let message = || format!("{}. The hosts are {}.", faults.join("; "), hosts.join(", "));
+    (!faults.is_empty()).then(|| Problem::new(Reason::UnknownHost, message()))
+}
+
+fn failure_domains(spec: &ProxmoxClusterSpec) -> Vec<FailureDomainStatus> {
+    let published = spec.failure_domains.iter().map(|domain| {
+        let nodes = ("nodes".to_owned(), domain.nodes.join(","));
+        let zone = domain.zone.clone().map(|zone| ("zone".to_owned(), zone));
+        FailureDomainStatus {
+            name: domain.name.clone(),
+            control_plane: Some(domain.allows_control_plane()),
+            attributes: zone.into_iter().chain([nodes]).collect(),
+        }
+    });
+    published.collect()
+}
+
+pub(super) fn host_of(machine: &ProxmoxMachine) -> Option<&str> {
+    machine
+        .status
+        .as_ref()?
+        .proxmox_node
+        .as_deref()
+        .filter(|host| !host.is_empty())
+}
+
+fn node_locations(machines: &[Arc<ProxmoxMachine>]) -> Option<NodeLocations> {
+    let mut locations = NodeLocations::default();
+    for machine in machines {
+        let Some(host) = host_of(machine) else {
+            continue;
+        };
+        let list = match k8s::label(&**machine, CONTROL_PLANE_LABEL) {
+            Some(_) => &mut locations.control_plane,
+            None => &mut locations.workers,
+        };
+        list.push(NodeLocation {
+            machine: LocalReference {
+                name: machine.name_any(),
+            },
+            node: host.into(),
+            zone: machine.spec.zone().map(String::from),
+        });
+    }
+    (locations != NodeLocations::default()).then_some(locations)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn findings(hosts: Result<&[&str], Reason>) -> Findings {
+        let hosts = hosts.map(|hosts| hosts.iter().map(ToString::to_string).collect());
+        Findings {
+            spec: None,
+            hosts: hosts.map_err(|reason| Problem::new(reason, "why")),
+            overlapping: Vec::new(),
+            was_provisioned: false,
+            machines: Vec::new(),
+        }
+    }
+
+    /// Applies the findings, and returns the reason and message of `Ready`.
+    fn observe(cluster: &mut ProxmoxCluster, findings: &Findings) -> (String, String) {
+        cluster.status = Some(status(cluster, findings));
+        let ready = k8s::find_condition(cluster.conditions(), READY).unwrap();
+        (ready.reason.clone(), ready.message.clone())
+    }
+
+    #[test]
+    fn provisioned_waits_for_proxmox_and_then_stays() {
+        let mut cluster = ProxmoxCluster::default();
+        observe(&mut cluster, &findings(Err(Reason::Unauthorized)));
+        assert!(!cluster.is_provisioned());
+        assert_eq!(observe(&mut cluster, &findings(Ok(&["pve1"]))).0, "Ready");
+        assert_eq!(
+            observe(&mut cluster, &findings(Err(Reason::NoQuorum))).0,
+            "NoQuorum"
+        );
+        assert!(cluster.is_provisioned());
+    }
+
+    #[test]
+    fn a_misspelt_host_is_given_its_right_spelling() {
+        let mut cluster = ProxmoxCluster::default();
+        cluster.spec.allowed_nodes = vec!["PVE1".into(), "pve2".into(), "pve9".into()];
+        let (reason, message) = observe(&mut cluster, &findings(Ok(&["pve1", "pve2"])));
+        assert_eq!(reason, "UnknownHost");
+        assert_eq!(
+            message,
+            r#"spec.allowedNodes: write "PVE1" as "pve1"; spec.allowedNodes: Proxmox has no host "pve9". The hosts are pve1, pve2."#
+        );
+        assert!(cluster.is_provisioned());
+    }
+}

@@ -1,0 +1,103 @@
+//! What wakes a ProxmoxCluster.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use capve_api::ProxmoxCluster;
+use capve_api::capi::Cluster;
+use futures::stream::{self, BoxStream, Stream, StreamExt, select_all};
+use kube::runtime::reflector::ObjectRef;
+use kube::{Resource, ResourceExt};
+
+use super::report::host_of;
+use crate::context::Context;
+use crate::k8s::{self, Change, Key};
+
+/// A reconcile lists all machines of the cluster, so their changes are taken in batches.
+const BATCH_PERIOD: Duration = Duration::from_secs(2);
+const BATCH_SIZE: usize = 4096;
+
+pub(super) fn all(ctx: &Context) -> impl Stream<Item = ObjectRef<ProxmoxCluster>> + '_ {
+    let caches = &ctx.caches;
+    let everyone = || stream::iter(references(caches.proxmox_clusters.all()));
+    select_all([
+        caches
+            .proxmox_clusters
+            .triggers(|change| references(change.new.clone())),
+        caches.clusters.triggers(|change| {
+            let changed = change
+                .versions()
+                .filter(|_| change.touches(|cluster| &cluster.spec));
+            changed
+                .flat_map(|cluster| serving(ctx, k8s::namespace(&**cluster), &cluster.name_any()))
+                .collect()
+        }),
+        caches.claims.triggers(owners),
+        caches.tombstones.triggers(owners),
+        ctx.connections
+            .health_changes()
+            .flat_map(move |()| everyone())
+            .boxed(),
+        machine_changes(ctx),
+    ])
+}
+
+fn machine_changes(ctx: &Context) -> BoxStream<'_, ObjectRef<ProxmoxCluster>> {
+    let clusters = ctx.caches.proxmox_machines.triggers(|change| {
+        let changed = change.touches(|machine| {
+            (
+                host_of(machine),
+                k8s::cluster_name(machine),
+                super::depends_on_cluster(machine),
+            )
+        });
+        let machines = change.versions().filter(|_| changed);
+        machines
+            .filter_map(|machine| {
+                Some((
+                    machine.namespace()?,
+                    k8s::cluster_name(&**machine)?.to_owned(),
+                ))
+            })
+            .collect()
+    });
+    let batches = clusters.ready_chunks(BATCH_SIZE).flat_map(move |batch| {
+        let batch: BTreeSet<_> = batch.into_iter().collect();
+        let woken: Vec<_> = batch
+            .iter()
+            .flat_map(|(namespace, name)| serving(ctx, namespace, name))
+            .collect();
+        let pause = stream::once(ctx.clock.sleep(BATCH_PERIOD)).flat_map(|()| stream::empty());
+        stream::iter(woken).chain(pause)
+    });
+    batches.boxed()
+}
+
+/// The ProxmoxClusters that the Cluster `name` owns.
+fn serving(ctx: &Context, namespace: &str, name: &str) -> Vec<ObjectRef<ProxmoxCluster>> {
+    references(ctx.caches.proxmox_clusters.lookup(&Key::owner(
+        namespace,
+        &Cluster::kind(&()),
+        name,
+    )))
+}
+
+fn owners<K: Resource>(change: &Change<K>) -> Vec<ObjectRef<ProxmoxCluster>> {
+    let owner = |object: &Arc<K>| {
+        Some(k8s::object_ref(
+            k8s::namespace(&**object),
+            k8s::owner_name::<ProxmoxCluster>(&**object)?,
+        ))
+    };
+    change.versions().filter_map(owner).collect()
+}
+
+fn references(
+    clusters: impl IntoIterator<Item = Arc<ProxmoxCluster>>,
+) -> Vec<ObjectRef<ProxmoxCluster>> {
+    clusters
+        .into_iter()
+        .map(|cluster| ObjectRef::from_obj(&*cluster))
+        .collect()
+}

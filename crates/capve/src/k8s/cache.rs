@@ -1,0 +1,187 @@
+//! A watched, indexed copy of all objects of one kind.
+//!
+//! It lags the API server, except for what was read or written through it. An object that does not
+//! parse is reported and set aside, and the watch goes on.
+
+use std::pin::pin;
+use std::sync::Arc;
+
+use futures::stream::{self, BoxStream, Stream, StreamExt};
+use kube::api::ObjectMeta;
+use kube::core::DeserializeGuard;
+use kube::runtime::{WatchStreamExt, watcher};
+use kube::{Api, Client, Resource};
+use parking_lot::Mutex;
+use tokio::sync::watch;
+
+use super::store::{Indexer, Store};
+use super::{Change, Events, Key, Object, is_deleting};
+use crate::manager::Leadership;
+
+/// A page is held in memory several times over while it is parsed.
+const PAGE_SIZE: u32 = 100;
+/// A connection that died in silence is noticed this many seconds later.
+const WATCH_SECONDS: u32 = 120;
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+pub struct Cache<K> {
+    pub(super) client: Client,
+    pub(super) leadership: Leadership,
+    store: Arc<Mutex<Store<K>>>,
+    synced: watch::Sender<bool>,
+}
+
+impl<K> Clone for Cache<K> {
+    fn clone(&self) -> Self {
+        Self {
+            client: self.client.clone(),
+            leadership: self.leadership.clone(),
+            store: self.store.clone(),
+            synced: self.synced.clone(),
+        }
+    }
+}
+
+impl<K: Object> Cache<K> {
+    /// Every cache is indexed by cluster and by owner; `indexer` gives further keys.
+    pub(super) fn new(client: &Client, leadership: &Leadership, indexer: Indexer<K>) -> Self {
+        Self {
+            client: client.clone(),
+            leadership: leadership.clone(),
+            store: Arc::new(Mutex::new(Store::new(indexer))),
+            synced: watch::Sender::new(false),
+        }
+    }
+
+    pub fn get(&self, namespace: &str, name: &str) -> Option<Arc<K>> {
+        self.store.lock().get(namespace, name)
+    }
+
+    /// Every object, ordered by namespace and name.
+    pub fn all(&self) -> Vec<Arc<K>> {
+        self.store.lock().all()
+    }
+
+    /// The objects indexed under `key`, ordered by namespace and name.
+    pub fn lookup(&self, key: &Key) -> Vec<Arc<K>> {
+        self.store.lock().lookup(key).collect()
+    }
+
+    /// The first of [`Self::lookup`], at a cost that does not grow with their number.
+    pub fn first(&self, key: &Key) -> Option<Arc<K>> {
+        self.store.lock().lookup(key).next()
+    }
+
+    /// The owner of kind `K` that `object` names.
+    pub fn owner_of(&self, object: &impl Resource) -> Option<Arc<K>> {
+        self.get(super::namespace(object), super::owner_name::<K>(object)?)
+    }
+
+    /// The objects that exist but do not parse. No other method shows them.
+    pub fn malformed(&self) -> Vec<ObjectMeta> {
+        self.store.lock().malformed()
+    }
+
+    /// The present objects, then each change once, our own writes included.
+    pub fn changes(&self) -> impl Stream<Item = Change<K>> + Send + Unpin + use<K> {
+        self.store.lock().subscribe()
+    }
+
+    /// The objects to reconcile, as `affected` names them for each of [`Self::changes`].
+    pub fn triggers<'a, T: Send + 'a>(
+        &self,
+        mut affected: impl FnMut(&Change<K>) -> Vec<T> + Send + 'a,
+    ) -> BoxStream<'a, T> {
+        self.changes()
+            .flat_map(move |change| stream::iter(affected(&change)))
+            .boxed()
+    }
+
+    /// Takes in the result of a write or a live read, and returns the newest version known.
+    pub fn remember(&self, object: K) -> Arc<K> {
+        let object = slimmed(object);
+        // The reply to the write that removes the last finalizer still shows the object.
+        if is_deleting(&object) && object.meta().finalizers.as_ref().is_none_or(Vec::is_empty) {
+            self.forget(&object);
+            return Arc::new(object);
+        }
+        self.store.lock().apply(object)
+    }
+
+    /// Takes in that `object` is gone.
+    pub fn forget(&self, object: &K) {
+        self.store.lock().forget(object.meta());
+    }
+
+    /// Waits for the end of the first list.
+    pub(super) async fn synced(&self) {
+        // Cannot fail: `self` holds the sender.
+        let _ = self.synced.subscribe().wait_for(|synced| *synced).await;
+    }
+
+    /// Follows the API server for as long as it is polled.
+    pub(super) async fn watch(
+        &self,
+        namespace: Option<&str>,
+        labels: Option<&str>,
+        events: &Events,
+    ) {
+        let api: Api<DeserializeGuard<K>> = match namespace {
+            Some(namespace) => Api::namespaced(self.client.clone(), namespace),
+            None => Api::all(self.client.clone()),
+        };
+        let mut config = watcher::Config::default()
+            .page_size(PAGE_SIZE)
+            .timeout(WATCH_SECONDS);
+        config.label_selector = labels.map(String::from);
+        let mut stream = pin!(watcher(api, config).default_backoff());
+        while let Some(event) = stream.next().await {
+            match event {
+                Ok(event) => self.observe(event, events),
+                Err(watcher::Error::WatchError(status)) if status.code == 410 => {
+                    tracing::debug!(kind = %K::kind(&()), "the watch expired; listing again");
+                }
+                Err(error) => {
+                    tracing::warn!(kind = %K::kind(&()), %error, "cannot watch; retrying")
+                }
+            }
+        }
+    }
+
+    fn observe(&self, event: watcher::Event<DeserializeGuard<K>>, events: &Events) {
+        use watcher::Event::{Apply, Delete, Init, InitApply, InitDone};
+        let mut store = self.store.lock();
+        match event {
+            Init => store.begin_list(),
+            InitApply(DeserializeGuard(Ok(object))) => store.apply_listed(slimmed(object)),
+            InitDone => {
+                store.end_list();
+                self.synced.send_replace(true);
+            }
+            Apply(DeserializeGuard(Ok(object))) => drop(store.apply(slimmed(object))),
+            Delete(object) => store.delete(object.meta()),
+            Apply(object) | InitApply(object) => {
+                if let Err(invalid) = &object.0 {
+                    let message =
+                        format!("capve ignores this object until it can be read: {invalid}");
+                    events.warning(&object, "Malformed", &message);
+                }
+                store.set_aside(object.meta().clone());
+            }
+        }
+    }
+}
+
+/// Drops the bulky metadata that nothing here reads.
+fn slimmed<K: Object>(mut object: K) -> K {
+    let metadata = object.meta_mut();
+    metadata.managed_fields = None;
+    if let Some(annotations) = &mut metadata.annotations {
+        annotations.remove(LAST_APPLIED);
+    }
+    metadata
+        .annotations
+        .take_if(|annotations| annotations.is_empty());
+    // A clone has no spare capacity, of which parsing leaves much.
+    object.clone()
+}

@@ -1,0 +1,101 @@
+//! The kinds that the manager watches, and how each is indexed.
+//!
+//! The watch filter does not apply here: placement and the allocator must see every machine and
+//! address. Secrets are never cached.
+
+use capve_api::capi::{Cluster, Machine};
+use capve_api::ipam::{IPAddress, IPAddressClaim};
+use capve_api::{ProxmoxCluster, ProxmoxMachine, ProxmoxMachineTemplate};
+use capve_plan::address::{UsesAddresses, serving_cluster};
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::Client;
+
+use super::{Cache, Events, Key, find_condition, namespace};
+use crate::manager::Leadership;
+
+/// Marks the ConfigMaps that stand for abandoned machines.
+pub const TOMBSTONE_LABEL: &str = "capve.cluster.x-k8s.io/tombstone";
+
+pub struct Caches {
+    pub clusters: Cache<Cluster>,
+    pub machines: Cache<Machine>,
+    pub proxmox_clusters: Cache<ProxmoxCluster>,
+    pub proxmox_machines: Cache<ProxmoxMachine>,
+    pub machine_templates: Cache<ProxmoxMachineTemplate>,
+    pub claims: Cache<IPAddressClaim>,
+    pub addresses: Cache<IPAddress>,
+    pub tombstones: Cache<ConfigMap>,
+}
+
+impl Caches {
+    pub(crate) fn new(client: &Client, leadership: &Leadership) -> Self {
+        Self {
+            clusters: Cache::new(client, leadership, used_addresses),
+            machines: Cache::new(client, leadership, |_| Vec::new()),
+            proxmox_clusters: Cache::new(client, leadership, used_addresses),
+            proxmox_machines: Cache::new(client, leadership, machine_keys),
+            machine_templates: Cache::new(client, leadership, |_| Vec::new()),
+            claims: Cache::new(client, leadership, claim_keys),
+            addresses: Cache::new(client, leadership, address_keys),
+            tombstones: Cache::new(client, leadership, |_| Vec::new()),
+        }
+    }
+
+    /// Keeps every cache current for as long as it is polled.
+    pub(crate) async fn watch(&self, namespace: Option<&str>, events: &Events) {
+        tokio::join!(
+            self.clusters.watch(namespace, None, events),
+            self.machines.watch(namespace, None, events),
+            self.proxmox_clusters.watch(namespace, None, events),
+            self.proxmox_machines.watch(namespace, None, events),
+            self.machine_templates.watch(namespace, None, events),
+            self.claims.watch(namespace, None, events),
+            self.addresses.watch(namespace, None, events),
+            self.tombstones
+                .watch(namespace, Some(TOMBSTONE_LABEL), events),
+        );
+    }
+
+    pub(crate) async fn synced(&self) {
+        self.clusters.synced().await;
+        self.machines.synced().await;
+        self.proxmox_clusters.synced().await;
+        self.proxmox_machines.synced().await;
+        self.machine_templates.synced().await;
+        self.claims.synced().await;
+        self.addresses.synced().await;
+        self.tombstones.synced().await;
+    }
+}
+
+fn used_addresses(object: &impl UsesAddresses) -> Vec<Key> {
+    object
+        .used_addresses()
+        .into_iter()
+        .map(Key::address)
+        .collect()
+}
+
+fn machine_keys(machine: &ProxmoxMachine) -> Vec<Key> {
+    let mut keys = used_addresses(machine);
+    keys.extend(machine.spec.provider_id.as_deref().map(Key::provider_id));
+    keys.extend(machine.spec.vmid().map(Key::vmid));
+    keys
+}
+
+fn claim_keys(claim: &IPAddressClaim) -> Vec<Key> {
+    let Some(cluster) = serving_cluster(&claim.spec.pool_ref) else {
+        return Vec::new();
+    };
+    let waiting =
+        find_condition(claim.conditions(), "Ready").is_some_and(|ready| ready.status == "False");
+    let mut keys = vec![Key::pool(namespace(claim), cluster)];
+    keys.extend(waiting.then(Key::waiting));
+    keys
+}
+
+fn address_keys(address: &IPAddress) -> Vec<Key> {
+    let mut keys = used_addresses(address);
+    keys.push(Key::claim(namespace(address), &address.spec.claim_ref.name));
+    keys
+}

@@ -1,0 +1,49 @@
+//! The keys of the caches' secondary indexes.
+
+use std::net::IpAddr;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Key(Box<str>);
+
+impl Key {
+    /// Objects that carry this cluster's name label.
+    pub fn cluster(namespace: &str, cluster: &str) -> Self {
+        Self(format!("c/{namespace}/{cluster}").into())
+    }
+
+    /// Objects with an owner reference to this object. It goes by name, as UIDs change in a move.
+    pub fn owner(namespace: &str, kind: &str, name: &str) -> Self {
+        Self(format!("o/{namespace}/{kind}/{name}").into())
+    }
+
+    /// ProxmoxMachines with this providerID, in any case and any namespace.
+    pub fn provider_id(provider_id: &str) -> Self {
+        Self(format!("p/{}", provider_id.to_lowercase()).into())
+    }
+
+    /// ProxmoxMachines with this `virtualMachineID`, on any Proxmox cluster.
+    pub fn vmid(vmid: impl Into<i64>) -> Self {
+        Self(format!("v/{}", vmid.into()).into())
+    }
+
+    /// IPAddresses given to this claim.
+    pub fn claim(namespace: &str, claim: &str) -> Self {
+        Self(format!("l/{namespace}/{claim}").into())
+    }
+
+    /// Objects that use this address, in any namespace: IPAddresses, ProxmoxMachines that report
+    /// it, and clusters whose endpoint or gateway it is.
+    pub fn address(address: IpAddr) -> Self {
+        Self(format!("a/{address}").into())
+    }
+
+    /// Claims on a cluster's ranges that have been told to wait.
+    pub fn waiting() -> Self {
+        Self("w".into())
+    }
+
+    /// Claims on the ranges of this ProxmoxCluster.
+    pub fn pool(namespace: &str, proxmox_cluster: &str) -> Self {
+        Self(format!("r/{namespace}/{proxmox_cluster}").into())
+    }
+}

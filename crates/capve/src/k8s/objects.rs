@@ -1,0 +1,105 @@
+//! Questions about an object's metadata, as Cluster API's contract asks them.
+
+use std::fmt::Debug;
+
+use capve_api::capi::{CLUSTER_NAME_LABEL, Cluster, DELETE_FOR_MOVE_ANNOTATION, PAUSED_ANNOTATION};
+use k8s_openapi::NamespaceResourceScope;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kube::runtime::reflector::ObjectRef;
+use kube::{Resource, ResourceExt};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+/// A namespaced kind that can be cached and written.
+pub trait Object:
+    Resource<DynamicType = (), Scope = NamespaceResourceScope>
+    + Clone
+    + Debug
+    + Serialize
+    + DeserializeOwned
+    + Send
+    + Sync
+    + 'static
+{
+}
+
+impl<K> Object for K where
+    K: Resource<DynamicType = (), Scope = NamespaceResourceScope>
+        + Clone
+        + Debug
+        + Serialize
+        + DeserializeOwned
+        + Send
+        + Sync
+        + 'static
+{
+}
+
+pub fn namespace(object: &impl Resource) -> &str {
+    object.meta().namespace.as_deref().unwrap_or_default()
+}
+
+pub fn object_ref<K: Object>(namespace: &str, name: &str) -> ObjectRef<K> {
+    ObjectRef::new(name).within(namespace)
+}
+
+pub fn label<'a>(object: &'a impl Resource, key: &str) -> Option<&'a str> {
+    object.labels().get(key).map(String::as_str)
+}
+
+pub fn annotation<'a>(object: &'a impl Resource, key: &str) -> Option<&'a str> {
+    object.annotations().get(key).map(String::as_str)
+}
+
+/// The Cluster that the object's label names.
+pub fn cluster_name(object: &impl Resource) -> Option<&str> {
+    label(object, CLUSTER_NAME_LABEL)
+}
+
+/// The name of the object's owner of kind `O`, in any version of its API group.
+pub fn owner_name<O: Object>(object: &impl Resource) -> Option<&str> {
+    let (group, kind) = (O::group(&()), O::kind(&()));
+    let is_owner = |owner: &&OwnerReference| {
+        owner.kind == kind
+            && owner
+                .api_version
+                .rsplit_once('/')
+                .map_or("", |(group, _)| group)
+                == group
+    };
+    object
+        .owner_references()
+        .iter()
+        .find(is_owner)
+        .map(|owner| owner.name.as_str())
+}
+
+/// A reference to `owner` that neither controls nor blocks its deletion.
+pub fn owner_reference<O: Object>(owner: &O) -> OwnerReference {
+    OwnerReference {
+        api_version: O::api_version(&()).into_owned(),
+        kind: O::kind(&()).into_owned(),
+        name: owner.name_any(),
+        uid: owner.uid().unwrap_or_default(),
+        ..OwnerReference::default()
+    }
+}
+
+pub fn has_finalizer(object: &impl Resource, finalizer: &str) -> bool {
+    object.finalizers().iter().any(|held| held == finalizer)
+}
+
+pub fn is_deleting(object: &impl Resource) -> bool {
+    object.meta().deletion_timestamp.is_some()
+}
+
+/// Whether the Cluster, or the object itself, is paused.
+pub fn is_paused(cluster: Option<&Cluster>, object: &impl Resource) -> bool {
+    cluster.is_some_and(Cluster::is_paused) || annotation(object, PAUSED_ANNOTATION).is_some()
+}
+
+/// Whether `clusterctl move` is deleting the object because it now lives elsewhere. That step
+/// drops the pause annotation, so check both.
+pub fn is_being_moved(object: &impl Resource) -> bool {
+    annotation(object, DELETE_FOR_MOVE_ANNOTATION).is_some()
+}

@@ -1,0 +1,7 @@
+//! The `capve` binary.
+
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    capve::cli::main()
+}

@@ -1,0 +1,185 @@
+//! `capve manager`: starts the servers, wins the election, and runs the controllers.
+//!
+//! The caches are filled only after the election, so a new leader starts from all that the old one
+//! wrote. A manager that loses its Lease exits. Stopping at any instant is safe, because every
+//! step is, so shutdown cancels work and does not drain it.
+
+mod diagnostics;
+mod election;
+mod leadership;
+mod logging;
+mod options;
+mod probes;
+
+use std::future::pending;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context as _, anyhow};
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::{Client, Config};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use self::election::Elector;
+pub use self::leadership::{Leadership, NotLeading};
+pub use self::options::Options;
+use crate::connection::Connections;
+use crate::context::Context;
+use crate::credentials::Keyring;
+use crate::k8s::{Caches, Events};
+use crate::{address, cluster, machine, template, tombstone, webhook};
+
+/// How long webhook calls under way get to finish.
+const WEBHOOK_GRACE: Duration = Duration::from_secs(3);
+
+/// Runs until a signal asks it to stop, or something fails that only a restart can mend.
+pub async fn run(options: Options) -> anyhow::Result<()> {
+    logging::start(options.verbosity, options.logging_format);
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    options.election.check()?;
+
+    let client = connect(&options).await?;
+    let home = options
+        .manager_namespace
+        .clone()
+        .filter(|name| !name.is_empty());
+    let home = home.unwrap_or_else(|| client.default_namespace().into());
+    let host = std::env::var("POD_NAME").or_else(|_| std::env::var("HOSTNAME"));
+    let identity = format!(
+        "{}_{}",
+        host.as_deref().unwrap_or("capve"),
+        uuid::Uuid::new_v4()
+    );
+    let leadership = Leadership::default();
+    let ctx = Arc::new(Context {
+        caches: Caches::new(&client, &leadership),
+        clock: options.clock,
+        metrics: Arc::default(),
+        events: Events::start(client.clone(), &identity),
+        connections: Connections::default(),
+        keyring: Keyring::new(&options.proxmox, &home),
+        leadership: leadership.clone(),
+        client: client.clone(),
+        options,
+    });
+    let election = ctx.options.election;
+    let mut elector = election
+        .leader_elect
+        .then(|| Elector::new(client, &home, identity, election, leadership));
+    tracing::info!(
+        version = env!("CARGO_PKG_VERSION"),
+        namespace = ctx.options.namespace(),
+        "starting"
+    );
+
+    let stopping = CancellationToken::new();
+    let mut servers = start_servers(&ctx, &stopping);
+    let outcome = tokio::select! {
+        _ = terminate.recv() => Ok(()),
+        _ = interrupt.recv() => Ok(()),
+        Some(ended) = servers.join_next() => ended?.and(Err(anyhow!("a server stopped"))),
+        failure = lead(&ctx, elector.as_mut()) => Err(failure),
+    };
+
+    tracing::info!("stopping");
+    let was_leading = ctx.leadership.check().is_ok();
+    ctx.leadership.resign();
+    stopping.cancel();
+    let _ = tokio::time::timeout(WEBHOOK_GRACE, async {
+        while servers.join_next().await.is_some() {}
+    })
+    .await;
+    if let Some(elector) = elector.as_mut().filter(|_| was_leading) {
+        elector.release().await;
+    }
+    outcome
+}
+
+async fn connect(options: &Options) -> anyhow::Result<Client> {
+    let mut config = match &options.kubeconfig {
+        Some(path) => {
+            let file = Kubeconfig::read_from(path).context("cannot read --kubeconfig")?;
+            Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await?
+        }
+        None => Config::infer()
+            .await
+            .context("no Kubernetes cluster to talk to; set KUBECONFIG or pass --kubeconfig")?,
+    };
+    // A write is repeated only by a reconcile, which first looks again and checks that it leads.
+    config.default_retry = false;
+    Ok(Client::try_from(config)?)
+}
+
+fn start_servers(ctx: &Arc<Context>, stopping: &CancellationToken) -> JoinSet<anyhow::Result<()>> {
+    let options = &ctx.options;
+    let mut servers = JoinSet::new();
+    let webhooks = options.enable_webhooks.then(|| options.webhook_address());
+    if let Some(address) = webhooks {
+        let serving = webhook::serve(address, options.webhook_cert_dir.clone(), stopping.clone());
+        servers.spawn(async {
+            serving.await.context(
+                "cannot serve the webhooks; outside a cluster, pass --enable-webhooks=false",
+            )
+        });
+    }
+    if let Some(address) = options.health_probe_bind_address.0 {
+        servers.spawn(until(stopping.clone(), probes::serve(address, webhooks)));
+    }
+    if let Some(address) = options.diagnostics_address.0 {
+        servers.spawn(until(
+            stopping.clone(),
+            diagnostics::serve(address, ctx.clone()),
+        ));
+    }
+    servers
+}
+
+async fn until(
+    stopping: CancellationToken,
+    server: impl Future<Output = anyhow::Result<()>>,
+) -> anyhow::Result<()> {
+    stopping.run_until_cancelled(server).await.unwrap_or(Ok(()))
+}
+
+/// Runs the controllers for one term, and returns why it ended.
+async fn lead(ctx: &Arc<Context>, mut elector: Option<&mut Elector>) -> anyhow::Error {
+    match &mut elector {
+        Some(elector) => elector.acquire().await,
+        None => ctx.leadership.lead_unopposed(),
+    }
+    let term = async {
+        match elector {
+            Some(elector) => elector.hold().await,
+            None => pending().await,
+        }
+    };
+    tokio::select! {
+        () = term => anyhow!("lost the Lease; exiting, so that another manager can lead"),
+        failure = control(ctx) => failure,
+    }
+}
+
+async fn control(ctx: &Arc<Context>) -> anyhow::Error {
+    let mut tasks = JoinSet::new();
+    let watcher = ctx.clone();
+    tasks.spawn(async move {
+        watcher
+            .caches
+            .watch(watcher.options.namespace(), &watcher.events)
+            .await
+    });
+    ctx.caches.synced().await;
+    tasks.spawn(address::run(ctx.clone()));
+    tasks.spawn(cluster::run(ctx.clone()));
+    tasks.spawn(machine::run(ctx.clone()));
+    tasks.spawn(template::run(ctx.clone()));
+    tasks.spawn(tombstone::run(ctx.clone()));
+    tracing::info!("the controllers are running");
+    match tasks.join_next().await {
+        Some(Err(panic)) => anyhow!("a controller failed: {panic}"),
+        _ => anyhow!("a controller stopped"),
+    }
+}

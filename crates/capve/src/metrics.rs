@@ -1,0 +1,205 @@
+//! What the manager measures, in Prometheus's terms.
+//!
+//! Every label comes from a fixed set or names a cluster, so no series grows with the machines.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::time::Duration;
+
+use capve_proxmox::{ErrorKind, Observer};
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::registry::Registry;
+
+type Labels<const N: usize> = [(&'static str, String); N];
+type Histograms<const N: usize> = Family<Labels<N>, Histogram, fn() -> Histogram>;
+
+pub struct Metrics {
+    registry: Registry,
+    leader: Gauge,
+    provision: Histogram,
+    steps: Histograms<1>,
+    requests: Histograms<1>,
+    request_errors: Family<Labels<2>, Counter>,
+    queue_depth: Family<Labels<1>, Gauge>,
+    reconciles: Family<Labels<2>, Counter>,
+    free_addresses: Family<Labels<4>, Gauge<f64, AtomicU64>>,
+}
+
+/// The series of one controller.
+pub(crate) struct ControllerMetrics {
+    queue_depth: Gauge,
+    successes: Counter,
+    errors: Counter,
+}
+
+/// How many addresses one range of a cluster has left.
+pub(crate) struct FreeAddresses {
+    pub namespace: String,
+    pub cluster: String,
+    pub zone: String,
+    pub family: capve_api::IpFamily,
+    pub count: u128,
+}
+
+impl Default for Metrics {
+    fn default() -> Self {
+        // From a quarter of a second to an hour, and from 5 ms to 40 s.
+        let slow: fn() -> Histogram = || Histogram::new(exponential_buckets(0.25, 2.0, 15));
+        let quick: fn() -> Histogram = || Histogram::new(exponential_buckets(0.005, 2.0, 14));
+        let mut registry = Registry::with_prefix("capve");
+        let into = &mut registry;
+        Self {
+            leader: register(
+                into,
+                "leader",
+                "1 if this manager runs the controllers",
+                Gauge::default(),
+            ),
+            provision: register(
+                into,
+                "machine_provision_seconds",
+                "Time taken to provision a machine",
+                slow(),
+            ),
+            steps: register(
+                into,
+                "machine_step_seconds",
+                "Time taken by one step of provisioning",
+                Family::new_with_constructor(slow),
+            ),
+            requests: register(
+                into,
+                "proxmox_request_seconds",
+                "Time taken by requests to Proxmox",
+                Family::new_with_constructor(quick),
+            ),
+            request_errors: register(
+                into,
+                "proxmox_request_errors",
+                "Requests to Proxmox that failed",
+                Family::default(),
+            ),
+            queue_depth: register(
+                into,
+                "queue_depth",
+                "Objects that wait for their turn to be reconciled",
+                Family::default(),
+            ),
+            reconciles: register(
+                into,
+                "reconciles",
+                "Reconciles that have ended",
+                Family::default(),
+            ),
+            free_addresses: register(
+                into,
+                "free_addresses",
+                "Addresses left in a cluster's ranges",
+                Family::default(),
+            ),
+            registry,
+        }
+    }
+}
+
+fn register<M: prometheus_client::registry::Metric + Clone>(
+    registry: &mut Registry,
+    name: &str,
+    help: &str,
+    metric: M,
+) -> M {
+    registry.register(name, help, metric.clone());
+    metric
+}
+
+impl Metrics {
+    /// One step of provisioning a machine took this long.
+    pub fn step(&self, step: &'static str, took: Duration) {
+        self.steps
+            .get_or_create(&[("step", step.into())])
+            .observe(took.as_secs_f64());
+    }
+
+    /// A machine became provisioned after this long.
+    pub fn provisioned(&self, took: Duration) {
+        self.provision.observe(took.as_secs_f64());
+    }
+
+    /// For [`capve_proxmox::Settings::observer`].
+    pub fn proxmox_observer(self: &Arc<Self>) -> Observer {
+        let metrics = self.clone();
+        Arc::new(move |call, took, error| {
+            metrics.proxmox_request(call, error.map(ErrorKind::label), took)
+        })
+    }
+
+    fn proxmox_request(&self, call: &str, error: Option<&str>, took: Duration) {
+        let call = ("call", call.to_owned());
+        self.requests
+            .get_or_create(std::array::from_ref(&call))
+            .observe(took.as_secs_f64());
+        if let Some(error) = error {
+            self.request_errors
+                .get_or_create(&[call, ("error", error.into())])
+                .inc();
+        }
+    }
+
+    pub(crate) fn controller(&self, name: &'static str) -> ControllerMetrics {
+        let controller = || ("controller", name.to_owned());
+        let reconciles = |result: &str| {
+            self.reconciles
+                .get_or_create_owned(&[controller(), ("result", result.into())])
+        };
+        ControllerMetrics {
+            queue_depth: self.queue_depth.get_or_create_owned(&[controller()]),
+            successes: reconciles("success"),
+            errors: reconciles("error"),
+        }
+    }
+
+    /// All metrics as OpenMetrics text, with the two that are measured only when asked for.
+    pub(crate) fn render(
+        &self,
+        leading: bool,
+        ranges: Vec<FreeAddresses>,
+    ) -> Result<String, fmt::Error> {
+        self.leader.set(leading.into());
+        self.free_addresses.clear();
+        for range in ranges {
+            let labels = [
+                // Prometheus gives `namespace` the manager's own.
+                ("cluster_namespace", range.namespace),
+                ("proxmox_cluster", range.cluster),
+                // The encoder escapes nothing, and only this value is not a Kubernetes name.
+                ("zone", range.zone.replace(['"', '\\', '\n'], "_")),
+                ("family", range.family.to_string()),
+            ];
+            self.free_addresses
+                .get_or_create(&labels)
+                .set(range.count as f64);
+        }
+        let mut text = String::new();
+        prometheus_client::encoding::text::encode(&mut text, &self.registry)?;
+        Ok(text)
+    }
+}
+
+impl ControllerMetrics {
+    pub fn queue_depth(&self, depth: usize) {
+        self.queue_depth.set(depth.try_into().unwrap_or(i64::MAX));
+    }
+
+    pub fn reconciled(&self, succeeded: bool) {
+        if succeeded {
+            &self.successes
+        } else {
+            &self.errors
+        }
+        .inc();
+    }
+}

@@ -1,0 +1,395 @@
+//! Which address a claim on a cluster's ranges gets.
+//!
+//! The search starts at a hash of the claim, so a freed address is rarely the next one given, and
+//! a repeated search finds the same one. Its cost grows with the addresses in use, never with the
+//! size of the range.
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+
+use capve_api::capi::Cluster;
+use capve_api::ipam::IPAddress;
+use capve_api::ranges::{AddressSet, parse_address};
+use capve_api::{
+    ApiEndpoint, IpFamily, PoolReference, ProxmoxCluster, ProxmoxClusterSpec, ProxmoxMachine, names,
+};
+use ipnet::IpNet;
+use sha2::{Digest, Sha256};
+
+const POOL_KIND: &str = "ProxmoxCluster";
+
+/// How a claim refers to the ranges of the ProxmoxCluster `name`.
+pub fn cluster_pool(name: &str) -> PoolReference {
+    PoolReference {
+        api_group: names::GROUP.into(),
+        kind: POOL_KIND.into(),
+        name: name.into(),
+    }
+}
+
+/// The ProxmoxCluster that `pool` refers to, unless it is another provider's pool.
+pub fn serving_cluster(pool: &PoolReference) -> Option<&str> {
+    (pool.kind == POOL_KIND && pool.api_group == names::GROUP).then_some(&pool.name)
+}
+
+/// What one zone of a cluster may give out in one family.
+#[derive(Clone, Debug)]
+pub struct Pool {
+    usable: AddressSet,
+    pub prefix: u8,
+    pub gateway: IpAddr,
+    /// Where the ranges are written, for messages.
+    pub field: String,
+}
+
+impl Pool {
+    /// The error says what to put right in the ProxmoxCluster.
+    pub fn of(
+        cluster: &ProxmoxClusterSpec,
+        zone: Option<&str>,
+        family: IpFamily,
+    ) -> Result<Self, String> {
+        let name = zone.unwrap_or(capve_api::DEFAULT_ZONE);
+        let zone = cluster
+            .zone(zone)
+            .ok_or_else(|| format!("spec.zoneConfig has no zone {name:?}: add it"))?;
+        let config = match family {
+            IpFamily::V4 => "ipv4Config",
+            IpFamily::V6 => "ipv6Config",
+        };
+        let field = match name {
+            capve_api::DEFAULT_ZONE => format!("spec.{config}"),
+            _ => format!("spec.zoneConfig[{name}].{config}"),
+        };
+        let config = zone
+            .ip_config(family)
+            .ok_or_else(|| format!("{field} is not set: add it"))?;
+        let mut usable = config
+            .address_set()
+            .map_err(|error| format!("{field}.addresses: {error}"))?;
+        if usable.family() != family {
+            return Err(format!("{field}.addresses: list {family} addresses here"));
+        }
+        let gateway = parse_address(&config.gateway)
+            .filter(|gateway| IpFamily::of(*gateway) == family)
+            .ok_or_else(|| {
+                format!(
+                    "{field}.gateway: {:?} is not an {family} address",
+                    config.gateway
+                )
+            })?;
+
+        let edges: Vec<_> = usable
+            .ranges()
+            .flat_map(|range| [*range.start(), *range.end()])
+            .collect();
+        for address in edges.into_iter().chain([gateway]) {
+            let subnet = IpNet::new(address, config.prefix).map_err(|_| {
+                format!("{field}.prefix: {} is too long for {family}", config.prefix)
+            })?;
+            reserved_in(subnet)
+                .into_iter()
+                .for_each(|reserved| usable.remove(reserved));
+        }
+        usable.remove(gateway);
+        Ok(Self {
+            usable,
+            prefix: config.prefix,
+            gateway,
+            field,
+        })
+    }
+
+    /// A free address for the claim that `claim` names, or `None` if there is none.
+    pub fn choose(&self, claim: &str, mut is_taken: impl FnMut(IpAddr) -> bool) -> Option<IpAddr> {
+        let mut left = self.usable.clone();
+        let mut candidate = left.nth(hash(claim).checked_rem(left.size())?)?;
+        while is_taken(candidate) || self.is_reserved(candidate) {
+            left.remove(candidate);
+            candidate = left.next_from(candidate)?;
+        }
+        Some(candidate)
+    }
+
+    /// How many addresses are not among `taken`.
+    pub fn free(&self, taken: &[IpAddr]) -> u128 {
+        let mut left = self.usable.clone();
+        taken.iter().for_each(|address| left.remove(*address));
+        left.size()
+    }
+
+    /// Only a range that spans several subnets still holds such addresses.
+    fn is_reserved(&self, address: IpAddr) -> bool {
+        IpNet::new(address, self.prefix).is_ok_and(|subnet| reserved_in(subnet).contains(&address))
+    }
+}
+
+/// The addresses of a subnet that no host may have. Point-to-point subnets have none.
+fn reserved_in(subnet: IpNet) -> Vec<IpAddr> {
+    match subnet {
+        _ if subnet.max_prefix_len() - subnet.prefix_len() < 2 => Vec::new(),
+        IpNet::V4(_) => vec![subnet.network(), subnet.broadcast()],
+        IpNet::V6(_) => vec![subnet.network()],
+    }
+}
+
+/// Stable across releases and machines.
+pub fn hash(claim: &str) -> u128 {
+    Sha256::digest(claim)
+        .iter()
+        .take(16)
+        .fold(0, |number, byte| number << 8 | u128::from(*byte))
+}
+
+/// The name of the IPAddress that holds `address`. Each address has one name, so the API server
+/// refuses a second holder.
+pub fn object_name(address: IpAddr) -> String {
+    let groups = match address {
+        IpAddr::V4(address) => address.octets().map(|octet| octet.to_string()).join("-"),
+        IpAddr::V6(address) => address
+            .segments()
+            .map(|segment| format!("{segment:x}"))
+            .join("-"),
+    };
+    format!("ip-{groups}")
+}
+
+/// The reverse of [`object_name`].
+pub fn named_by(object_name: &str) -> Option<IpAddr> {
+    let groups = object_name.strip_prefix("ip-")?;
+    let v4 = groups.replace('-', ".").parse::<Ipv4Addr>().map(IpAddr::V4);
+    v4.or_else(|_| groups.replace('-', ":").parse::<Ipv6Addr>().map(IpAddr::V6))
+        .ok()
+}
+
+/// Whether two clusters list a common address.
+pub fn ranges_overlap(one: &ProxmoxClusterSpec, other: &ProxmoxClusterSpec) -> bool {
+    let sets = |cluster: &ProxmoxClusterSpec| -> Vec<AddressSet> {
+        let configs = cluster
+            .zones()
+            .flat_map(|zone| [zone.ipv4_config, zone.ipv6_config])
+            .flatten();
+        configs
+            .filter_map(|config| config.address_set().ok())
+            .collect()
+    };
+    let theirs = sets(other);
+    sets(one)
+        .iter()
+        .any(|set| theirs.iter().any(|their| set.overlaps(their)))
+}
+
+/// An object whose existence keeps addresses from being given out.
+pub trait UsesAddresses {
+    fn used_addresses(&self) -> Vec<IpAddr>;
+}
+
+impl UsesAddresses for IPAddress {
+    fn used_addresses(&self) -> Vec<IpAddr> {
+        parse_address(&self.spec.address).into_iter().collect()
+    }
+}
+
+/// A foreground deletion takes a machine's claims while its VM still runs.
+impl UsesAddresses for ProxmoxMachine {
+    fn used_addresses(&self) -> Vec<IpAddr> {
+        let reported = self.status.iter().flat_map(|status| &status.addresses);
+        reported
+            .filter_map(|entry| parse_address(&entry.address))
+            .collect()
+    }
+}
+
+impl UsesAddresses for Cluster {
+    fn used_addresses(&self) -> Vec<IpAddr> {
+        endpoint_address(self.spec.control_plane_endpoint.as_ref())
+            .into_iter()
+            .collect()
+    }
+}
+
+impl UsesAddresses for ProxmoxCluster {
+    fn used_addresses(&self) -> Vec<IpAddr> {
+        let configs = self
+            .spec
+            .zones()
+            .flat_map(|zone| [zone.ipv4_config, zone.ipv6_config])
+            .flatten();
+        let gateways = configs.filter_map(|config| parse_address(&config.gateway));
+        gateways
+            .chain(endpoint_address(self.spec.control_plane_endpoint.as_ref()))
+            .collect()
+    }
+}
+
+fn endpoint_address(endpoint: Option<&ApiEndpoint>) -> Option<IpAddr> {
+    parse_address(endpoint?.host.trim().trim_matches(['[', ']']))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use capve_api::IpConfig;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    fn cluster(addresses: &[&str], prefix: u8, gateway: &str) -> ProxmoxClusterSpec {
+        let addresses = addresses.iter().map(ToString::to_string).collect();
+        let config = Some(IpConfig {
+            addresses,
+            prefix,
+            gateway: gateway.into(),
+            metric: None,
+        });
+        let (ipv4_config, ipv6_config) = if gateway.contains(':') {
+            (None, config)
+        } else {
+            (config, None)
+        };
+        ProxmoxClusterSpec {
+            ipv4_config,
+            ipv6_config,
+            ..ProxmoxClusterSpec::default()
+        }
+    }
+
+    fn pool(addresses: &[&str], prefix: u8, gateway: &str) -> Pool {
+        let family = IpFamily::of(gateway.parse().unwrap());
+        Pool::of(&cluster(addresses, prefix, gateway), None, family).unwrap()
+    }
+
+    fn drain(pool: &Pool) -> Vec<String> {
+        let mut taken = BTreeSet::new();
+        while let Some(address) =
+            pool.choose(&taken.len().to_string(), |address| taken.contains(&address))
+        {
+            assert!(taken.insert(address));
+        }
+        taken.iter().map(ToString::to_string).collect()
+    }
+
+    #[test]
+    fn gateway_network_and_broadcast_are_never_given() {
+        let small = pool(&["192.0.2.0/29"], 29, "192.0.2.3");
+        assert_eq!(
+            drain(&small),
+            [
+                "192.0.2.1",
+                "192.0.2.2",
+                "192.0.2.4",
+                "192.0.2.5",
+                "192.0.2.6"
+            ]
+        );
+        assert_eq!(
+            small.free(&[
+                "192.0.2.1".parse().unwrap(),
+                "198.51.100.1".parse().unwrap()
+            ]),
+            4
+        );
+        assert_eq!(
+            drain(&pool(&["2001:DB8::/126"], 126, "2001:db8::1")),
+            ["2001:db8::2", "2001:db8::3"]
+        );
+        assert_eq!(
+            drain(&pool(&["192.0.2.0/31"], 31, "192.0.2.1")),
+            ["192.0.2.0"]
+        );
+        assert_eq!(drain(&pool(&["192.0.2.0/28"], 30, "192.0.2.1")).len(), 7);
+        assert!(drain(&pool(&["192.0.2.1"], 24, "192.0.2.1")).is_empty());
+    }
+
+    #[test]
+    fn a_block_smaller_than_the_subnet_keeps_its_edges() {
+        assert_eq!(
+            drain(&pool(&["192.0.2.8/31"], 24, "192.0.2.1")),
+            ["192.0.2.8", "192.0.2.9"]
+        );
+    }
+
+    #[test]
+    fn a_huge_range_is_not_walked() {
+        let mut probes = 0;
+        let chosen = pool(&["2001:db8::/64"], 64, "2001:db8::1").choose("claim", |_| {
+            probes += 1;
+            probes < 3
+        });
+        assert!(chosen.is_some());
+        assert_eq!(probes, 3);
+    }
+
+    #[test]
+    fn claims_start_at_different_addresses_and_each_at_the_same_every_time() {
+        let pool = pool(&["192.0.2.0/24"], 24, "192.0.2.1");
+        let firsts = || {
+            (0..20)
+                .map(|claim| pool.choose(&claim.to_string(), |_| false))
+                .collect::<Vec<_>>()
+        };
+        assert_eq!(firsts(), firsts());
+        assert!(firsts().into_iter().collect::<BTreeSet<_>>().len() > 15);
+    }
+
+    #[test]
+    fn an_unusable_range_names_its_field() {
+        let good = cluster(&["192.0.2.10"], 24, "192.0.2.1");
+        for (cluster, zone, family, field) in [
+            (good.clone(), Some("west"), IpFamily::V4, "spec.zoneConfig"),
+            (good, None, IpFamily::V6, "spec.ipv6Config"),
+            (
+                cluster(&["ten"], 24, "192.0.2.1"),
+                None,
+                IpFamily::V4,
+                "spec.ipv4Config.addresses",
+            ),
+            (
+                cluster(&["::1"], 24, "192.0.2.1"),
+                None,
+                IpFamily::V4,
+                "spec.ipv4Config.addresses",
+            ),
+            (
+                cluster(&["192.0.2.10"], 24, "router"),
+                None,
+                IpFamily::V4,
+                "spec.ipv4Config.gateway",
+            ),
+            (
+                cluster(&["192.0.2.10"], 64, "192.0.2.1"),
+                None,
+                IpFamily::V4,
+                "spec.ipv4Config.prefix",
+            ),
+        ] {
+            let error = Pool::of(&cluster, zone, family).unwrap_err();
+            assert!(error.starts_with(field), "{error}");
+        }
+    }
+
+    #[test]
+    fn overlap_needs_a_common_address() {
+        let range = |text| cluster(&[text], 24, "192.0.2.1");
+        assert!(ranges_overlap(
+            &range("192.0.2.10-192.0.2.20"),
+            &range("192.0.2.20/30")
+        ));
+        assert!(!ranges_overlap(
+            &range("192.0.2.10-192.0.2.19"),
+            &range("192.0.2.20/30")
+        ));
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+        #[test]
+        fn an_object_name_is_valid_and_gives_back_its_address(address: IpAddr) {
+            let name = object_name(address);
+            prop_assert!(name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-')));
+            prop_assert_eq!(named_by(&name), Some(address));
+        }
+    }
+}
