@@ -1,0 +1,73 @@
+//! One `capve manager` process, which a test may kill, freeze or stop.
+
+use std::process::{Command, ExitStatus};
+
+use anyhow::{Context, Result, ensure};
+use nix::sys::signal::Signal;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+
+use crate::port::Port;
+use crate::sandbox::{Process, Sandbox};
+
+pub struct Manager {
+    pub process: Process,
+    health: Port,
+}
+
+impl Manager {
+    pub(crate) fn spawn(sandbox: &Sandbox, name: &str, mut command: Command) -> Result<Self> {
+        let health = Port::claim()?;
+        command
+            .env("POD_NAME", name)
+            .arg(format!("--health-probe-bind-address=127.0.0.1:{health}"));
+        Ok(Self {
+            process: sandbox.spawn(name, &mut command)?,
+            health,
+        })
+    }
+
+    /// Succeeds if a probe, such as `/healthz`, answers 200.
+    pub async fn probe(&self, path: &str) -> Result<()> {
+        probe(&self.health, path).await
+    }
+
+    pub async fn ready(&self) -> Result<()> {
+        self.process.ready(|| self.probe("/readyz")).await
+    }
+
+    /// `kill -9`.
+    pub fn kill(&self) {
+        self.process.kill();
+    }
+
+    pub fn freeze(&self) -> Result<()> {
+        self.process.signal(Signal::SIGSTOP)
+    }
+
+    pub fn thaw(&self) -> Result<()> {
+        self.process.signal(Signal::SIGCONT)
+    }
+
+    /// Sends `SIGTERM` and waits for the end.
+    pub async fn terminate(&self) -> Result<ExitStatus> {
+        self.process.signal(Signal::SIGTERM)?;
+        self.ended().await
+    }
+
+    /// Waits until the process has ended.
+    pub async fn ended(&self) -> Result<ExitStatus> {
+        let status = || async { self.process.exit_status().context("it has not ended") };
+        self.process.ready(status).await
+    }
+}
+
+pub(crate) async fn probe(port: &Port, path: &str) -> Result<()> {
+    let mut stream = TcpStream::connect(("127.0.0.1", port.number())).await?;
+    let request = format!("GET {path} HTTP/1.0\r\nHost: localhost\r\n\r\n");
+    stream.write_all(request.as_bytes()).await?;
+    let mut reply = String::new();
+    stream.read_to_string(&mut reply).await?;
+    ensure!(reply.split(' ').nth(1) == Some("200"), "{path}: {reply}");
+    Ok(())
+}

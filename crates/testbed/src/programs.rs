@@ -1,0 +1,276 @@
+//! Finds the programs that the bed runs, and installs missing ones into a per-user cache.
+//!
+//! An installation happens under a file lock and counts only once it is complete. These
+//! functions block, for minutes if they have to build.
+
+use std::env;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::OnceLock;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use serde_json::Value;
+
+/// The version that is installed when the machine has none of its own.
+pub const KUBERNETES_VERSION: &str = "1.34.3";
+
+const CLUSTER_API_MODULE: &str = "sigs.k8s.io/cluster-api";
+const GO_MODULE: &str = "crates/testbed/capi";
+const GO_MOD: &str = include_str!("../capi/go.mod");
+
+/// One of Cluster API's own providers.
+pub struct Provider {
+    /// clusterctl's label for it.
+    pub label: &'static str,
+    /// Its `name` and `type` in clusterctl's configuration.
+    pub name: &'static str,
+    pub role: &'static str,
+    pub program: &'static str,
+    /// The name of its manifest in a Cluster API release.
+    pub components: &'static str,
+    /// Its namespace is `<prefix>-system`, its Deployment `<prefix>-controller-manager`.
+    pub prefix: &'static str,
+    package: &'static str,
+}
+
+pub const PROVIDERS: [Provider; 3] = [
+    Provider {
+        label: "cluster-api",
+        name: "cluster-api",
+        role: "CoreProvider",
+        program: "core",
+        components: "core-components.yaml",
+        prefix: "capi",
+        package: "core",
+    },
+    Provider {
+        label: "bootstrap-kubeadm",
+        name: "kubeadm",
+        role: "BootstrapProvider",
+        program: "kubeadm-bootstrap",
+        components: "bootstrap-components.yaml",
+        prefix: "capi-kubeadm-bootstrap",
+        package: "bootstrap/kubeadm",
+    },
+    Provider {
+        label: "control-plane-kubeadm",
+        name: "kubeadm",
+        role: "ControlPlaneProvider",
+        program: "kubeadm-control-plane",
+        components: "control-plane-components.yaml",
+        prefix: "capi-kubeadm-control-plane",
+        package: "controlplane/kubeadm",
+    },
+];
+
+/// The root of the checkout.
+pub fn repository() -> &'static Path {
+    let this_crate = Path::new(env!("CARGO_MANIFEST_DIR"));
+    this_crate.ancestors().nth(2).unwrap_or(this_crate)
+}
+
+/// Kubernetes' programs.
+#[derive(Clone)]
+pub struct Kubernetes {
+    pub etcd: PathBuf,
+    pub apiserver: PathBuf,
+    pub controller_manager: PathBuf,
+    pub kubectl: PathBuf,
+}
+
+impl Kubernetes {
+    /// Looks in `KUBEBUILDER_ASSETS` and on `PATH`, and takes the rest from conda-forge.
+    pub fn find() -> Result<Self> {
+        let find = |name: &str| {
+            let asset = env::var_os("KUBEBUILDER_ASSETS").map(|dir| Path::new(&dir).join(name));
+            match asset.filter(|path| path.is_file()).or(on_path(name)) {
+                Some(path) => anyhow::Ok(std::path::absolute(path)?),
+                None => Ok(conda_environment()?.join("bin").join(name)),
+            }
+        };
+        Ok(Self {
+            etcd: find("etcd")?,
+            apiserver: find("kube-apiserver")?,
+            controller_manager: find("kube-controller-manager")?,
+            kubectl: find("kubectl")?,
+        })
+    }
+}
+
+fn conda_environment() -> Result<PathBuf> {
+    cached(&format!("kubernetes-{KUBERNETES_VERSION}"), |dir| {
+        let conda = ["micromamba", "mamba", "conda"]
+            .into_iter()
+            .find_map(on_path)
+            .context(
+                "etcd, kube-apiserver, kube-controller-manager and kubectl are needed: install \
+                 micromamba, mamba or conda, or point KUBEBUILDER_ASSETS at them",
+            )?;
+        eprintln!("Installing Kubernetes {KUBERNETES_VERSION} and etcd from conda-forge");
+        output(
+            Command::new(conda)
+                .args(["create", "--yes", "--quiet", "--override-channels"])
+                .args(["--channel", "conda-forge", "--prefix"])
+                .arg(dir)
+                .arg(format!("kubernetes-server={KUBERNETES_VERSION}"))
+                .arg(format!("kubernetes-client={KUBERNETES_VERSION}"))
+                .arg("etcd"),
+        )
+        .map(drop)
+    })
+}
+
+/// The version of Cluster API that `capi/go.mod` pins.
+pub fn cluster_api_version() -> Result<&'static str> {
+    GO_MOD
+        .lines()
+        .find_map(|line| {
+            let mut words = line.split_whitespace();
+            (words.next()? == CLUSTER_API_MODULE).then(|| words.next())?
+        })
+        .context("capi/go.mod does not require Cluster API")
+}
+
+/// A directory with each provider's components and `metadata.yaml`, as a release has them.
+pub fn cluster_api_manifests(kubectl: &Path) -> Result<PathBuf> {
+    if let Some(dir) = capi_bin_dir()?.filter(|dir| dir.join("metadata.yaml").is_file()) {
+        return Ok(dir);
+    }
+    let name = format!("cluster-api-manifests-{}", cluster_api_version()?);
+    cached(&name, |dir| {
+        let module = output(go()?.args(["mod", "download", "-json", CLUSTER_API_MODULE]))?;
+        let module: Value = serde_json::from_slice(&module)?;
+        let source = Path::new(module["Dir"].as_str().context("go named no directory")?);
+        fs::create_dir_all(dir)?;
+        for provider in &PROVIDERS {
+            let config = source.join(provider.package).join("config/default");
+            let components = output(Command::new(kubectl).arg("kustomize").arg(config))?;
+            fs::write(dir.join(provider.components), components)?;
+        }
+        let metadata = fs::read(source.join("metadata.yaml"))?;
+        Ok(fs::write(dir.join("metadata.yaml"), metadata)?)
+    })
+}
+
+/// A directory with each provider's program and `clusterctl`.
+pub fn cluster_api_programs() -> Result<PathBuf> {
+    if let Some(dir) = capi_bin_dir()? {
+        let managers = PROVIDERS.iter().map(|provider| provider.program);
+        for name in managers.chain(["clusterctl"]) {
+            ensure!(dir.join(name).is_file(), "CAPI_BIN_DIR holds no `{name}`");
+        }
+        return Ok(dir);
+    }
+    let version = cluster_api_version()?;
+    cached(&format!("cluster-api-{version}"), |dir| {
+        go()?;
+        eprintln!("Building Cluster API {version}. This happens once, and takes some minutes");
+        output(Command::new(repository().join(GO_MODULE).join("build")).arg(dir)).map(drop)
+    })
+}
+
+fn capi_bin_dir() -> Result<Option<PathBuf>> {
+    let dir = env::var_os("CAPI_BIN_DIR").map(std::path::absolute);
+    dir.transpose().context("reading CAPI_BIN_DIR")
+}
+
+fn go() -> Result<Command> {
+    let mut go = Command::new(require(
+        "go",
+        "install Go 1.26 or later, or point CAPI_BIN_DIR at Cluster API's programs and manifests",
+    )?);
+    go.current_dir(repository().join(GO_MODULE));
+    Ok(go)
+}
+
+/// The capve binary: `CAPVE_BIN`, or else the one beside this executable.
+///
+/// Under cargo it is built first, since `cargo test` would not, or would leave a stale one.
+pub fn capve() -> Result<PathBuf> {
+    static FOUND: OnceLock<Result<PathBuf>> = OnceLock::new();
+    let found = FOUND.get_or_init(|| {
+        if let Some(path) = env::var_os("CAPVE_BIN") {
+            return Ok(std::path::absolute(path)?);
+        }
+        let executable = env::current_exe()?;
+        let mut dirs = executable.ancestors().skip(1);
+        let dir = dirs.find(|dir| !dir.ends_with("deps") && !dir.ends_with("examples"));
+        let dir = dir.context("this executable is in no directory")?;
+        if env::var_os("CARGO").is_some() {
+            let mut build = cargo();
+            build.args(["build", "--bin", "capve"]);
+            let status = build
+                .args(dir.ends_with("release").then_some("--release"))
+                .status()?;
+            ensure!(status.success(), "capve did not build");
+        }
+        let path = dir.join("capve");
+        ensure!(path.is_file(), "capve is not built: run `cargo build`");
+        Ok(path)
+    });
+    found.as_ref().cloned().map_err(|e| anyhow!("{e:#}"))
+}
+
+/// Cargo in the checkout, without the variables that an outer cargo set for this process:
+/// build scripts watch some of them, and would run again.
+pub fn cargo() -> Command {
+    let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
+    cargo.current_dir(repository());
+    for (name, _) in env::vars_os() {
+        let text = name.to_string_lossy();
+        if text.starts_with("CARGO_PKG_") || text.starts_with("CARGO_MANIFEST_") {
+            cargo.env_remove(&name);
+        }
+    }
+    cargo
+}
+
+/// A program on `PATH`, or an error of one line that ends in `remedy`.
+pub fn require(name: &str, remedy: &str) -> Result<PathBuf> {
+    on_path(name).with_context(|| format!("`{name}` is needed: {remedy}"))
+}
+
+fn on_path(name: &str) -> Option<PathBuf> {
+    env::split_paths(&env::var_os("PATH").unwrap_or_default())
+        .chain(["/usr/sbin".into(), "/sbin".into()])
+        .map(|dir| dir.join(name))
+        .find(|path| path.is_file())
+}
+
+/// The cache entry `name`, which `install` creates if it is not complete.
+fn cached(name: &str, install: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
+    let root = env::var_os("XDG_CACHE_HOME")
+        .map(PathBuf::from)
+        .filter(|dir| dir.is_absolute())
+        .or_else(|| Some(env::home_dir()?.join(".cache")))
+        .context("set HOME or XDG_CACHE_HOME, for the cache of programs")?
+        .join("capve");
+    let dir = root.join(name);
+    let complete = dir.join(".complete");
+    fs::create_dir_all(&root).with_context(|| format!("creating {}", root.display()))?;
+    let lock = File::create(root.join(format!("{name}.lock")))?;
+    lock.lock()?;
+    if !complete.exists() {
+        if dir.exists() {
+            fs::remove_dir_all(&dir)?;
+        }
+        install(&dir)?;
+        fs::write(complete, "")?;
+    }
+    Ok(dir)
+}
+
+fn output(command: &mut Command) -> Result<Vec<u8>> {
+    let program = command.get_program().display().to_string();
+    let output = command
+        .output()
+        .with_context(|| format!("starting {program}"))?;
+    ensure!(
+        output.status.success(),
+        "{program} failed: {}{}",
+        String::from_utf8_lossy(&output.stdout),
+        String::from_utf8_lossy(&output.stderr)
+    );
+    Ok(output.stdout)
+}

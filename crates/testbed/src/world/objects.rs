@@ -1,0 +1,259 @@
+//! Makes the objects that a user and Cluster API's other controllers would make.
+
+use anyhow::{Context, Result};
+use capve_sim::{TEMPLATE, TOKEN_ID, TOKEN_SECRET, Vm};
+use futures::future::BoxFuture;
+use serde_json::{Value, json};
+
+use super::World;
+use crate::object::{CLUSTER_LABEL, Object, kind, merged};
+use crate::stand_in::FINALIZER;
+
+/// The name of the cluster that a world starts with.
+pub const CLUSTER: &str = "test";
+
+const BOOTSTRAP_DATA: &str =
+    "#cloud-config\nruncmd:\n  - kubeadm join --token 0bed00.0123456789abcdef\n";
+
+/// The spec that [`World::cluster`] merges its argument into.
+pub fn cluster_spec() -> Value {
+    json!({
+        "controlPlaneEndpoint": {"host": "192.0.2.4", "port": 6443},
+        "allowedNodes": ["pve1", "pve2", "pve3"],
+        "ipv4Config": {
+            "addresses": ["192.0.2.10-192.0.2.50"],
+            "prefix": 24,
+            "gateway": "192.0.2.1",
+        },
+        "dnsServers": ["192.0.2.1"],
+    })
+}
+
+/// The spec that [`NewMachine::spec`] merges its argument into.
+pub fn machine_spec() -> Value {
+    json!({
+        "sourceNode": "pve1",
+        "templateID": TEMPLATE,
+        "network": {"networkDevices": [{"name": "net0", "bridge": "vmbr0"}]},
+    })
+}
+
+/// A Machine with its ProxmoxMachine and bootstrap Secret, all of one name. Awaiting it creates
+/// them and gives the ProxmoxMachine.
+#[must_use = "await it to create the machine"]
+pub struct NewMachine<'a> {
+    world: &'a World,
+    name: String,
+    cluster: String,
+    spec: Value,
+    metadata: Value,
+    machine: Value,
+    bootstrap: Option<(String, String)>,
+}
+
+impl NewMachine<'_> {
+    /// Merges into the ProxmoxMachine's spec; `null` removes a default.
+    pub fn spec(mut self, spec: Value) -> Self {
+        self.spec = merged(self.spec, &spec);
+        self
+    }
+
+    /// Merges into the metadata of the ProxmoxMachine.
+    pub fn metadata(mut self, metadata: Value) -> Self {
+        self.metadata = merged(self.metadata, &metadata);
+        self
+    }
+
+    /// Merges into the whole Machine.
+    pub fn owner(mut self, machine: Value) -> Self {
+        self.machine = merged(self.machine, &machine);
+        self
+    }
+
+    pub fn cluster(mut self, name: &str) -> Self {
+        self.cluster = name.to_owned();
+        self
+    }
+
+    /// Labels both objects.
+    pub fn label(self, key: &str, value: &str) -> Self {
+        let metadata = json!({"labels": {key: value}});
+        self.owner(json!({"metadata": metadata})).metadata(metadata)
+    }
+
+    pub fn control_plane(self) -> Self {
+        self.label("cluster.x-k8s.io/control-plane", "")
+            .label("cluster.x-k8s.io/control-plane-name", "control-plane")
+    }
+
+    /// Labels it as a member of a MachineDeployment.
+    pub fn deployment(self, name: &str) -> Self {
+        self.label("cluster.x-k8s.io/deployment-name", name)
+    }
+
+    pub fn bootstrap(mut self, format: &str, data: &str) -> Self {
+        self.bootstrap = Some((format.to_owned(), data.to_owned()));
+        self
+    }
+
+    /// Leaves the bootstrap data to a later [`World::bootstrap`].
+    pub fn no_bootstrap(mut self) -> Self {
+        self.bootstrap = None;
+        self
+    }
+
+    async fn create(self) -> Result<Value> {
+        let (world, name) = (self.world, &self.name);
+        let labels = json!({CLUSTER_LABEL: self.cluster});
+        let config = json!({
+            "apiGroup": "bootstrap.cluster.x-k8s.io", "kind": "KubeadmConfig", "name": name,
+        });
+        let machine = json!({
+            "metadata": {"labels": labels, "finalizers": [FINALIZER]},
+            "spec": {
+                "clusterName": self.cluster,
+                "version": "v1.34.3",
+                "bootstrap": {
+                    "configRef": config,
+                    "dataSecretName": self.bootstrap.as_ref().map(|_| name),
+                },
+                "infrastructureRef": kind::PROXMOX_MACHINE.reference(name),
+            },
+        });
+        let machine = kind::MACHINE.object(name, merged(machine, &self.machine));
+        let machine = world.kube.create(&machine).await?;
+        if let Some((format, data)) = &self.bootstrap {
+            world.bootstrap_secret(&machine, format, data).await?;
+        }
+        let metadata = json!({"labels": labels, "ownerReferences": [machine.as_owner()]});
+        let body = json!({"metadata": merged(metadata, &self.metadata), "spec": self.spec});
+        let object = kind::PROXMOX_MACHINE.object(name, body);
+        world.kube.create(&object).await
+    }
+}
+
+impl<'a> IntoFuture for NewMachine<'a> {
+    type Output = Result<Value>;
+    type IntoFuture = BoxFuture<'a, Result<Value>>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(self.create())
+    }
+}
+
+impl World {
+    /// Creates a Cluster and its ProxmoxCluster, with `spec` merged into [`cluster_spec`].
+    pub async fn cluster(&self, name: &str, spec: Value) -> Result<Value> {
+        let cluster = json!({
+            "metadata": {"finalizers": [FINALIZER]},
+            "spec": {"infrastructureRef": kind::PROXMOX_CLUSTER.reference(name)},
+        });
+        let cluster = kind::CLUSTER.object(name, cluster);
+        let cluster = self.kube.create(&cluster).await?;
+        let body = json!({
+            "metadata": {"labels": {CLUSTER_LABEL: name}, "ownerReferences": [cluster.as_owner()]},
+            "spec": merged(cluster_spec(), &spec),
+        });
+        let object = kind::PROXMOX_CLUSTER.object(name, body);
+        self.kube.create(&object).await
+    }
+
+    /// Describes a worker of the cluster [`CLUSTER`]. Await the result to create it.
+    pub fn machine(&self, name: &str) -> NewMachine<'_> {
+        NewMachine {
+            world: self,
+            name: name.to_owned(),
+            cluster: CLUSTER.to_owned(),
+            spec: machine_spec(),
+            metadata: json!({}),
+            machine: json!({}),
+            bootstrap: Some(("cloud-config".to_owned(), BOOTSTRAP_DATA.to_owned())),
+        }
+    }
+
+    /// Gives a Machine its bootstrap data.
+    pub async fn bootstrap(&self, name: &str) -> Result<()> {
+        let machine = self.kube.get(kind::MACHINE, name).await?;
+        self.bootstrap_secret(&machine, "cloud-config", BOOTSTRAP_DATA)
+            .await?;
+        let patch = json!({"spec": {"bootstrap": {"dataSecretName": name}}});
+        self.kube.patch(kind::MACHINE, name, patch).await.map(drop)
+    }
+
+    async fn bootstrap_secret(&self, machine: &Value, format: &str, data: &str) -> Result<Value> {
+        let body = json!({
+            "metadata": {
+                "labels": {CLUSTER_LABEL: machine["spec"]["clusterName"]},
+                "ownerReferences": [machine.as_owner()],
+            },
+            "type": "cluster.x-k8s.io/secret",
+            "stringData": {"value": data, "format": format},
+        });
+        let secret = kind::SECRET.object(machine.name(), body);
+        self.kube.apply(&secret).await
+    }
+
+    /// Creates or replaces a Secret for `credentialsRef`: the simulator's, merged with `changes`.
+    pub async fn credentials(&self, name: &str, changes: Value) -> Result<Value> {
+        let data = json!({
+            "url": self.sim.url(),
+            "token": TOKEN_ID,
+            "secret": TOKEN_SECRET,
+            "root_ca": self.sim.ca_pem(),
+        });
+        let body = json!({"stringData": merged(data, &changes)});
+        if self.kube.find(kind::SECRET, name).await?.is_none() {
+            return self.kube.create(&kind::SECRET.object(name, body)).await;
+        }
+        let patch = json!({"data": null, "stringData": body["stringData"]});
+        self.kube.patch(kind::SECRET, name, patch).await
+    }
+
+    /// Merges into the spec of a ProxmoxMachine.
+    pub async fn edit(&self, name: &str, spec: Value) -> Result<Value> {
+        let patch = json!({"spec": spec});
+        self.kube.patch(kind::PROXMOX_MACHINE, name, patch).await
+    }
+
+    /// Merges into the spec of a ProxmoxCluster.
+    pub async fn edit_cluster(&self, name: &str, spec: Value) -> Result<Value> {
+        let patch = json!({"spec": spec});
+        self.kube.patch(kind::PROXMOX_CLUSTER, name, patch).await
+    }
+
+    pub async fn pause(&self, cluster: &str, paused: bool) -> Result<()> {
+        let patch = json!({"spec": {"paused": paused}});
+        let cluster = self.kube.patch(kind::CLUSTER, cluster, patch).await;
+        cluster.map(drop)
+    }
+
+    /// Waits until the machine is provisioned, then says that its Node has joined.
+    pub async fn join(&self, name: &str) -> Result<()> {
+        self.until(kind::MACHINE, name, "has a providerID", |machine| {
+            machine["status"]["initialization"]["infrastructureProvisioned"] == true
+        })
+        .await?;
+        let status = json!({"nodeRef": {"name": name}});
+        let machine = self.kube.patch_status(kind::MACHINE, name, status).await;
+        machine.map(drop)
+    }
+
+    /// Deletes a Machine and waits until it and its ProxmoxMachine are gone.
+    pub async fn delete_machine(&self, name: &str) -> Result<()> {
+        self.kube.delete(kind::MACHINE, name).await?;
+        self.gone(kind::MACHINE, name).await
+    }
+
+    /// Deletes a Cluster and waits until it is gone, which is after all that it holds.
+    pub async fn delete_cluster(&self, name: &str) -> Result<()> {
+        self.kube.delete(kind::CLUSTER, name).await?;
+        self.gone(kind::CLUSTER, name).await
+    }
+
+    /// The simulator's view of the VM at a machine's VMID.
+    pub async fn vm(&self, name: &str) -> Result<Vm> {
+        let vmid = self.kube.get(kind::PROXMOX_MACHINE, name).await?.vmid()?;
+        let vm = self.sim.vm(vmid);
+        vm.with_context(|| format!("VM {vmid} of machine {name} does not exist"))
+    }
+}

@@ -1,0 +1,61 @@
+//! `cargo xtask`: the project's development commands.
+
+mod demo;
+mod generate;
+mod templates;
+mod test;
+mod up;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use capve_testbed::Level;
+use clap::Parser;
+
+/// Development commands. Each sets up what it needs.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Create a cluster on a simulated Proxmox, show it, and delete it.
+    Demo,
+    /// Run the test bed until Ctrl-C, and write target/testbed/env for a shell to source.
+    Up {
+        #[arg(long, value_enum, default_value = "full")]
+        level: Level,
+    },
+    /// Run the tests.
+    Test {
+        /// Filters, and options of the test harness such as --nocapture.
+        #[arg(allow_hyphen_values = true)]
+        args: Vec<String>,
+    },
+    /// Write the CRDs, the API reference and the templates.
+    Generate {
+        /// Write nothing, and fail if a file is out of date.
+        #[arg(long)]
+        check: bool,
+    },
+}
+
+fn main() -> ExitCode {
+    match run(Task::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(task: Task) -> Result<()> {
+    match task {
+        Task::Demo => block_on(demo::run()),
+        Task::Up { level } => block_on(up::run(level)),
+        Task::Test { args } => test::run(&args),
+        Task::Generate { check } => generate::run(check).and_then(|()| templates::render(check)),
+    }
+}
+
+fn block_on(task: impl Future<Output = Result<()>>) -> Result<()> {
+    tokio::runtime::Runtime::new()?.block_on(task)
+}
