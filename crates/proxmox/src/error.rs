@@ -195,6 +195,8 @@ const PHRASES: &[(&str, ErrorKind)] = {
         ("no such resource", UnknownHaEntry),
         ("no such ha group", UnknownHaEntry),
         ("no such ha rule", UnknownHaEntry),
+        ("HA group '*' does not exist", UnknownHaEntry),
+        ("HA rule '*' does not exist", UnknownHaEntry),
         ("ha groups have*been migrated", Unsupported),
     ]
 };

@@ -211,10 +211,18 @@ impl Client {
     }
 
     /// HA then starts the VM if it is stopped. `group` is for Proxmox 8.
-    pub async fn add_ha_resource(&self, vmid: VmId, group: Option<&HaName>) -> Result<()> {
+    pub async fn add_ha_resource(
+        &self,
+        vmid: VmId,
+        group: Option<&HaName>,
+        max_restart: Option<u32>,
+        max_relocate: Option<u32>,
+    ) -> Result<()> {
         let request = Request::post("add_ha_resource", path!["cluster", "ha", "resources"])
             .with("sid", format!("vm:{vmid}"))
-            .maybe("group", group);
+            .maybe("group", group)
+            .maybe("max_restart", max_restart)
+            .maybe("max_relocate", max_relocate);
         self.change_ha(request).await
     }
 

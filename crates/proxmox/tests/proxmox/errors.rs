@@ -65,6 +65,7 @@ const SENTENCES: &[(&str, ErrorKind)] = &[
         "cannot index groups: ha groups have been migrated to rules",
         Unsupported,
     ),
+    ("HA rule 'cp' does not exist", UnknownHaEntry),
     // Near misses: none of these means that a VM is elsewhere or that its VMID is taken.
     ("volume 'local:iso/seed.iso' does not exist", Other),
     ("bridge 'vmbr9' does not exist", Other),

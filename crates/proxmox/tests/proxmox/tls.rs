@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use capve_proxmox::{Client, ErrorKind, Settings, Trust};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair};
-use rustls::{ServerConfig, pki_types::PrivateKeyDer};
+use rustls::{ServerConfig, crypto::aws_lc_rs, pki_types::PrivateKeyDer};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
@@ -26,7 +26,9 @@ async fn server(authority: &CertifiedIssuer<'_, KeyPair>, name: &str) -> (Mock, 
         .map(|b| format!("{b:02X}"))
         .collect();
     let key = PrivateKeyDer::try_from(key.serialize_der()).unwrap();
-    let config = ServerConfig::builder()
+    let config = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into())
+        .with_safe_default_protocol_versions()
+        .unwrap()
         .with_no_client_auth()
         .with_single_cert(vec![certificate], key);
     let tls = Some(Arc::new(config.unwrap()).into());
