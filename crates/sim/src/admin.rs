@@ -1,0 +1,320 @@
+//! What an administrator, another client or an accident does to the cluster.
+//!
+//! Each operation takes effect at once, needs no privilege and is not in the request log.
+//! The statistics in `/cluster/resources` follow with their usual lag.
+
+use std::sync::Arc;
+
+use crate::api::ha_manager;
+use crate::error::error;
+use crate::{
+    Agent, Download, Host, Hypervisor, Result, Sim, Storage, Timings, Token, VmSpec, Volume, http,
+    iso,
+};
+
+/// Guests.
+impl Sim {
+    pub fn add_vm(&self, vm: VmSpec) -> Result<()> {
+        self.cluster.world().provision(vm)
+    }
+
+    /// Puts a stranger's VM, without disks, at a free VMID on the first host.
+    pub fn take_vmid(&self, vmid: u32) -> Result<()> {
+        let mut world = self.cluster.world();
+        let host = world
+            .hosts
+            .first()
+            .map(|host| host.spec.name.clone())
+            .unwrap_or_default();
+        world.provision(
+            VmSpec {
+                vmid,
+                host,
+                ..VmSpec::default()
+            }
+            .set("name", "stranger"),
+        )
+    }
+
+    /// Stops and destroys a guest, with its disks and its HA entry.
+    pub fn remove_vm(&self, vmid: u32) -> Result<()> {
+        let mut world = self.cluster.world();
+        let vm = world.vm(vmid)?.clone();
+        for volume in world.owned_volumes(&vm) {
+            world.remove_volume(&vm.host, &volume.volid);
+        }
+        world.purge_from_ha(&vm.sid());
+        world.remove_config(vmid);
+        Ok(())
+    }
+
+    /// Sets a key as [`VmSpec`] would, unchecked.
+    pub fn set_config(&self, vmid: u32, key: &str, value: &str) -> Result<()> {
+        let mut world = self.cluster.world();
+        let host = world.vm(vmid)?.host.clone();
+        let value = world.provision_value(&host, vmid, key, value)?;
+        world.vm_mut(vmid)?.config.insert(key.into(), value);
+        Ok(())
+    }
+
+    pub fn unset_config(&self, vmid: u32, key: &str) -> Result<()> {
+        self.cluster.world().vm_mut(vmid)?.config.remove(key);
+        Ok(())
+    }
+
+    pub fn rename(&self, vmid: u32, name: &str) -> Result<()> {
+        self.set_config(vmid, "name", name)
+    }
+
+    /// Sets `lock`, for instance to `backup`.
+    pub fn lock(&self, vmid: u32, lock: &str) -> Result<()> {
+        self.set_config(vmid, "lock", lock)
+    }
+
+    pub fn unlock(&self, vmid: u32) -> Result<()> {
+        self.unset_config(vmid, "lock")
+    }
+
+    pub fn protect(&self, vmid: u32, on: bool) -> Result<()> {
+        self.set_config(vmid, "protection", if on { "1" } else { "0" })
+    }
+
+    /// Moves a guest with its local disks. As in Proxmox, a lock or a local ISO forbids it.
+    pub fn migrate(&self, vmid: u32, host: &str) -> Result<()> {
+        let mut world = self.cluster.world();
+        let vm = world.vm(vmid)?;
+        crate::model::check_unlocked(vm)?;
+        if let Some(volid) = crate::api::local_iso(&world, vm) {
+            return Err(error!(
+                "can't migrate local disk '{volid}': local cdrom image"
+            ));
+        }
+        world.relocate(vmid, host)
+    }
+
+    pub fn start_vm(&self, vmid: u32) -> Result<()> {
+        let mut world = self.cluster.world();
+        let host = world.vm(vmid)?.host.clone();
+        world.power_on(&host, vmid)
+    }
+
+    pub fn stop_vm(&self, vmid: u32) -> Result<()> {
+        let mut world = self.cluster.world();
+        world.vm(vmid)?;
+        world.power_off(vmid);
+        Ok(())
+    }
+
+    /// Makes a guest an HA resource in state `started`.
+    pub fn add_to_ha(&self, vmid: u32) -> Result<()> {
+        let mut world = self.cluster.world();
+        let sid = world.vm(vmid)?.sid();
+        world
+            .ha
+            .resources
+            .entry(sid)
+            .or_default()
+            .insert("state".into(), "started".into());
+        ha_manager::react(&self.cluster, &world, vmid);
+        Ok(())
+    }
+
+    pub fn set_agent(&self, vmid: u32, agent: Agent) -> Result<()> {
+        let mut world = self.cluster.world();
+        let incarnation = world.vm(vmid)?.incarnation;
+        world.agents.insert(incarnation, agent);
+        Ok(())
+    }
+
+    pub fn set_hypervisor(&self, hypervisor: Arc<dyn Hypervisor>) {
+        self.cluster.world().hypervisor = Some(hypervisor);
+    }
+}
+
+/// Hosts.
+impl Sim {
+    pub fn add_host(&self, host: Host) -> Result<()> {
+        http::add_host(&self.cluster, host)
+    }
+
+    /// Takes a host down and out of the cluster. The configs of its guests remain.
+    pub fn remove_host(&self, host: &str) -> Result<()> {
+        self.host_down(host)?;
+        self.cluster
+            .world()
+            .hosts
+            .retain(|state| state.spec.name != host);
+        Ok(())
+    }
+
+    /// Cuts a host's power. Its guests stop, and its tasks die without cleaning up.
+    pub fn host_down(&self, host: &str) -> Result<()> {
+        let mut world = self.cluster.world();
+        world.host(host)?.alive.cancel();
+        world.kill_tasks_on(host);
+        for vmid in world.touch_vms_on(host) {
+            world.power_off(vmid);
+        }
+        ha_manager::fence(&self.cluster, host);
+        Ok(())
+    }
+
+    /// Brings a host back. Its guests with `onboot`, and those under HA, start.
+    pub fn host_up(&self, host: &str) -> Result<()> {
+        let mut world = self.cluster.world();
+        if world.host(host)?.is_up() {
+            return Ok(());
+        }
+        world.host_mut(host)?.alive = self.cluster.alive.child_token();
+        for vmid in world.touch_vms_on(host) {
+            if world.vm(vmid)?.get("onboot") == Some("1") {
+                // A guest that cannot start stays off, as it does on a real host.
+                world.power_on(host, vmid).ok();
+            }
+            ha_manager::react(&self.cluster, &world, vmid);
+        }
+        Ok(())
+    }
+
+    /// Puts a host into HA maintenance, or takes it out. Its guests stay where they are.
+    pub fn set_maintenance(&self, host: &str, on: bool) -> Result<()> {
+        self.cluster.world().host_mut(host)?.maintenance = on;
+        Ok(())
+    }
+
+    /// Without quorum, every host still answers reads but refuses to change a config.
+    pub fn set_quorum(&self, quorum: bool) {
+        self.cluster.world().quorum = quorum;
+    }
+
+    /// Cuts a host off from the others. It has no quorum, its tasks die, its guests run
+    /// on, and it answers with the cluster as it is now.
+    pub fn cut_off(&self, host: &str) -> Result<()> {
+        let mut world = self.cluster.world();
+        world.kill_tasks_on(host);
+        let mut view = world.clone();
+        view.quorum = false;
+        for other in view
+            .hosts
+            .iter_mut()
+            .filter(|other| other.spec.name != host)
+        {
+            other.alive = other.alive.child_token();
+            other.alive.cancel();
+        }
+        world
+            .host_mut(host)?
+            .partition
+            .get_or_insert(Arc::new(view));
+        world.touch_vms_on(host);
+        Ok(())
+    }
+
+    pub fn reconnect(&self, host: &str) -> Result<()> {
+        let mut world = self.cluster.world();
+        world.host_mut(host)?.partition = None;
+        world.touch_vms_on(host);
+        Ok(())
+    }
+
+    pub fn add_bridge(&self, host: &str, bridge: &str) -> Result<()> {
+        self.cluster
+            .world()
+            .host_mut(host)?
+            .spec
+            .bridges
+            .insert(bridge.into());
+        Ok(())
+    }
+
+    pub fn remove_bridge(&self, host: &str, bridge: &str) -> Result<()> {
+        self.cluster
+            .world()
+            .host_mut(host)?
+            .spec
+            .bridges
+            .remove(bridge);
+        Ok(())
+    }
+
+    /// Changes a host's CPUs and memory.
+    pub fn resize_host(&self, host: &str, cpus: u32, memory_gib: u64) -> Result<()> {
+        let mut world = self.cluster.world();
+        let spec = &mut world.host_mut(host)?.spec;
+        (spec.cpus, spec.memory_gib) = (cpus, memory_gib);
+        Ok(())
+    }
+
+    /// Changes the timings of work that starts from now on.
+    pub fn set_timings(&self, edit: impl FnOnce(&mut Timings)) {
+        edit(&mut self.cluster.world().timings);
+    }
+}
+
+/// Storage and access.
+impl Sim {
+    /// Adds a storage, or replaces the definition of one and keeps its volumes.
+    pub fn add_storage(&self, storage: Storage) {
+        self.cluster
+            .world()
+            .storages
+            .insert(storage.name.clone(), storage);
+    }
+
+    pub fn remove_storage(&self, name: &str) {
+        self.cluster.world().storages.remove(name);
+    }
+
+    /// Stores an ISO under an ID such as `local:iso/seed.iso`.
+    pub fn add_iso(&self, host: &str, volid: &str, data: impl AsRef<[u8]>) -> Result<()> {
+        let data = data.as_ref();
+        let (volid, size) = (volid.into(), data.len() as u64);
+        let iso = Volume {
+            volid,
+            size,
+            content: "iso",
+            data: iso::trim(data),
+            ..Volume::default()
+        };
+        let mut world = self.cluster.world();
+        world.storage_on(host, iso.storage())?;
+        world.put_volume(host, iso);
+        Ok(())
+    }
+
+    pub fn remove_volume(&self, host: &str, volid: &str) -> Result<()> {
+        let removed = self.cluster.world().remove_volume(host, volid);
+        removed
+            .map(drop)
+            .ok_or_else(|| error!("volume '{volid}' does not exist"))
+    }
+
+    pub fn add_download(&self, url: &str, download: Download) {
+        self.cluster.world().downloads.insert(url.into(), download);
+    }
+
+    pub fn add_pool(&self, name: &str) {
+        self.cluster.world().pools.insert(name.into());
+    }
+
+    /// Adds a token, or replaces the one with that ID.
+    pub fn add_token(&self, token: Token) {
+        self.cluster.world().tokens.insert(token.id.clone(), token);
+    }
+
+    pub fn remove_token(&self, id: &str) {
+        self.cluster.world().tokens.remove(id);
+    }
+
+    /// Adds privileges to those that a token has on a path.
+    pub fn grant(&self, token: &str, path: &str, privileges: &[&str]) -> Result<()> {
+        self.cluster.world().edit_acl(token, path, privileges, true)
+    }
+
+    /// Takes a privilege away on a path, even one that was inherited.
+    pub fn revoke(&self, token: &str, path: &str, privilege: &str) -> Result<()> {
+        self.cluster
+            .world()
+            .edit_acl(token, path, &[privilege], false)
+    }
+}

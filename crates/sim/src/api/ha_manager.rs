@@ -1,0 +1,209 @@
+//! The HA manager: it brings resources to their requested state, a little later, and
+//! restarts those of a dead host elsewhere. It does not rebalance.
+
+use std::sync::Arc;
+
+use serde_json::{Map, Value, json};
+
+use super::route::{Route, get};
+use super::{Call, merge};
+use crate::cluster::Cluster;
+use crate::grammar::split_list;
+use crate::model::{HostState, World};
+use crate::{Result, Vm};
+
+/// From a host's death to the recovery of its resources, in seconds.
+const FENCE_DELAY: f64 = 120.0;
+
+pub fn routes() -> Vec<Route> {
+    vec![
+        get("/cluster/ha/status/current", current).needs("/", &["Sys.Audit"]),
+        get("/cluster/ha/status/manager_status", manager_status).needs("/", &["Sys.Audit"]),
+    ]
+}
+
+/// The requested state of a guest that HA knows.
+pub fn service_state<'a>(world: &'a World, vm: &Vm) -> Option<&'a str> {
+    if world.ha.resources.is_empty() {
+        return None;
+    }
+    Some(
+        match world
+            .ha
+            .resources
+            .get(&vm.sid())?
+            .get("state")
+            .map(String::as_str)
+        {
+            None | Some("enabled") => "started",
+            Some(state) => state,
+        },
+    )
+}
+
+pub fn manages(world: &World, vmid: u32) -> bool {
+    world
+        .vm(vmid)
+        .is_ok_and(|vm| service_state(world, vm).is_some_and(|state| state != "ignored"))
+}
+
+/// Acts after a delay. A failure changes nothing, and shows only in the VM's state.
+pub fn later(
+    cluster: &Arc<Cluster>,
+    delay: f64,
+    act: impl FnOnce(&mut World) -> Result<()> + Send + 'static,
+) {
+    let shared = cluster.clone();
+    cluster.spawn(cluster.alive.clone(), async move {
+        shared.clock.sleep(delay).await;
+        act(&mut shared.world()).ok();
+    });
+}
+
+fn converge(world: &mut World, vmid: u32) -> Result<()> {
+    let vm = world.vm(vmid)?;
+    let host = vm.host.clone();
+    match service_state(world, vm) {
+        Some("started") if !vm.running => return world.power_on(&host, vmid),
+        Some("stopped" | "disabled") => world.power_off(vmid),
+        _ => {}
+    }
+    Ok(())
+}
+
+/// Lets the manager notice a change to a resource.
+pub fn react(cluster: &Arc<Cluster>, world: &World, vmid: u32) {
+    later(cluster, world.timings.ha_reaction, move |world| {
+        converge(world, vmid)
+    });
+}
+
+/// Recovers a host's resources if it stays down, each on a host that it is allowed.
+pub fn fence(cluster: &Arc<Cluster>, host: &str) {
+    let host = host.to_owned();
+    later(cluster, FENCE_DELAY, move |world| {
+        if world.host(&host).is_ok_and(HostState::is_up) || !world.quorum {
+            return Ok(());
+        }
+        for vmid in world.touch_vms_on(&host) {
+            if let Some(target) = recovery_host(world, world.vm(vmid)?) {
+                world
+                    .relocate(vmid, &target)
+                    .and_then(|()| converge(world, vmid))
+                    .ok();
+            }
+        }
+        Ok(())
+    });
+}
+
+fn recovery_host(world: &World, vm: &Vm) -> Option<String> {
+    let sid = vm.sid();
+    let movable =
+        manages(world, vm.vmid) && world.owned_volumes(vm).iter().all(|v| v.host.is_none());
+    let group = world
+        .ha
+        .resources
+        .get(&sid)?
+        .get("group")
+        .and_then(|g| world.ha.groups.get(g));
+    let rules = world.ha.rules.values().filter(|rule| {
+        rule.get("resources")
+            .is_some_and(|members| split_list(members).any(|member| member == sid))
+    });
+    let allowed = group
+        .into_iter()
+        .chain(rules)
+        .find_map(|entry| entry.get("nodes"));
+    let is_allowed = |name: &str| {
+        allowed
+            .is_none_or(|nodes| split_list(nodes).any(|node| node.split(':').next() == Some(name)))
+    };
+    let mut hosts = world
+        .hosts
+        .iter()
+        .filter(|host| host.is_up() && !host.maintenance);
+    hosts
+        .find(|host| movable && is_allowed(&host.spec.name))
+        .map(|host| host.spec.name.clone())
+}
+
+fn services(world: &World) -> impl Iterator<Item = (&Vm, &str)> {
+    world
+        .vms()
+        .filter_map(|vm| Some((vm, service_state(world, vm)?)))
+}
+
+fn master(world: &World) -> &str {
+    world
+        .hosts
+        .iter()
+        .find(|host| host.is_up())
+        .map_or("", |host| &host.spec.name)
+}
+
+fn current(call: &Call, world: &World) -> Result<Value> {
+    let (now, master) = (world.clock.unix(), master(world));
+    let quorum = if world.quorum {
+        "OK".into()
+    } else {
+        format!("No quorum on node '{}'!", call.host)
+    };
+    let mut entries = vec![
+        json!({"id": "quorum", "type": "quorum", "node": call.host, "status": quorum, "quorate": u8::from(world.quorum)}),
+        json!({"id": "master", "type": "master", "node": master, "status": format!("{master} (active, {now})"), "timestamp": now}),
+    ];
+    for host in &world.hosts {
+        let name = &host.spec.name;
+        let state = match (world.reaches(&call.host, name), host.maintenance) {
+            (false, _) => "old timestamp - dead?",
+            (true, true) => "maintenance mode",
+            (true, false) => "active",
+        };
+        let status = format!("{name} ({state}, {now})");
+        entries.push(json!({"id": format!("lrm:{name}"), "type": "lrm", "node": name, "status": status, "timestamp": now}));
+    }
+    for (vm, state) in services(world) {
+        let (sid, node) = (vm.sid(), &vm.host);
+        let status = format!("{sid} ({node}, {state})");
+        let mut entry = json!({"id": format!("service:{sid}"), "type": "service", "node": node, "status": status});
+        merge(
+            &mut entry,
+            json!({"sid": sid, "state": state, "crm_state": state, "request_state": state}),
+        );
+        entries.push(entry);
+    }
+    Ok(entries.into())
+}
+
+fn manager_status(call: &Call, world: &World) -> Result<Value> {
+    let (mut nodes, mut lrms) = (Map::new(), Map::new());
+    for host in &world.hosts {
+        let name = &host.spec.name;
+        let (state, mode) = if host.maintenance {
+            ("maintenance", "maintenance")
+        } else {
+            ("online", "active")
+        };
+        let state = if world.reaches(&call.host, name) {
+            state
+        } else {
+            "unknown"
+        };
+        nodes.insert(name.clone(), state.into());
+        lrms.insert(
+            name.clone(),
+            json!({"mode": mode, "state": mode, "timestamp": world.clock.unix()}),
+        );
+    }
+    let services =
+        services(world).map(|(vm, state)| (vm.sid(), json!({"node": vm.host, "state": state})));
+    Ok(json!({
+        "manager_status": {
+            "master_node": master(world), "node_status": nodes,
+            "service_status": services.collect::<Map<_, _>>(),
+        },
+        "lrm_status": lrms,
+        "quorum": {"node": call.host, "quorate": u8::from(world.quorum).to_string()},
+    }))
+}

@@ -1,0 +1,112 @@
+//! Hosts: their capacity and their bridges.
+
+use serde_json::{Value, json};
+
+use super::route::{Route, get};
+use super::{Call, compact, merge};
+use crate::Result;
+use crate::config::GIB;
+use crate::grammar::types::Type;
+use crate::model::{HostState, World};
+
+const INTERFACE_TYPES: &str = "bridge|bond|eth|alias|vlan|OVSBridge|OVSBond|OVSPort|OVSIntPort|\
+    vnet|any_bridge|any_local_bridge";
+
+pub fn routes() -> Vec<Route> {
+    vec![
+        get("/nodes", list),
+        get("/nodes/{node}/status", status).needs("/nodes/{node}", &["Sys.Audit"]),
+        get("/nodes/{node}/network", network).takes(&[("type?", Type::OneOf(INTERFACE_TYPES))]),
+    ]
+}
+
+/// Total and used bytes.
+fn memory(world: &World, host: &HostState) -> (u64, u64) {
+    let total = host.spec.memory_gib.saturating_mul(GIB);
+    (total, world.used_memory(&host.spec.name).min(total))
+}
+
+/// A host as `/nodes` and `/cluster/resources` list it.
+pub fn entry(call: &Call, world: &World, host: &HostState) -> Value {
+    let name = &host.spec.name;
+    let online = world.reaches(&call.host, name);
+    let mut entry = compact(json!({
+        "id": format!("node/{name}"), "type": "node", "node": name, "level": "",
+        "status": if online { "online" } else { "offline" },
+        "hastate": host.maintenance.then_some("maintenance"),
+    }));
+    if online && world.can(&call.user, &format!("/nodes/{name}"), "Sys.Audit") {
+        let (total, used) = memory(world, host);
+        let figures = json!({
+            "maxcpu": host.spec.cpus, "cpu": 0.01, "maxmem": total, "mem": used,
+            "maxdisk": 100 * GIB, "disk": 4 * GIB, "uptime": 1 + world.clock.now() as u64,
+        });
+        merge(&mut entry, figures);
+    }
+    entry
+}
+
+fn list(call: &Call, world: &World) -> Result<Value> {
+    let hosts = world.hosts.iter().map(|host| {
+        let mut entry = entry(call, world, host);
+        merge(
+            &mut entry,
+            json!({"hastate": null, "ssl_fingerprint": call.cluster.identity.fingerprint}),
+        );
+        entry
+    });
+    Ok(hosts.collect())
+}
+
+fn status(call: &Call, world: &World) -> Result<Value> {
+    let host = world.host(&call.host)?;
+    let (total, used) = memory(world, host);
+    let (cpus, free) = (host.spec.cpus, total - used);
+    Ok(json!({
+        "boot-info": {"mode": "efi", "secureboot": 0},
+        "cpu": 0.01,
+        "cpuinfo": {"cores": cpus, "cpus": cpus, "sockets": 1, "model": "Simulated CPU", "mhz": "2000.000"},
+        "current-kernel": {"machine": "x86_64", "release": "6.8.12-pve", "sysname": "Linux", "version": "#1"},
+        "loadavg": ["0.01", "0.01", "0.01"],
+        "memory": {"total": total, "used": used, "free": free, "available": free},
+        "pveversion": format!("pve-manager/{}/51a1a7ed51a1a7ed", world.release),
+        "rootfs": {"total": 100 * GIB, "used": 4 * GIB, "free": 96 * GIB, "avail": 96 * GIB},
+        "uptime": 1 + world.clock.now() as u64,
+    }))
+}
+
+/// Bridges that the caller may not see or use are left out without a word.
+fn network(call: &Call, world: &World) -> Result<Value> {
+    let kind = call.get("type");
+    let with_bridges = matches!(
+        kind,
+        None | Some("bridge" | "any_bridge" | "any_local_bridge")
+    );
+    let bridges = world
+        .host(&call.host)?
+        .spec
+        .bridges
+        .iter()
+        .filter(|_| with_bridges);
+    let vnets = world.vnets.keys().filter(|_| kind == Some("any_bridge"));
+    let visible = |(name, _): &(&String, _)| {
+        let privileges = &["SDN.Audit", "SDN.Allocate", "SDN.Use"];
+        let path = world.bridge_path(name);
+        let acl = world
+            .tokens
+            .get(&call.user)
+            .into_iter()
+            .flat_map(|token| token.acl.keys());
+        let vlans = acl.filter(|entry| entry.starts_with(&format!("{path}/")));
+        vlans
+            .chain([&path])
+            .any(|path| world.can_any(&call.user, path, privileges))
+    };
+    let all = bridges
+        .map(|name| (name, "bridge"))
+        .chain(vnets.map(|name| (name, "vnet")));
+    let entries = all.filter(visible).map(|(name, kind)| {
+        json!({"iface": name, "type": kind, "active": 1, "autostart": 1, "method": "manual"})
+    });
+    Ok(entries.collect())
+}

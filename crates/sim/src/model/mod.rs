@@ -1,0 +1,219 @@
+//! The state of the cluster and its rules, without HTTP and without waiting.
+//!
+//! One lock guards a [`World`], so each method here is one atomic step.
+
+mod access;
+mod power;
+mod statistics;
+mod storage;
+mod vms;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use tokio::sync::Semaphore;
+use tokio::sync::mpsc::UnboundedSender;
+use tokio_util::sync::CancellationToken;
+
+pub use access::ROOT;
+pub use statistics::Stats;
+pub use storage::NewDisk;
+pub use vms::{check_protection, check_unlocked, new_mac, new_uuid};
+
+use crate::error::{ensure, error};
+use crate::timings::Clock;
+use crate::{
+    Agent, Config, Counters, Download, Exec, GuestEvent, Ha, Host, Hypervisor, Result, Snapshot,
+    Storage, Task, Timings, Token, Version, Vm, Volume,
+};
+
+#[derive(Clone)]
+pub struct HostState {
+    pub spec: Host,
+    pub maintenance: bool,
+    /// While it is cut off: the cluster as it last saw it.
+    pub partition: Option<Arc<World>>,
+    /// Cancelled while the host is down, which ends its connections and tasks.
+    pub alive: CancellationToken,
+    pub workers: Arc<Semaphore>,
+}
+
+impl HostState {
+    pub fn is_up(&self) -> bool {
+        !self.alive.is_cancelled()
+    }
+}
+
+#[derive(Clone)]
+pub struct World {
+    pub name: String,
+    pub version: Version,
+    pub release: String,
+    pub clock: Clock,
+    pub timings: Timings,
+    pub hosts: Vec<HostState>,
+    pub quorum: bool,
+    pub storages: BTreeMap<String, Storage>,
+    pub vnets: BTreeMap<String, String>,
+    pub pools: BTreeSet<String>,
+    pub pci_mappings: BTreeMap<String, Vec<String>>,
+    pub tokens: BTreeMap<String, Token>,
+    /// Each login ticket with its user and CSRF token.
+    pub tickets: BTreeMap<String, (String, String)>,
+    pub ha: Ha,
+    pub tasks: Vec<Task>,
+    /// The running tasks by their index, each with the means to kill it.
+    pub active_tasks: BTreeMap<usize, CancellationToken>,
+    pub downloads: BTreeMap<String, Download>,
+    pub default_agent: Agent,
+    /// Agents by incarnation.
+    pub agents: BTreeMap<u64, Agent>,
+    /// Commands that agents ran and that nobody has collected, by incarnation and PID.
+    pub execs: BTreeMap<(u64, u64), Exec>,
+    pub counters: Counters,
+    pub subscribers: Vec<UnboundedSender<GuestEvent>>,
+    pub hypervisor: Option<Arc<dyn Hypervisor>>,
+    vms: BTreeMap<u32, Vm>,
+    destroyed: Vec<Vm>,
+    /// Volumes by place (see [`World::place`]), then by ID.
+    volumes: BTreeMap<String, BTreeMap<String, Volume>>,
+    statistics: statistics::Statistics,
+    serial: u64,
+}
+
+impl World {
+    /// A cluster without hosts or guests.
+    pub fn new(config: &Config, clock: Clock) -> Self {
+        let release = match config.version {
+            Version::Pve8 => "8.4.14",
+            Version::Pve9 => "9.2.11",
+        };
+        Self {
+            name: config.name.clone(),
+            version: config.version,
+            release: config.release.clone().unwrap_or_else(|| release.into()),
+            clock,
+            timings: config.timings,
+            hosts: Vec::new(),
+            quorum: true,
+            storages: config
+                .storages
+                .iter()
+                .map(|s| (s.name.clone(), s.clone()))
+                .collect(),
+            vnets: config.vnets.clone(),
+            pools: config.pools.clone(),
+            pci_mappings: config.pci_mappings.clone(),
+            tokens: config
+                .tokens
+                .iter()
+                .map(|token| (token.id.clone(), token.clone()))
+                .collect(),
+            tickets: BTreeMap::new(),
+            ha: Ha::default(),
+            tasks: Vec::new(),
+            active_tasks: BTreeMap::new(),
+            downloads: BTreeMap::new(),
+            default_agent: config.agent.clone(),
+            agents: BTreeMap::new(),
+            execs: BTreeMap::new(),
+            counters: Counters::default(),
+            subscribers: Vec::new(),
+            hypervisor: None,
+            vms: BTreeMap::new(),
+            destroyed: Vec::new(),
+            volumes: BTreeMap::new(),
+            statistics: statistics::Statistics::default(),
+            serial: 0,
+        }
+    }
+
+    /// A number that was never given before.
+    pub fn next_serial(&mut self) -> u64 {
+        self.serial += 1;
+        self.serial
+    }
+
+    pub fn host(&self, name: &str) -> Result<&HostState> {
+        let host = self.hosts.iter().find(|host| host.spec.name == name);
+        host.ok_or_else(|| error!("no such cluster node '{name}'"))
+    }
+
+    pub fn host_mut(&mut self, name: &str) -> Result<&mut HostState> {
+        let host = self.hosts.iter_mut().find(|host| host.spec.name == name);
+        host.ok_or_else(|| error!("no such cluster node '{name}'"))
+    }
+
+    /// Whether `to` is up, and `from` can talk to it.
+    pub fn reaches(&self, from: &str, to: &str) -> bool {
+        let connected = |name| self.host(name).is_ok_and(|host| host.partition.is_none());
+        self.host(to).is_ok_and(HostState::is_up)
+            && (from == to || (connected(from) && connected(to)))
+    }
+
+    /// Quorum is lost on request, or by a host that is cut off. Hosts that are down are
+    /// not counted against it, as if the cluster had an outside vote.
+    pub fn has_quorum(&self, host: &str) -> bool {
+        self.quorum && self.host(host).is_ok_and(|host| host.partition.is_none())
+    }
+
+    pub fn check_quorum(&self, host: &str) -> Result<()> {
+        ensure!(self.has_quorum(host), "cluster not ready - no quorum?");
+        Ok(())
+    }
+
+    pub fn check_bridge(&self, host: &str, bridge: &str) -> Result<()> {
+        let exists =
+            self.vnets.contains_key(bridge) || self.host(host)?.spec.bridges.contains(bridge);
+        ensure!(exists, "bridge '{bridge}' does not exist");
+        Ok(())
+    }
+
+    pub fn end_task(&mut self, index: usize, exit_status: &str) {
+        let Some(kill) = self.active_tasks.remove(&index) else {
+            return;
+        };
+        kill.cancel();
+        if let Some(task) = self.tasks.get_mut(index) {
+            task.ended = Some(self.clock.now());
+            task.end_time = Some(self.clock.unix());
+            task.exit_status = Some(exit_status.into());
+        }
+    }
+
+    /// Kills a task's worker, which cleans nothing up.
+    pub fn kill_task(&mut self, index: usize) {
+        self.end_task(index, "unexpected status");
+    }
+
+    pub fn kill_tasks_on(&mut self, host: &str) {
+        let on_host = |index: &usize| self.tasks.get(*index).is_some_and(|task| task.host == host);
+        for index in self
+            .active_tasks
+            .keys()
+            .copied()
+            .filter(on_host)
+            .collect::<Vec<_>>()
+        {
+            self.kill_task(index);
+        }
+    }
+
+    pub fn snapshot(&self) -> Snapshot {
+        let holding = |content| {
+            let all = self.volumes.values().flat_map(BTreeMap::values);
+            all.filter(|volume| volume.content == content)
+                .cloned()
+                .collect()
+        };
+        Snapshot {
+            vms: self.vms.clone(),
+            destroyed: self.destroyed.clone(),
+            volumes: holding("images"),
+            isos: holding("iso"),
+            imports: holding("import"),
+            ha: self.ha.clone(),
+            tasks: self.tasks.clone(),
+        }
+    }
+}

@@ -1,0 +1,235 @@
+//! Starting and stopping guests, and applying the changes that wait for a start.
+//!
+//! Proxmox's own checks come first. Then the simulator acts as the guest, and is stricter
+//! than QEMU: a guest that would hang or be misconfigured fails the start instead.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::{World, check_unlocked};
+use crate::error::{ensure, error};
+use crate::grammar::{self, Drive, boot, bus};
+use crate::{Boot, GuestEvent, Result, Vm, iso};
+
+impl World {
+    fn emit(&mut self, event: &GuestEvent) {
+        self.subscribers
+            .retain(|subscriber| subscriber.send(event.clone()).is_ok());
+    }
+
+    /// Makes one pending change current. A disk that it displaces becomes `unusedN`,
+    /// and a displaced cloud-init drive is deleted.
+    pub fn apply_pending_key(&mut self, vmid: u32, key: &str) -> Result<()> {
+        let vm = self.vm_mut(vmid)?;
+        let old = match vm.pending.remove(key) {
+            Some(Some(value)) => vm.config.insert(key.into(), value),
+            Some(None) => vm.config.remove(key),
+            None => None,
+        };
+        if !grammar::is_drive(key) {
+            return Ok(());
+        }
+        if let Some(new) = vm.get(key).map(Drive::parse) {
+            vm.config
+                .retain(|key, value| bus(key) != "unused" || *value != new.file);
+        }
+        old.map_or(Ok(()), |old| self.retire_drive(vmid, &Drive::parse(&old)))
+    }
+
+    /// Deals with a volume that has left its slot.
+    pub fn retire_drive(&mut self, vmid: u32, old: &Drive) -> Result<()> {
+        let vm = self.vm(vmid)?;
+        let host = vm.host.clone();
+        let owned = self
+            .volume(&host, &old.file)
+            .is_ok_and(|volume| volume.vmid == Some(vmid));
+        if !owned || vm.volume_ids().contains(&old.file) {
+            return Ok(());
+        }
+        if old.is_cloudinit() {
+            self.remove_volume(&host, &old.file);
+            return Ok(());
+        }
+        let config = &mut self.vm_mut(vmid)?.config;
+        let key = (0..256)
+            .map(|n| format!("unused{n}"))
+            .find(|key| !config.contains_key(key));
+        let key =
+            key.ok_or_else(|| error!("Too many unused volume - please delete them first."))?;
+        config.insert(key, old.file.clone());
+        Ok(())
+    }
+
+    pub fn pending_keys(&self, vmid: u32) -> Result<Vec<String>> {
+        Ok(self.vm(vmid)?.pending.keys().cloned().collect())
+    }
+
+    pub fn apply_pending(&mut self, vmid: u32) -> Result<()> {
+        self.pending_keys(vmid)?
+            .iter()
+            .try_for_each(|key| self.apply_pending_key(vmid, key))
+    }
+
+    pub fn check_startable(&self, host: &str, vmid: u32) -> Result<()> {
+        let vm = self.qemu(host, vmid)?;
+        ensure!(!vm.is_template(), "you can't start a vm if it's a template");
+        check_unlocked(vm)?;
+        ensure!(!vm.running, "VM {vmid} already running");
+        ensure!(self.host(host)?.is_up(), "node '{host}' is down");
+        Ok(())
+    }
+
+    /// Whether a host has what a VM needs to run.
+    pub fn check_hardware(&self, host: &str, vm: &Vm) -> Result<()> {
+        let cpus = self.host(host)?.spec.cpus;
+        ensure!(
+            grammar::cpus(&vm.config) <= cpus,
+            "MAX {cpus} vcpus allowed per VM on this node"
+        );
+        for (_, nic) in grammar::nics(&vm.config) {
+            nic.bridge()
+                .map_or(Ok(()), |bridge| self.check_bridge(host, bridge))?;
+        }
+        for (key, mapping) in mappings(vm) {
+            let hosts = self.pci_mappings.get(mapping).into_iter().flatten();
+            let devices = hosts.filter(|name| *name == host).count();
+            ensure!(devices > 0, "PCI device mapping not found for '{mapping}'");
+            let users = self
+                .vms()
+                .filter(|v| v.host == host && (v.running || v.vmid == vm.vmid));
+            let wanted = users
+                .flat_map(mappings)
+                .filter(|(_, name)| *name == mapping)
+                .count();
+            ensure!(
+                wanted <= devices,
+                "could not find a free device for '{key}'"
+            );
+        }
+        Ok(())
+    }
+
+    /// Starts a VM at once.
+    pub fn power_on(&mut self, host: &str, vmid: u32) -> Result<()> {
+        self.check_startable(host, vmid)?;
+        self.apply_pending(vmid)?;
+        let booted = self.boot(self.vm(vmid)?);
+        let vm = self.vm_mut(vmid)?;
+        let incarnation = vm.incarnation;
+        match booted {
+            Ok(boot) => {
+                vm.running = true;
+                vm.boots.push(boot.clone());
+                self.emit(&GuestEvent::Started(boot));
+                Ok(())
+            }
+            Err(error) => {
+                vm.refused_boots.push(error.to_string());
+                self.emit(&GuestEvent::Refused {
+                    vmid,
+                    incarnation,
+                    reason: error.to_string(),
+                });
+                Err(error)
+            }
+        }
+    }
+
+    fn boot(&self, vm: &Vm) -> Result<Arc<Boot>> {
+        self.check_hardware(&vm.host, vm)?;
+        let mut cidata_drives = Vec::new();
+        let mut seed = BTreeMap::new();
+        let drives = || grammar::drives(&vm.config).filter(|(key, _)| grammar::is_drive(key));
+        for (key, drive) in drives() {
+            ensure!(
+                bus(key) != "ide" || vm.get("arch") != Some("aarch64"),
+                "start failed: QEMU exited with code 1: Bus 'ide.0' not found for drive '{key}'"
+            );
+            if drive.is_cloudinit() {
+                if vm.get("citype").is_none_or(|format| format == "nocloud") {
+                    cidata_drives.push(key.to_owned());
+                }
+            } else if drive.storage().is_some()
+                && let Some(files) = self.volume(&vm.host, &drive.file)?.seed()
+            {
+                cidata_drives.push(key.to_owned());
+                seed = files;
+            }
+        }
+        ensure!(
+            cidata_drives.len() < 2,
+            "the simulated guest refuses to boot: more than one cidata volume ({})",
+            cidata_drives.join(", ")
+        );
+        let boots = |key: &String| {
+            let drive = vm
+                .get(key)
+                .map(Drive::parse)
+                .filter(|drive| !drive.is_cdrom());
+            drive.is_some_and(|d| {
+                self.volume(&vm.host, &d.file)
+                    .is_ok_and(|disk| disk.bootable)
+            })
+        };
+        let device = boot::effective_order(&vm.config).into_iter().find(boots);
+        let device = device.ok_or_else(|| {
+            error!("the simulated guest refuses to boot: no bootable disk in the boot order")
+        })?;
+        let boot = Boot {
+            vmid: vm.vmid,
+            incarnation: vm.incarnation,
+            host: vm.host.clone(),
+            at: self.clock.now(),
+            config: vm.config.clone(),
+            device,
+            cidata_drives,
+            seed,
+        };
+        if let Some(hypervisor) = &self.hypervisor {
+            let cdroms = drives().filter(|(_, drive)| drive.is_removable());
+            let media = cdroms.map(|(key, drive)| (key.to_owned(), self.medium(&vm.host, &drive)));
+            hypervisor
+                .start(&boot, media.collect())
+                .map_err(|why| error!("start failed: {why}"))?;
+        }
+        Ok(Arc::new(boot))
+    }
+
+    /// The ISO in a CD drive.
+    pub fn medium(&self, host: &str, drive: &Drive) -> Option<Bytes> {
+        self.volume(host, &drive.file)
+            .ok()
+            .map(|volume| iso::pad(&volume.data, volume.size))
+    }
+
+    /// Stops a guest at once, if it exists and runs.
+    pub fn power_off(&mut self, vmid: u32) {
+        let Some(vm) = self.vm_mut(vmid).ok().filter(|vm| vm.running) else {
+            return;
+        };
+        vm.running = false;
+        let incarnation = vm.incarnation;
+        if let Some(hypervisor) = &self.hypervisor {
+            hypervisor.stop(vmid);
+        }
+        self.emit(&GuestEvent::Stopped { vmid, incarnation });
+    }
+}
+
+impl Vm {
+    /// The name under which HA knows it.
+    pub(crate) fn sid(&self) -> String {
+        format!("{}:{}", if self.container { "ct" } else { "vm" }, self.vmid)
+    }
+}
+
+/// A VM's mapped PCI devices: each key with its mapping.
+fn mappings(vm: &Vm) -> impl Iterator<Item = (&str, &str)> {
+    let devices = vm
+        .config
+        .iter()
+        .filter(|(key, _)| key.starts_with("hostpci"));
+    devices.filter_map(|(key, value)| Some((key.as_str(), grammar::property(value, "mapping")?)))
+}

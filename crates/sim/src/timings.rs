@@ -1,0 +1,114 @@
+//! How long things take, and the clock that scales those times.
+
+use std::time::{Duration, Instant, SystemTime};
+
+use serde::{Deserialize, Serialize};
+
+/// Durations in simulated seconds. They are assumptions, not measurements.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Timings {
+    /// Calls that one host serves at once. Fixed when the host is added.
+    pub api_workers: usize,
+    /// The time for which a call holds a worker.
+    pub api_call: f64,
+    /// Between the reply to a clone and the moment its VMID is taken.
+    pub clone_setup: f64,
+    /// A whole linked clone that never waits, with its set-up and one `lock_hold`.
+    pub linked_clone: f64,
+    /// Copying one disk alone. Copies to one storage share its bandwidth.
+    pub full_copy: f64,
+    /// The time for which allocating or freeing a volume holds the storage lock.
+    pub lock_hold: f64,
+    /// The sleep between two attempts at the lock of a shared storage.
+    pub lock_poll: f64,
+    pub lock_timeout: f64,
+    pub upload: f64,
+    pub download: f64,
+    pub resize: f64,
+    pub start: f64,
+    pub stop: f64,
+    /// A destroy, apart from freeing its volumes.
+    pub destroy: f64,
+    /// A migration, apart from copying local disks.
+    pub migrate: f64,
+    /// Until the HA manager acts on a request.
+    pub ha_reaction: f64,
+    /// The period of the statistics in `/cluster/resources`; 0 makes them live.
+    pub statistics: f64,
+    /// The time for which a call to an absent guest agent holds a worker.
+    pub agent_timeout: f64,
+    /// The delay of a 401.
+    pub auth_failure: f64,
+}
+
+impl Default for Timings {
+    fn default() -> Self {
+        Self {
+            api_workers: 3,
+            api_call: 0.01,
+            clone_setup: 0.05,
+            linked_clone: 3.0,
+            full_copy: 10.0,
+            lock_hold: 0.2,
+            lock_poll: 1.0,
+            lock_timeout: 10.0,
+            upload: 0.3,
+            download: 10.0,
+            resize: 0.5,
+            start: 2.0,
+            stop: 1.0,
+            destroy: 0.3,
+            migrate: 2.0,
+            ha_reaction: 5.0,
+            statistics: 10.0,
+            agent_timeout: 3.0,
+            auth_failure: 3.0,
+        }
+    }
+}
+
+/// Simulated time, in seconds since the simulator started.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Clock {
+    origin: Instant,
+    epoch: u64,
+    scale: f64,
+}
+
+impl Clock {
+    /// Timers tick in milliseconds, so a shorter sleep would mostly be overshoot.
+    const SHORTEST_SLEEP: Duration = Duration::from_micros(500);
+
+    pub fn new(scale: f64) -> Self {
+        let epoch = SystemTime::UNIX_EPOCH
+            .elapsed()
+            .unwrap_or_default()
+            .as_secs();
+        Self {
+            origin: Instant::now(),
+            epoch,
+            scale,
+        }
+    }
+
+    pub fn now(&self) -> f64 {
+        self.origin.elapsed().as_secs_f64() * self.scale
+    }
+
+    /// Unix time. It is not scaled, because clients compare it with their own clocks.
+    pub fn unix(&self) -> u64 {
+        self.epoch + self.origin.elapsed().as_secs()
+    }
+
+    pub fn real(&self, seconds: f64) -> Duration {
+        Duration::try_from_secs_f64(seconds / self.scale).unwrap_or_default()
+    }
+
+    pub async fn sleep(&self, seconds: f64) {
+        let real = self.real(seconds);
+        if real >= Self::SHORTEST_SLEEP {
+            tokio::time::sleep(real).await;
+        }
+    }
+}
