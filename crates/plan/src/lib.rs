@@ -1,1 +1,45 @@
 //! Every decision of capve, without I/O.
+//!
+//! A machine's life is a few [`Track`]s. Each maps a [`World`] to the next [`Step`]; the caller
+//! carries that out and asks again. The other modules are the decisions that the tracks rest on.
+
+pub mod address;
+mod admission;
+pub mod boot;
+mod capacity;
+mod claims;
+mod clone;
+pub mod dhcp;
+mod guest;
+pub mod hardware;
+mod inventory;
+mod ownership;
+pub mod pace;
+pub mod placement;
+mod purpose;
+mod reason;
+mod record;
+pub mod seed_drive;
+pub mod standing;
+mod step;
+mod subject;
+mod template;
+mod track;
+pub mod vmid;
+
+pub use admission::{Lane, LaneId, Lesson, Load};
+pub use capacity::capacity;
+pub use claims::{
+    AddressSource, Assigned, NicAddress, WantedClaim, device_of_claim, wanted_claims,
+};
+pub use clone::clone_request;
+pub use guest::{GuestSettings, planned_network};
+pub use inventory::{Guest, Host, Inventory, Storage};
+pub use ownership::{OwnedVm, Vm, description, examine};
+pub use purpose::{diagnose, host_down};
+pub use reason::{Problem, Reason};
+pub use record::{HaProgress, HostStorage, HostVolume, Placement, Record, SeedRecord};
+pub use step::{Action, HaSetup, Look, Power, Purpose, Retry, Seen, Step, Wait, Witnessed, World};
+pub use subject::Subject;
+pub use template::{Template, TemplateQuery};
+pub use track::Track;

@@ -1,0 +1,129 @@
+//! Which address claims a machine needs, and which of those that it holds serve.
+
+use std::net::IpAddr;
+
+use capve_api::{IpFamily, PoolReference, default_device};
+use ipnet::IpNet;
+use sha2::{Digest, Sha256};
+
+use crate::{Problem, Reason, Record, Subject};
+
+/// Leaves room for the rest of a claim's name.
+const MAX_MACHINE_NAME: usize = 200;
+
+/// A claim that the manifest calls for.
+#[derive(Clone, Debug, PartialEq)]
+pub struct WantedClaim {
+    /// Depends on the machine's UUID and on the source, so neither a namesake nor a changed pool
+    /// ever meets an old claim.
+    pub name: String,
+    pub device: String,
+    pub source: AddressSource,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum AddressSource {
+    Range { zone: String, family: IpFamily },
+    Pool(PoolReference),
+}
+
+/// A static address of one NIC.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Assigned {
+    pub device: String,
+    pub address: IpNet,
+    pub gateway: Option<IpAddr>,
+    pub metric: Option<u32>,
+}
+
+/// An address of one NIC, static or leased, as status shows it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NicAddress {
+    pub device: String,
+    pub address: IpAddr,
+}
+
+pub fn wanted_claims(subject: &Subject, record: &Record) -> Result<Vec<WantedClaim>, Problem> {
+    let zone = subject.zone(record)?;
+    let devices = subject.devices();
+    let machine = subject
+        .name
+        .get(..MAX_MACHINE_NAME)
+        .unwrap_or(subject.name)
+        .trim_end_matches(['.', '-']);
+    let mut wanted = Vec::new();
+    let mut want = |device: &str, what: String, source| {
+        let name = format!(
+            "{machine}-{device}-{}",
+            short_digest(&format!("{}/{what}", record.uuid))
+        );
+        wanted.push(WantedClaim {
+            name,
+            device: device.into(),
+            source,
+        });
+    };
+    for family in IpFamily::ALL {
+        // CAPMOX stores `defaultIPv6: true` even where there is no IPv6 range, so that is no error.
+        if let (Some(device), Some(_)) = (default_device(&devices, family), zone.ip_config(family))
+        {
+            let source = AddressSource::Range {
+                zone: zone.name.into(),
+                family,
+            };
+            want(&device.name, format!("{}/{family}", zone.name), source);
+        }
+    }
+    for device in devices.iter() {
+        for (index, pool) in device.ip_pool_ref.iter().enumerate() {
+            let what = format!("{index}/{}/{}/{}", pool.api_group, pool.kind, pool.name);
+            want(&device.name, what, AddressSource::Pool(pool.clone()));
+        }
+    }
+    if wanted.is_empty() && !subject.uses_dhcp() {
+        let message = "the machine would have no address: give the ProxmoxCluster an ipv4Config or \
+                       ipv6Config, or give a network device ipPoolRef, dhcp4 or dhcp6";
+        return Err(Problem::new(Reason::InvalidSpec, message));
+    }
+    Ok(wanted)
+}
+
+impl WantedClaim {
+    /// Whether a claim that CAPMOX made for `machine` of `cluster` already does this one's job.
+    pub fn is_met_by_inherited(
+        &self,
+        machine: &str,
+        cluster: &str,
+        claim: &str,
+        pool: &PoolReference,
+    ) -> bool {
+        let same_source = match &self.source {
+            AddressSource::Pool(wanted) => (&wanted.kind, &wanted.name) == (&pool.kind, &pool.name),
+            AddressSource::Range { family, .. } => {
+                let suffix = if *family == IpFamily::V4 {
+                    "-v4-icip"
+                } else {
+                    "-v6-icip"
+                };
+                pool.name.starts_with(cluster) && pool.name.ends_with(suffix)
+            }
+        };
+        same_source && device_of_claim(machine, claim) == self.device
+    }
+}
+
+/// The NIC that a claim is for. Both CAPMOX and capve put it in the claim's name.
+pub fn device_of_claim<'a>(machine: &str, claim: &'a str) -> &'a str {
+    let is_device = |part: &&str| {
+        part.strip_prefix("net")
+            .is_some_and(|index| index.parse::<u8>().is_ok())
+    };
+    let rest = claim.strip_prefix(machine).unwrap_or(claim);
+    rest.rsplit('-').find(is_device).unwrap_or("net0")
+}
+
+/// Part of stored names, so the method never changes.
+fn short_digest(text: &str) -> String {
+    let digest: Vec<u8> = Sha256::digest(text).into_iter().take(4).collect();
+    hex::encode(digest)
+}

@@ -1,0 +1,41 @@
+//! The request that makes a VM. It carries our mark, so no VM of ours is ever without one.
+
+use capve_api::CloneRoute;
+use capve_proxmox::{CloneRequest, PoolId, VmId};
+
+use crate::{Placement, Problem, Reason, Record, Subject, description, hardware::invalid};
+
+pub fn clone_request(
+    subject: &Subject,
+    record: &Record,
+    vmid: VmId,
+    placement: &Placement,
+) -> Result<CloneRequest, Problem> {
+    let spec = subject.spec;
+    let full = spec.is_full_clone();
+    // Unless a storage is named, each disk stays on its own.
+    let names_storage = full && subject.storage().is_some();
+    let format = spec
+        .format
+        .filter(|_| full)
+        .map(|format| format.as_str().parse());
+    let request = CloneRequest {
+        name: Some(subject.name.into()),
+        description: Some(description(spec.description.as_deref(), record.uuid)),
+        full,
+        target: (placement.route == CloneRoute::Shared).then(|| placement.host.clone()),
+        storage: names_storage.then(|| placement.clone_storage.id.clone()),
+        format: format.transpose().map_err(invalid("format"))?,
+        pool: subject
+            .pool()
+            .map(PoolId::new)
+            .transpose()
+            .map_err(invalid("pool"))?,
+        snapshot: subject.snapshot().map(String::from),
+        ..CloneRequest::new(placement.template_host.clone(), placement.template, vmid)
+    };
+    request
+        .check()
+        .map_err(|error| Problem::new(Reason::InvalidSpec, error.to_string()))?;
+    Ok(request)
+}

@@ -1,0 +1,60 @@
+//! Picks a machine's own addresses out of what its guest agent reports.
+
+use std::net::IpAddr;
+
+use capve_api::{IpFamily, NetworkStatus};
+use capve_proxmox::{GuestAddress, GuestInterface};
+
+use crate::{NicAddress, Subject};
+
+/// One address for each NIC and family that uses DHCP, or `None` while any is missing.
+///
+/// Only interfaces with a NIC's own MAC address count, which leaves out those of Pods. Virtual IPs
+/// sit on the NIC itself, but as host routes or as the control-plane endpoint.
+pub fn leased(
+    subject: &Subject,
+    nics: &[NetworkStatus],
+    fixed: &[NicAddress],
+    interfaces: &[GuestInterface],
+) -> Option<Vec<NicAddress>> {
+    let endpoint: Option<IpAddr> = subject
+        .endpoint
+        .and_then(|endpoint| endpoint.host.parse().ok());
+    let is_own = |found: &&GuestAddress| {
+        let usable = match found.address {
+            IpAddr::V4(v4) => found.prefix < 32 && !v4.is_link_local(),
+            // DHCPv6 leases are /128 too.
+            IpAddr::V6(v6) => !v6.is_unicast_link_local(),
+        };
+        usable
+            && Some(found.address) != endpoint
+            && !fixed.iter().any(|fixed| fixed.address == found.address)
+    };
+    let mut leases = Vec::new();
+    for device in subject.spec.network_devices() {
+        for family in IpFamily::ALL
+            .into_iter()
+            .filter(|family| device.uses_dhcp(*family))
+        {
+            let nic = nics
+                .iter()
+                .find(|nic| nic.network_name.as_ref() == Some(&device.name))?;
+            let found = interfaces
+                .iter()
+                .filter(|interface| {
+                    interface
+                        .mac
+                        .as_ref()
+                        .is_some_and(|mac| mac.eq_ignore_ascii_case(&nic.mac_addr))
+                })
+                .flat_map(|interface| &interface.addresses)
+                .filter(is_own)
+                .find(|found| IpFamily::of(found.address) == family)?;
+            leases.push(NicAddress {
+                device: device.name.clone(),
+                address: found.address,
+            });
+        }
+    }
+    Some(leases)
+}

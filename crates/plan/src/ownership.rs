@@ -1,0 +1,83 @@
+//! Whose VM stands at our VMID.
+//!
+//! Only [`examine`] makes an [`OwnedVm`], and everything that stops, changes or destroys a VM
+//! takes one. Names and VMIDs prove nothing: both are reused.
+
+use capve_proxmox::{NodeName, VmConfig, VmId, VolumeId};
+use uuid::Uuid;
+
+/// What a fresh look at a VMID found. "Unknown" is an error, never one of these.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Vm {
+    Absent,
+    /// A guest that is not ours, described for a message.
+    Foreign(String),
+    /// A stub without marks, as a clone begins with and a destroy ends with. It may be ours.
+    Undecided {
+        host: NodeName,
+        vmid: VmId,
+        lock: String,
+    },
+    Ours(OwnedVm),
+}
+
+/// A VM whose config, as just read, carries our mark.
+#[derive(Clone, Debug, PartialEq)]
+pub struct OwnedVm {
+    host: NodeName,
+    vmid: VmId,
+    config: VmConfig,
+}
+
+impl OwnedVm {
+    pub fn host(&self) -> &NodeName {
+        &self.host
+    }
+
+    pub fn vmid(&self) -> VmId {
+        self.vmid
+    }
+
+    pub fn config(&self) -> &VmConfig {
+        &self.config
+    }
+
+    /// The volumes that Proxmox destroys with the VM. ISOs and the CSI plugin's disks are not.
+    pub fn own_volumes(&self) -> impl Iterator<Item = VolumeId> {
+        self.config
+            .drives()
+            .filter_map(|(_, drive)| drive.volume())
+            .filter(|volume| volume.owner() == Some(self.vmid))
+    }
+}
+
+/// Judges a config that was just read from `host`.
+pub fn examine(uuid: Uuid, host: NodeName, vmid: VmId, config: VmConfig) -> Vm {
+    let noted = config
+        .description()
+        .is_some_and(|notes| notes.contains(&mark(uuid)));
+    if noted || config.smbios_uuid() == Some(uuid) {
+        return Vm::Ours(OwnedVm { host, vmid, config });
+    }
+    match (config.lock(), config.name()) {
+        (Some(lock @ ("clone" | "destroyed")), None) => Vm::Undecided {
+            host,
+            vmid,
+            lock: lock.into(),
+        },
+        (_, Some(name)) => Vm::Foreign(format!("the VM {name:?} on {host}")),
+        (_, None) => Vm::Foreign(format!("a VM on {host}")),
+    }
+}
+
+/// The notes that a clone is given: the user's text, then our mark.
+pub fn description(text: Option<&str>, uuid: Uuid) -> String {
+    match text.map(str::trim_end).filter(|text| !text.is_empty()) {
+        Some(text) => format!("{text}\n\n{}", mark(uuid)),
+        None => mark(uuid),
+    }
+}
+
+fn mark(uuid: Uuid) -> String {
+    format!("capve-id: {uuid}")
+}

@@ -1,0 +1,23 @@
+//! The pause before an action is tried again.
+
+use std::time::Duration;
+
+const FIRST: Duration = Duration::from_secs(1);
+const LONGEST: Duration = Duration::from_secs(30);
+
+/// The pause after `failures` in a row. `jitter`, from 0 to 1, takes off up to a quarter.
+pub fn after_failures(failures: u32, jitter: f64) -> Duration {
+    let full = FIRST
+        .saturating_mul(2_u32.saturating_pow(failures.saturating_sub(1)))
+        .min(LONGEST);
+    full.mul_f64(1.0 - jitter.clamp(0.0, 1.0) / 4.0)
+}
+
+/// The pause after an action has succeeded `successes` times in quick succession. That happens
+/// under HA, where success means only "requested", and when someone keeps undoing our work.
+pub fn after_successes(successes: u32, jitter: f64) -> Duration {
+    match successes {
+        0 | 1 => Duration::ZERO,
+        more => after_failures(more - 1, jitter),
+    }
+}

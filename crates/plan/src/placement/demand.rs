@@ -1,0 +1,102 @@
+//! What a machine will take from its host.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use capve_proxmox::{NodeName, StorageId};
+
+use crate::hardware::{self, GIB};
+use crate::{Inventory, Subject, Template, boot};
+
+/// A thin disk takes only what is written to it. A template's disk is taken to hold at most this.
+const THIN_COPY_GIB: u64 = 8;
+
+pub(super) struct Demand {
+    pub memory_mib: u64,
+    pub vcpus: u64,
+    pub bridges: BTreeSet<String>,
+    /// Has an entry for every storage that the VM uses, even for no space.
+    pub space_gib: BTreeMap<StorageId, u64>,
+}
+
+pub(super) fn asked_storage(subject: &Subject) -> Option<StorageId> {
+    StorageId::new(subject.storage()?).ok()
+}
+
+impl Demand {
+    pub fn new(
+        subject: &Subject,
+        template: &Template,
+        host: &NodeName,
+        inventory: &Inventory,
+    ) -> Self {
+        let (spec, config) = (subject.spec, &template.config);
+        let mut nics: BTreeMap<u16, _> = config.nics().collect();
+        for (index, device) in spec
+            .network_devices()
+            .iter()
+            .filter_map(|device| Some((device.index()?.into(), device)))
+        {
+            nics.extend(hardware::nic(device, config.nic(index)).map(|nic| (index, nic)));
+        }
+        Self {
+            memory_mib: spec.memory_mib().map_or(config.memory_mib(), u64::from),
+            vcpus: u64::from(spec.num_sockets.unwrap_or(config.sockets()))
+                * u64::from(spec.num_cores.unwrap_or(config.cores())),
+            bridges: nics
+                .values()
+                .filter_map(|nic| nic.bridge().map(String::from))
+                .collect(),
+            space_gib: space(subject, template, host, inventory),
+        }
+    }
+}
+
+fn space(
+    subject: &Subject,
+    template: &Template,
+    host: &NodeName,
+    inventory: &Inventory,
+) -> BTreeMap<StorageId, u64> {
+    let (spec, config) = (subject.spec, &template.config);
+    let mut space = BTreeMap::new();
+    let mut take = |storage: StorageId, size: u64, written: u64| {
+        let is_thick = inventory
+            .storage(host, &storage)
+            .is_some_and(|storage| storage.kind == "lvm");
+        let total: &mut u64 = space.entry(storage).or_default();
+        *total = total.saturating_add(if is_thick { size } else { written });
+    };
+    let destination = |own: &StorageId| asked_storage(subject).unwrap_or_else(|| own.clone());
+    let boot = boot::disk(subject, config).ok();
+    for (slot, drive) in config
+        .drives()
+        .filter(|(slot, drive)| slot.is_bootable() && drive.is_disk())
+    {
+        let size = drive.size_bytes().unwrap_or_default().div_ceil(GIB);
+        let grown = spec
+            .boot_volume()
+            .filter(|_| boot.as_ref().is_some_and(|(boot, _)| *boot == slot));
+        let written = if spec.is_full_clone() {
+            size.min(THIN_COPY_GIB)
+        } else {
+            0
+        };
+        if let Some(volume) = drive.volume() {
+            take(
+                destination(volume.storage()),
+                grown.map_or(size, |grown| size.max(grown.size_gb.into())),
+                written,
+            );
+        }
+    }
+    for volume in spec.additional_volumes() {
+        let named = volume
+            .storage
+            .as_ref()
+            .and_then(|storage| StorageId::new(storage.trim()).ok());
+        if let Some(storage) = named.or_else(|| Some(destination(boot.as_ref()?.1.storage()))) {
+            take(storage, volume.size_gb.into(), 0);
+        }
+    }
+    space
+}

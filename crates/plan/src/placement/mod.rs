@@ -1,0 +1,196 @@
+//! Chooses a machine's host, and the route from its template to there.
+
+mod demand;
+mod fit;
+mod route;
+mod tenants;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use capve_api::{AntiAffinity, CloneRoute};
+use capve_proxmox::NodeName;
+
+pub use fit::seed_storage;
+pub use tenants::{Kin, Tenant};
+
+use crate::{Inventory, Placement, Problem, Reason, Record, Subject, Template};
+use demand::Demand;
+use tenants::Occupancy;
+
+/// What was read of a Proxmox cluster in order to place one machine.
+#[derive(Clone, Debug, Default)]
+pub struct Survey {
+    pub inventory: Arc<Inventory>,
+    /// The copies of the machine's template that could be read.
+    pub templates: Vec<Template>,
+    /// Each host's bridges and vnets, or why it could not be asked.
+    pub bridges: BTreeMap<NodeName, Result<BTreeSet<String>, String>>,
+    pub in_maintenance: BTreeSet<NodeName>,
+    /// The hosts that have each PCI mapping, and how many devices each has under it.
+    pub pci_mappings: BTreeMap<String, BTreeMap<NodeName, usize>>,
+}
+
+/// How one host does for a machine.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Verdict {
+    pub host: String,
+    /// The placement, or every reason against it.
+    pub outcome: Result<Placement, Vec<String>>,
+    rank: Rank,
+}
+
+/// Lower is better. The machine's own generation counts before its whole group: in a rolling
+/// update the older ones are about to go.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Rank {
+    same_generation: usize,
+    same_group: usize,
+    migrates: bool,
+    memory_per_mille: u64,
+}
+
+/// The hosts to consider: those allowed, or else those that hold the template.
+pub fn candidates(
+    subject: &Subject,
+    record: &Record,
+    templates: &[Template],
+) -> Result<Vec<String>, Problem> {
+    Ok(
+        match subject
+            .allowed_hosts(subject.binding_domain(record))?
+            .as_slice()
+        {
+            [] => templates
+                .iter()
+                .map(|template| template.host.to_string())
+                .collect(),
+            allowed => allowed.iter().map(|host| (*host).to_owned()).collect(),
+        },
+    )
+}
+
+/// Judges every candidate. `tenants` are the other machines on this Proxmox cluster.
+pub fn verdicts<'a>(
+    subject: &Subject,
+    record: &Record,
+    kin: Kin,
+    survey: &Survey,
+    tenants: impl IntoIterator<Item = &'a Tenant>,
+) -> Result<Vec<Verdict>, Problem> {
+    let occupancy = Occupancy::new(&survey.inventory, kin, tenants);
+    let judge = |host: String| match judge(subject, &host, survey, &occupancy) {
+        Ok((placement, rank)) => Verdict {
+            host,
+            outcome: Ok(placement),
+            rank,
+        },
+        Err(against) => Verdict {
+            host,
+            outcome: Err(against),
+            rank: Rank::default(),
+        },
+    };
+    Ok(candidates(subject, record, &survey.templates)?
+        .into_iter()
+        .map(judge)
+        .collect())
+}
+
+/// The best host. One that the record names is kept for as long as it fits.
+pub fn place<'a>(
+    subject: &Subject,
+    record: &Record,
+    kin: Kin,
+    survey: &Survey,
+    tenants: impl IntoIterator<Item = &'a Tenant>,
+) -> Result<Placement, Problem> {
+    if let Some(fault) = survey
+        .templates
+        .iter()
+        .flat_map(|template| template.faults(subject, record))
+        .next()
+    {
+        return Err(fault);
+    }
+    let verdicts = verdicts(subject, record, kin, survey, tenants)?;
+    let chosen = record.placement.as_ref().map(|placement| &placement.host);
+    let fitting = verdicts
+        .iter()
+        .filter_map(|verdict| Some((verdict.outcome.as_ref().ok()?, verdict.rank)));
+    let best = fitting.min_by_key(|(placement, rank)| (Some(&placement.host) != chosen, *rank));
+    best.map(|(placement, _)| placement.clone()).ok_or_else(|| {
+        let against = |verdict: &Verdict| {
+            Some(format!(
+                "{}: {}",
+                verdict.host,
+                verdict.outcome.as_ref().err()?.join(", and ")
+            ))
+        };
+        let reasons: Vec<_> = verdicts.iter().filter_map(against).collect();
+        Problem::new(
+            Reason::NoHostFits,
+            format!(
+                "no host fits; capve goes on when one does. {}",
+                reasons.join(". ")
+            ),
+        )
+    })
+}
+
+fn judge(
+    subject: &Subject,
+    name: &str,
+    survey: &Survey,
+    occupancy: &Occupancy,
+) -> Result<(Placement, Rank), Vec<String>> {
+    let inventory = &survey.inventory;
+    let (host, facts) = fit::usable_host(name, survey).map_err(|why| vec![why])?;
+    let (template, route) = route::best(subject, host, survey);
+    let Some(template) = template else {
+        return Err(vec!["no copy of the template can be read".into()]);
+    };
+    let demand = Demand::new(subject, template, host, inventory);
+    let taken = occupancy.on(host);
+    let mut against = fit::shortfalls(subject, host, facts, &demand, survey, occupancy);
+    if subject.spec.anti_affinity() == AntiAffinity::Required && taken.same_group > 0 {
+        against
+            .push("has a machine of the same group, which antiAffinity: Required forbids".into());
+    }
+    let route = match route {
+        Ok(route) if against.is_empty() => route,
+        other => {
+            return Err(other
+                .err()
+                .into_iter()
+                .filter(|why| !against.contains(why))
+                .chain(against.clone())
+                .collect());
+        }
+    };
+    let rank = Rank {
+        same_generation: taken.same_generation,
+        same_group: taken.same_group,
+        migrates: route.kind == CloneRoute::Migration,
+        memory_per_mille: (taken.memory_mib + demand.memory_mib).saturating_mul(1000)
+            / facts.memory_mib.max(1),
+    };
+    let disks = template
+        .config
+        .drives()
+        .filter(|(slot, drive)| slot.is_bootable() && drive.is_disk());
+    let placement = Placement {
+        site: inventory.site.clone(),
+        host: host.clone(),
+        route: route.kind,
+        template: template.vmid,
+        template_host: template.host.clone(),
+        clone_storage: route.clone_storage,
+        failure_domain: subject.domain_of(host.as_str()).map(String::from),
+        disks: disks.map(|(slot, _)| slot).collect(),
+        memory_mib: demand.memory_mib,
+        space_gib: demand.space_gib,
+        template_onboot: template.config.flag("onboot"),
+    };
+    Ok((placement, rank))
+}

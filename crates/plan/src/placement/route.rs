@@ -1,0 +1,126 @@
+//! How a template gets to a host.
+//!
+//! Proxmox clones to another host only if source and destination are both shared. Anything else
+//! is cloned beside the template and then migrated.
+
+use capve_api::CloneRoute;
+use capve_proxmox::{Bus, NodeName, StorageId, VolumeId};
+
+use super::{Survey, demand::asked_storage, fit::lacks_storage};
+use crate::{HostStorage, Inventory, Subject, Template, boot};
+
+pub(super) struct Route {
+    pub kind: CloneRoute,
+    pub clone_storage: HostStorage,
+}
+
+/// The copy of the template with the shortest route to `host`, or one with none and the reason.
+pub(super) fn best<'a>(
+    subject: &Subject,
+    host: &NodeName,
+    survey: &'a Survey,
+) -> (Option<&'a Template>, Result<Route, String>) {
+    let routes = survey
+        .templates
+        .iter()
+        .map(|template| (template, route(subject, template, host, &survey.inventory)));
+    let best = routes.min_by_key(|(template, route)| {
+        let length = match route.as_ref().map(|route| route.kind) {
+            Ok(CloneRoute::Local) => 0,
+            Ok(CloneRoute::Shared) => 1,
+            Ok(CloneRoute::Migration) => 2,
+            Err(_) => 3,
+        };
+        (
+            length,
+            template.host != *host,
+            subject.spec.source_node.as_deref() != Some(template.host.as_str()),
+        )
+    });
+    best.map_or((None, Err(String::new())), |(template, route)| {
+        (Some(template), route)
+    })
+}
+
+fn route(
+    subject: &Subject,
+    template: &Template,
+    host: &NodeName,
+    inventory: &Inventory,
+) -> Result<Route, String> {
+    let (vmid, source) = (template.vmid, &template.host);
+    let (_, boot_disk) =
+        boot::disk(subject, &template.config).map_err(|problem| problem.message)?;
+    let drives = template
+        .config
+        .drives()
+        .filter(|(slot, _)| slot.bus() != Bus::Unused);
+    let volumes: Vec<VolumeId> = drives.filter_map(|(_, drive)| drive.volume()).collect();
+    let asked = asked_storage(subject);
+    let destination = asked.as_ref().unwrap_or(boot_disk.storage());
+    let via = |kind, storage: &StorageId| {
+        Ok(Route {
+            kind,
+            clone_storage: inventory.host_storage(source, storage),
+        })
+    };
+    let has = |host: &NodeName, id: &StorageId| {
+        inventory
+            .storage(host, id)
+            .is_some_and(|storage| storage.holds("images"))
+    };
+
+    let is_linked = !subject.spec.is_full_clone();
+    if is_linked
+        && inventory
+            .storage(source, destination)
+            .is_some_and(|storage| storage.kind == "lvm")
+    {
+        return Err(format!(
+            "the template {vmid} is on thick LVM, which has no linked clones: set full to true"
+        ));
+    }
+    if source == host {
+        return via(CloneRoute::Local, destination);
+    }
+    let local = volumes
+        .iter()
+        .find(|volume| !inventory.is_shared(volume.storage()));
+    if local.is_none() && inventory.is_shared(destination) && has(source, destination) {
+        return via(CloneRoute::Shared, destination);
+    }
+    if is_linked {
+        let volume = local.unwrap_or(&boot_disk);
+        return Err(format!(
+            "cannot have a linked clone of the template {vmid}, whose {volume} is local to {source}: \
+             put a copy of the template on this host, or set full to true"
+        ));
+    }
+    if let Some(iso) = volumes
+        .iter()
+        .find(|volume| volume.is_iso() && !inventory.is_shared(volume.storage()))
+    {
+        return Err(format!(
+            "cannot be migrated to while the template {vmid} has the local ISO {iso}: eject it"
+        ));
+    }
+    if has(source, destination) {
+        return via(CloneRoute::Migration, destination);
+    }
+    // A migration moves only local volumes, so the stopover must be local too.
+    let facts = inventory
+        .hosts
+        .get(source)
+        .ok_or_else(|| format!("the template's host {source} is gone"))?;
+    let stopovers = facts
+        .storages
+        .iter()
+        .filter(|(_, storage)| storage.holds("images") && !storage.shared);
+    match stopovers.min_by_key(|(id, _)| (*id != boot_disk.storage(), *id)) {
+        Some((stopover, _)) => via(CloneRoute::Migration, stopover),
+        None => Err(format!(
+            "the template's host {source} {}",
+            lacks_storage(facts, destination, "images")
+        )),
+    }
+}

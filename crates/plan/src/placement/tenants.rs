@@ -1,0 +1,149 @@
+//! What is taken on each host, by Proxmox's guests and by our machines that do not run yet.
+
+use std::collections::{BTreeMap, HashMap};
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use capve_proxmox::{NodeName, StorageId, VmId};
+
+use crate::{Guest, HostStorage, Inventory, Placement};
+
+/// The control plane or worker pool that a machine belongs to, and its generation within that.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Kin {
+    group: u64,
+    generation: u64,
+}
+
+impl Kin {
+    pub fn new(group: impl Hash, generation: impl Hash) -> Self {
+        fn hash(value: impl Hash) -> u64 {
+            let mut hasher = DefaultHasher::new();
+            value.hash(&mut hasher);
+            hasher.finish()
+        }
+        Self {
+            group: hash(group),
+            generation: hash(generation),
+        }
+    }
+}
+
+/// One of our machines, of any cluster.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Tenant {
+    pub vmid: VmId,
+    pub host: Option<NodeName>,
+    pub kin: Kin,
+    /// Counted while the inventory does not show the VM running. Zero for one known to be stopped.
+    pub memory_mib: u64,
+    /// Space that the storages' figures do not show yet.
+    pub space_gib: BTreeMap<StorageId, u64>,
+    /// The PCI mappings of which it takes a whole device each.
+    pub pci_mappings: Vec<String>,
+}
+
+impl Tenant {
+    /// A machine that was placed, and has yet to run.
+    pub fn placed(
+        vmid: VmId,
+        placement: &Placement,
+        kin: Kin,
+        spec: &capve_api::ProxmoxMachineSpec,
+    ) -> Self {
+        Self {
+            vmid,
+            host: Some(placement.host.clone()),
+            kin,
+            memory_mib: placement.memory_mib,
+            space_gib: placement.space_gib.clone(),
+            pci_mappings: Self::whole_devices(spec),
+        }
+    }
+
+    /// A mediated device is a slice, of which one card has many.
+    pub fn whole_devices(spec: &capve_api::ProxmoxMachineSpec) -> Vec<String> {
+        spec.pci_devices
+            .iter()
+            .filter(|device| device.mdev.is_none())
+            .map(|device| device.mapping.clone())
+            .collect()
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Taken {
+    pub memory_mib: u64,
+    pub same_group: usize,
+    pub same_generation: usize,
+    space_gib: BTreeMap<StorageId, u64>,
+    pub pci_mappings: Vec<String>,
+}
+
+pub(super) struct Occupancy<'a> {
+    hosts: HashMap<&'a NodeName, Taken>,
+    nothing: Taken,
+}
+
+impl<'a> Occupancy<'a> {
+    pub fn new<'t>(
+        inventory: &'a Inventory,
+        kin: Kin,
+        tenants: impl IntoIterator<Item = &'t Tenant>,
+    ) -> Self {
+        let mut hosts: HashMap<_, _> = inventory
+            .hosts
+            .keys()
+            .map(|host| (host, Taken::default()))
+            .collect();
+        for guest in inventory
+            .guests
+            .values()
+            .filter(|guest| guest.holds_memory())
+        {
+            if let Some(taken) = hosts.get_mut(&guest.host) {
+                taken.memory_mib = taken.memory_mib.saturating_add(guest.memory_mib);
+            }
+        }
+        for tenant in tenants {
+            let Some(taken) = tenant.host.as_ref().and_then(|host| hosts.get_mut(host)) else {
+                continue;
+            };
+            if !inventory
+                .guests
+                .get(&tenant.vmid)
+                .is_some_and(Guest::holds_memory)
+            {
+                taken.memory_mib = taken.memory_mib.saturating_add(tenant.memory_mib);
+            }
+            if tenant.kin.group == kin.group {
+                taken.same_group += 1;
+                taken.same_generation += usize::from(tenant.kin.generation == kin.generation);
+            }
+            for (storage, gib) in &tenant.space_gib {
+                match taken.space_gib.get_mut(storage) {
+                    Some(total) => *total = total.saturating_add(*gib),
+                    None => drop(taken.space_gib.insert(storage.clone(), *gib)),
+                }
+            }
+            taken.pci_mappings.extend_from_slice(&tenant.pci_mappings);
+        }
+        Self {
+            hosts,
+            nothing: Taken::default(),
+        }
+    }
+
+    pub fn on(&self, host: &NodeName) -> &Taken {
+        self.hosts.get(host).unwrap_or(&self.nothing)
+    }
+
+    pub fn promised_gib(&self, storage: &HostStorage) -> u64 {
+        let hosts = self
+            .hosts
+            .iter()
+            .filter(|(host, _)| storage.host.as_ref().is_none_or(|own| own == **host));
+        hosts
+            .filter_map(|(_, taken)| taken.space_gib.get(&storage.id))
+            .sum()
+    }
+}

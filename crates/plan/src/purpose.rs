@@ -1,0 +1,193 @@
+//! The words and reasons that go with each kind of action, and with Proxmox's errors.
+
+use capve_proxmox::{Error, ErrorKind, NodeName};
+
+use crate::{Problem, Purpose, Reason};
+
+/// How one purpose is reported.
+struct Wording {
+    label: &'static str,
+    doing: &'static str,
+    under_way: Reason,
+    failed: Reason,
+}
+
+impl Purpose {
+    fn wording(self) -> Wording {
+        use Reason::{
+            CloneFailed, Cloning, ConfigurationFailed, Configuring, Deleting, DeletionFailed,
+            Migrating, MigrationFailed, SeedFailed, StartFailed, Starting,
+        };
+        let (label, doing, under_way, failed) = match self {
+            Self::Clone => ("clone", "cloning the template", Cloning, CloneFailed),
+            Self::JoinPool => (
+                "join_pool",
+                "adding the VM to its pool",
+                Configuring,
+                ConfigurationFailed,
+            ),
+            Self::Configure => (
+                "configure",
+                "configuring the VM",
+                Configuring,
+                ConfigurationFailed,
+            ),
+            Self::Migrate => (
+                "migrate",
+                "moving the VM to its host",
+                Migrating,
+                MigrationFailed,
+            ),
+            Self::AddDisks => (
+                "add_disks",
+                "allocating the data disks",
+                Configuring,
+                ConfigurationFailed,
+            ),
+            Self::Resize => (
+                "resize",
+                "growing the boot disk",
+                Configuring,
+                ConfigurationFailed,
+            ),
+            Self::Upload => ("upload", "uploading the seed ISO", Configuring, SeedFailed),
+            Self::Attach => ("attach", "attaching the seed ISO", Configuring, SeedFailed),
+            Self::BootOrder => (
+                "boot_order",
+                "setting the boot order",
+                Configuring,
+                ConfigurationFailed,
+            ),
+            Self::Start => ("start", "starting the VM", Starting, StartFailed),
+            Self::Autostart => (
+                "autostart",
+                "turning on start at host boot",
+                Configuring,
+                ConfigurationFailed,
+            ),
+            Self::Eject => ("eject", "taking out the seed ISO", Configuring, SeedFailed),
+            Self::ConfineHa => (
+                "confine_ha",
+                "confining HA to the allowed hosts",
+                Configuring,
+                ConfigurationFailed,
+            ),
+            Self::RegisterHa => (
+                "register_ha",
+                "registering the VM with HA",
+                Configuring,
+                ConfigurationFailed,
+            ),
+            Self::Unprotect => (
+                "unprotect",
+                "clearing the VM's protection",
+                Deleting,
+                DeletionFailed,
+            ),
+            Self::Stop => ("stop", "stopping the VM", Deleting, DeletionFailed),
+            Self::Destroy => ("destroy", "destroying the VM", Deleting, DeletionFailed),
+            Self::DeleteSeed => (
+                "delete_seed",
+                "deleting the seed ISO",
+                Deleting,
+                DeletionFailed,
+            ),
+            Self::DeleteDisk => (
+                "delete_disk",
+                "deleting a disk that outlived the VM",
+                Deleting,
+                DeletionFailed,
+            ),
+            Self::RemoveHaGroup => (
+                "remove_ha_group",
+                "removing the VM's HA group",
+                Deleting,
+                DeletionFailed,
+            ),
+        };
+        Wording {
+            label,
+            doing,
+            under_way,
+            failed,
+        }
+    }
+
+    /// The name in metrics and logs.
+    pub fn label(self) -> &'static str {
+        self.wording().label
+    }
+
+    /// Whether a request that lands late would leave something behind.
+    pub fn makes_something(self) -> bool {
+        matches!(self, Self::Clone | Self::Upload | Self::ConfineHa)
+    }
+
+    pub fn under_way(self) -> Problem {
+        let wording = self.wording();
+        Problem::new(wording.under_way, wording.doing)
+    }
+
+    pub fn failure(self, error: &Error) -> Problem {
+        let wording = self.wording();
+        let (reason, advice) =
+            cause(error).unwrap_or((wording.failed, "capve keeps trying".into()));
+        Problem::new(
+            reason,
+            format!("{} failed: {error}; {advice}", wording.doing),
+        )
+    }
+}
+
+/// A read that failed.
+pub fn diagnose(error: &Error) -> Problem {
+    let (reason, advice) =
+        cause(error).unwrap_or((Reason::ProxmoxError, "capve keeps trying".into()));
+    Problem::new(reason, format!("{error}; {advice}"))
+}
+
+pub fn host_down(host: &NodeName) -> Problem {
+    Problem::new(
+        Reason::HostUnreachable,
+        format!("the host {host} is unreachable; capve goes on when it returns"),
+    )
+}
+
+/// The errors that mean the same whatever was asked.
+fn cause(error: &Error) -> Option<(Reason, String)> {
+    let (reason, advice) = match error.kind() {
+        ErrorKind::Unauthorized => (
+            Reason::Unauthorized,
+            "check the token's ID and secret, and that it has not expired",
+        ),
+        ErrorKind::Forbidden { .. } => (
+            Reason::MissingPrivilege,
+            "grant that to the token and to its user",
+        ),
+        ErrorKind::Tls { .. } => (
+            Reason::UntrustedCertificate,
+            "change the credentials accordingly",
+        ),
+        ErrorKind::Unreachable => (
+            Reason::ProxmoxUnreachable,
+            "check the URL, and that Proxmox is up",
+        ),
+        ErrorKind::HostUnreachable => (
+            Reason::HostUnreachable,
+            "capve goes on when the host returns",
+        ),
+        ErrorKind::NoQuorum => (
+            Reason::NoQuorum,
+            "capve goes on when the Proxmox cluster has quorum again",
+        ),
+        ErrorKind::WrongCluster => {
+            let annotation = capve_api::names::PROXMOX_CLUSTER_ANNOTATION;
+            let advice = format!(
+                "correct the URL, or if the cluster was renamed, remove the ProxmoxCluster's annotation {annotation}"
+            );
+            return Some((Reason::WrongProxmoxCluster, advice));
+        }
+        _ => return None,
+    };
+    Some((reason, advice.into()))
+}

@@ -1,0 +1,123 @@
+//! The seed's file name, and the drive that holds it.
+//!
+//! The guest must see exactly one `cidata` volume: with two, cloud-init silently takes the last.
+
+use capve_proxmox::{Bus, ConfigUpdate, Drive, Slot, VmConfig, VolumeId};
+
+use crate::{HostVolume, OwnedVm, Problem, Reason, Record, Subject, boot, hardware::invalid};
+
+const PREFIX: &str = "capve-";
+const CAPMOX_PREFIX: &str = "user-data-";
+const SCRUBBED_SUFFIX: &str = "-scrubbed.iso";
+
+/// The name for the next upload. Each gets its own, since a failed upload removes its destination.
+pub(crate) fn next_file_name(record: &Record, scrubbed: bool) -> String {
+    let suffix = if scrubbed { SCRUBBED_SUFFIX } else { ".iso" };
+    format!(
+        "{PREFIX}{}-{}{suffix}",
+        record.uuid,
+        record.seed.attempts.saturating_add(1)
+    )
+}
+
+pub(crate) fn is_scrubbed(volume: &VolumeId) -> bool {
+    volume.file_name().ends_with(SCRUBBED_SUFFIX)
+}
+
+/// CAPMOX's ISO, if it is attached to a VM that we adopted and the record lacks it.
+pub(crate) fn inherited(record: &Record, vm: &OwnedVm) -> Option<HostVolume> {
+    let name = format!("{CAPMOX_PREFIX}{}.iso", vm.vmid());
+    let mut media = vm.config().drives().filter_map(|(_, drive)| drive.volume());
+    let volume = media
+        .find(|volume| record.adopted && volume.file_name() == name && !is_own(record, volume))?;
+    Some(HostVolume {
+        host: vm.host().clone(),
+        volume,
+    })
+}
+
+/// The machine's seed, if one is in a drive.
+pub(crate) fn attached(record: &Record, config: &VmConfig) -> Option<(Slot, VolumeId)> {
+    let mut media = config
+        .drives()
+        .filter_map(|(slot, drive)| Some((slot, drive.volume()?)));
+    media.find(|(_, volume)| is_own(record, volume))
+}
+
+fn is_own(record: &Record, volume: &VolumeId) -> bool {
+    record.seed.files.iter().any(|file| file.volume == *volume)
+}
+
+/// Whether the VM is an ARM machine.
+pub fn is_arm(config: &VmConfig) -> bool {
+    let is_virt = |part: &str| part.trim_start_matches("type=").starts_with("virt");
+    config.get("arch") == Some("aarch64")
+        || config
+            .get("machine")
+            .is_some_and(|machine| machine.split(',').any(is_virt))
+}
+
+/// The slot for the seed: that of the template's own cloud-init drive, or a free one.
+pub fn slot(subject: &Subject, config: &VmConfig) -> Result<Slot, Problem> {
+    // ARM has no IDE, and guests that boot through OVMF often lack its driver.
+    let reads_ide = !is_arm(config) && config.get("bios") != Some("ovmf");
+    let readable = |slot: &Slot| slot.bus() == Bus::Scsi || reads_ide;
+    // Older q35 machines have only ide0 and ide2. The CSI plugin fills SCSI from the bottom.
+    let ide = [0, 2, 1, 3]
+        .into_iter()
+        .filter_map(|index| Slot::new(Bus::Ide, index).ok());
+    let free = ide
+        .chain(Bus::Scsi.slots().rev())
+        .filter(|slot| config.drive(*slot).is_none());
+    rivals(config)
+        .chain(free)
+        .find(|slot| readable(slot) && !boot::is_data_disk(subject, &slot.to_string()))
+        .ok_or_else(|| {
+            Problem::new(
+                Reason::TemplateUnsuitable,
+                "no drive slot is free for the seed ISO: remove a drive from the template",
+            )
+        })
+}
+
+/// Makes `seed` the only `cidata` volume; empty if it is already.
+pub(crate) fn attach(
+    subject: &Subject,
+    config: &VmConfig,
+    seed: &VolumeId,
+) -> Result<ConfigUpdate, Problem> {
+    let slot = slot(subject, config)?;
+    let mut update = match config.drive(slot).and_then(|drive| drive.volume()) {
+        Some(present) if present == *seed => ConfigUpdate::new(),
+        _ => change_medium(slot, Some(seed.clone()))?,
+    };
+    for rival in rivals(config).filter(|rival| *rival != slot) {
+        update.delete(rival).map_err(invalid("templateID"))?;
+    }
+    Ok(update)
+}
+
+pub(crate) fn change_medium(slot: Slot, medium: Option<VolumeId>) -> Result<ConfigUpdate, Problem> {
+    let mut update = ConfigUpdate::new();
+    update
+        .set(slot, Drive::cdrom(medium))
+        .map_err(invalid("seedPolicy"))?;
+    Ok(update)
+}
+
+/// The drives that hold a `cidata` volume. An ISO's label cannot be read, so its name has to tell.
+fn rivals(config: &VmConfig) -> impl Iterator<Item = Slot> + use<> {
+    let is_seed = |volume: VolumeId| {
+        let name = volume.file_name().to_lowercase();
+        volume.is_iso()
+            && (name.starts_with(PREFIX)
+                || name.starts_with(CAPMOX_PREFIX)
+                || name.contains("cidata"))
+    };
+    config
+        .drives()
+        .filter(move |(slot, drive)| {
+            slot.is_bootable() && (drive.is_cloud_init() || drive.volume().is_some_and(is_seed))
+        })
+        .map(|(slot, _)| slot)
+}

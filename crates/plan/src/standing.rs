@@ -1,0 +1,154 @@
+//! What a ProxmoxMachine may claim: a new VM, its own, one that CAPMOX left, or nothing.
+
+use capve_api::{ProxmoxMachine, names};
+use capve_proxmox::{VmConfig, VmId};
+use uuid::Uuid;
+
+use crate::{Problem, Reason, Record, record::uuid_of};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Standing {
+    /// Nothing was ever made for it.
+    New,
+    Recorded(Box<Record>),
+    /// CAPMOX's finalizer and a VMID, but no record. capve never writes that combination.
+    Inherited {
+        vmid: VmId,
+        uuid: Option<Uuid>,
+    },
+    /// It carries another object's identity, and owns nothing.
+    Copy(Problem),
+}
+
+/// Judges `machine`, given the other ProxmoxMachines that have its providerID.
+pub fn standing<'a>(
+    machine: &ProxmoxMachine,
+    others: impl IntoIterator<Item = &'a ProxmoxMachine>,
+) -> Result<Standing, Problem> {
+    if let Some(record) = stored_record(machine)? {
+        return Ok(if is_written_for(&record, machine) {
+            Standing::Recorded(Box::new(record))
+        } else {
+            copy(&format!(
+                "its record was written for {}/{}",
+                record.namespace, record.name
+            ))
+        });
+    }
+    let uuid = machine.spec.provider_id.as_deref().and_then(uuid_of);
+    if uuid.is_some()
+        && let Some(holder) = others
+            .into_iter()
+            .find(|other| holds_before(other, machine))
+    {
+        let (namespace, name) = path(holder);
+        return Ok(copy(&format!("{namespace}/{name} holds its providerID")));
+    }
+    let vmid = machine.spec.vmid().and_then(|id| VmId::new(id).ok());
+    Ok(match (has_finalizer(machine), vmid, uuid) {
+        (true, Some(vmid), uuid) => Standing::Inherited { vmid, uuid },
+        (_, _, Some(_)) => copy("it has a providerID that no controller gave it"),
+        (_, _, None) => Standing::New,
+    })
+}
+
+/// The record of a machine that is [`Standing::New`]. It is stored with the first choice.
+pub fn first_record(machine: &ProxmoxMachine, uuid: Uuid) -> Result<Record, Problem> {
+    let (namespace, name) = path(machine);
+    let mut record = Record::new(namespace, name, uuid);
+    record.vmid = machine
+        .spec
+        .vmid()
+        .map(VmId::new)
+        .transpose()
+        .map_err(|error| {
+            Problem::new(
+                Reason::InvalidSpec,
+                format!("spec.virtualMachineID: {error}"),
+            )
+        })?;
+    record.vmid_from_user = record.vmid.is_some();
+    Ok(record)
+}
+
+/// The record of a VM that CAPMOX made. `has_run` says that it must never be configured again.
+pub fn adopted_record(machine: &ProxmoxMachine, vmid: VmId, uuid: Uuid, has_run: bool) -> Record {
+    let (namespace, name) = path(machine);
+    let mut record = Record::new(namespace, name, uuid);
+    record.vmid = Some(vmid);
+    record.adopted = true;
+    record.started = has_run;
+    record.ran = has_run;
+    record
+}
+
+/// What became of a clone that CAPMOX began but never gave a providerID.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum HalfMade {
+    /// It is the machine's, and its SMBIOS UUID becomes the machine's identity.
+    Adopt(Uuid),
+    /// The clone may still be running.
+    Locked,
+    NotOurs,
+}
+
+pub fn half_made(name: &str, config: &VmConfig) -> HalfMade {
+    let named = config.name() == Some(name);
+    match (config.lock(), config.smbios_uuid()) {
+        (Some(_), _) if named || config.is_clone_placeholder() => HalfMade::Locked,
+        (None, Some(uuid)) if named && !config.is_template() => HalfMade::Adopt(uuid),
+        _ => HalfMade::NotOurs,
+    }
+}
+
+/// The machine's own record. A copy's is not its own.
+pub fn own_record(machine: &ProxmoxMachine) -> Option<Record> {
+    stored_record(machine)
+        .ok()?
+        .filter(|record| is_written_for(record, machine))
+}
+
+fn stored_record(machine: &ProxmoxMachine) -> Result<Option<Record>, Problem> {
+    let annotations = machine.metadata.annotations.as_ref();
+    let text = annotations.and_then(|all| all.get(names::RECORD_ANNOTATION));
+    text.map(|text| Record::parse(text)).transpose()
+}
+
+fn is_written_for(record: &Record, machine: &ProxmoxMachine) -> bool {
+    path(machine) == (record.namespace.as_str(), record.name.as_str())
+}
+
+/// Among machines without records, the oldest is the original.
+fn holds_before(other: &ProxmoxMachine, machine: &ProxmoxMachine) -> bool {
+    let older = || {
+        (&other.metadata.creation_timestamp, path(other))
+            < (&machine.metadata.creation_timestamp, path(machine))
+    };
+    match stored_record(other) {
+        Ok(Some(record)) => is_written_for(&record, other),
+        Ok(None) => has_finalizer(other) && older(),
+        Err(_) => true,
+    }
+}
+
+fn has_finalizer(machine: &ProxmoxMachine) -> bool {
+    let mut finalizers = machine.metadata.finalizers.iter().flatten();
+    finalizers.any(|finalizer| finalizer == names::MACHINE_FINALIZER)
+}
+
+fn path(machine: &ProxmoxMachine) -> (&str, &str) {
+    let metadata = &machine.metadata;
+    (
+        metadata.namespace.as_deref().unwrap_or_default(),
+        metadata.name.as_deref().unwrap_or_default(),
+    )
+}
+
+fn copy(why: &str) -> Standing {
+    let message = format!(
+        "this is a copy and owns no VM: {why}. Delete it, or create it without spec.providerID, \
+         spec.virtualMachineID and the annotation {}",
+        names::RECORD_ANNOTATION
+    );
+    Standing::Copy(Problem::new(Reason::CopiedObject, message))
+}

@@ -1,0 +1,291 @@
+//! The conversation between a track and whoever carries it out.
+//!
+//! A track is a pure function from a [`World`] to one [`Step`]. It asks for what it needs to know,
+//! one look at a time, so a pass costs only the requests that its decision rests on.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use capve_api::HighAvailability;
+use capve_proxmox::{
+    CloneRequest, ConfigUpdate, HaName, NodeName, PoolId, Slot, StorageId, Upid, VmId, VolumeId,
+};
+use capve_seed::Format;
+
+use crate::{
+    Assigned, GuestSettings, HostVolume, Inventory, LaneId, OwnedVm, Placement, Problem, Reason,
+    Record, Subject, Vm,
+};
+
+#[derive(Clone, Copy)]
+pub struct World<'a> {
+    pub subject: Subject<'a>,
+    pub record: &'a Record,
+    pub inventory: &'a Inventory,
+    pub witnessed: &'a Witnessed,
+    pub seen: &'a Seen,
+}
+
+/// What this process knows from its own requests. A restart loses it, which costs only time.
+#[derive(Clone, Debug, Default)]
+pub struct Witnessed {
+    /// What the machine's running tasks are for.
+    pub running: Vec<Purpose>,
+    /// A request that makes something went unanswered a moment ago, and may yet take effect.
+    pub unsettled: bool,
+    pub clone_task: Option<Upid>,
+    /// The clone's task succeeded, so the VM is whole and in its pool.
+    pub cloned: bool,
+    pub tried_pool: bool,
+    /// A seed name that is recorded, and that nothing was ever sent to.
+    pub unused_name: Option<HostVolume>,
+    /// The seed whose upload succeeded, and what is in it.
+    pub uploaded: Option<(HostVolume, Box<GuestSettings>)>,
+    /// Volumes that were deleted, or that capve has reported and given up on.
+    pub dealt_with: BTreeSet<HostVolume>,
+    pub removed_ha_group: bool,
+}
+
+/// The answers to this pass's looks. A write makes them stale, and clears them.
+#[derive(Clone, Debug, Default)]
+pub struct Seen {
+    pub vm: Option<Vm>,
+    pub power: Option<Power>,
+    pub lock_has_task: Option<bool>,
+    pub addresses: Option<Result<Vec<Assigned>, Problem>>,
+    pub format: Option<Result<Format, Problem>>,
+    pub placement: Option<(VmId, Placement)>,
+    pub admitted: Option<(LaneId, bool)>,
+    /// Those of the volumes asked about that exist.
+    pub volumes: Option<BTreeSet<HostVolume>>,
+    pub ha: Option<HaSetup>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Power {
+    Running,
+    Stopped,
+    /// QEMU is there but the guest does not run; Proxmox's word for why, such as `io-error`.
+    Halted(String),
+}
+
+/// What Proxmox HA has for one VM.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct HaSetup {
+    /// PVE 9 confines by rules, PVE 8 by groups.
+    pub uses_rules: bool,
+    pub has_resource: bool,
+    pub has_confinement: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Step {
+    Look(Look),
+    /// Store this before going on.
+    Save(Box<Record>),
+    /// Store this, and note that nothing was ever sent to the seed name that it adds.
+    SaveSeedName(Box<Record>, HostVolume),
+    Act(Box<Action>),
+    /// A task of this machine is running.
+    Await(Purpose),
+    Wait(Wait),
+    /// The track has reached its goal, which the reason names.
+    Done(Reason),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Look {
+    Vm(VmId),
+    Power(NodeName, VmId),
+    /// Whether a task of this kind runs on the host. The VM is then read again, as it may have ended.
+    LockTask {
+        host: NodeName,
+        kind: &'static str,
+        vmid: Option<VmId>,
+    },
+    Addresses,
+    Format,
+    Placement,
+    Admission(LaneId),
+    /// Which of these exist. The VM is then read again, so its state is the later of the two.
+    Volumes(BTreeSet<HostVolume>),
+    Ha(VmId, HaName),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Action {
+    Clone(CloneRequest),
+    JoinPool(OwnedVm, PoolId),
+    Update(OwnedVm, ConfigUpdate, Purpose),
+    Migrate {
+        vm: OwnedVm,
+        target: NodeName,
+        storage: Option<StorageId>,
+    },
+    Resize {
+        vm: OwnedVm,
+        slot: Slot,
+        gib: u64,
+    },
+    /// With `scrubbed`, a seed of that format without the bootstrap data.
+    Upload {
+        file: HostVolume,
+        settings: GuestSettings,
+        scrubbed: Option<Format>,
+    },
+    Start(OwnedVm),
+    Stop(OwnedVm),
+    Destroy(OwnedVm),
+    DeleteSeed(HostVolume),
+    /// A disk that outlived its VM.
+    DeleteDisk(HostVolume),
+    AddHaGroup(HaName, Vec<NodeName>),
+    AddHaResource {
+        vm: OwnedVm,
+        group: Option<HaName>,
+        settings: HighAvailability,
+    },
+    AddHaRule {
+        vm: OwnedVm,
+        name: HaName,
+        hosts: Vec<NodeName>,
+    },
+    RemoveHaGroup(HaName),
+}
+
+/// What an action is for. Retries, messages and metrics go by it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Purpose {
+    Clone,
+    JoinPool,
+    Configure,
+    Migrate,
+    AddDisks,
+    Resize,
+    Upload,
+    Attach,
+    BootOrder,
+    Start,
+    Autostart,
+    Eject,
+    ConfineHa,
+    RegisterHa,
+    Unprotect,
+    Stop,
+    Destroy,
+    DeleteSeed,
+    DeleteDisk,
+    RemoveHaGroup,
+}
+
+impl Action {
+    pub fn purpose(&self) -> Purpose {
+        match self {
+            Self::Clone(..) => Purpose::Clone,
+            Self::JoinPool(..) => Purpose::JoinPool,
+            Self::Update(_, _, purpose) => *purpose,
+            Self::Migrate { .. } => Purpose::Migrate,
+            Self::Resize { .. } => Purpose::Resize,
+            Self::Upload { .. } => Purpose::Upload,
+            Self::Start(_) => Purpose::Start,
+            Self::Stop(_) => Purpose::Stop,
+            Self::Destroy(_) => Purpose::Destroy,
+            Self::DeleteSeed(_) => Purpose::DeleteSeed,
+            Self::DeleteDisk(_) => Purpose::DeleteDisk,
+            Self::AddHaGroup(..) | Self::AddHaRule { .. } => Purpose::ConfineHa,
+            Self::AddHaResource { .. } => Purpose::RegisterHa,
+            Self::RemoveHaGroup(_) => Purpose::RemoveHaGroup,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Wait {
+    pub problem: Problem,
+    pub retry: Retry,
+}
+
+/// When to look again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Retry {
+    /// A watch, the inventory or a task will say when.
+    OnEvent,
+    After(Duration),
+    Backoff,
+}
+
+impl Retry {
+    pub fn sooner(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::After(one), Self::After(other)) => Self::After(one.min(other)),
+            (Self::After(delay), _) | (_, Self::After(delay)) => Self::After(delay),
+            (Self::OnEvent, Self::OnEvent) => Self::OnEvent,
+            _ => Self::Backoff,
+        }
+    }
+}
+
+impl Wait {
+    /// As often as Proxmox's statistics change.
+    pub const RECHECK: Duration = Duration::from_secs(10);
+
+    pub fn on_event(problem: Problem) -> Self {
+        Self {
+            problem,
+            retry: Retry::OnEvent,
+        }
+    }
+}
+
+/// A problem that nobody will announce the end of.
+impl From<Problem> for Wait {
+    fn from(problem: Problem) -> Self {
+        Self {
+            problem,
+            retry: Retry::After(Self::RECHECK),
+        }
+    }
+}
+
+impl From<Problem> for Step {
+    fn from(problem: Problem) -> Self {
+        Self::Wait(problem.into())
+    }
+}
+
+impl From<Look> for Step {
+    fn from(look: Look) -> Self {
+        Self::Look(look)
+    }
+}
+
+impl From<Action> for Step {
+    fn from(action: Action) -> Self {
+        Self::Act(Box::new(action))
+    }
+}
+
+impl Seen {
+    /// Forgets what a write to Proxmox may have changed.
+    pub fn forget_proxmox(&mut self) {
+        *self = Self {
+            addresses: self.addresses.take(),
+            format: self.format.take(),
+            ..Self::default()
+        };
+    }
+
+    pub fn owned_vm(&self) -> Option<&OwnedVm> {
+        match &self.vm {
+            Some(Vm::Ours(vm)) => Some(vm),
+            _ => None,
+        }
+    }
+}
+
+impl HostVolume {
+    /// Listings name a linked clone's volume with or without its base, depending on the storage.
+    pub fn is(&self, listed: &VolumeId) -> bool {
+        (self.volume.storage(), self.volume.file_name()) == (listed.storage(), listed.file_name())
+    }
+}

@@ -1,0 +1,97 @@
+//! Registers a running VM with Proxmox HA. Adding a resource boots it, so this comes last.
+
+use capve_proxmox::{HaName, NodeName};
+
+use super::Needs;
+use crate::{
+    Action, HaProgress, Look, OwnedVm, Problem, Reason, Record, Step, Wait, World,
+    hardware::invalid,
+};
+
+/// The name of the VM's own group or rule.
+pub(super) fn confinement_name(record: &Record) -> Result<HaName, Problem> {
+    HaName::new(format!("capve-{}", record.uuid.simple())).map_err(invalid("highAvailability"))
+}
+
+pub(super) fn registered(world: &World) -> Needs<Reason> {
+    let (record, subject) = (world.record, &world.subject);
+    if record.ha == Some(HaProgress::Registered) {
+        return Ok(Reason::Registered);
+    }
+    let crate::Vm::Ours(vm) = world.vm()? else {
+        return Err(waiting(Reason::VmLost, "the VM is gone".into()));
+    };
+    movable(world, vm)?;
+    let name = confinement_name(record)?;
+    let setup = world
+        .seen
+        .ha
+        .ok_or_else(|| Look::Ha(vm.vmid(), name.clone()))?;
+    let allowed = subject.allowed_hosts(subject.binding_domain(record))?;
+    let hosts: Vec<NodeName> = allowed
+        .iter()
+        .filter_map(|host| Some(world.inventory.host(host)?.0.clone()))
+        .collect();
+    let confined = hosts.is_empty() || setup.has_confinement;
+
+    // A group must exist before its members, a rule after them. Only a group outlives its VM.
+    let group = (!setup.uses_rules && !hosts.is_empty()).then(|| name.clone());
+    if !setup.has_resource {
+        if group.is_some() && record.ha.is_none() {
+            return Err(Step::Save(
+                record.with(|record| record.ha = Some(HaProgress::Begun)),
+            ));
+        }
+        if group.is_some() && !confined {
+            return Err(Action::AddHaGroup(name, hosts).into());
+        }
+        let settings = subject.spec.high_availability.clone().unwrap_or_default();
+        return Err(Action::AddHaResource {
+            vm: vm.clone(),
+            group,
+            settings,
+        }
+        .into());
+    }
+    if setup.uses_rules && !confined {
+        return Err(Action::AddHaRule {
+            vm: vm.clone(),
+            name,
+            hosts,
+        }
+        .into());
+    }
+    Err(Step::Save(
+        record.with(|record| record.ha = Some(HaProgress::Registered)),
+    ))
+}
+
+/// HA would start the VM on another host, where a local volume is missing.
+fn movable(world: &World, vm: &OwnedVm) -> Needs {
+    let volumes = vm.config().drives().filter_map(|(_, drive)| drive.volume());
+    let (isos, disks): (Vec<_>, Vec<_>) = volumes
+        .filter(|volume| !world.inventory.is_shared(volume.storage()))
+        .partition(|volume| volume.is_iso());
+    if let Some(disk) = disks.first() {
+        let message = format!(
+            "HA could not restart the VM on another host, because {disk} is local to {}, so it is not registered: \
+             use shared storage, or remove highAvailability",
+            vm.host()
+        );
+        return Err(waiting(Reason::LocalDisks, message));
+    }
+    match isos.first() {
+        Some(iso) => {
+            let message = format!(
+                "the VM is registered once the local ISO {iso} is out of its drive. An ejected seed goes when the \
+                 Node joins; one that is scrubbed or kept needs a shared seedStorage"
+            );
+            Err(waiting(Reason::LocalSeed, message))
+        }
+        None => Ok(()),
+    }
+}
+
+fn waiting(reason: Reason, message: String) -> Step {
+    Step::Wait(Wait::on_event(Problem::new(reason, message)))
+}
