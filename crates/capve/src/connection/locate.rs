@@ -1,0 +1,131 @@
+//! Finds what stands at a VMID, anywhere in the cluster.
+//!
+//! The answer is present, absent or an error. "Not on this node", a 403 and a time-out are never
+//! absence: only `/cluster/nextid`, which sees every guest, can say that.
+
+use capve_plan::{Problem, Reason, Vm, diagnose, examine, host_down};
+use capve_proxmox::{Client, Error, ErrorKind, GuestKind, NodeName, VmConfig, VmId};
+use uuid::Uuid;
+
+use super::Connection;
+
+/// A VM can move, or go, between the list and the read.
+const ATTEMPTS: usize = 3;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Found {
+    Nothing,
+    Container(NodeName),
+    Vm(NodeName, VmConfig),
+}
+
+impl Connection {
+    /// Whose guest has `vmid`. `hints` are the hosts to try first.
+    ///
+    /// A cut-off host calls every VMID free and shows old configs, so a stranger is confirmed by an
+    /// endpoint with quorum, and so is absence if `absence_matters`.
+    pub async fn locate(
+        &self,
+        uuid: Uuid,
+        vmid: VmId,
+        hints: &[NodeName],
+        absence_matters: bool,
+    ) -> Result<Vm, Problem> {
+        let judge = |found| match found {
+            Found::Nothing => Vm::Absent,
+            Found::Container(host) => Vm::Foreign(format!("a container on {host}")),
+            Found::Vm(host, config) => examine(uuid, host, vmid, config),
+        };
+        for host in hints {
+            if let Ok(config) = self.client.vm_config(host, vmid).await
+                && let vm @ (Vm::Ours(_) | Vm::Undecided { .. }) =
+                    judge(Found::Vm(host.clone(), config))
+            {
+                return Ok(vm);
+            }
+        }
+        if !absence_matters
+            && self
+                .client
+                .is_vmid_free(vmid)
+                .await
+                .map_err(|error| diagnose(&error))?
+        {
+            return Ok(Vm::Absent);
+        }
+        self.find(vmid).await.map(judge)
+    }
+
+    /// What has `vmid`, on the word of an endpoint with quorum.
+    pub async fn find(&self, vmid: VmId) -> Result<Found, Problem> {
+        let client = self
+            .client
+            .trusted()
+            .await
+            .map_err(|error| diagnose(&error))?;
+        for _ in 0..ATTEMPTS {
+            if let Some(found) = self.try_to_find(&client, vmid).await? {
+                return Ok(found);
+            }
+        }
+        let message = format!(
+            "VMID {vmid} is taken, but the token cannot see its guest: grant VM.Audit on /vms"
+        );
+        Err(Problem::new(Reason::MissingPrivilege, message))
+    }
+
+    async fn try_to_find(&self, client: &Client, vmid: VmId) -> Result<Option<Found>, Problem> {
+        if client
+            .is_vmid_free(vmid)
+            .await
+            .map_err(|error| diagnose(&error))?
+        {
+            return Ok(Some(Found::Nothing));
+        }
+        let resources = client.resources().await.map_err(|error| diagnose(&error))?;
+        let listed = resources
+            .guest(vmid)
+            .map(|guest| (guest.kind, guest.node.clone()));
+        let is_down = listed
+            .as_ref()
+            .and_then(|(_, host)| resources.host(host))
+            .is_some_and(|host| !host.online);
+        self.poller.update(resources);
+        match listed {
+            None => Ok(None),
+            Some((GuestKind::Lxc, host)) => Ok(Some(Found::Container(host))),
+            Some((GuestKind::Qemu, host)) if is_down => Err(host_down(&host)),
+            Some((GuestKind::Qemu, host)) => match client.vm_config(&host, vmid).await {
+                Ok(config) => Ok(Some(Found::Vm(host, config))),
+                Err(error) if *error.kind() == ErrorKind::NotOnNode => Ok(None),
+                Err(error) => Err(self.trouble_on(&host, &error)),
+            },
+        }
+    }
+
+    /// Words a read that failed on `host`.
+    pub fn trouble_on(&self, host: &NodeName, error: &Error) -> Problem {
+        if self.note_trouble(host, error) {
+            host_down(host)
+        } else {
+            diagnose(error)
+        }
+    }
+
+    /// Returns whether `error` shows that `host` cannot be reached, which other machines then learn.
+    pub fn note_trouble(&self, host: &NodeName, error: &Error) -> bool {
+        let unreachable = *error.kind() == ErrorKind::HostUnreachable;
+        if unreachable {
+            self.poller.suspect(host);
+        }
+        unreachable
+    }
+
+    pub fn note_freed(&self, vmid: VmId) {
+        self.poller.note_freed(vmid);
+    }
+
+    pub fn was_just_freed(&self, vmid: VmId) -> bool {
+        self.poller.was_just_freed(vmid)
+    }
+}

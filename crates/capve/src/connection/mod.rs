@@ -1,0 +1,223 @@
+//! What the manager holds for each Proxmox cluster and token: a client, the polled inventory, the
+//! tasks being followed, and a short memory of what placement reads.
+
+mod locate;
+mod memo;
+mod poller;
+mod survey;
+mod tasks;
+
+use std::collections::HashMap;
+use std::sync::{Arc, Weak};
+
+use capve_api::{ProxmoxCluster, names::PROXMOX_CLUSTER_ANNOTATION};
+use capve_plan::{Inventory, Problem, Reason, diagnose};
+use capve_proxmox::{Client, ClusterIdentity, NodeName, Settings, VmId};
+use futures::channel::mpsc;
+use futures::{Stream, StreamExt, future};
+use kube::runtime::reflector::ObjectRef;
+use parking_lot::Mutex;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
+
+pub use self::locate::Found;
+pub use self::tasks::{Progress, Task};
+use self::{poller::Poller, survey::Surveyor, tasks::Tasks};
+use crate::clock::Clock;
+use crate::context::Context;
+use crate::credentials::{self, Credentials};
+use crate::driver::Fleet;
+use crate::k8s;
+
+/// How many machines talk to one Proxmox cluster at once. It is well below the default
+/// `--concurrency`, so a cluster that hangs leaves workers for the others.
+const TURNS: usize = 24;
+
+/// Asks for a machine to be looked at again.
+pub type Wake = Arc<dyn Fn() + Send + Sync>;
+
+/// A change that a poll found.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum News {
+    /// A Proxmox cluster began or ceased to answer, or its hosts changed.
+    Health,
+    Guest(VmId),
+}
+
+#[derive(Clone, Default)]
+pub struct Subscribers(Arc<Mutex<Vec<mpsc::UnboundedSender<News>>>>);
+
+impl Subscribers {
+    fn tell(&self, news: News) {
+        self.0
+            .lock()
+            .retain(|subscriber| subscriber.unbounded_send(news).is_ok());
+    }
+}
+
+pub struct Connection {
+    pub client: Client,
+    pub clock: Clock,
+    poller: Arc<Poller>,
+    tasks: Tasks,
+    surveyor: Surveyor,
+    turns: Semaphore,
+    agent_questions: Mutex<HashMap<NodeName, Arc<Semaphore>>>,
+}
+
+impl Connection {
+    /// Polls `identity`'s cluster until the connection is dropped.
+    pub fn open(
+        mut settings: Settings,
+        identity: &ClusterIdentity,
+        clock: Clock,
+        subscribers: Subscribers,
+    ) -> Result<Self, Problem> {
+        settings.cluster = Some(identity.clone());
+        let client = client(settings, clock)?;
+        Ok(Self {
+            poller: Poller::start(client.clone(), site(identity), clock, subscribers),
+            tasks: Tasks::new(client.clone(), clock),
+            surveyor: Surveyor::default(),
+            turns: Semaphore::new(TURNS),
+            agent_questions: Mutex::default(),
+            client,
+            clock,
+        })
+    }
+
+    /// What the last poll found; `None` until the first has ended, which is announced as news.
+    pub fn inventory(&self) -> Option<Result<Arc<Inventory>, Problem>> {
+        self.poller.latest()
+    }
+
+    /// Like [`Self::inventory`], but waits for the first poll.
+    pub async fn snapshot(&self) -> Result<Arc<Inventory>, Problem> {
+        self.poller.first().await
+    }
+
+    pub fn take_turn(&self) -> Option<SemaphorePermit<'_>> {
+        self.turns.try_acquire().ok()
+    }
+
+    /// The right to put a question to a guest agent on `host`, unless another is under way. A silent
+    /// agent holds one of the host's three API workers for seconds.
+    pub fn ask_agents_of(&self, host: &NodeName) -> Option<OwnedSemaphorePermit> {
+        let mut hosts = self.agent_questions.lock();
+        hosts
+            .entry(host.clone())
+            .or_insert_with(|| Arc::new(Semaphore::new(1)))
+            .clone()
+            .try_acquire_owned()
+            .ok()
+    }
+}
+
+/// The name under which a Proxmox cluster's hosts, storages and VMIDs are told from another's.
+pub fn site(identity: &ClusterIdentity) -> String {
+    let lone_host = || identity.nodes.first().map(ToString::to_string);
+    identity.name.clone().or_else(lone_host).unwrap_or_default()
+}
+
+fn client(mut settings: Settings, clock: Clock) -> Result<Client, Problem> {
+    settings.time_scale = clock.scale();
+    Client::new(settings)
+        .map_err(|error| Problem::new(Reason::InvalidCredentials, error.to_string()))
+}
+
+#[derive(Default)]
+pub struct Connections {
+    open: Mutex<Open>,
+    subscribers: Subscribers,
+    /// Shared by all connections: two tokens may lead to the same hosts and storages.
+    pub fleet: Fleet,
+}
+
+#[derive(Default)]
+struct Open {
+    /// A connection lives while some cluster's latest credentials lead to it.
+    by_cluster: HashMap<ObjectRef<ProxmoxCluster>, Arc<Connection>>,
+    by_credentials: HashMap<(Credentials, ClusterIdentity), Weak<Connection>>,
+}
+
+impl Connections {
+    pub fn news(&self) -> impl Stream<Item = News> + Send + use<> {
+        let (sender, receiver) = mpsc::unbounded();
+        self.subscribers.0.lock().push(sender);
+        receiver
+    }
+
+    pub fn health_changes(&self) -> impl Stream<Item = ()> + Send + use<> {
+        self.news()
+            .filter_map(|news| future::ready((news == News::Health).then_some(())))
+    }
+
+    pub fn close(&self, cluster: &ProxmoxCluster) {
+        self.open
+            .lock()
+            .by_cluster
+            .remove(&ObjectRef::from_obj(cluster));
+    }
+}
+
+/// The Proxmox cluster that was noted at first contact.
+pub fn noted_identity(cluster: &ProxmoxCluster) -> Result<ClusterIdentity, Problem> {
+    let Some(note) = k8s::annotation(cluster, PROXMOX_CLUSTER_ANNOTATION) else {
+        let message = "the ProxmoxCluster has not reached Proxmox yet: see its conditions";
+        return Err(Problem::new(
+            Reason::WaitingForClusterInfrastructure,
+            message,
+        ));
+    };
+    serde_json::from_str(note).map_err(|error| {
+        let message = format!("the ProxmoxCluster's annotation {PROXMOX_CLUSTER_ANNOTATION} is damaged ({error}): remove it");
+        Problem::new(Reason::WrongProxmoxCluster, message)
+    })
+}
+
+/// The connection that the cluster's present credentials lead to. It sends nothing itself.
+pub async fn connect(ctx: &Context, cluster: &ProxmoxCluster) -> Result<Arc<Connection>, Problem> {
+    let key = (
+        credentials::for_cluster(ctx, cluster).await?,
+        noted_identity(cluster)?,
+    );
+    let connections = &ctx.connections;
+    let mut open = connections.open.lock();
+    let connection = match open.by_credentials.get(&key).and_then(Weak::upgrade) {
+        Some(connection) => connection,
+        None => {
+            let opened = Arc::new(Connection::open(
+                observed(ctx, &key.0),
+                &key.1,
+                ctx.clock,
+                connections.subscribers.clone(),
+            )?);
+            open.by_credentials
+                .retain(|_, connection| connection.strong_count() > 0);
+            open.by_credentials.insert(key, Arc::downgrade(&opened));
+            opened
+        }
+    };
+    let before = open
+        .by_cluster
+        .insert(ObjectRef::from_obj(cluster), connection.clone());
+    if before.is_some_and(|before| !Arc::ptr_eq(&before, &connection)) {
+        connections.subscribers.tell(News::Health);
+    }
+    Ok(connection)
+}
+
+/// First contact: which Proxmox cluster the credentials lead to.
+pub async fn identify(ctx: &Context, cluster: &ProxmoxCluster) -> Result<ClusterIdentity, Problem> {
+    let credentials = credentials::for_cluster(ctx, cluster).await?;
+    let status = client(observed(ctx, &credentials), ctx.clock)?
+        .cluster_status()
+        .await;
+    Ok(status.map_err(|error| diagnose(&error))?.identity())
+}
+
+fn observed(ctx: &Context, credentials: &Credentials) -> Settings {
+    Settings {
+        observer: Some(ctx.metrics.proxmox_observer()),
+        ..credentials.settings()
+    }
+}

@@ -1,0 +1,212 @@
+//! Reads what placement needs beyond the inventory.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use capve_plan::placement::{self, Survey};
+use capve_plan::{
+    Inventory, Problem, Reason, Record, Subject, Template, TemplateQuery, diagnose, host_down,
+};
+use capve_proxmox::{ErrorKind, NodeName, Result, VmConfig, VmId};
+use futures::future::join_all;
+
+use super::{Connection, memo::Memo};
+
+type PciMappings = BTreeMap<String, BTreeMap<NodeName, usize>>;
+
+#[derive(Default)]
+pub(super) struct Surveyor {
+    configs: Memo<(NodeName, VmId, Option<String>), VmConfig>,
+    bridges: Memo<NodeName, BTreeSet<String>>,
+    maintenance: Memo<(), BTreeSet<NodeName>>,
+    pci_mappings: Memo<(), PciMappings>,
+    vmid_range: Memo<(), RangeInclusive<VmId>>,
+}
+
+impl Connection {
+    pub async fn survey(
+        &self,
+        subject: &Subject<'_>,
+        record: &Record,
+        inventory: Arc<Inventory>,
+    ) -> Result<Survey, Problem> {
+        let templates = self.templates(subject, &inventory).await?;
+        let candidates = placement::candidates(subject, record, &templates)?;
+        let online = candidates
+            .iter()
+            .filter_map(|name| inventory.host(name))
+            .filter(|(_, host)| host.online);
+        let bridges = join_all(
+            online.map(|(host, _)| async move { (host.clone(), self.bridges(host).await) }),
+        );
+        let (bridges, in_maintenance, pci_mappings) =
+            tokio::join!(bridges, self.in_maintenance(), self.pci_mappings(subject));
+        Ok(Survey {
+            templates,
+            bridges: bridges.into_iter().collect(),
+            in_maintenance: in_maintenance.map_err(|error| diagnose(&error))?,
+            pci_mappings: pci_mappings.map_err(|error| diagnose(&error))?,
+            inventory,
+        })
+    }
+
+    /// The copies of the machine's template that can be read now; at least one.
+    pub async fn templates(
+        &self,
+        subject: &Subject<'_>,
+        inventory: &Inventory,
+    ) -> Result<Vec<Template>, Problem> {
+        let query = TemplateQuery::of(subject.spec)?;
+        let copies = query.find(inventory)?;
+        let reads = copies.iter().map(|(vmid, guest)| {
+            self.template(&query, subject.snapshot(), *vmid, &guest.host, inventory)
+        });
+        let (read, unread): (Vec<_>, Vec<_>) =
+            join_all(reads).await.into_iter().partition(Result::is_ok);
+        match unread.into_iter().find_map(Result::err) {
+            Some(problem) if read.is_empty() => Err(problem),
+            _ => Ok(read.into_iter().flatten().collect()),
+        }
+    }
+
+    async fn template(
+        &self,
+        query: &TemplateQuery,
+        snapshot: Option<&str>,
+        vmid: VmId,
+        host: &NodeName,
+        inventory: &Inventory,
+    ) -> Result<Template, Problem> {
+        if inventory.is_down(host) {
+            let Problem { reason, message } = host_down(host);
+            return Err(Problem::new(
+                reason,
+                format!("the template {vmid} cannot be cloned: {message}"),
+            ));
+        }
+        let configs = &self.surveyor.configs;
+        let config = match configs
+            .get(
+                self.clock,
+                (host.clone(), vmid, None),
+                self.client.vm_config(host, vmid),
+            )
+            .await
+        {
+            Ok(config) if query.is_met_by(vmid, &config) => config,
+            Err(error) if *error.kind() != ErrorKind::NotOnNode => {
+                return Err(self.trouble_on(host, &error));
+            }
+            _ => return Err(query.not_found(inventory)),
+        };
+        let Some(snapshot) = snapshot else {
+            return Ok(Template {
+                vmid,
+                host: host.clone(),
+                config,
+            });
+        };
+        let key = (host.clone(), vmid, Some(snapshot.into()));
+        let then = configs
+            .get(
+                self.clock,
+                key,
+                self.client.snapshot_config(host, vmid, snapshot),
+            )
+            .await;
+        let then = then.map_err(|error| {
+            Problem::new(Reason::TemplateNotFound, format!("spec.snapName: {error}"))
+        })?;
+        let config = VmConfig::from_pairs(
+            then.iter()
+                .chain(config.get("template").map(|flag| ("template", flag))),
+        );
+        Ok(Template {
+            vmid,
+            host: host.clone(),
+            config,
+        })
+    }
+
+    /// Reads the template once more, just before it is cloned.
+    pub async fn confirm_template(
+        &self,
+        query: &TemplateQuery,
+        host: &NodeName,
+        vmid: VmId,
+    ) -> Result<(), Problem> {
+        if matches!(query, TemplateQuery::Id(_)) {
+            return Ok(());
+        }
+        let config = self
+            .client
+            .vm_config(host, vmid)
+            .await
+            .map_err(|error| self.trouble_on(host, &error))?;
+        if query.is_met_by(vmid, &config) {
+            return Ok(());
+        }
+        self.surveyor.configs.clear();
+        Err(Problem::new(
+            Reason::TemplateNotFound,
+            format!("VM {vmid} is no longer a template with {query}"),
+        ))
+    }
+
+    pub async fn vmid_range(&self) -> Result<RangeInclusive<u32>, Problem> {
+        let range = self
+            .surveyor
+            .vmid_range
+            .get(self.clock, (), self.client.vmid_range())
+            .await;
+        range
+            .map(|range| range.start().get()..=range.end().get())
+            .map_err(|error| diagnose(&error))
+    }
+
+    async fn bridges(&self, host: &NodeName) -> Result<BTreeSet<String>, String> {
+        let names = async {
+            Ok(self
+                .client
+                .bridges(host)
+                .await?
+                .into_iter()
+                .map(|bridge| bridge.name)
+                .collect())
+        };
+        let names = self
+            .surveyor
+            .bridges
+            .get(self.clock, host.clone(), names)
+            .await;
+        names.map_err(|error| {
+            self.note_trouble(host, &error);
+            error.to_string()
+        })
+    }
+
+    async fn in_maintenance(&self) -> Result<BTreeSet<NodeName>> {
+        let hosts = async { Ok(self.client.ha_status().await?.maintenance) };
+        self.surveyor.maintenance.get(self.clock, (), hosts).await
+    }
+
+    async fn pci_mappings(&self, subject: &Subject<'_>) -> Result<PciMappings> {
+        if subject.spec.pci_devices.is_empty() {
+            return Ok(PciMappings::new());
+        }
+        let mappings = async {
+            Ok(self
+                .client
+                .pci_mappings()
+                .await?
+                .into_iter()
+                .map(|mapping| (mapping.id, mapping.devices))
+                .collect())
+        };
+        self.surveyor
+            .pci_mappings
+            .get(self.clock, (), mappings)
+            .await
+    }
+}

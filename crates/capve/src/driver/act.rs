@@ -1,0 +1,283 @@
+//! Sends the planner's actions to Proxmox.
+//!
+//! Nothing is repeated here. After any outcome the planner looks again, and asks for the action once
+//! more only if the world still calls for it.
+
+use std::collections::BTreeSet;
+use std::time::Instant;
+
+use capve_plan::{Action, GuestSettings, HostVolume, Problem, Purpose, Reason, TemplateQuery};
+use capve_proxmox::{Client, Error, ErrorKind, HaGroup, HaNodes, HaRule, NodeName, Upid};
+use capve_seed::{Format, Seed};
+
+use super::memory::{Effect, Running};
+use super::{Driver, Keeper, Pause};
+
+const HA_COMMENT: &str = "Made by capve for one VM, and removed with it";
+
+impl<K: Keeper> Driver<'_, K> {
+    pub(super) async fn act(&mut self, action: Action) -> Result<(), Pause> {
+        let (connection, purpose) = (self.setting.connection, action.purpose());
+        if let Some(wait) = self.memory.pause_before(connection.clock, purpose) {
+            return Err(Pause::Wait(wait));
+        }
+        self.take_turn()?;
+        let iso = self.prepare(&action).await?;
+        self.keeper.may_act()?;
+        tracing::info!(
+            action = purpose.label(),
+            vmid = self.record.vmid.map(u32::from),
+            "{}",
+            purpose.under_way().message
+        );
+
+        let effect = self.expect(&action);
+        let began = Instant::now();
+        let way = |volume: &HostVolume| self.inventory.way_to(volume);
+        let sent = send(&connection.client, &action, iso, way).await;
+        // The seed is uploaded while the disk grows, and neither changes what the other rests on.
+        if !matches!(
+            (&sent, purpose),
+            (Ok(Some(_)), Purpose::Resize | Purpose::Upload)
+        ) {
+            self.seen.forget_proxmox();
+        }
+        match sent {
+            Ok(Some(upid)) => self.await_task(purpose, upid, effect),
+            Ok(None) => {
+                self.setting
+                    .metrics
+                    .step(purpose.label(), connection.clock.elapsed(began));
+                self.memory.succeeded(connection.clock, purpose, effect);
+            }
+            Err(error) if self.excuses(&action, &error) => {
+                self.memory.succeeded(connection.clock, purpose, effect)
+            }
+            Err(error) => {
+                let may_land = error.may_have_run();
+                if let (Action::Upload { file, .. }, false) = (action, may_land) {
+                    self.memory.witnessed.unused_name = Some(file);
+                }
+                self.memory
+                    .failed(connection.clock, purpose, &error, may_land);
+            }
+        }
+        Ok(())
+    }
+
+    /// The last checks before a clone, and the ISO for an upload.
+    async fn prepare(&mut self, action: &Action) -> Result<Vec<u8>, Pause> {
+        match action {
+            Action::Clone(request) => {
+                let query = TemplateQuery::of(self.setting.subject.spec)?;
+                self.setting
+                    .connection
+                    .confirm_template(&query, &request.node, request.source)
+                    .await?;
+                self.keeper.confirm().await?;
+                Ok(Vec::new())
+            }
+            Action::Upload {
+                settings, scrubbed, ..
+            } => self.iso(settings.clone(), *scrubbed).await,
+            _ => Ok(Vec::new()),
+        }
+    }
+
+    async fn iso(
+        &mut self,
+        GuestSettings { metadata, network }: GuestSettings,
+        scrubbed: Option<Format>,
+    ) -> Result<Vec<u8>, Pause> {
+        let seed = match scrubbed {
+            Some(format) => Seed::scrubbed(format, metadata, network),
+            None => {
+                let bootstrap = self.keeper.bootstrap().await??;
+                self.memory.format = Some(bootstrap.format);
+                self.seen.format = Some(Ok(bootstrap.format));
+                Seed::new(bootstrap.data, bootstrap.format, metadata, network)
+            }
+        };
+        Ok(seed
+            .iso()
+            .map_err(|error| Problem::new(Reason::InvalidBootstrapData, error.to_string()))?)
+    }
+
+    /// Forgets what the action may make untrue, and returns what its success will prove.
+    fn expect(&mut self, action: &Action) -> Effect {
+        let memory = &mut *self.memory;
+        match action {
+            Action::Clone(request) => {
+                memory.host = Some(request.target.as_ref().unwrap_or(&request.node).clone());
+                memory.witnessed.cloned = false;
+                memory.witnessed.tried_pool = false;
+                return Effect::Cloned;
+            }
+            Action::Upload { file, settings, .. } => {
+                memory.witnessed.unused_name = None;
+                return Effect::Uploaded(file.clone(), Box::new(settings.clone()));
+            }
+            Action::DeleteSeed(volume) | Action::DeleteDisk(volume) => {
+                memory
+                    .witnessed
+                    .uploaded
+                    .take_if(|(uploaded, _)| uploaded == volume);
+                return Effect::Deleted(volume.clone());
+            }
+            Action::JoinPool(..) => return Effect::TriedPool,
+            Action::RemoveHaGroup(_) => return Effect::RemovedHaGroup,
+            Action::Migrate { target, .. } => memory.host = Some(target.clone()),
+            Action::Destroy(vm) => {
+                memory.host = None;
+                memory.witnessed.cloned = false;
+                memory
+                    .witnessed
+                    .dealt_with
+                    .retain(|dealt_with| dealt_with.volume.is_iso());
+                self.setting.connection.note_freed(vm.vmid());
+            }
+            _ => {}
+        }
+        Effect::Nothing
+    }
+
+    fn await_task(&mut self, purpose: Purpose, upid: Upid, effect: Effect) {
+        let memory = &mut *self.memory;
+        if purpose == Purpose::Clone {
+            memory.witnessed.clone_task = Some(upid.clone());
+        }
+        let ticket = memory
+            .ticket
+            .take_if(|_| matches!(purpose, Purpose::Clone | Purpose::Destroy));
+        let task = self
+            .setting
+            .connection
+            .follow(upid, ticket, memory.wake.clone());
+        memory.running.push(Running {
+            purpose,
+            task,
+            effect,
+        });
+    }
+
+    /// Whether a refusal leaves nothing more to do about the action.
+    fn excuses(&self, action: &Action, error: &Error) -> bool {
+        use ErrorKind::{
+            AlreadyExists, Forbidden, UnknownHaEntry, UnknownNode, UnknownStorage, Unsupported,
+        };
+        match (action, error.kind()) {
+            // A token that is confined to the pool may not even ask. Its next write shows the truth.
+            (Action::JoinPool(..), AlreadyExists | Forbidden { .. }) => true,
+            (Action::DeleteDisk(disk), Forbidden { .. }) => {
+                let message = format!(
+                    "a disk outlived its VM, and the token may not delete it: run `pvesm free {}` on {}",
+                    disk.volume, disk.host
+                );
+                self.keeper
+                    .warn(&Problem::new(Reason::DeletionFailed, message));
+                true
+            }
+            (Action::DeleteSeed(_) | Action::DeleteDisk(_), UnknownStorage | UnknownNode)
+            | (Action::RemoveHaGroup(_), UnknownHaEntry | Unsupported) => true,
+            _ => false,
+        }
+    }
+}
+
+/// Returns the action's task, unless it is done already.
+async fn send(
+    client: &Client,
+    action: &Action,
+    iso: Vec<u8>,
+    way_to: impl Fn(&HostVolume) -> NodeName,
+) -> Result<Option<Upid>, Error> {
+    let done = |()| None;
+    match action {
+        Action::Clone(request) => client.clone_vm(request).await.map(Some),
+        Action::JoinPool(vm, pool) => client.add_to_pool(pool, vm.vmid()).await.map(done),
+        // Allocating can take longer than Proxmox waits for a forwarded request.
+        Action::Update(vm, update, Purpose::AddDisks) => client
+            .update_config_task(vm.host(), vm.vmid(), update, vm.config().digest())
+            .await
+            .map(Some),
+        Action::Update(vm, update, _) => client
+            .update_config(vm.host(), vm.vmid(), update, vm.config().digest())
+            .await
+            .map(done),
+        Action::Migrate {
+            vm,
+            target,
+            storage,
+        } => client
+            .migrate(vm.host(), vm.vmid(), target, storage.as_ref())
+            .await
+            .map(Some),
+        Action::Resize { vm, slot, gib } => {
+            client
+                .resize(vm.host(), vm.vmid(), *slot, gib << 30, vm.config().digest())
+                .await
+        }
+        Action::Upload { file, .. } => client
+            .upload_iso(
+                &file.host,
+                file.volume.storage(),
+                file.volume.file_name(),
+                iso,
+            )
+            .await
+            .map(Some),
+        Action::Start(vm) => client.start(vm.host(), vm.vmid()).await.map(Some),
+        Action::Stop(vm) => client.stop(vm.host(), vm.vmid()).await.map(Some),
+        // Unreferenced disks stay: an earlier guest with this VMID may have left them.
+        Action::Destroy(vm) => client
+            .destroy(vm.host(), vm.vmid(), true, false)
+            .await
+            .map(Some),
+        Action::DeleteSeed(file) | Action::DeleteDisk(file) => client
+            .delete_volume(&way_to(file), &file.volume)
+            .await
+            .map(Some),
+        Action::AddHaGroup(name, hosts) => {
+            let comment = Some(HA_COMMENT.into());
+            let group = HaGroup {
+                name: name.clone(),
+                nodes: unranked(hosts),
+                restricted: true,
+                nofailback: false,
+                comment,
+                digest: None,
+            };
+            client.create_ha_group(&group).await.map(done)
+        }
+        Action::AddHaResource {
+            vm,
+            group,
+            settings,
+        } => client
+            .add_ha_resource(
+                vm.vmid(),
+                group.as_ref(),
+                settings.max_restart,
+                settings.max_relocate,
+            )
+            .await
+            .map(done),
+        Action::AddHaRule { vm, name, hosts } => {
+            let rule = HaRule {
+                name: name.clone(),
+                nodes: unranked(hosts),
+                vms: BTreeSet::from([vm.vmid()]),
+                containers: BTreeSet::new(),
+                strict: true,
+                comment: Some(HA_COMMENT.into()),
+                digest: None,
+            };
+            client.create_ha_rule(&rule).await.map(done)
+        }
+        Action::RemoveHaGroup(name) => client.delete_ha_group(name).await.map(done),
+    }
+}
+
+fn unranked(hosts: &[NodeName]) -> HaNodes {
+    hosts.iter().map(|host| (host.clone(), None)).collect()
+}

@@ -1,0 +1,203 @@
+//! Answers the planner's questions. Nothing here changes Proxmox.
+
+use std::collections::BTreeSet;
+
+use capve_plan::{
+    HaSetup, HostVolume, LaneId, Look, Placement, Power, Problem, Track, Vm, clone_request,
+    diagnose,
+};
+use capve_proxmox::{Content, ErrorKind, HaName, NodeName, TaskFilter, VmId};
+
+use super::{Driver, Keeper, Pause};
+
+impl<K: Keeper> Driver<'_, K> {
+    pub(super) async fn look(&mut self, look: Look, track: Track) -> Result<(), Pause> {
+        if !matches!(
+            look,
+            Look::Addresses | Look::Format | Look::Admission(_) | Look::Placement
+        ) {
+            self.take_turn()?;
+        }
+        match look {
+            Look::Vm(vmid) => self.seen.vm = Some(self.vm(vmid, track).await?),
+            Look::Power(host, vmid) => self.seen.power = Some(self.power(&host, vmid).await?),
+            Look::LockTask { host, kind, vmid } => {
+                let filter = TaskFilter {
+                    kind: Some(kind.into()),
+                    vmid,
+                    ..TaskFilter::default()
+                };
+                let connection = self.setting.connection;
+                let tasks = connection
+                    .client
+                    .node_tasks(&host, &filter)
+                    .await
+                    .map_err(|error| connection.trouble_on(&host, &error))?;
+                self.seen.lock_has_task = Some(tasks.iter().any(|task| task.state.is_running()));
+                self.seen.vm = None;
+            }
+            Look::Addresses => {
+                self.seen.addresses = Some(self.keeper.addresses(&self.record).await?)
+            }
+            Look::Format => {
+                let format = match self.memory.format {
+                    Some(format) => Ok(format),
+                    None => self
+                        .keeper
+                        .bootstrap()
+                        .await?
+                        .map(|bootstrap| bootstrap.format),
+                };
+                self.memory.format = format.as_ref().ok().copied();
+                self.seen.format = Some(format);
+            }
+            Look::Placement => self.seen.placement = Some(self.placement().await?),
+            Look::Admission(lane) => {
+                self.seen.admitted = Some((lane.clone(), self.is_admitted(lane)))
+            }
+            Look::Volumes(volumes) => {
+                self.seen.volumes = Some(self.existing(volumes).await?);
+                self.seen.vm = None;
+            }
+            Look::Ha(vmid, name) => {
+                self.seen.ha = Some(
+                    self.ha_setup(vmid, &name)
+                        .await
+                        .map_err(|error| diagnose(&error))?,
+                )
+            }
+        }
+        Ok(())
+    }
+
+    async fn vm(&mut self, vmid: VmId, track: Track) -> Result<Vm, Problem> {
+        let listed = self
+            .inventory
+            .guests
+            .get(&vmid)
+            .map(|guest| guest.host.clone());
+        let mut hints: Vec<_> = self.memory.host.take().into_iter().chain(listed).collect();
+        hints.dedup();
+        hints.retain(|host| !self.inventory.is_down(host));
+        // Before the first start, absence leads only to a clone, which needs quorum itself.
+        let absence_matters =
+            track == Track::Teardown || self.record.started || !self.record.volumes.is_empty();
+        let vm = self
+            .setting
+            .connection
+            .locate(self.record.uuid, vmid, &hints, absence_matters)
+            .await?;
+        self.memory.host = match &vm {
+            Vm::Ours(vm) => Some(vm.host().clone()),
+            Vm::Undecided { host, .. } => Some(host.clone()),
+            Vm::Absent | Vm::Foreign(_) => None,
+        };
+        Ok(vm)
+    }
+
+    async fn power(&self, host: &NodeName, vmid: VmId) -> Result<Power, Problem> {
+        let connection = self.setting.connection;
+        let status = connection
+            .client
+            .vm_status(host, vmid)
+            .await
+            .map_err(|error| connection.trouble_on(host, &error))?;
+        Ok(match (status.is_running(), status.qmpstatus) {
+            (false, _) => Power::Stopped,
+            (true, Some(state)) if state != "running" => Power::Halted(state),
+            (true, _) => Power::Running,
+        })
+    }
+
+    async fn placement(&self) -> Result<(VmId, Placement), Problem> {
+        let (connection, subject, record) =
+            (self.setting.connection, &self.setting.subject, &self.record);
+        let (survey, datacenter) = tokio::join!(
+            connection.survey(subject, record, self.inventory.clone()),
+            connection.vmid_range()
+        );
+        let just_freed = |vmid| connection.was_just_freed(vmid);
+        let (vmid, placement) = self.setting.fleet.ledger.choose(
+            subject,
+            record,
+            self.setting.kin,
+            &survey?,
+            &datacenter?,
+            just_freed,
+        )?;
+        clone_request(subject, record, vmid, &placement)?;
+        Ok((vmid, placement))
+    }
+
+    fn is_admitted(&mut self, lane: LaneId) -> bool {
+        let memory = &mut *self.memory;
+        memory.ticket.take_if(|ticket| *ticket.lane() != lane);
+        let join = || self.setting.fleet.gate.join(lane, memory.wake.clone());
+        memory.ticket.get_or_insert_with(join).is_admitted()
+    }
+
+    async fn existing(
+        &self,
+        volumes: BTreeSet<HostVolume>,
+    ) -> Result<BTreeSet<HostVolume>, Problem> {
+        let connection = self.setting.connection;
+        let storages: BTreeSet<_> = volumes
+            .iter()
+            .map(|disk| (self.inventory.way_to(disk), disk.volume.storage()))
+            .collect();
+        let mut listed = Vec::new();
+        for (host, storage) in storages {
+            match connection
+                .client
+                .storage_content(&host, storage, Some(Content::Images), self.record.vmid)
+                .await
+            {
+                Ok(content) => listed.extend(content),
+                // A storage that has gone, or that the token may not list, must not hold up a deletion.
+                Err(error) if self.seen.vm == Some(Vm::Absent) && is_out_of_reach(error.kind()) => {
+                }
+                Err(error) => return Err(connection.trouble_on(&host, &error)),
+            }
+        }
+        Ok(volumes
+            .iter()
+            .filter(|disk| listed.iter().any(|volume| disk.is(&volume.id)))
+            .cloned()
+            .collect())
+    }
+
+    async fn ha_setup(&self, vmid: VmId, name: &HaName) -> capve_proxmox::Result<HaSetup> {
+        let client = &self.setting.connection.client;
+        let uses_rules = client.version().await?.major >= 9;
+        let has_confinement = if uses_rules {
+            client
+                .ha_rules()
+                .await?
+                .iter()
+                .any(|rule| rule.name == *name)
+        } else {
+            client
+                .ha_groups()
+                .await?
+                .iter()
+                .any(|group| group.name == *name)
+        };
+        let has_resource = client
+            .ha_resources()
+            .await?
+            .iter()
+            .any(|resource| resource.vmid == vmid);
+        Ok(HaSetup {
+            uses_rules,
+            has_resource,
+            has_confinement,
+        })
+    }
+}
+
+fn is_out_of_reach(kind: &ErrorKind) -> bool {
+    matches!(
+        kind,
+        ErrorKind::UnknownStorage | ErrorKind::UnknownNode | ErrorKind::Forbidden { .. }
+    )
+}

@@ -1,0 +1,192 @@
+//! What this process remembers of one machine between passes. Losing it is always safe.
+
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+use capve_plan::{
+    GuestSettings, HostVolume, Problem, Purpose, Record, Retry, Wait, Witnessed, pace,
+};
+use capve_proxmox::{Error, NodeName, Upid};
+use capve_seed::Format;
+
+use super::Ticket;
+use crate::clock::Clock;
+use crate::connection::{Progress, Task, Wake};
+
+/// Proxmox gives up forwarding a request after 30 s; one that it took may run for a while longer.
+const STRAGGLERS: Duration = Duration::from_secs(60);
+/// An action that has not been needed for this long starts with a clean slate.
+const FORGIVEN_AFTER: Duration = Duration::from_secs(120);
+
+pub struct Memory {
+    pub(super) wake: Wake,
+    pub(super) witnessed: Witnessed,
+    pub(super) running: Vec<Running>,
+    pub(super) ticket: Option<Ticket>,
+    /// Where the VM was last seen, or is about to be.
+    pub(super) host: Option<NodeName>,
+    pub(super) format: Option<Format>,
+    /// A clone that an earlier manager began, and that this one has yet to follow.
+    pub(super) inherited_clone: Option<Upid>,
+    doubt: Option<Instant>,
+    attempts: HashMap<Purpose, Attempts>,
+}
+
+pub(super) struct Running {
+    pub purpose: Purpose,
+    pub task: Task,
+    pub effect: Effect,
+}
+
+/// What an action's success proves.
+pub(super) enum Effect {
+    Nothing,
+    Cloned,
+    TriedPool,
+    Uploaded(HostVolume, Box<GuestSettings>),
+    Deleted(HostVolume),
+    RemovedHaGroup,
+}
+
+struct Attempts {
+    last: Instant,
+    pause: Duration,
+    successes: u32,
+    failures: u32,
+    problem: Option<Problem>,
+}
+
+impl Memory {
+    /// For a machine for which nothing was ever sent.
+    pub fn new(wake: Wake) -> Self {
+        Self {
+            wake,
+            witnessed: Witnessed::default(),
+            running: Vec::new(),
+            ticket: None,
+            host: None,
+            format: None,
+            inherited_clone: None,
+            doubt: None,
+            attempts: HashMap::new(),
+        }
+    }
+
+    /// For a machine that an earlier manager may have been in the middle of.
+    pub fn resumed(wake: Wake, record: &Record) -> Self {
+        Self {
+            doubt: record.may_have_stragglers().then(Instant::now),
+            inherited_clone: record.clone_task.clone(),
+            ..Self::new(wake)
+        }
+    }
+
+    /// Gives up the machine's place in a storage's queue.
+    pub fn leave_queue(&mut self) {
+        self.ticket = None;
+    }
+
+    /// The task that the machine waits for, and how far it is.
+    pub fn task(&self) -> Option<(&Upid, Option<u8>)> {
+        let task = &self.running.first()?.task;
+        let percent = match task.progress() {
+            Progress::Running { percent } => percent,
+            _ => None,
+        };
+        Some((&task.upid, percent))
+    }
+
+    /// Brings up to date what the planner is told.
+    pub(super) fn refresh(&mut self, clock: Clock) {
+        self.witnessed.running = self.running.iter().map(|running| running.purpose).collect();
+        self.witnessed.unsettled = self
+            .doubt
+            .is_some_and(|since| clock.elapsed(since) < STRAGGLERS);
+    }
+
+    pub(super) fn succeeded(&mut self, clock: Clock, purpose: Purpose, effect: Effect) {
+        match effect {
+            Effect::Nothing => {}
+            Effect::Cloned => self.witnessed.cloned = true,
+            Effect::TriedPool => self.witnessed.tried_pool = true,
+            Effect::Uploaded(file, settings) => self.witnessed.uploaded = Some((file, settings)),
+            Effect::Deleted(volume) => self.witnessed.dealt_with.extend([volume]),
+            Effect::RemovedHaGroup => self.witnessed.removed_ha_group = true,
+        }
+        let attempts = self.attempts(clock, purpose);
+        attempts.successes = attempts.successes.saturating_add(1);
+        attempts.failures = 0;
+        attempts.problem = None;
+        attempts.pause = pace::after_successes(attempts.successes, rand::random());
+    }
+
+    /// `may_land` says that the request could still take effect.
+    pub(super) fn failed(&mut self, clock: Clock, purpose: Purpose, error: &Error, may_land: bool) {
+        tracing::warn!(action = purpose.label(), %error, "an action failed");
+        if may_land && purpose.makes_something() {
+            self.doubt = Some(Instant::now());
+        }
+        let attempts = self.attempts(clock, purpose);
+        attempts.failures = attempts.failures.saturating_add(1);
+        attempts.problem = Some(purpose.failure(error));
+        attempts.pause = pace::after_failures(attempts.failures, rand::random());
+    }
+
+    /// Why the action may not be tried yet.
+    pub(super) fn pause_before(&self, clock: Clock, purpose: Purpose) -> Option<Wait> {
+        let attempts = self.attempts.get(&purpose)?;
+        let left = attempts
+            .pause
+            .checked_sub(clock.elapsed(attempts.last))
+            .filter(|left| !left.is_zero())?;
+        let problem = attempts
+            .problem
+            .clone()
+            .unwrap_or_else(|| purpose.under_way());
+        Some(Wait {
+            problem,
+            retry: Retry::After(left),
+        })
+    }
+
+    /// What to say while the action's task runs. One that keeps failing goes on saying so.
+    pub(super) fn awaiting(&self, purpose: Purpose) -> Problem {
+        let percent = self.task().and_then(|(_, percent)| percent);
+        let failing = self
+            .attempts
+            .get(&purpose)
+            .filter(|attempts| attempts.failures > 1 && percent.is_none());
+        failing
+            .and_then(|attempts| attempts.problem.clone())
+            .unwrap_or_else(|| {
+                let mut problem = purpose.under_way();
+                problem
+                    .message
+                    .extend(percent.map(|percent| format!(": {percent}%")));
+                problem
+            })
+    }
+
+    /// Frees what only provisioning needed.
+    pub(super) fn forget_provisioning(&mut self) {
+        self.witnessed.uploaded = None;
+        self.witnessed.clone_task = None;
+        self.attempts = HashMap::new();
+    }
+
+    fn attempts(&mut self, clock: Clock, purpose: Purpose) -> &mut Attempts {
+        self.attempts
+            .retain(|_, attempts| clock.elapsed(attempts.last) < FORGIVEN_AFTER);
+        let now = Instant::now();
+        let clean = Attempts {
+            last: now,
+            pause: Duration::ZERO,
+            successes: 0,
+            failures: 0,
+            problem: None,
+        };
+        let attempts = self.attempts.entry(purpose).or_insert(clean);
+        attempts.last = now;
+        attempts
+    }
+}

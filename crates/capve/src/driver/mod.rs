@@ -1,0 +1,291 @@
+//! Carries out a machine's tracks: it asks the planner for a step, takes it, and asks again.
+//!
+//! It goes on while there is a step that needs no waiting. It knows Proxmox only; whatever is stored
+//! elsewhere comes through a [`Keeper`].
+
+mod act;
+mod gate;
+mod ledger;
+mod look;
+mod memory;
+
+use std::sync::Arc;
+
+use capve_plan::placement::Kin;
+use capve_plan::{
+    Assigned, Inventory, Problem, Purpose, Reason, Record, Retry, Seen, Step, Subject, Track, Wait,
+    World,
+};
+use capve_seed::Format;
+use tokio::sync::SemaphorePermit;
+
+pub use self::gate::{Gate, Ticket};
+pub use self::ledger::Ledger;
+pub use self::memory::Memory;
+use self::memory::{Effect, Running};
+use crate::connection::{Connection, Progress};
+use crate::k8s;
+use crate::metrics::Metrics;
+
+/// Far more than a machine's whole life takes. It bounds a pass if Proxmox contradicts itself.
+const MAX_STEPS: usize = 200;
+
+/// What the machines of one manager share.
+#[derive(Default)]
+pub struct Fleet {
+    pub gate: Gate,
+    pub ledger: Ledger,
+}
+
+pub struct Bootstrap {
+    pub data: Vec<u8>,
+    pub format: Format,
+}
+
+/// Where a machine's record, addresses and bootstrap data are kept.
+pub trait Keeper: Send + Sync {
+    /// Stores the record, unless the machine has changed since it was read.
+    fn save(&mut self, record: &Record) -> impl Future<Output = Result<(), k8s::Error>> + Send;
+
+    /// Fails unless the machine is still as it was read. Asked before a clone, since a stale record
+    /// could otherwise bring back a VM that has lived and gone.
+    fn confirm(&mut self) -> impl Future<Output = Result<(), k8s::Error>> + Send;
+
+    /// The machine's static addresses, which are claimed if need be.
+    fn addresses(
+        &mut self,
+        record: &Record,
+    ) -> impl Future<Output = Result<Result<Vec<Assigned>, Problem>, k8s::Error>> + Send;
+
+    fn bootstrap(
+        &self,
+    ) -> impl Future<Output = Result<Result<Bootstrap, Problem>, k8s::Error>> + Send;
+
+    /// Asked before each write to Proxmox.
+    fn may_act(&self) -> Result<(), k8s::Error>;
+
+    /// Tells a person of something that no condition will show.
+    fn warn(&self, problem: &Problem);
+}
+
+/// Why a pass ended with nothing to report.
+#[derive(Debug, thiserror::Error)]
+pub enum Halt {
+    #[error(transparent)]
+    Kubernetes(#[from] k8s::Error),
+    #[error("other machines are using the connection")]
+    Busy,
+}
+
+/// Where a track stands: at its goal, or waiting.
+pub type Outcome = Result<Reason, Wait>;
+
+/// Why a track cannot go on now.
+enum Pause {
+    Wait(Wait),
+    Halt(Halt),
+}
+
+impl From<Problem> for Pause {
+    fn from(problem: Problem) -> Self {
+        let retry = if problem.reason == Reason::ProxmoxError {
+            Retry::Backoff
+        } else {
+            Retry::After(Wait::RECHECK)
+        };
+        Self::Wait(Wait { problem, retry })
+    }
+}
+
+impl From<k8s::Error> for Pause {
+    fn from(error: k8s::Error) -> Self {
+        Self::Halt(error.into())
+    }
+}
+
+/// What a driver works with.
+#[derive(Clone, Copy)]
+pub struct Setting<'a> {
+    pub connection: &'a Connection,
+    pub fleet: &'a Fleet,
+    pub metrics: &'a Metrics,
+    pub subject: Subject<'a>,
+    pub kin: Kin,
+}
+
+/// One pass over one machine.
+pub struct Driver<'a, K> {
+    setting: Setting<'a>,
+    keeper: &'a mut K,
+    memory: &'a mut Memory,
+    record: Record,
+    seen: Seen,
+    inventory: Arc<Inventory>,
+    turn: Option<SemaphorePermit<'a>>,
+}
+
+impl<'a, K: Keeper> Driver<'a, K> {
+    pub fn new(
+        setting: Setting<'a>,
+        inventory: Arc<Inventory>,
+        keeper: &'a mut K,
+        memory: &'a mut Memory,
+        record: Record,
+    ) -> Self {
+        let mut driver = Self {
+            setting,
+            keeper,
+            memory,
+            record,
+            seen: Seen::default(),
+            inventory,
+            turn: None,
+        };
+        driver.resume_clone();
+        driver.collect_tasks();
+        driver
+    }
+
+    pub fn record(&self) -> &Record {
+        &self.record
+    }
+
+    pub fn seen(&self) -> &Seen {
+        &self.seen
+    }
+
+    pub async fn follow(&mut self, track: Track) -> Result<Outcome, Halt> {
+        let outcome = match self.advance(track).await {
+            Ok(reason) => Ok(Ok(reason)),
+            Err(Pause::Wait(wait)) => Ok(Err(wait)),
+            Err(Pause::Halt(halt)) => Err(halt),
+        };
+        // A machine that waits for anything else must not hold up the queue. A clone that has no
+        // task to go by, because its reply was lost, still loads the storage.
+        let needs_place = match &outcome {
+            Ok(Err(wait)) => matches!(
+                wait.problem.reason,
+                Reason::WaitingForStorage | Reason::Cloning
+            ),
+            Ok(Ok(_)) | Err(Halt::Kubernetes(_)) => false,
+            Err(Halt::Busy) => true,
+        };
+        if !needs_place {
+            self.memory.leave_queue();
+        }
+        outcome
+    }
+
+    async fn advance(&mut self, track: Track) -> Result<Reason, Pause> {
+        for _ in 0..MAX_STEPS {
+            if let Some(inventory) = self.setting.connection.inventory() {
+                self.inventory = inventory?;
+            }
+            self.memory.refresh(self.setting.connection.clock);
+            match track.next(&self.world()) {
+                Step::Look(look) => self.look(look, track).await?,
+                Step::Save(record) => self.save(*record).await?,
+                Step::SaveSeedName(record, file) => {
+                    self.save(*record).await?;
+                    self.memory.witnessed.unused_name = Some(file);
+                }
+                Step::Act(action) => self.act(*action).await?,
+                Step::Await(purpose) => {
+                    return Err(Pause::Wait(Wait::on_event(self.memory.awaiting(purpose))));
+                }
+                Step::Wait(wait) => return Err(Pause::Wait(wait)),
+                Step::Done(reason) => return Ok(reason),
+            }
+        }
+        Err(Problem::new(
+            Reason::ProxmoxError,
+            "Proxmox's answers keep changing; capve keeps trying",
+        )
+        .into())
+    }
+
+    fn world(&self) -> World<'_> {
+        World {
+            subject: self.setting.subject,
+            record: &self.record,
+            inventory: &self.inventory,
+            witnessed: &self.memory.witnessed,
+            seen: &self.seen,
+        }
+    }
+
+    async fn save(&mut self, record: Record) -> Result<(), Pause> {
+        self.keeper.save(&record).await?;
+        if record.vmid != self.record.vmid {
+            self.seen.vm = None;
+            self.memory.host = None;
+        }
+        // Addresses follow the placement's zone.
+        if record.placement != self.record.placement {
+            self.seen.addresses = None;
+        }
+        if record.ran && !self.record.ran {
+            self.memory.forget_provisioning();
+        }
+        self.record = record;
+        Ok(())
+    }
+
+    fn take_turn(&mut self) -> Result<(), Pause> {
+        if self.turn.is_none() {
+            self.turn = Some(
+                self.setting
+                    .connection
+                    .take_turn()
+                    .ok_or(Pause::Halt(Halt::Busy))?,
+            );
+        }
+        Ok(())
+    }
+
+    /// Follows the clone that an earlier manager began. Its success proves nothing about the VM that
+    /// is there now, so it has no effect.
+    fn resume_clone(&mut self) {
+        if let Some(upid) = self.memory.inherited_clone.take() {
+            let ticket = self
+                .world()
+                .clone_lane()
+                .map(|lane| self.setting.fleet.gate.seat(lane));
+            let task = self
+                .setting
+                .connection
+                .follow(upid, ticket, self.memory.wake.clone());
+            self.memory.running.push(Running {
+                purpose: Purpose::Clone,
+                task,
+                effect: Effect::Nothing,
+            });
+        }
+    }
+
+    /// Takes in the tasks that have ended. This happens once, before anything is read, so that what
+    /// a pass sees is never older than what it knows.
+    fn collect_tasks(&mut self) {
+        let clock = self.setting.connection.clock;
+        for running in std::mem::take(&mut self.memory.running) {
+            let purpose = running.purpose;
+            match running.task.progress() {
+                Progress::Running { .. } => self.memory.running.push(running),
+                Progress::Succeeded { took, warnings } => {
+                    self.setting.metrics.step(purpose.label(), took);
+                    if warnings > 0 && purpose == Purpose::Destroy {
+                        let message = format!(
+                            "the destroy had warnings; its log says what it could not free: {}",
+                            running.task.upid
+                        );
+                        self.keeper
+                            .warn(&Problem::new(Reason::DeletionFailed, message));
+                    }
+                    self.memory.succeeded(clock, purpose, running.effect);
+                }
+                Progress::Failed(error) => self.memory.failed(clock, purpose, &error, false),
+                Progress::Lost(error) => self.memory.failed(clock, purpose, &error, true),
+            }
+        }
+    }
+}

@@ -1,0 +1,290 @@
+//! A machine's address claims: making them, reading what they were given, and releasing them.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use capve_api::ipam::{self, IPAddressClaim};
+use capve_api::names::GATEWAY_METRIC_ANNOTATION;
+use capve_api::{IpConfig, IpFamily, PoolReference};
+use capve_plan::{
+    AddressSource, Assigned, NicAddress, Problem, Reason, Record, WantedClaim, device_of_claim,
+    wanted_claims,
+};
+use ipnet::IpNet;
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
+use kube::{Api, ResourceExt};
+use serde_json::json;
+
+use super::Family;
+use crate::address;
+use crate::context::Context;
+use crate::k8s::{self, Error, Key, Object};
+
+pub(crate) fn claims_owned_by<O: Object>(ctx: &Context, owner: &O) -> Vec<Arc<IPAddressClaim>> {
+    ctx.caches.claims.lookup(&Key::owner(
+        k8s::namespace(owner),
+        &O::kind(&()),
+        &owner.name_any(),
+    ))
+}
+
+/// Deletes the claims of an owner whose VM is gone.
+pub(crate) async fn release<O: Object>(ctx: &Context, owner: &O) -> Result<(), Error> {
+    for claim in claims_owned_by(ctx, owner)
+        .iter()
+        .filter(|claim| !k8s::is_deleting(&***claim))
+    {
+        ctx.caches.claims.delete(claim).await?;
+    }
+    Ok(())
+}
+
+fn wanted(family: &Family, record: &Record) -> Result<Vec<WantedClaim>, Problem> {
+    let missing = || {
+        Problem::new(
+            Reason::WaitingForClusterInfrastructure,
+            "the machine has no ProxmoxCluster",
+        )
+    };
+    wanted_claims(
+        &family.subject(family.proxmox_cluster.as_ref().ok_or_else(missing)?),
+        record,
+    )
+}
+
+/// The machine's claims, those that its manifest calls for first. They are found by name too, since
+/// a restore from a backup may leave them without an owner.
+fn held(ctx: &Context, family: &Family, record: &Record) -> Vec<Arc<IPAddressClaim>> {
+    let namespace = k8s::namespace(&*family.machine);
+    let named = wanted(family, record).unwrap_or_default();
+    let mut claims: Vec<_> = named
+        .iter()
+        .filter_map(|wanted| ctx.caches.claims.get(namespace, &wanted.name))
+        .collect();
+    let mut owned = claims_owned_by(ctx, &*family.machine);
+    owned.retain(|claim| {
+        !named
+            .iter()
+            .any(|wanted| Some(&wanted.name) == claim.metadata.name.as_ref())
+    });
+    claims.append(&mut owned);
+    claims
+}
+
+/// The static addresses that the machine has been given so far.
+pub(super) fn known(ctx: &Context, family: &Family, record: Option<&Record>) -> Vec<NicAddress> {
+    let claims = record
+        .map(|record| held(ctx, family, record))
+        .unwrap_or_default();
+    let given = claims
+        .iter()
+        .filter_map(|claim| given(ctx, family, claim).ok());
+    given
+        .map(|given| NicAddress {
+            device: given.device,
+            address: given.address.addr(),
+        })
+        .collect()
+}
+
+/// Makes the machine the owner of its claims again after a restore, which changes its UID.
+pub(super) async fn own(ctx: &Context, family: &Family, record: &Record) -> Result<(), Error> {
+    for claim in held(ctx, family, record) {
+        let owners = address::claim_on_pool("", &*family.machine, "", PoolReference::default())
+            .metadata
+            .owner_references;
+        if !claim
+            .owner_references()
+            .iter()
+            .any(|owner| Some(&owner.uid) == family.machine.metadata.uid.as_ref())
+        {
+            ctx.caches
+                .claims
+                .patch(&claim, json!({"metadata": {"ownerReferences": owners}}))
+                .await?;
+        }
+    }
+    Ok(())
+}
+
+/// All the machine's static addresses. Claims are made and dropped only until it is started: from
+/// then on the guest has what it has.
+pub(super) async fn assigned(
+    ctx: &Context,
+    family: &Family,
+    record: &Record,
+) -> Result<Result<Vec<Assigned>, Problem>, Error> {
+    let mut spare = held(ctx, family, record);
+    let mut claims = Vec::new();
+    if record.started {
+        claims.append(&mut spare);
+    } else {
+        let wanted = match wanted(family, record) {
+            Ok(wanted) => wanted,
+            Err(problem) => return Ok(Err(problem)),
+        };
+        let cluster = family.cluster_name.as_deref().unwrap_or_default();
+        for wanted in &wanted {
+            let serves = |claim: &Arc<IPAddressClaim>| {
+                let name = claim.name_any();
+                name == wanted.name
+                    || (record.adopted
+                        && wanted.is_met_by_inherited(
+                            family.name(),
+                            cluster,
+                            &name,
+                            &claim.spec.pool_ref,
+                        ))
+            };
+            claims.push(match spare.iter().position(serves) {
+                Some(place) => spare.remove(place),
+                None => create(ctx, family, wanted).await?,
+            });
+        }
+    }
+    for unwanted in spare.iter().filter(|claim| !k8s::is_deleting(&***claim)) {
+        ctx.caches.claims.delete(unwanted).await?;
+    }
+    let mut all = Vec::new();
+    for claim in &claims {
+        match given(ctx, family, claim) {
+            Ok(given) => all.push(Assigned {
+                metric: Some(metric(ctx, family, record, claim, &given).await?),
+                ..given
+            }),
+            Err(problem) => return Ok(Err(problem)),
+        }
+    }
+    // A seed without the guest's addresses would take them away at its next boot.
+    if record.started
+        && all.is_empty()
+        && !wanted(family, record).is_ok_and(|wanted| wanted.is_empty())
+    {
+        return Ok(Err(Problem::new(
+            Reason::WaitingForAddress,
+            "the machine's IPAddressClaims are gone: restore them, or replace the Machine",
+        )));
+    }
+    Ok(Ok(all))
+}
+
+async fn create(
+    ctx: &Context,
+    family: &Family,
+    wanted: &WantedClaim,
+) -> Result<Arc<IPAddressClaim>, Error> {
+    let (machine, cluster) = (
+        &*family.machine,
+        family.cluster_name.as_deref().unwrap_or_default(),
+    );
+    let claim = match (&wanted.source, &family.proxmox_cluster) {
+        (AddressSource::Pool(pool), _) => {
+            address::claim_on_pool(&wanted.name, machine, cluster, pool.clone())
+        }
+        (AddressSource::Range { zone, family }, Some(ranges)) => {
+            let zone = Some(zone.as_str()).filter(|zone| *zone != capve_api::DEFAULT_ZONE);
+            address::claim_on_cluster(&wanted.name, machine, cluster, ranges, zone, *family)
+        }
+        (AddressSource::Range { .. }, None) => return Err(Error::NotFound),
+    };
+    ctx.caches.claims.create(&claim).await
+}
+
+fn given(ctx: &Context, family: &Family, claim: &IPAddressClaim) -> Result<Assigned, Problem> {
+    let (name, pool) = (claim.name_any(), &claim.spec.pool_ref);
+    let Some(bound) = address::bound(ctx, claim) else {
+        let refusal = k8s::find_condition(claim.conditions(), "Ready")
+            .filter(|ready| ready.status == "False");
+        let exhausted = refusal.is_some_and(|ready| ready.reason == ipam::POOL_EXHAUSTED);
+        let why = refusal.map_or(
+            "its IPAM provider has not answered; check that one is installed".into(),
+            |ready| format!("{}: {}", ready.reason, ready.message),
+        );
+        let message = format!(
+            "the IPAddressClaim {name} has no address from the {} {} yet: {why}",
+            pool.kind, pool.name
+        );
+        return Err(Problem::new(
+            if exhausted {
+                Reason::AddressesExhausted
+            } else {
+                Reason::WaitingForAddress
+            },
+            message,
+        ));
+    };
+    let unreadable = || {
+        Problem::new(
+            Reason::WaitingForAddress,
+            format!(
+                "the IPAddress {} has a malformed address, prefix or gateway",
+                bound.name_any()
+            ),
+        )
+    };
+    let parse = |text: &str| text.trim().parse::<IpAddr>().map_err(|_| unreadable());
+    Ok(Assigned {
+        device: device_of_claim(family.name(), &name).into(),
+        address: IpNet::new(parse(&bound.spec.address)?, bound.spec.prefix)
+            .map_err(|_| unreadable())?,
+        gateway: bound
+            .spec
+            .gateway
+            .as_deref()
+            .filter(|gateway| !gateway.is_empty())
+            .map(parse)
+            .transpose()?,
+        metric: None,
+    })
+}
+
+/// The metric of the default route through the address's gateway.
+async fn metric(
+    ctx: &Context,
+    family: &Family,
+    record: &Record,
+    claim: &IPAddressClaim,
+    given: &Assigned,
+) -> Result<u32, Error> {
+    let pool = &claim.spec.pool_ref;
+    let of_ranges = capve_plan::address::serving_cluster(pool).is_some()
+        || (record.adopted && pool.name.ends_with("-icip"));
+    let metric = if of_ranges {
+        let zone = family
+            .proxmox_cluster
+            .as_ref()
+            .and_then(|cluster| family.subject(cluster).zone(record).ok());
+        zone.and_then(|zone| zone.ip_config(IpFamily::of(given.address.addr())))
+            .map(IpConfig::metric)
+    } else if given.gateway.is_some() {
+        annotated_metric(ctx, k8s::namespace(claim), pool).await?
+    } else {
+        None
+    };
+    Ok(metric.unwrap_or(IpConfig::DEFAULT_METRIC))
+}
+
+/// CAPMOX reads this annotation from the in-cluster provider's pools, the only ones we may read.
+async fn annotated_metric(
+    ctx: &Context,
+    namespace: &str,
+    pool: &PoolReference,
+) -> Result<Option<u32>, Error> {
+    let resource =
+        ApiResource::from_gvk(&GroupVersionKind::gvk(ipam::GROUP, "v1alpha2", &pool.kind));
+    let pools: Api<DynamicObject> = match (pool.api_group.as_str(), pool.kind.as_str()) {
+        (ipam::GROUP, "InClusterIPPool") => {
+            Api::namespaced_with(ctx.client.clone(), namespace, &resource)
+        }
+        (ipam::GROUP, "GlobalInClusterIPPool") => Api::all_with(ctx.client.clone(), &resource),
+        _ => return Ok(None),
+    };
+    match k8s::call(pools.get_metadata(&pool.name)).await {
+        Ok(pool) => Ok(pool
+            .annotations()
+            .get(GATEWAY_METRIC_ANNOTATION)
+            .and_then(|metric| metric.trim().parse().ok())),
+        Err(Error::NotFound | Error::Refused(_)) => Ok(None),
+        Err(error) => Err(error),
+    }
+}

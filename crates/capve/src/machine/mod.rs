@@ -1,0 +1,161 @@
+//! The ProxmoxMachine controller: Cluster API's contract around the [`crate::driver`].
+
+mod addresses;
+mod adoption;
+mod deletion;
+mod family;
+mod keeper;
+mod leases;
+mod life;
+mod state;
+mod status;
+mod tenancy;
+mod triggers;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use capve_api::{ProxmoxMachine, names::MACHINE_FINALIZER};
+use capve_plan::standing::{self, Standing};
+use capve_plan::{Problem, Reason, Retry};
+
+pub(crate) use self::addresses::{claims_owned_by, release};
+use self::family::Family;
+pub(crate) use self::family::proxmox_cluster_of;
+use self::state::{State, States};
+use self::status::Report;
+use crate::context::Context;
+use crate::driver::Halt;
+use crate::k8s::{self, Key, Next};
+
+/// How long a machine stands back when its connection has no turn free.
+const STAND_BACK: Duration = Duration::from_millis(400);
+
+pub async fn run(ctx: Arc<Context>) {
+    let (states, wakes) = States::new();
+    let states = Arc::new(states);
+    tenancy::enter_all(&ctx);
+    let triggers = triggers::all(&ctx, &states, wakes);
+    let attempt = |machine: Arc<ProxmoxMachine>, ctx: Arc<Context>| {
+        let states = states.clone();
+        async move {
+            let state = states.of(&machine);
+            let next = reconcile(&ctx, machine.clone(), &mut *state.lock().await).await;
+            // It may have gone before its state was made.
+            if ctx
+                .caches
+                .proxmox_machines
+                .get(k8s::namespace(&*machine), name(&machine))
+                .is_none()
+            {
+                states.forget(&machine);
+            }
+            settle(next)
+        }
+    };
+    let cache = &ctx.caches.proxmox_machines;
+    k8s::run_controller(
+        "proxmoxmachine",
+        ctx.clone(),
+        cache,
+        triggers,
+        ctx.options.concurrency,
+        attempt,
+    )
+    .await;
+}
+
+async fn reconcile(
+    ctx: &Context,
+    machine: Arc<ProxmoxMachine>,
+    state: &mut State,
+) -> Result<Retry, Halt> {
+    let deleting = k8s::is_deleting(&*machine);
+    if k8s::is_being_moved(&*machine)
+        || (deleting && !k8s::has_finalizer(&*machine, MACHINE_FINALIZER))
+    {
+        state.leave_queue();
+        return Ok(Retry::OnEvent);
+    }
+    let family = Family::of(ctx, machine);
+    if k8s::is_paused(family.cluster.as_deref(), &*family.machine) {
+        state.leave_queue();
+        status::publish_paused(ctx, &family.machine).await?;
+        return Ok(Retry::OnEvent);
+    }
+    let namesakes = family
+        .machine
+        .spec
+        .provider_id
+        .as_deref()
+        .map(|id| ctx.caches.proxmox_machines.lookup(&Key::provider_id(id)));
+    let others = namesakes
+        .iter()
+        .flatten()
+        .map(Arc::as_ref)
+        .filter(|other| other.metadata.uid != family.machine.metadata.uid);
+    match standing::standing(&family.machine, others) {
+        Err(problem) => refuse(ctx, &family, state, problem).await,
+        Ok(Standing::Copy(_) | Standing::New) if deleting => {
+            ctx.caches
+                .proxmox_machines
+                .remove_finalizer(&family.machine, MACHINE_FINALIZER)
+                .await?;
+            Ok(Retry::OnEvent)
+        }
+        Ok(Standing::Copy(problem)) => refuse(ctx, &family, state, problem).await,
+        Ok(Standing::Inherited { vmid, uuid }) => {
+            adoption::adopt(ctx, &family, state, vmid, uuid).await
+        }
+        Ok(Standing::Recorded(record)) if deleting => {
+            deletion::delete(ctx, &family, state, *record).await
+        }
+        Ok(Standing::Recorded(record)) => life::live(ctx, &family, state, Some(*record)).await,
+        Ok(Standing::New) => life::live(ctx, &family, state, None).await,
+    }
+}
+
+/// Reports what keeps the machine from being looked at.
+async fn refuse(
+    ctx: &Context,
+    family: &Family,
+    state: &mut State,
+    problem: Problem,
+) -> Result<Retry, Halt> {
+    state.leave_queue();
+    let watched = matches!(
+        problem.reason,
+        Reason::WaitingForOwner | Reason::WaitingForBootstrapData | Reason::InvalidSpec
+    );
+    let wait = if watched {
+        capve_plan::Wait::on_event(problem)
+    } else {
+        problem.into()
+    };
+    let record = standing::own_record(&family.machine);
+    let report = Report::new(record.as_ref(), Err(wait)).with_addresses(addresses::known(
+        ctx,
+        family,
+        record.as_ref(),
+    ));
+    status::publish(ctx, &family.machine, state, report).await
+}
+
+/// When to come back, given how a pass ended.
+pub(crate) fn settle(pass: Result<Retry, Halt>) -> Result<Next, k8s::Error> {
+    use k8s::Error::{AlreadyExists, Conflict, NotFound};
+    match pass {
+        Ok(Retry::OnEvent) => Ok(Next::Idle),
+        Ok(Retry::After(delay)) => Ok(Next::After(delay)),
+        // Someone else got there first, which is no failure.
+        Ok(Retry::Backoff) | Err(Halt::Kubernetes(Conflict | AlreadyExists | NotFound)) => {
+            Ok(Next::Backoff)
+        }
+        Err(Halt::Busy) => Ok(Next::After(STAND_BACK.mul_f64(1.0 + rand::random::<f64>()))),
+        Err(Halt::Kubernetes(error)) => Err(error),
+    }
+}
+
+fn name(machine: &ProxmoxMachine) -> &str {
+    machine.metadata.name.as_deref().unwrap_or_default()
+}

@@ -1,0 +1,351 @@
+//! Turns what a pass found into status. Whatever the pass did not look at stays as it was.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use capve_api::{
+    AddressType, Condition, DeviceAddresses, Initialization, MachineAddress, NetworkStatus,
+    ProxmoxMachine, ProxmoxMachineStatus,
+};
+use capve_plan::{
+    Inventory, NicAddress, Power, Problem, Reason, Record, Retry, Seen, Subject, Vm, Wait,
+};
+use capve_proxmox::VmConfig;
+
+use super::state::State;
+use crate::context::Context;
+use crate::driver::{Halt, Memory, Outcome};
+use crate::k8s;
+
+pub(super) const READY: &str = "Ready";
+const PROVISIONED: &str = "VirtualMachineProvisioned";
+pub(super) const SEED_RETIRED: &str = "SeedRetired";
+pub(super) const HIGH_AVAILABILITY: &str = "HighAvailability";
+pub(super) const ADDRESSES_KNOWN: &str = "AddressesKnown";
+const SETTINGS_APPLIED: &str = "GuestSettingsApplied";
+
+/// A step that is usually over by then is not worth a write sooner.
+const BRIEF: Duration = Duration::from_secs(3);
+
+/// What one pass has to say.
+pub(super) struct Report {
+    record: Option<Record>,
+    ready: Outcome,
+    others: Vec<(&'static str, Outcome)>,
+    host: Option<String>,
+    vm_status: Option<String>,
+    config: Option<VmConfig>,
+    failure_domain: Option<String>,
+    addresses: Vec<NicAddress>,
+    /// `None` if the pass did not check.
+    ignored: Option<Vec<String>>,
+}
+
+impl Report {
+    pub fn new(record: Option<&Record>, ready: Outcome) -> Self {
+        let unplaced = record
+            .filter(|record| !record.started)
+            .and_then(|record| record.placement.as_ref());
+        let hidden = ready
+            .as_ref()
+            .is_err_and(|wait| wait.problem.reason.hides_the_truth());
+        Self {
+            host: unplaced.map(|placement| placement.host.to_string()),
+            vm_status: (hidden && record.is_some_and(|record| record.started))
+                .then(|| "unknown".into()),
+            record: record.cloned(),
+            ready,
+            others: Vec::new(),
+            config: None,
+            failure_domain: None,
+            addresses: Vec::new(),
+            ignored: None,
+        }
+    }
+
+    pub fn with_sight(mut self, seen: &Seen, inventory: &Inventory) -> Self {
+        let started = self.record.as_ref().filter(|record| record.started);
+        match &seen.vm {
+            Some(Vm::Ours(vm)) => {
+                self.host = Some(vm.host().to_string());
+                self.config = Some(vm.config().clone());
+            }
+            Some(_) if started.is_some() => self.vm_status = Some("lost".into()),
+            // Its host is down, perhaps after a migration that nobody saw.
+            None if self.vm_status.is_some() => {
+                let listed = started.and_then(|record| inventory.guests.get(&record.vmid?));
+                self.host = listed.map(|guest| guest.host.to_string());
+            }
+            _ => {}
+        }
+        match &seen.power {
+            Some(Power::Running) => self.vm_status = Some("running".into()),
+            Some(Power::Stopped) => self.vm_status = Some("stopped".into()),
+            Some(Power::Halted(state)) => self.vm_status = Some(state.clone()),
+            None => {}
+        }
+        self
+    }
+
+    pub fn with_addresses(self, addresses: Vec<NicAddress>) -> Self {
+        Self { addresses, ..self }
+    }
+
+    pub fn add(&mut self, condition: &'static str, outcome: Outcome) {
+        self.others.push((condition, outcome));
+    }
+
+    pub fn place_in_domain(&mut self, subject: &Subject, machine: &ProxmoxMachine) {
+        let reported = || machine.status.as_ref()?.proxmox_node.as_deref();
+        self.failure_domain = self
+            .host
+            .as_deref()
+            .or_else(reported)
+            .and_then(|host| subject.domain_of(host))
+            .map(String::from);
+    }
+
+    pub fn note_ignored(&mut self, settings: Vec<String>) {
+        self.ignored = Some(settings);
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.ready.is_ok()
+    }
+
+    pub fn vm_name(&self) -> Option<&str> {
+        self.config.as_ref()?.name()
+    }
+
+    fn retry(&self) -> Retry {
+        let outcomes =
+            std::iter::once(&self.ready).chain(self.others.iter().map(|(_, outcome)| outcome));
+        outcomes
+            .filter_map(|outcome| outcome.as_ref().err())
+            .fold(Retry::OnEvent, |retry, wait| retry.sooner(wait.retry))
+    }
+
+    fn status(&self, machine: &ProxmoxMachine, memory: Option<&Memory>) -> ProxmoxMachineStatus {
+        let mut status = machine.status.clone().unwrap_or_default();
+        let (record, generation) = (self.record.as_ref(), machine.metadata.generation);
+        let is_copy = self
+            .ready
+            .as_ref()
+            .is_err_and(|wait| wait.problem.reason == Reason::CopiedObject);
+        if is_copy {
+            status = ProxmoxMachineStatus {
+                conditions: status.conditions,
+                ..ProxmoxMachineStatus::default()
+            };
+        }
+        let provisioned =
+            record.is_some_and(|record| record.ran) || (machine.is_provisioned() && !is_copy);
+        if provisioned {
+            status.initialization = Some(Initialization {
+                provisioned: Some(true),
+            });
+            status.bootstrap_data_provided = Some(true);
+        }
+        status.proxmox_node = self.host.clone().or(status.proxmox_node);
+        status.vm_status = self.vm_status.clone().or(status.vm_status);
+        status.failure_domain = self.failure_domain.clone().or(status.failure_domain);
+        status.clone_route = record.and_then(|record| Some(record.placement.as_ref()?.route));
+        let task = memory
+            .and_then(Memory::task)
+            .filter(|_| self.ready.is_err());
+        status.task_ref = task.map(|(upid, _)| upid.to_string());
+        status.clone_progress = task.and_then(|(_, percent)| percent);
+        status.retry_after = None;
+        if let Some(config) = self.config.as_ref().filter(|_| provisioned) {
+            status.network = nics(config);
+        }
+        // A running guest keeps its addresses even if its claims are deleted or have yet to be moved.
+        if !self.addresses.is_empty() {
+            set_addresses(&mut status, super::name(machine), &self.addresses);
+        }
+
+        let conditions = &mut status.conditions;
+        set(conditions, generation, READY, &self.ready);
+        set(
+            conditions,
+            generation,
+            PROVISIONED,
+            if provisioned {
+                &Ok(Reason::Provisioned)
+            } else {
+                &self.ready
+            },
+        );
+        k8s::set_paused(conditions, generation, false);
+        for (condition, outcome) in &self.others {
+            set(conditions, generation, condition, outcome);
+        }
+        match self.ignored.as_deref() {
+            Some([]) => conditions.retain(|condition| condition.type_ != SETTINGS_APPLIED),
+            Some(ignored) => {
+                let problem = Problem::new(Reason::SettingsIgnored, ignored.join("; "));
+                set(
+                    conditions,
+                    generation,
+                    SETTINGS_APPLIED,
+                    &Err(Wait::on_event(problem)),
+                );
+            }
+            None => {}
+        }
+        status
+    }
+}
+
+fn set(conditions: &mut Vec<Condition>, generation: Option<i64>, type_: &str, outcome: &Outcome) {
+    let (status, reason, message) = match outcome {
+        Ok(reason) => (Some(*reason != Reason::SeedKept), *reason, ""),
+        Err(Wait { problem, .. }) => (
+            (!problem.reason.hides_the_truth()).then_some(false),
+            problem.reason,
+            problem.message.as_str(),
+        ),
+    };
+    k8s::set_condition(conditions, generation, type_, status, reason, message);
+}
+
+fn nics(config: &VmConfig) -> Vec<NetworkStatus> {
+    let describe = |(index, nic): (u16, capve_proxmox::Nic)| {
+        Some(NetworkStatus {
+            network_name: Some(format!("net{index}")),
+            mac_addr: nic.mac()?.into(),
+            connected: nic.flag("link_down") != Some(true),
+            ip_addrs: Vec::new(),
+        })
+    };
+    config.nics().filter_map(describe).collect()
+}
+
+fn set_addresses(status: &mut ProxmoxMachineStatus, hostname: &str, addresses: &[NicAddress]) {
+    let mut addresses = addresses.to_vec();
+    addresses.sort_by_key(|nic| (nic.device.len(), nic.device.clone(), nic.address.is_ipv6()));
+    addresses.dedup();
+    let internal = addresses.iter().map(|nic| MachineAddress {
+        type_: AddressType::InternalIp,
+        address: nic.address.to_string(),
+    });
+    status.addresses = std::iter::once(MachineAddress {
+        type_: AddressType::Hostname,
+        address: hostname.into(),
+    })
+    .chain(internal)
+    .collect();
+    let of = |device: &str, wanted: fn(&IpAddr) -> bool| -> Vec<String> {
+        addresses
+            .iter()
+            .filter(|nic| nic.device == device && wanted(&nic.address))
+            .map(|nic| nic.address.to_string())
+            .collect()
+    };
+    status.ip_addresses = addresses
+        .chunk_by(|a, b| a.device == b.device)
+        .filter_map(<[_]>::first)
+        .map(|nic| DeviceAddresses {
+            net: nic.device.clone(),
+            ipv4: of(&nic.device, IpAddr::is_ipv4),
+            ipv6: of(&nic.device, IpAddr::is_ipv6),
+        })
+        .collect();
+    for nic in &mut status.network {
+        nic.ip_addrs = of(nic.network_name.as_deref().unwrap_or_default(), |_| true);
+    }
+}
+
+/// The addresses that the machine's status shows.
+pub(super) fn reported_addresses(machine: &ProxmoxMachine) -> Vec<NicAddress> {
+    let devices = machine
+        .status
+        .iter()
+        .flat_map(|status| &status.ip_addresses);
+    let texts = devices.flat_map(|device| {
+        device
+            .ipv4
+            .iter()
+            .chain(&device.ipv6)
+            .map(|address| (&device.net, address))
+    });
+    texts
+        .filter_map(|(device, address)| {
+            Some(NicAddress {
+                device: device.clone(),
+                address: address.parse().ok()?,
+            })
+        })
+        .collect()
+}
+
+/// Writes the status if it has changed, and says when the report calls for another look.
+pub(super) async fn publish(
+    ctx: &Context,
+    machine: &Arc<ProxmoxMachine>,
+    state: &mut State,
+    report: Report,
+) -> Result<Retry, Halt> {
+    let before =
+        k8s::find_condition(machine.conditions(), READY).map(|ready| ready.reason.as_str());
+    let reason = report
+        .ready
+        .as_ref()
+        .map_or_else(|wait| wait.problem.reason, |reason| *reason);
+    if !machine.is_provisioned()
+        && matches!(
+            reason,
+            Reason::WaitingForAddress | Reason::Configuring | Reason::Starting
+        )
+    {
+        let since = state
+            .unreported
+            .filter(|(known, _)| *known == reason)
+            .map_or_else(Instant::now, |(_, since)| since);
+        state.unreported = Some((reason, since));
+        if let Some(left) = BRIEF.checked_sub(ctx.clock.elapsed(since)) {
+            return Ok(report.retry().sooner(Retry::After(left)));
+        }
+    }
+    let written = ctx
+        .caches
+        .proxmox_machines
+        .write_status(machine, &report.status(machine, state.existing_memory()))
+        .await?;
+
+    if written.is_provisioned() && !machine.is_provisioned() && state.first_ran.is_some() {
+        if let Some(created) = &machine.metadata.creation_timestamp {
+            ctx.metrics.provisioned(ctx.clock.since(created.0));
+        }
+        let (vmid, host) = (
+            machine.spec.vmid().unwrap_or_default(),
+            report.host.as_deref().unwrap_or_default(),
+        );
+        ctx.events.normal(
+            &**machine,
+            Reason::Provisioned,
+            &format!("VM {vmid} runs on {host}"),
+        );
+    }
+    if let Err(Wait { problem, .. }) = &report.ready
+        && before != Some(reason.as_str())
+        && !reason.is_progress()
+    {
+        ctx.events.warning(&**machine, reason, &problem.message);
+    }
+    Ok(report.retry())
+}
+
+pub(super) async fn publish_paused(
+    ctx: &Context,
+    machine: &Arc<ProxmoxMachine>,
+) -> Result<(), k8s::Error> {
+    let mut status = machine.status.clone().unwrap_or_default();
+    k8s::set_paused(&mut status.conditions, machine.metadata.generation, true);
+    ctx.caches
+        .proxmox_machines
+        .write_status(machine, &status)
+        .await
+        .map(drop)
+}

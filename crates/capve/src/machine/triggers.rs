@@ -1,0 +1,169 @@
+//! What wakes a ProxmoxMachine.
+
+use std::sync::Arc;
+
+use capve_api::capi::{Cluster, Machine};
+use capve_api::names::{PROXMOX_CLUSTER_ANNOTATION, RECORD_ANNOTATION};
+use capve_api::{ProxmoxCluster, ProxmoxMachine};
+use futures::stream::{self, Stream, StreamExt, select_all};
+use kube::runtime::reflector::ObjectRef;
+use kube::{Resource, ResourceExt};
+
+use super::state::{States, Wakes};
+use super::tenancy;
+use crate::connection::News;
+use crate::context::Context;
+use crate::k8s::{self, Change, Key};
+
+type Woken = Vec<ObjectRef<ProxmoxMachine>>;
+
+pub(super) fn all<'a>(
+    ctx: &'a Context,
+    states: &'a States,
+    wakes: Wakes,
+) -> impl Stream<Item = ObjectRef<ProxmoxMachine>> + 'a {
+    let caches = &ctx.caches;
+    let machines = &caches.proxmox_machines;
+    let news = ctx.connections.news().flat_map(move |news| {
+        stream::iter(references(match news {
+            News::Health => machines.all(),
+            News::Guest(vmid) => machines.lookup(&Key::vmid(vmid)),
+        }))
+    });
+    select_all([
+        wakes.boxed(),
+        news.boxed(),
+        machines.triggers(move |change| itself(ctx, states, change)),
+        caches.machines.triggers(move |change| {
+            let changed = change.touches(|machine| {
+                (
+                    &machine.spec.bootstrap,
+                    &machine.spec.failure_domain,
+                    &machine.status,
+                    machine.annotations(),
+                )
+            });
+            change
+                .versions()
+                .filter(|_| changed)
+                .take(1)
+                .flat_map(|owner| owned_by(ctx, owner))
+                .collect()
+        }),
+        caches.clusters.triggers(move |change| {
+            let changed =
+                change.touches(|cluster| (&cluster.spec, cluster.is_infrastructure_provisioned()));
+            change
+                .versions()
+                .filter(|_| changed)
+                .take(1)
+                .flat_map(|cluster| in_cluster(ctx, &**cluster, &cluster.name_any()))
+                .collect()
+        }),
+        caches
+            .proxmox_clusters
+            .triggers(move |change| of_proxmox_cluster(ctx, change)),
+        caches.claims.triggers(|change| {
+            change
+                .versions()
+                .filter_map(|claim| claimant(&**claim))
+                .collect()
+        }),
+        caches.addresses.triggers(move |change| {
+            let claims = change.versions().filter_map(|address| {
+                caches
+                    .claims
+                    .get(k8s::namespace(&**address), &address.spec.claim_ref.name)
+            });
+            claims.filter_map(|claim| claimant(&*claim)).collect()
+        }),
+    ])
+}
+
+fn itself(ctx: &Context, states: &States, change: &Change<ProxmoxMachine>) -> Woken {
+    let uid = |machine: &Arc<ProxmoxMachine>| machine.uid();
+    if let Some(old) = change
+        .old
+        .as_ref()
+        .filter(|old| change.new.as_ref().map(uid) != Some(uid(old)))
+    {
+        states.forget(old);
+        ctx.connections
+            .fleet
+            .ledger
+            .remove(k8s::namespace(&**old), super::name(old));
+    }
+    let moved = change.touches(|machine| {
+        let status = machine
+            .status
+            .as_ref()
+            .map(|status| (&status.proxmox_node, &status.vm_status));
+        (
+            k8s::annotation(machine, RECORD_ANNOTATION),
+            status.filter(|_| machine.is_provisioned()),
+        )
+    });
+    if let Some(machine) = change.new.clone().filter(|_| moved) {
+        tenancy::enter(ctx, machine);
+    }
+    references(change.new.clone())
+}
+
+fn of_proxmox_cluster(ctx: &Context, change: &Change<ProxmoxCluster>) -> Woken {
+    if let (Some(gone), None) = (&change.old, &change.new) {
+        ctx.connections.close(gone);
+    }
+    let changed = change.touches(|cluster| {
+        (
+            &cluster.spec,
+            cluster.owner_references(),
+            k8s::annotation(cluster, PROXMOX_CLUSTER_ANNOTATION),
+        )
+    });
+    let versions = change.versions().filter(|_| changed).last().into_iter();
+    let named = versions.filter_map(|cluster| {
+        Some((
+            cluster,
+            k8s::owner_name::<Cluster>(&**cluster).or_else(|| k8s::cluster_name(&**cluster))?,
+        ))
+    });
+    named
+        .flat_map(|(cluster, name)| in_cluster(ctx, &**cluster, name))
+        .collect()
+}
+
+/// The machines of the Cluster `name` beside `neighbour`. A new one may not have its label yet.
+fn in_cluster(ctx: &Context, neighbour: &impl Resource, name: &str) -> Woken {
+    let key = Key::cluster(k8s::namespace(neighbour), name);
+    let mut woken = references(ctx.caches.proxmox_machines.lookup(&key));
+    woken.extend(
+        ctx.caches
+            .machines
+            .lookup(&key)
+            .iter()
+            .flat_map(|owner| owned_by(ctx, owner)),
+    );
+    woken
+}
+
+fn owned_by(ctx: &Context, owner: &Machine) -> Woken {
+    references(ctx.caches.proxmox_machines.lookup(&Key::owner(
+        k8s::namespace(owner),
+        &Machine::kind(&()),
+        &owner.name_any(),
+    )))
+}
+
+fn claimant(claim: &impl Resource) -> Option<ObjectRef<ProxmoxMachine>> {
+    Some(k8s::object_ref(
+        k8s::namespace(claim),
+        k8s::owner_name::<ProxmoxMachine>(claim)?,
+    ))
+}
+
+fn references(machines: impl IntoIterator<Item = Arc<ProxmoxMachine>>) -> Woken {
+    machines
+        .into_iter()
+        .map(|machine| k8s::object_ref(k8s::namespace(&*machine), super::name(&machine)))
+        .collect()
+}

@@ -1,0 +1,277 @@
+//! Tombstones: what is left of an abandoned machine until its VM can be destroyed.
+//!
+//! A tombstone is a ConfigMap that the ProxmoxCluster owns. It holds the machine's record and owns
+//! its claims, so the addresses stay taken for as long as the VM could come back with them.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use capve_api::capi::{CLUSTER_NAME_LABEL, WATCH_FILTER_LABEL};
+use capve_api::names::{ABANDON_ANNOTATION, MACHINE_FINALIZER};
+use capve_api::{ProxmoxCluster, ProxmoxMachine, ProxmoxMachineSpec};
+use capve_plan::placement::Kin;
+use capve_plan::{Assigned, Problem, Reason, Record, Retry, Subject, Track, Wait};
+use futures::channel::mpsc;
+use futures::stream::{self, StreamExt};
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::ResourceExt;
+use kube::api::ObjectMeta;
+use kube::runtime::reflector::ObjectRef;
+use parking_lot::Mutex;
+use serde_json::json;
+
+use crate::context::Context;
+use crate::driver::{Bootstrap, Driver, Halt, Keeper, Memory, Setting};
+use crate::k8s::{self, Error, TOMBSTONE_LABEL};
+use crate::{connection, machine};
+
+const RECORD_KEY: &str = "record";
+const CONCURRENCY: usize = 4;
+
+fn name(record: &Record) -> String {
+    format!("capve-tombstone-{}", record.uuid)
+}
+
+pub(crate) fn exists(ctx: &Context, record: &Record) -> bool {
+    ctx.caches
+        .tombstones
+        .get(&record.namespace, &name(record))
+        .is_some()
+}
+
+/// Hands `machine`'s record and claims to a tombstone, and returns its name. It can be repeated.
+pub(crate) async fn raise(
+    ctx: &Context,
+    machine: &ProxmoxMachine,
+    cluster: &ProxmoxCluster,
+    record: &Record,
+) -> Result<String, Error> {
+    let inherited = |key: &str| Some((key.to_owned(), k8s::label(machine, key)?.to_owned()));
+    let labels = [CLUSTER_NAME_LABEL, WATCH_FILTER_LABEL]
+        .into_iter()
+        .filter_map(inherited);
+    let metadata = ObjectMeta {
+        name: Some(name(record)),
+        namespace: machine.namespace(),
+        labels: Some(
+            labels
+                .chain([(TOMBSTONE_LABEL.into(), "true".into())])
+                .collect(),
+        ),
+        owner_references: Some(vec![k8s::owner_reference(cluster)]),
+        finalizers: Some(vec![MACHINE_FINALIZER.into()]),
+        ..ObjectMeta::default()
+    };
+    let data = Some(BTreeMap::from([(
+        RECORD_KEY.into(),
+        serde_json::to_string(record)?,
+    )]));
+    let tombstone = match ctx.caches.tombstones.get(&record.namespace, &name(record)) {
+        Some(tombstone) => tombstone,
+        None => {
+            ctx.caches
+                .tombstones
+                .create(&ConfigMap {
+                    metadata,
+                    data,
+                    ..ConfigMap::default()
+                })
+                .await?
+        }
+    };
+    for claim in machine::claims_owned_by(ctx, machine) {
+        let owners = json!({"metadata": {"ownerReferences": [k8s::owner_reference(&*tombstone)]}});
+        ctx.caches.claims.patch(&claim, owners).await?;
+    }
+    Ok(name(record))
+}
+
+pub async fn run(ctx: Arc<Context>) {
+    let memories = Arc::new(Mutex::new(HashMap::new()));
+    let (wakes, woken) = mpsc::unbounded::<ObjectRef<ConfigMap>>();
+    let cache = &ctx.caches.tombstones;
+    let changes = cache.triggers(|change| {
+        change
+            .new
+            .iter()
+            .map(|tombstone| ObjectRef::from_obj(&**tombstone))
+            .collect()
+    });
+    let attempt = |tombstone: Arc<ConfigMap>, ctx: Arc<Context>| {
+        let (memories, wakes) = (memories.clone(), wakes.clone());
+        async move {
+            let record = match Record::parse(
+                tombstone
+                    .data
+                    .as_ref()
+                    .and_then(|data| data.get(RECORD_KEY))
+                    .map_or("", String::as_str),
+            ) {
+                Ok(record) => record,
+                Err(problem) => {
+                    return machine::settle(unreadable(&ctx, &tombstone, &problem).await);
+                }
+            };
+            let reference = ObjectRef::from_obj(&*tombstone);
+            let remembered = memories.lock().remove(&record.uuid);
+            let wake = Arc::new(move || drop(wakes.unbounded_send(reference.clone())));
+            let mut memory = remembered.unwrap_or_else(|| Memory::resumed(wake, &record));
+            let uuid = record.uuid;
+            let pass = reconcile(&ctx, tombstone.clone(), record, &mut memory).await;
+            if ctx
+                .caches
+                .tombstones
+                .get(k8s::namespace(&*tombstone), &tombstone.name_any())
+                .is_some()
+            {
+                memories.lock().insert(uuid, memory);
+            }
+            machine::settle(pass)
+        }
+    };
+    k8s::run_controller(
+        "tombstone",
+        ctx.clone(),
+        cache,
+        stream::select(changes, woken.boxed()),
+        CONCURRENCY,
+        attempt,
+    )
+    .await;
+}
+
+async fn reconcile(
+    ctx: &Context,
+    tombstone: Arc<ConfigMap>,
+    record: Record,
+    memory: &mut Memory,
+) -> Result<Retry, Halt> {
+    let later = Retry::After(Wait::RECHECK);
+    let namespace = k8s::namespace(&*tombstone);
+    let cluster =
+        k8s::cluster_name(&*tombstone).and_then(|name| ctx.caches.clusters.get(namespace, name));
+    // The machine may not have handed over all its claims yet.
+    let machine = ctx.caches.proxmox_machines.get(namespace, &record.name);
+    let is_handing_over = machine.is_some_and(|machine| {
+        k8s::has_finalizer(&*machine, MACHINE_FINALIZER)
+            && capve_plan::standing::own_record(&machine).is_some_and(|own| own.uuid == record.uuid)
+    });
+    if k8s::is_being_moved(&*tombstone)
+        || k8s::is_paused(cluster.as_deref(), &*tombstone)
+        || is_handing_over
+    {
+        memory.leave_queue();
+        return Ok(later);
+    }
+    // A copy in another namespace owns nothing.
+    if k8s::annotation(&*tombstone, ABANDON_ANNOTATION).is_some() || record.namespace != namespace {
+        return remove(ctx, &tombstone).await;
+    }
+    let Some(proxmox_cluster) = ctx.caches.proxmox_clusters.owner_of(&*tombstone) else {
+        return Ok(later);
+    };
+    let linked = connection::connect(ctx, &proxmox_cluster).await.ok();
+    let Some((inventory, connection)) =
+        linked.and_then(|connection| Some((connection.inventory()?.ok()?, connection)))
+    else {
+        memory.leave_queue();
+        return Ok(later);
+    };
+    let (spec, name) = (ProxmoxMachineSpec::default(), record.name.clone());
+    let setting = Setting {
+        connection: &connection,
+        fleet: &ctx.connections.fleet,
+        metrics: &ctx.metrics,
+        subject: Subject::new(&name, &spec, &proxmox_cluster.spec),
+        kin: Kin::default(),
+    };
+    let mut keeper = TombstoneKeeper { ctx, tombstone };
+    let outcome = Driver::new(setting, inventory, &mut keeper, memory, record)
+        .follow(Track::Teardown)
+        .await?;
+    match outcome {
+        Ok(_) => remove(ctx, &keeper.tombstone).await,
+        Err(Wait { problem, retry }) => {
+            if !problem.reason.is_progress() {
+                let way_out = format!(
+                    "If the VM is gone for good, annotate this ConfigMap with {ABANDON_ANNOTATION}=true"
+                );
+                keeper.warn(&Problem::new(
+                    problem.reason,
+                    format!("{}. {way_out}", problem.message),
+                ));
+            }
+            Ok(retry)
+        }
+    }
+}
+
+async fn unreadable(
+    ctx: &Context,
+    tombstone: &ConfigMap,
+    problem: &Problem,
+) -> Result<Retry, Halt> {
+    if k8s::annotation(tombstone, ABANDON_ANNOTATION).is_some() {
+        return remove(ctx, tombstone).await;
+    }
+    ctx.events
+        .warning(tombstone, problem.reason, &problem.message);
+    Ok(Retry::OnEvent)
+}
+
+async fn remove(ctx: &Context, tombstone: &ConfigMap) -> Result<Retry, Halt> {
+    machine::release(ctx, tombstone).await?;
+    let cache = &ctx.caches.tombstones;
+    if !k8s::is_deleting(tombstone) {
+        cache.delete(tombstone).await?;
+    }
+    if let Some(deleting) = cache.get(k8s::namespace(tombstone), &tombstone.name_any()) {
+        cache.remove_finalizer(&deleting, MACHINE_FINALIZER).await?;
+    }
+    Ok(Retry::OnEvent)
+}
+
+struct TombstoneKeeper<'a> {
+    ctx: &'a Context,
+    tombstone: Arc<ConfigMap>,
+}
+
+/// A teardown asks for no addresses and no bootstrap data, and clones nothing.
+fn only_torn_down() -> Problem {
+    Problem::new(Reason::Deleting, "the machine is gone")
+}
+
+impl Keeper for TombstoneKeeper<'_> {
+    async fn save(&mut self, record: &Record) -> Result<(), Error> {
+        let patch = json!({"data": {RECORD_KEY: serde_json::to_string(record)?}});
+        self.tombstone = self
+            .ctx
+            .caches
+            .tombstones
+            .patch(&self.tombstone, patch)
+            .await?;
+        Ok(())
+    }
+
+    async fn confirm(&mut self) -> Result<(), Error> {
+        Err(Error::NotFound)
+    }
+
+    async fn addresses(&mut self, _: &Record) -> Result<Result<Vec<Assigned>, Problem>, Error> {
+        Ok(Err(only_torn_down()))
+    }
+
+    async fn bootstrap(&self) -> Result<Result<Bootstrap, Problem>, Error> {
+        Ok(Err(only_torn_down()))
+    }
+
+    fn may_act(&self) -> Result<(), Error> {
+        Ok(self.ctx.leadership.check()?)
+    }
+
+    fn warn(&self, problem: &Problem) {
+        self.ctx
+            .events
+            .warning(&*self.tombstone, problem.reason, &problem.message);
+    }
+}
