@@ -6,6 +6,7 @@ mod addresses;
 mod cluster;
 mod clusterctl;
 mod credentials;
+mod flavors;
 mod harness;
 mod life_cycle;
 mod manager;

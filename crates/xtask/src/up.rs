@@ -123,14 +123,13 @@ fn write_env(world: &World) -> Result<()> {
         let path = sandbox.write("bin/clusterctl", script)?;
         fs::set_permissions(path, fs::Permissions::from_mode(0o755))?;
     }
-    let authority = sandbox.write("proxmox.crt", world.sim.ca_pem())?;
     let variables = [
         ("KUBECONFIG", quoted(bed.kubeconfig())),
         ("PATH", format!("{}:\"$PATH\"", quoted(bin))),
         ("PROXMOX_URL", quoted(world.sim.url())),
         ("PROXMOX_TOKEN", quoted(TOKEN_ID)),
         ("PROXMOX_SECRET", quoted(TOKEN_SECRET)),
-        ("PROXMOX_ROOT_CERT_FILE", quoted(authority)),
+        ("PROXMOX_ROOT_CA", quoted(world.sim.ca_pem())),
         ("CAPVE_BED_PID", std::process::id().to_string()),
     ];
     let lines = variables.map(|(name, value)| format!("export {name}={value}\n"));
