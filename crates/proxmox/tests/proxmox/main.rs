@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod boot_cases;
+mod contract;
 mod errors;
 mod failover;
 mod mock;
