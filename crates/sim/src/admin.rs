@@ -247,7 +247,12 @@ impl Sim {
 
     /// Changes the timings of work that starts from now on.
     pub fn set_timings(&self, edit: impl FnOnce(&mut Timings)) {
-        edit(&mut self.cluster.world().timings);
+        let mut world = self.cluster.world();
+        let period = world.timings.statistics;
+        edit(&mut world.timings);
+        if world.timings.statistics != period {
+            world.restart_statistics();
+        }
     }
 }
 

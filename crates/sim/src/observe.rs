@@ -161,6 +161,11 @@ impl Vm {
         crate::grammar::property(self.get("smbios1")?, "uuid")
     }
 
+    /// The devices that its firmware would try, in order.
+    pub fn boot_order(&self) -> Vec<String> {
+        crate::grammar::boot::effective_order(&self.config)
+    }
+
     /// The volumes that its config names, pending and unused ones included.
     pub fn volume_ids(&self) -> Vec<String> {
         let pending = self

@@ -67,6 +67,11 @@ impl World {
         }
     }
 
+    /// Ends the current period now.
+    pub fn restart_statistics(&mut self) {
+        self.statistics.due = self.clock.now();
+    }
+
     pub fn publish_statistics(&mut self) {
         for vmid in std::mem::take(&mut self.statistics.changed) {
             let reports = |vm: &&Vm| {

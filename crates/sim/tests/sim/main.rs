@@ -1,0 +1,16 @@
+//! The simulator, tested over HTTPS as a client sees it.
+
+#![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
+
+mod access;
+mod boot;
+mod clone;
+mod cluster;
+mod config;
+mod faults;
+mod guest;
+mod http;
+mod programs;
+mod schema;
+mod storage;
+mod support;
