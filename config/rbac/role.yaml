@@ -34,10 +34,11 @@ rules:
     resources: [ipaddressclaims/finalizers]
     verbs: [update]
   # Credentials and bootstrap data are read by name. The patch keeps a credentials Secret until
-  # its clusters are gone.
+  # its clusters are gone. capve deletes no Secret, but where owner references are enforced, only
+  # those who may delete an object may give it an owner.
   - apiGroups: [""]
     resources: [secrets]
-    verbs: [get, patch]
+    verbs: [get, patch, delete]
   # The tombstones of abandoned machines.
   - apiGroups: [""]
     resources: [configmaps]

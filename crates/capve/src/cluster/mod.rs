@@ -31,8 +31,13 @@ const RECHECK_IN_TROUBLE: Duration = Duration::from_secs(10);
 const NAMED_DEPENDANTS: usize = 5;
 
 pub async fn run(ctx: Arc<Context>) {
-    let attempt = |cluster, ctx: Arc<Context>| async move {
-        match reconcile(&ctx, cluster).await {
+    let attempt = |cluster: Arc<ProxmoxCluster>, ctx: Arc<Context>| async move {
+        match reconcile(&ctx, Arc::clone(&cluster)).await {
+            Err(refusal @ Error::Refused(_)) => {
+                ctx.events
+                    .warning(&*cluster, "RequestRefused", &refusal.to_string());
+                Err(refusal)
+            }
             // Someone else got there first, which is no failure.
             Err(Error::Conflict | Error::AlreadyExists | Error::NotFound) => Ok(Next::Backoff),
             outcome => outcome,

@@ -50,7 +50,16 @@ pub(super) async fn hold(
     }
     if let Some(secret) = wanted {
         let owner = k8s::owner_reference(&*cluster);
-        edit(ctx, &secret, |metadata| add_holder(metadata, owner)).await?;
+        match edit(ctx, &secret, |metadata| add_holder(metadata, owner)).await {
+            // An admission policy may forbid it, and the cluster works all the same.
+            Err(Error::Refused(why)) => {
+                let message = format!(
+                    "The Secret {secret} will not move with the cluster, and can be deleted before its VMs: {why}"
+                );
+                ctx.events.warning(&*cluster, "SecretNotHeld", &message);
+            }
+            edited => edited?,
+        }
     }
     Ok(cluster)
 }

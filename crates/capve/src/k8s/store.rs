@@ -49,7 +49,8 @@ struct Entry<K> {
 
 pub(super) struct Store<K> {
     objects: BTreeMap<Path, Entry<K>>,
-    malformed: BTreeMap<Path, ObjectMeta>,
+    /// Each with the list of its time, like an [`Entry`].
+    malformed: BTreeMap<Path, (ObjectMeta, u64)>,
     index: BTreeSet<(Key, Path)>,
     indexer: Indexer<K>,
     /// By UID: the version up to which the object counts as deleted, and the list of that time.
@@ -92,7 +93,10 @@ impl<K: Object> Store<K> {
     }
 
     pub fn malformed(&self) -> Vec<ObjectMeta> {
-        self.malformed.values().cloned().collect()
+        self.malformed
+            .values()
+            .map(|(metadata, _)| metadata.clone())
+            .collect()
     }
 
     pub fn subscribe(&mut self) -> UnboundedReceiver<Change<K>> {
@@ -144,14 +148,13 @@ impl<K: Object> Store<K> {
             .at(&path)
             .is_none_or(|held| version(held.meta()) <= version(&metadata))
         {
-            self.malformed.insert(path.clone(), metadata);
+            self.malformed.insert(path.clone(), (metadata, self.list));
             self.remove(&path);
         }
     }
 
     pub fn begin_list(&mut self) {
         self.list += 1;
-        self.malformed.clear();
     }
 
     /// Takes in an item of the list, which overrules all that was learnt before the list began.
@@ -174,6 +177,7 @@ impl<K: Object> Store<K> {
 
     /// Drops what the list did not have.
     pub fn end_list(&mut self) {
+        self.malformed.retain(|_, (_, list)| *list == self.list);
         let missing = self.objects.values().filter(|entry| entry.list < self.list);
         for object in missing
             .map(|entry| entry.object.clone())
