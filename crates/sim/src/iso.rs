@@ -35,13 +35,21 @@ pub fn pad(data: &[u8], size: u64) -> Bytes {
 
 /// The files of a trimmed image of `size` bytes, if it is labelled `cidata`.
 pub fn read_seed(data: &[u8], size: u64) -> Option<BTreeMap<String, Vec<u8>>> {
-    let image = pad(data, size);
+    if data.is_empty() {
+        return None;
+    }
+    // A drive fills up the last sector, which some writers leave short.
+    let image = pad(data, size.next_multiple_of(SECTOR as u64));
     let descriptors = || {
         let sectors = image.chunks_exact(SECTOR).skip(16);
         sectors.take_while(|d| d.get(1..6) == Some(b"CD001") && d.first() != Some(&TERMINATOR))
     };
     let primary = descriptors().find(|d| d.first() == Some(&PRIMARY))?;
-    let label = primary.get(40..72)?.trim_ascii_end();
+    let label = primary
+        .get(40..72)?
+        .split(|byte| *byte == 0)
+        .next()?
+        .trim_ascii_end();
     if (label != b"cidata" && label != b"CIDATA") || number(primary, 80)? > image.len() / SECTOR {
         return None;
     }

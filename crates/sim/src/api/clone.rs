@@ -84,17 +84,7 @@ fn check_destination(call: &Call, world: &World, target: Option<&str>) -> Result
 /// The privileges that the source's devices need.
 fn check_devices(call: &Call, world: &World, source: &VmConfig) -> Result<()> {
     for (_, drive) in grammar::drives(source).filter(|(key, _)| grammar::is_drive(key)) {
-        let Some(storage) = drive.storage() else {
-            continue;
-        };
-        if drive.is_cdrom() {
-            if let Ok(volume) = world.volume(&call.host, &drive.file) {
-                if drive.is_cloudinit() {
-                    continue;
-                }
-                super::storage::check_access(call, world, volume)?;
-            }
-        } else {
+        if let Some(storage) = drive.storage().filter(|_| !drive.is_cdrom()) {
             let storage = call.get("storage").unwrap_or(storage);
             call.require_on_storage(world, storage, &["Datastore.AllocateSpace"])?;
         }

@@ -90,6 +90,9 @@ fn check_access(call: &Call, world: &World, key: &str, value: Option<&str>) -> R
         (Guard::Drive, Some(drive)) if drive.is_cdrom() => require(&["VM.Config.CDROM"])?,
         (Guard::Drive, Some(_)) => require(&["VM.Config.Disk"])?,
     }
+    if key == "startup" {
+        world.require(&call.user, "/", &["Sys.Modify"])?;
+    }
     value.map_or(Ok(()), |value| check_device_access(call, world, key, value))
 }
 

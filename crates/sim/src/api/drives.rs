@@ -57,7 +57,10 @@ pub fn check(call: &Call, world: &World, key: &str, value: &str) -> Result<Drive
                 format!("{source} has wrong type 'iso' - needs to be 'images' or 'import'");
             return Err(Error::param(key, reason));
         }
-        storage::check_access(call, world, volume)?;
+        match volume.vmid {
+            Some(owner) => world.require(&call.user, &format!("/vms/{owner}"), &["VM.Clone"])?,
+            None => storage::check_access(call, world, volume)?,
+        }
     }
     if let Some(disk) = NewDisk::asked_by(&drive, call.vmid()) {
         call.require_on_storage(world, &disk.storage, &["Datastore.AllocateSpace"])?;
@@ -77,11 +80,16 @@ pub fn check(call: &Call, world: &World, key: &str, value: &str) -> Result<Drive
             volid: drive.file.clone(),
             ..Volume::default()
         };
-        storage::check_access(
-            call,
-            world,
-            world.volume(&call.host, &drive.file).unwrap_or(&absent),
-        )?;
+        let volume = world.volume(&call.host, &drive.file).unwrap_or(&absent);
+        if volume.vmid != Some(call.vmid()) {
+            storage::check_access(call, world, volume)?;
+        }
+        if volume.content == "import" {
+            return Err(Error::param(
+                key,
+                "content type needs to be 'images' or 'iso'",
+            ));
+        }
         let holds_isos = world.storage(name)?.content.contains("iso");
         ensure!(
             !is_iso || holds_isos,

@@ -216,9 +216,18 @@ impl Kind {
         let id = self.id(call);
         let is_new = !self.section(world)?.contains_key(&id);
         match self {
-            Resource => ensure!(is_new, "resource ID '{id}' already defined"),
-            Group => ensure!(is_new, "ha group ID '{id}' already defined"),
-            Rule => ensure!(is_new, "HA rule '{id}' already defined"),
+            Resource => ensure!(
+                is_new,
+                "create resource failed: resource ID '{id}' already defined"
+            ),
+            Group => ensure!(
+                is_new,
+                "create ha group failed: ha group ID '{id}' already defined"
+            ),
+            Rule => ensure!(
+                is_new,
+                "create ha rule failed: HA rule '{id}' already defined"
+            ),
         }
         self.store(call, world, Entry::new())
     }

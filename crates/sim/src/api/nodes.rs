@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::route::{Route, get};
-use super::{Call, compact, merge};
+use super::{Call, merge};
 use crate::Result;
 use crate::config::GIB;
 use crate::grammar::types::Type;
@@ -30,11 +30,10 @@ fn memory(world: &World, host: &HostState) -> (u64, u64) {
 pub fn entry(call: &Call, world: &World, host: &HostState) -> Value {
     let name = &host.spec.name;
     let online = world.reaches(&call.host, name);
-    let mut entry = compact(json!({
+    let mut entry = json!({
         "id": format!("node/{name}"), "type": "node", "node": name, "level": "",
         "status": if online { "online" } else { "offline" },
-        "hastate": host.maintenance.then_some("maintenance"),
-    }));
+    });
     if online && world.can(&call.user, &format!("/nodes/{name}"), "Sys.Audit") {
         let (total, used) = memory(world, host);
         let figures = json!({
@@ -51,7 +50,7 @@ fn list(call: &Call, world: &World) -> Result<Value> {
         let mut entry = entry(call, world, host);
         merge(
             &mut entry,
-            json!({"hastate": null, "ssl_fingerprint": call.cluster.identity.fingerprint}),
+            json!({"ssl_fingerprint": call.cluster.identity.fingerprint}),
         );
         entry
     });
@@ -88,9 +87,12 @@ fn network(call: &Call, world: &World) -> Result<Value> {
         .bridges
         .iter()
         .filter(|_| with_bridges);
-    let vnets = world.vnets.keys().filter(|_| kind == Some("any_bridge"));
+    let vnets = world
+        .vnets
+        .keys()
+        .filter(|_| matches!(kind, Some("any_bridge" | "vnet")));
     let visible = |(name, _): &(&String, _)| {
-        let privileges = &["SDN.Audit", "SDN.Allocate", "SDN.Use"];
+        let privileges = &["SDN.Audit", "SDN.Use"];
         let path = world.bridge_path(name);
         let acl = world
             .tokens

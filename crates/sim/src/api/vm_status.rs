@@ -22,7 +22,9 @@ pub fn routes() -> Vec<Route> {
         get("/nodes/{node}/qemu/{vmid}/status/current", status).needs_on_vm(AUDIT),
         get("/nodes/{node}/qemu/{vmid}/pending", pending).needs_on_vm(AUDIT),
         get("/nodes/{node}/qemu/{vmid}/snapshot", snapshots).needs_on_vm(AUDIT),
-        get("/nodes/{node}/qemu", list).takes(&[("full?", Type::Bool)]),
+        get("/nodes/{node}/qemu", |call, world| list(call, world, false))
+            .takes(&[("full?", Type::Bool)]),
+        get("/nodes/{node}/lxc", |call, world| list(call, world, true)),
     ]
 }
 
@@ -131,10 +133,10 @@ fn status(call: &Call, world: &World) -> Result<Value> {
     Ok(reply)
 }
 
-fn list(call: &Call, world: &World) -> Result<Value> {
+fn list(call: &Call, world: &World, containers: bool) -> Result<Value> {
     let here = world
         .vms()
-        .filter(|vm| vm.host == call.host && !vm.container);
+        .filter(|vm| vm.host == call.host && vm.container == containers);
     let visible = here.filter(|vm| call.require_on_vm(world, vm.vmid, AUDIT).is_ok());
     Ok(visible.map(|vm| summary(world, vm)).collect())
 }

@@ -116,9 +116,10 @@ async fn ha_starts_a_resource_and_recovers_it_on_an_allowed_host() {
     .data();
     let resource = [("sid", "vm:100"), ("group", "ends")];
     api.post("/cluster/ha/resources", &resource).await.data();
-    api.post("/cluster/ha/resources", &resource)
-        .await
-        .is(500, "resource ID 'vm:100' already defined");
+    api.post("/cluster/ha/resources", &resource).await.is(
+        500,
+        "create resource failed: resource ID 'vm:100' already defined",
+    );
     assert_eq!(api.get("/cluster/ha/rules").await.status, 501);
     until(|| api.sim.vm(100).unwrap().running).await;
     api.sim.host_down("pve1").unwrap();

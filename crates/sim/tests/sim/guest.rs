@@ -64,7 +64,9 @@ async fn only_a_whole_iso_labelled_cidata_is_a_seed() {
             .contains_key("meta-data")
     );
     assert_eq!(read(&iso_with(&labelled("other").with_joliet())), None);
-    let whole = seed();
+    let mut whole = seed();
+    whole[16 * 2048 + 46..][..26].fill(0);
+    assert!(read(&whole[..whole.len() - 100]).is_some(), "a label padded with zeros, and a short last sector");
     assert_eq!(read(&whole[..whole.len() / 2]), None);
 }
 

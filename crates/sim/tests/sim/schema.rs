@@ -61,6 +61,7 @@ const TOUR: &str = "
     GET /nodes
     GET /nodes/pve1/network type=any_bridge
     GET /nodes/pve1/qemu
+    GET /nodes/pve1/lxc
     GET /nodes/pve1/status
     GET /nodes/pve1/storage
     GET /nodes/pve1/storage/ceph/status
@@ -132,12 +133,14 @@ async fn tour(version: Version, release: &str) -> Vec<Request> {
 async fn every_call_is_served_and_agrees_with_the_schema_of_its_release() {
     let mut unvisited: BTreeSet<_> = capve_sim::routes().collect();
     for (version, release) in [(Version::Pve8, "8"), (Version::Pve9, "9")] {
-        let requests = tour(version, release).await;
+        let mut requests = tour(version, release).await;
         unvisited.retain(|(method, route)| {
             !requests
                 .iter()
                 .any(|r| r.is(method, route) && r.reply.is_some())
         });
+        // The schema files cover no container calls.
+        requests.retain(|request| request.route != "/nodes/{node}/lxc");
         let test = "every_call_is_served_and_agrees_with_the_schema_of_its_release";
         if let Some(path) = shared_data(test, &format!("pve{release}-api-schema.json")) {
             assert_eq!(

@@ -247,11 +247,9 @@ pub fn seed() -> Vec<u8> {
 pub fn shared_data(test: &str, name: &str) -> Option<PathBuf> {
     let directory = std::env::var_os("CAPVE_SHARED_DATA");
     if directory.is_none() {
-        writeln!(
-            std::io::stderr(),
-            "SKIPPED {test}: CAPVE_SHARED_DATA is not set"
-        )
-        .unwrap();
+        // Not `eprintln!`, which the test harness would capture.
+        let notice = format!("SKIPPED {test}: CAPVE_SHARED_DATA is not set\n");
+        std::io::stderr().write_all(notice.as_bytes()).unwrap();
     }
     directory.map(|directory| PathBuf::from(directory).join(name))
 }
