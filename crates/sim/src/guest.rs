@@ -40,6 +40,19 @@ impl Boot {
         std::str::from_utf8(self.seed.get(name)?).ok()
     }
 
+    pub fn cpus(&self) -> u32 {
+        crate::grammar::cpus(&self.config)
+    }
+
+    pub fn memory_mib(&self) -> u64 {
+        crate::grammar::memory_mib(&self.config)
+    }
+
+    /// The bridge of a NIC, such as `net0`.
+    pub fn bridge(&self, nic: &str) -> Option<&str> {
+        crate::grammar::property(self.config.get(nic)?, "bridge")
+    }
+
     /// The MAC address of each NIC, by its key.
     pub fn macs(&self) -> BTreeMap<String, String> {
         let nics = crate::grammar::nics(&self.config);

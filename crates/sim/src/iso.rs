@@ -35,9 +35,8 @@ pub fn pad(data: &[u8], size: u64) -> Bytes {
 
 /// The files of a trimmed image of `size` bytes, if it is labelled `cidata`.
 pub fn read_seed(data: &[u8], size: u64) -> Option<BTreeMap<String, Vec<u8>>> {
-    if data.is_empty() {
-        return None;
-    }
+    // Anything else, such as a disk, may be far too large to pad.
+    data.get(16 * SECTOR + 1..)?.strip_prefix(b"CD001")?;
     // A drive fills up the last sector, which some writers leave short.
     let image = pad(data, size.next_multiple_of(SECTOR as u64));
     let descriptors = || {

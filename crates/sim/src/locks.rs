@@ -170,7 +170,11 @@ impl Job {
                 ));
                 tokio::time::sleep(self.cluster.clock.real(poll)).await;
             }
+        } else if let Ok(guard) = place.lock.try_lock() {
+            Some(guard)
         } else {
+            // As `lock_file_full` does before it blocks.
+            self.log("trying to acquire lock...");
             self.flock(&file, timings.lock_timeout, place.lock.lock())
                 .await
                 .ok()

@@ -41,6 +41,14 @@ pub fn service_state<'a>(world: &'a World, vm: &Vm) -> Option<&'a str> {
     )
 }
 
+pub fn host_state(call: &Call, world: &World, host: &HostState) -> &'static str {
+    match (world.reaches(&call.host, &host.spec.name), host.maintenance) {
+        (false, _) => "unknown",
+        (true, true) => "maintenance",
+        (true, false) => "online",
+    }
+}
+
 pub fn manages(world: &World, vmid: u32) -> bool {
     world
         .vm(vmid)
@@ -180,17 +188,12 @@ fn manager_status(call: &Call, world: &World) -> Result<Value> {
     let (mut nodes, mut lrms) = (Map::new(), Map::new());
     for host in &world.hosts {
         let name = &host.spec.name;
-        let (state, mode) = if host.maintenance {
-            ("maintenance", "maintenance")
+        let mode = if host.maintenance {
+            "maintenance"
         } else {
-            ("online", "active")
+            "active"
         };
-        let state = if world.reaches(&call.host, name) {
-            state
-        } else {
-            "unknown"
-        };
-        nodes.insert(name.clone(), state.into());
+        nodes.insert(name.clone(), host_state(call, world, host).into());
         lrms.insert(
             name.clone(),
             json!({"mode": mode, "state": mode, "timestamp": world.clock.unix()}),

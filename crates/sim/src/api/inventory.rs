@@ -101,12 +101,13 @@ fn resources(call: &Call, world: &World) -> Result<Value> {
         }
     }
     if call.selects("type", "node") {
-        entries.extend(
-            world
-                .hosts
-                .iter()
-                .map(|host| nodes::entry(call, world, host)),
-        );
+        for host in &world.hosts {
+            let mut entry = nodes::entry(call, world, host);
+            let known_to_ha = host.maintenance || !world.ha.resources.is_empty();
+            let state = known_to_ha.then(|| ha_manager::host_state(call, world, host));
+            merge(&mut entry, json!({"hastate": state}));
+            entries.push(entry);
+        }
     }
     if call.selects("type", "storage") {
         entries.extend(storage::resources(call, world));

@@ -166,6 +166,10 @@ async fn ha_rules_need_managed_members_and_go_with_the_last() {
     assert!(api.sim.snapshot().ha.rules.is_empty());
 
     api.sim.set_maintenance("pve2", true).unwrap();
+    assert_eq!(
+        api.get("/cluster/resources?type=node").await.data()[1]["hastate"],
+        "maintenance"
+    );
     let status = api.get("/cluster/ha/status/manager_status").await.data();
     assert_eq!(
         status["manager_status"]["node_status"]["pve2"],

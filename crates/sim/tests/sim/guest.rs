@@ -18,7 +18,7 @@ const SEED: &str = "local:iso/seed.iso,media=cdrom";
 
 #[tokio::test]
 async fn a_guest_reads_its_seed() {
-    let api = Api::start(fast().vm(vm())).await;
+    let api = Api::start(fast().vm(vm().set("scsi0", "ceph:65536"))).await;
     let mut events = api.sim.subscribe();
     assert_eq!(
         api.finish(api.upload("pve1", "local", "seed.iso", &seed()).await)
@@ -66,7 +66,10 @@ async fn only_a_whole_iso_labelled_cidata_is_a_seed() {
     assert_eq!(read(&iso_with(&labelled("other").with_joliet())), None);
     let mut whole = seed();
     whole[16 * 2048 + 46..][..26].fill(0);
-    assert!(read(&whole[..whole.len() - 100]).is_some(), "a label padded with zeros, and a short last sector");
+    assert!(
+        read(&whole[..whole.len() - 100]).is_some(),
+        "a label padded with zeros, and a short last sector"
+    );
     assert_eq!(read(&whole[..whole.len() / 2]), None);
 }
 
