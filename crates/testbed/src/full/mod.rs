@@ -154,6 +154,13 @@ impl Bed {
                 &format!("--webhook-cert-dir={program}"),
                 &format!("--health-addr=127.0.0.1:{health}"),
             ]);
+        if provider.role == "ControlPlaneProvider" {
+            // No etcd will answer, and each reconcile waits for it.
+            command.args([
+                "--etcd-dial-timeout-duration=200ms",
+                "--etcd-call-timeout-duration=200ms",
+            ]);
+        }
         Ok(ProviderManager {
             process: self.sandbox.spawn(program, &mut command)?,
             health,
