@@ -98,7 +98,8 @@ impl Kubernetes {
     }
 }
 
-fn conda_environment() -> Result<PathBuf> {
+/// conda-forge's Kubernetes, kubeadm and the kubelet included, and etcd, all under `bin`.
+pub fn conda_environment() -> Result<PathBuf> {
     cached(&format!("kubernetes-{KUBERNETES_VERSION}"), |dir| {
         let conda = ["micromamba", "mamba", "conda"]
             .into_iter()
@@ -239,7 +240,7 @@ fn on_path(name: &str) -> Option<PathBuf> {
 }
 
 /// The cache entry `name`, which `install` creates if it is not complete.
-fn cached(name: &str, install: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
+pub fn cached(name: &str, install: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
     let root = env::var_os("XDG_CACHE_HOME")
         .map(PathBuf::from)
         .filter(|dir| dir.is_absolute())

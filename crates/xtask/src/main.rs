@@ -1,7 +1,9 @@
 //! `cargo xtask`: the project's development commands.
 
+mod bench;
 mod demo;
 mod generate;
+mod guest;
 mod templates;
 mod test;
 mod up;
@@ -29,6 +31,21 @@ enum Task {
         #[arg(allow_hyphen_values = true)]
         args: Vec<String>,
     },
+    /// Boot real guests under QEMU. This is slow.
+    Guest {
+        /// Run only this one.
+        #[arg(value_enum)]
+        scenario: Option<capve_guest::Scenario>,
+        /// After a failure, keep the guests running until Ctrl-C.
+        #[arg(long)]
+        hold: bool,
+    },
+    /// Measure the release build on the simulator. `bench --help` lists the options.
+    #[command(disable_help_flag = true)]
+    Bench {
+        #[arg(allow_hyphen_values = true)]
+        args: Vec<String>,
+    },
     /// Write the CRDs, the API reference and the templates.
     Generate {
         /// Write nothing, and fail if a file is out of date.
@@ -49,9 +66,11 @@ fn main() -> ExitCode {
 
 fn run(task: Task) -> Result<()> {
     match task {
+        Task::Bench { args } => bench::run(&args),
         Task::Demo => block_on(demo::run()),
         Task::Up { level } => block_on(up::run(level)),
         Task::Test { args } => test::run(&args),
+        Task::Guest { scenario, hold } => guest::run(scenario, hold),
         Task::Generate { check } => generate::run(check).and_then(|()| templates::render(check)),
     }
 }

@@ -14,7 +14,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use capve_sim::{Config, Sim, TOKEN_ID, TOKEN_SECRET};
+use capve_sim::{Config, Hypervisor, Sim, TOKEN_ID, TOKEN_SECRET};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::watch;
@@ -23,7 +23,7 @@ use tokio::task::JoinSet;
 pub use self::clusterctl::NewCluster;
 pub use self::objects::{CLUSTER, NewMachine, cluster_spec, machine_spec};
 use crate::bed::{Bed, Level};
-use crate::client::Kube;
+use crate::client::{Access, Kube};
 use crate::full::Guests;
 use crate::manager::Manager;
 use crate::object::kind;
@@ -39,6 +39,7 @@ pub struct Setup {
     bed: Option<Arc<Bed>>,
     config: Config,
     shared: Option<(Sim, Option<Arc<Guests>>)>,
+    hypervisor: Option<Arc<dyn Hypervisor>>,
     namespace: Option<String>,
     cluster: Option<Value>,
     replicas: usize,
@@ -64,6 +65,12 @@ impl Setup {
     /// Uses another world's simulator and guests, as the target of a move does.
     pub fn proxmox_of(mut self, other: &World) -> Self {
         self.shared = Some((other.sim.clone(), other.guests.clone()));
+        self
+    }
+
+    /// Runs real guests in place of the simulated ones.
+    pub fn hypervisor(mut self, hypervisor: Arc<dyn Hypervisor>) -> Self {
+        self.hypervisor = Some(hypervisor);
         self
     }
 
@@ -137,7 +144,11 @@ impl Setup {
             Some(shared) => shared,
             None => {
                 let sim = Sim::start(self.config).await?;
-                let guests = (bed.level() == Level::Full).then(|| Guests::start(&bed, &sim));
+                let simulated = bed.level() == Level::Full && self.hypervisor.is_none();
+                if let Some(hypervisor) = self.hypervisor {
+                    sim.set_hypervisor(hypervisor);
+                }
+                let guests = simulated.then(|| Guests::start(&bed, &sim));
                 (sim, guests.map(Arc::new))
             }
         };
@@ -169,6 +180,7 @@ impl Setup {
             variables: overridden(variables, self.variables),
             patience: self.patience,
             kube,
+            account,
             sim,
             guests,
             sandbox,
@@ -206,6 +218,8 @@ pub struct World {
     patience: Duration,
     /// An administrator's client for the world's namespace.
     pub kube: Kube,
+    /// Access as the managers' ServiceAccount.
+    pub account: Access,
     pub sim: Sim,
     guests: Option<Arc<Guests>>,
     /// A directory for the test's own files and programs.
@@ -224,6 +238,7 @@ impl World {
             bed: None,
             config: Config::default().time_scale(TIME_SCALE),
             shared: None,
+            hypervisor: None,
             namespace: None,
             cluster: Some(json!({})),
             replicas: 1,

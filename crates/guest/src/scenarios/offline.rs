@@ -1,0 +1,87 @@
+//! The changes to the default template that an emulated guest without a network forces.
+//!
+//! docs/guests.md lists them.
+
+use anyhow::{Context, Result};
+use capve_testbed::{Object, merged};
+use serde_json::{Value, json};
+
+use crate::image::{Image, REPOSITORY};
+
+/// Where the manifest that the template writes for kube-vip ends up.
+pub const KUBE_VIP_MANIFEST: &str = "/etc/kube-vip/unused.yaml";
+const PATCHES: &str = "/etc/kubernetes/patches";
+
+/// Changes one object of a generated cluster whose endpoint is `endpoint`.
+pub fn adapt(object: Value, image: &Image, endpoint: &str) -> Result<Value> {
+    let change = match object.text("/kind") {
+        "KubeadmControlPlane" => {
+            let config = object.pointer("/spec/kubeadmConfigSpec");
+            let config = config.context("the control plane has no kubeadmConfigSpec")?;
+            json!({"kubeadmConfigSpec": control_plane(config, image, endpoint)})
+        }
+        "KubeadmConfigTemplate" => json!({"template": {"spec": {"joinConfiguration": node()}}}),
+        _ => return Ok(object),
+    };
+    Ok(merged(object, &json!({"spec": change})))
+}
+
+fn node() -> Value {
+    json!({
+        "nodeRegistration": {"imagePullPolicy": "Never"},
+        "timeouts": {
+            "controlPlaneComponentHealthCheckSeconds": 1200,
+            "kubeletHealthCheckSeconds": 1200,
+            "kubernetesAPICallSeconds": 600,
+        },
+    })
+}
+
+fn control_plane(config: &Value, image: &Image, endpoint: &str) -> Value {
+    // There is no image of kube-vip. Its script still runs, but the guest takes the address itself.
+    let mut commands = config.items("/preKubeadmCommands").to_vec();
+    let device = "$(ip route show default | cut -d' ' -f5)";
+    commands.extend([
+        format!("mv /etc/kubernetes/manifests/kube-vip.yaml {KUBE_VIP_MANIFEST}").into(),
+        format!("ip address add {endpoint}/32 dev {device}").into(),
+    ]);
+    let mut files = config.items("/files").to_vec();
+    files.extend(probe_patches());
+    let init = json!({
+        "skipPhases": ["addon/coredns", "addon/kube-proxy"],
+        "patches": {"directory": PATCHES},
+    });
+    // A slow leader would lose its lease and exit.
+    let no_election = json!({"extraArgs": [{"name": "leader-elect", "value": "false"}]});
+    json!({
+        "files": files,
+        "preKubeadmCommands": commands,
+        "postKubeadmCommands": null,
+        "initConfiguration": merged(node(), &init),
+        "joinConfiguration": node(),
+        "clusterConfiguration": {
+            "imageRepository": REPOSITORY,
+            "etcd": {"local": {"imageTag": image.etcd_version}},
+            "controllerManager": no_election,
+            "scheduler": no_election,
+        },
+    })
+}
+
+/// Removes the probes that would restart a slow program. conda-forge's etcd has only `/health`.
+fn probe_patches() -> [Value; 4] {
+    let programs = [
+        "etcd",
+        "kube-apiserver",
+        "kube-controller-manager",
+        "kube-scheduler",
+    ];
+    programs.map(|name| {
+        let mut container = json!({"name": name, "livenessProbe": null, "startupProbe": null});
+        if name == "etcd" {
+            container["readinessProbe"] = json!({"httpGet": {"path": "/health"}});
+        }
+        let patch = format!("{:#}", json!({"spec": {"containers": [container]}}));
+        json!({"path": format!("{PATCHES}/{name}.json"), "content": patch})
+    })
+}
