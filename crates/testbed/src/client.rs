@@ -158,7 +158,8 @@ impl Kube {
         Ok(self.client.request_text(request).await?)
     }
 
-    pub(crate) fn dynamic(&self, kind: Kind) -> (kube::Api<DynamicObject>, ApiResource) {
+    /// An API for watching a kind in the namespace.
+    pub fn dynamic(&self, kind: Kind) -> (kube::Api<DynamicObject>, ApiResource) {
         let resource = resource(kind.api_version, kind.name);
         let api = kube::Api::namespaced_with(self.client(), &self.namespace, &resource);
         (api, resource)

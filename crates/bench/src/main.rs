@@ -1,0 +1,81 @@
+//! `cargo xtask bench`: times a provider on the simulator, beside the least possible time.
+
+mod chart;
+mod peer;
+mod profile;
+mod progress;
+mod report;
+mod scenario;
+mod usage;
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use clap::{Parser, value_parser};
+
+use crate::peer::Peer;
+use crate::profile::{CloneKind, Profile};
+use crate::report::Comparison;
+
+/// Provisions machines on a simulated Proxmox in real time. Then their Nodes join, the manager
+/// idles and restarts, and the machines are deleted.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask bench")]
+struct Options {
+    #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=5000))]
+    machines: u16,
+    #[arg(long, value_enum, default_value = "linked")]
+    profile: CloneKind,
+    /// How long each volume holds the storage lock.
+    #[arg(long, value_name = "SECONDS", default_value = "0.2", value_parser = profile::lock_hold)]
+    lock_hold: f64,
+    /// Stop once the machines are provisioned.
+    #[arg(long)]
+    provision_only: bool,
+    /// Print each run as one line of JSON.
+    #[arg(long)]
+    json: bool,
+    /// Draw the last round as an SVG.
+    #[arg(long, value_name = "FILE")]
+    chart: Option<PathBuf>,
+    /// Another provider's manager, to take turns with capve. It must take CAPMOX's flags.
+    #[arg(long, value_name = "BINARY", requires = "peer_crds")]
+    peer: Option<PathBuf>,
+    /// A directory with the peer's CRDs.
+    #[arg(long, value_name = "DIR", requires = "peer")]
+    peer_crds: Option<PathBuf>,
+    /// How often each provider runs [default: 1, or 2 with --peer]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u8).range(1..))]
+    rounds: Option<u8>,
+}
+
+#[tokio::main]
+async fn main() -> Result<()> {
+    let options = Options::parse();
+    let profile = Profile::new(options.profile, options.lock_hold);
+    let peer = options.peer.as_deref().zip(options.peer_crds.as_deref());
+    let peer = peer
+        .map(|(program, crds)| Peer::new(program, crds))
+        .transpose()?;
+    let providers: Vec<_> = [None].into_iter().chain(peer.iter().map(Some)).collect();
+    let rounds = options.rounds.map_or(providers.len(), usize::from);
+
+    let mut reports = Vec::new();
+    for _ in 0..rounds {
+        for peer in &providers {
+            let run = scenario::run(profile, options.machines, *peer, options.provision_only);
+            let report = run.await?;
+            report::print(&report, options.json)?;
+            reports.push(report);
+        }
+    }
+    if peer.is_some() {
+        report::print(&Comparison::of(&reports), options.json)?;
+    }
+    if let Some(path) = &options.chart {
+        let last_round = reports.split_off(reports.len() - providers.len());
+        std::fs::write(path, chart::draw(profile, options.machines, &last_round))
+            .with_context(|| format!("--chart: writing {}", path.display()))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,270 @@
+//! One provider's run, on a bed and a simulator of its own.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+use capve_testbed::{Bed, CLUSTER, Manager, NewMachine, Object, Process, World, kind};
+use futures::{StreamExt, TryStreamExt, stream};
+use nix::sys::signal::Signal;
+use serde_json::json;
+use tokio::time::sleep;
+
+use crate::peer::{self, Peer};
+use crate::profile::Profile;
+use crate::progress::Progress;
+use crate::report::{CAPVE, Figure, PEER, Report, median};
+use crate::usage;
+
+const NAMESPACE: &str = "bench";
+/// How many requests the bed sends to Kubernetes at once.
+const AT_ONCE: usize = 8;
+
+/// Runs capve, unless there is a `peer`.
+pub async fn run(
+    profile: Profile,
+    machines: u16,
+    peer: Option<&Peer>,
+    provision_only: bool,
+) -> Result<Report> {
+    let bed = Bed::start().await?;
+    let mut setup = World::setup()
+        .on(&bed)
+        .namespace(NAMESPACE)
+        .sim(|config| profile.configure(config))
+        .flag("leader-elect", "true")
+        .replicas(0)
+        .no_cluster();
+    if let Some(peer) = peer {
+        peer.install(&bed, NAMESPACE).await?;
+        setup = setup.program(peer.program.clone());
+    }
+    let world = &setup.start().await?;
+    let mut run = Run {
+        provider: Provider::start(world, peer).await?,
+        progress: Progress::watch(&world.kube),
+        names: (1..=machines).map(|n| format!("worker-{n:04}")).collect(),
+        world,
+        profile,
+        peer,
+    };
+    let addresses = profile.cluster_spec()["ipv4Config"].take();
+    let outcome = tokio::select! {
+        report = run.measure(machines, provision_only) => report,
+        Err(error) = peer::serve_claims(world.kube.clone(), addresses), if peer.is_some() => Err(error),
+    };
+    outcome.or_else(|error| bail!("{error:#}\n{}", run.provider.process().report(30)))
+}
+
+enum Provider {
+    Capve(Arc<Manager>),
+    Peer(Process),
+}
+
+impl Provider {
+    async fn start(world: &World, peer: Option<&Peer>) -> Result<Self> {
+        match peer {
+            Some(peer) => peer.start(world).map(Self::Peer),
+            None => world.start_manager().await.map(Self::Capve),
+        }
+    }
+
+    fn process(&self) -> &Process {
+        match self {
+            Self::Capve(manager) => &manager.process,
+            Self::Peer(process) => process,
+        }
+    }
+}
+
+struct Run<'a> {
+    world: &'a World,
+    profile: Profile,
+    peer: Option<&'a Peer>,
+    provider: Provider,
+    progress: Progress,
+    names: Vec<String>,
+}
+
+impl Run<'_> {
+    async fn measure(&mut self, machines: u16, provision_only: bool) -> Result<Report> {
+        let world = self.world;
+        world.cluster(CLUSTER, self.profile.cluster_spec()).await?;
+        let is_provisioned = Object::is_provisioned;
+        let cluster = world.until(
+            kind::PROXMOX_CLUSTER,
+            CLUSTER,
+            "is provisioned",
+            is_provisioned,
+        );
+        cluster.await?;
+
+        let mut report = self.provision(machines).await?;
+        if provision_only {
+            return Ok(report);
+        }
+        self.join().await?;
+        let (requests, writes) = self.idle().await?;
+        report.idle_proxmox_requests_per_minute = Some(requests);
+        report.idle_kube_writes = Some(writes);
+        let first_peak = usage::peak_rss_mib(self.process())?;
+        report.restart_seconds = Some(Figure(self.restart().await?));
+        report.delete_seconds = Some(Figure(self.delete().await?));
+        report.peak_rss_mib = Figure(first_peak.max(usage::peak_rss_mib(self.process())?));
+        report.lock_timeouts = world.sim.counters().lock_timeouts;
+        Ok(report)
+    }
+
+    /// The machines exist beforehand, so that the clock does not time the making of their objects.
+    /// What they cost while they wait is counted all the same.
+    async fn provision(&mut self, machines: u16) -> Result<Report> {
+        let (world, count) = (self.world, self.names.len());
+        let (requests, writes) = (world.sim.request_count(), self.kube_writes()?);
+        let cpu = usage::cpu_seconds(self.process())?;
+        let bootstrap =
+            |secret: Option<&str>| json!({"spec": {"bootstrap": {"dataSecretName": secret}}});
+        self.for_each("creating", async |name| {
+            self.machine(name).owner(bootstrap(None)).await
+        })
+        .await?;
+        self.progress.quiet().await;
+
+        let start = Instant::now();
+        self.for_each("provisioning", async |name| {
+            world
+                .kube
+                .patch(kind::MACHINE, name, bootstrap(Some(name)))
+                .await
+        })
+        .await?;
+        let times = self.progress.until("all are provisioned", |machines| {
+            let times = machines.provisioned.values();
+            (times.len() == count).then(|| times.map(|at| (*at - start).as_secs_f64()).collect())
+        });
+        let mut times: Vec<_> = times.await?;
+        let requests = world.sim.request_count() - requests;
+        let cpu = usage::cpu_seconds(self.process())? - cpu;
+        // The last machine's event is written after its status.
+        self.progress.quiet().await;
+        let writes = self.kube_writes()? - writes;
+
+        let proxmox = world.sim.snapshot();
+        let running = proxmox.created().iter().filter(|vm| vm.running).count();
+        ensure!(running == count, "{running} VMs run for {count} machines");
+        times.sort_by(f64::total_cmp);
+        let seconds = *times.last().context("there are no machines")?;
+        let limit = self.profile.limit(machines);
+        Ok(Report {
+            provider: self.peer.map_or(CAPVE, |_| PEER),
+            profile: self.profile.clones,
+            machines,
+            lock_hold_seconds: self.profile.timings.lock_hold,
+            seconds: Figure(seconds),
+            limit_seconds: Figure(limit),
+            ratio: Figure(seconds / limit),
+            proxmox_requests_per_machine: Figure(requests as f64 / count as f64),
+            kube_writes_per_machine: Figure(writes as f64 / count as f64),
+            peak_rss_mib: Figure(usage::peak_rss_mib(self.process())?),
+            idle_proxmox_requests_per_minute: None,
+            idle_kube_writes: None,
+            median_seconds: Figure(median(&times)),
+            least_median_seconds: Figure(median(&self.profile.limits(machines))),
+            cpu_seconds: Figure(cpu),
+            delete_seconds: None,
+            restart_seconds: None,
+            lock_timeouts: world.sim.counters().lock_timeouts,
+            times,
+        })
+    }
+
+    async fn join(&mut self) -> Result<()> {
+        let (kube, count) = (&self.world.kube, self.names.len());
+        self.for_each("joining", async |name| {
+            let status = json!({"nodeRef": {"name": name}});
+            kube.patch_status(kind::MACHINE, name, status).await
+        })
+        .await?;
+        // A peer may leave its seeds in place.
+        if self.peer.is_none() {
+            let ejected = self.progress.until("the seeds are ejected", |machines| {
+                (machines.without_seed.len() == count).then_some(())
+            });
+            ejected.await?;
+        }
+        self.progress.quiet().await;
+        Ok(())
+    }
+
+    /// The Proxmox requests and Kubernetes writes of one minute.
+    async fn idle(&self) -> Result<(usize, usize)> {
+        eprintln!("idling");
+        let (requests, writes) = (self.world.sim.request_count(), self.kube_writes()?);
+        sleep(Duration::from_mins(1)).await;
+        let requests = self.world.sim.request_count() - requests;
+        Ok((requests, self.kube_writes()? - writes))
+    }
+
+    /// The time from the start of a new manager until one more machine is provisioned.
+    async fn restart(&mut self) -> Result<f64> {
+        eprintln!("restarting");
+        let process = self.provider.process();
+        process.signal(Signal::SIGTERM)?;
+        let status = || async { process.exit_status().context("it has not ended") };
+        process.ready(status).await?;
+        // It comes last in the new manager's list.
+        let name = "worker-new";
+        self.machine(name).await?;
+        self.names.push(name.into());
+
+        let start = Instant::now();
+        self.provider = Provider::start(self.world, self.peer).await?;
+        let provisioned = self
+            .progress
+            .until("the new one is provisioned", |machines| {
+                machines.provisioned.get(name).copied()
+            });
+        Ok((provisioned.await? - start).as_secs_f64())
+    }
+
+    async fn delete(&mut self) -> Result<f64> {
+        let (world, start) = (self.world, Instant::now());
+        self.for_each("deleting", async |name| {
+            world.kube.delete(kind::MACHINE, name).await
+        })
+        .await?;
+        let gone = self.progress.until("all are gone", |machines| {
+            machines.all.is_empty().then_some(())
+        });
+        gone.await?;
+        let seconds = start.elapsed().as_secs_f64();
+        if self.peer.is_none() {
+            world.assert_nothing_left().await?;
+        }
+        Ok(seconds)
+    }
+
+    fn machine(&self, name: &str) -> NewMachine<'_> {
+        let machine = self.world.machine(name).deployment("workers");
+        machine.spec(self.profile.machine_spec())
+    }
+
+    async fn for_each<T>(&self, phase: &str, act: impl AsyncFn(&str) -> Result<T>) -> Result<()> {
+        eprintln!("{phase}");
+        let acts = stream::iter(&self.names).map(|name| act(name));
+        acts.buffer_unordered(AT_ONCE)
+            .map_ok(drop)
+            .try_collect()
+            .await
+    }
+
+    /// The manager's writes so far, apart from those to its Lease.
+    fn kube_writes(&self) -> Result<usize> {
+        let requests = self.world.kube_requests()?.into_iter();
+        let writes = requests.filter(|request| request.is_write() && request.resource != "leases");
+        Ok(writes.count())
+    }
+
+    fn process(&self) -> u32 {
+        self.provider.process().id()
+    }
+}
