@@ -1,20 +1,23 @@
-//! How many clones and destroys one storage is given at once.
+//! Who may use a storage next.
 //!
 //! Waiters on Proxmox's storage lock poll, form no queue and fail after ten seconds, so the queue
-//! has to be ours. It is first come, first served.
+//! has to be ours. A [`Lane`] is that queue, first come, first served. The [`Pacer`] spaces out the
+//! tasks of all the lanes of one storage, so that each finds the lock free.
+
+mod pacer;
+#[cfg(test)]
+mod tests;
 
 use std::collections::VecDeque;
-use std::time::Duration;
 
-use crate::HostStorage;
+pub use self::pacer::{Lesson, Pacer};
+use crate::{HostStorage, Problem, Reason};
 
 /// Copies share the storage's bandwidth, so more of them only delay the first. The second one
 /// covers the first one's set-up and keeps one slow clone from holding up the rest.
 const COPIES: usize = 2;
-const FIRST_WINDOW: f64 = 4.0;
-const LARGEST_WINDOW: f64 = 64.0;
-/// The window grows while fewer tasks than this seem to wait for the lock, and shrinks above it.
-const WAITERS: f64 = 2.0;
+/// So many make their last checks ahead of time, lest a slow check cost the storage a turn.
+const AHEAD: usize = 3;
 
 /// One queue.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -24,34 +27,35 @@ pub struct LaneId {
     pub load: Load,
 }
 
-/// What limits the tasks of a lane.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Load {
-    /// Full clones: the storage's bandwidth.
-    Copy,
-    /// Linked clones: the storage lock.
-    Link,
-    /// Destroys: the storage lock too, but they take another time than clones.
-    Destroy,
-    /// Every kind, for clusters that set `maxClonesPerStorage`.
-    Limited(u32),
+impl LaneId {
+    /// What a machine in this queue reports.
+    pub fn awaited(&self) -> Problem {
+        let storage = &self.storage.id;
+        let message = format!("waiting for other clones and destroys on the storage {storage}");
+        Problem::new(Reason::WaitingForStorage, message)
+    }
 }
 
-/// How a task that held a place ended.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Lesson {
-    Took(Duration),
-    LockTimedOut,
+/// What the tasks of a lane ask of the storage.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Load {
+    /// Full clones: the lock, and then bandwidth.
+    Copy,
+    /// Linked clones: the lock.
+    Link,
+    /// Destroys and deletions of files: the lock too, but they take another time than clones.
+    Destroy,
+    /// Every kind, for clusters that set `maxClonesPerStorage`. No more than this run at once.
+    Limited(u32),
 }
 
 #[derive(Debug)]
 pub struct Lane<T> {
     load: Load,
     waiting: VecDeque<T>,
-    active: Vec<T>,
-    window: f64,
-    /// The time of a task that did not wait for the lock, as far as known.
-    quickest: Option<Duration>,
+    /// Admitted, and yet to start.
+    ready: Vec<T>,
+    running: Vec<T>,
 }
 
 impl<T: Clone + PartialEq> Lane<T> {
@@ -59,9 +63,8 @@ impl<T: Clone + PartialEq> Lane<T> {
         Self {
             load,
             waiting: VecDeque::new(),
-            active: Vec::new(),
-            window: FIRST_WINDOW,
-            quickest: None,
+            ready: Vec::new(),
+            running: Vec::new(),
         }
     }
 
@@ -69,60 +72,36 @@ impl<T: Clone + PartialEq> Lane<T> {
         self.waiting.push_back(ticket);
     }
 
-    /// Counts a task that is running already, as after a restart.
-    pub fn seat(&mut self, ticket: T) {
-        self.active.push(ticket);
-    }
-
-    pub fn leave(&mut self, ticket: &T) {
-        match self.active.iter().position(|active| active == ticket) {
-            Some(place) => drop(self.active.swap_remove(place)),
-            None => self.waiting.retain(|waiting| waiting != ticket),
-        }
-    }
-
     /// Lets in the next in line, if there is room.
     pub fn admit(&mut self) -> Option<T> {
-        if self.active.len() >= self.limit() {
+        let limit = match self.load {
+            Load::Copy => COPIES,
+            Load::Link | Load::Destroy => usize::MAX,
+            Load::Limited(limit) => usize::try_from(limit).unwrap_or(usize::MAX).max(1),
+        };
+        if self.ready.len() >= AHEAD || self.ready.len() + self.running.len() >= limit {
             return None;
         }
         let next = self.waiting.pop_front()?;
-        self.active.push(next.clone());
+        self.ready.push(next.clone());
         Some(next)
     }
 
-    pub fn is_admitted(&self, ticket: &T) -> bool {
-        self.active.contains(ticket)
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.active.is_empty() && self.waiting.is_empty()
-    }
-
-    /// Time above the quickest was spent waiting, which tells how many wait at once.
-    pub fn learn(&mut self, lesson: Lesson) {
-        let window = match lesson {
-            Lesson::LockTimedOut => self.window / 2.0,
-            Lesson::Took(time) => {
-                let quickest = self.quickest.map_or(time, |quickest| quickest.min(time));
-                self.quickest = Some(quickest);
-                let waited = 1.0 - quickest.as_secs_f64() / time.as_secs_f64().max(f64::EPSILON);
-                match self.window * waited < WAITERS {
-                    true if self.waiting.is_empty() => self.window,
-                    true => self.window + 1.0,
-                    false => self.window - 1.0,
-                }
-            }
-        };
-        self.window = window.clamp(1.0, LARGEST_WINDOW);
-    }
-
-    fn limit(&self) -> usize {
-        let window = self.window as usize;
-        match self.load {
-            Load::Copy => COPIES.min(window),
-            Load::Link | Load::Destroy => window,
-            Load::Limited(limit) => usize::try_from(limit).unwrap_or(usize::MAX).max(1),
+    /// Counts a task as running: one that was admitted, or one that an earlier manager began.
+    pub fn seat(&mut self, ticket: T) {
+        self.ready.retain(|ready| *ready != ticket);
+        if !self.running.contains(&ticket) {
+            self.running.push(ticket);
         }
+    }
+
+    pub fn leave(&mut self, ticket: &T) {
+        for admitted in [&mut self.running, &mut self.ready] {
+            if let Some(place) = admitted.iter().position(|other| other == ticket) {
+                admitted.swap_remove(place);
+                return;
+            }
+        }
+        self.waiting.retain(|waiting| waiting != ticket);
     }
 }

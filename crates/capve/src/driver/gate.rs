@@ -2,73 +2,109 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use capve_plan::{Lane, LaneId, Lesson};
+use capve_plan::{HostStorage, Lane, LaneId, Lesson, Load, Pacer};
 use parking_lot::Mutex;
 
+use crate::clock::Clock;
 use crate::connection::Wake;
 
-#[derive(Clone, Default)]
-pub struct Gate(Arc<Mutex<Queues>>);
+/// An action rests on what was read just before, so it may not wait longer for its moment.
+const FRESH_FOR: Duration = Duration::from_secs(2);
+
+#[derive(Default)]
+pub struct Gate {
+    /// By site. An idle storage is kept, for what has been learnt about it.
+    storages: Mutex<HashMap<(String, HostStorage), Arc<Storage>>>,
+}
+
+struct Storage {
+    clock: Clock,
+    origin: Instant,
+    queues: Mutex<Queues>,
+    /// Held by the ticket that starts next. It is fair, so no lane starves another.
+    next: tokio::sync::Mutex<()>,
+}
 
 #[derive(Default)]
 struct Queues {
-    /// An empty lane is kept, for what it has learnt about its storage.
-    lanes: HashMap<LaneId, Lane<u64>>,
+    lanes: HashMap<Load, Lane<u64>>,
+    pacer: Pacer<u64>,
     waiting: HashMap<u64, Wake>,
     issued: u64,
 }
 
 /// A place in a queue, or at the storage. Dropping it lets the next in.
 pub struct Ticket {
-    gate: Gate,
+    storage: Arc<Storage>,
     lane: LaneId,
     number: u64,
-    /// A task that was taken up half way says nothing about how long one takes.
-    timed: bool,
 }
 
 impl Gate {
     /// Joins the queue. Unless the ticket is admitted at once, `wake` is called when it is.
-    pub fn join(&self, lane: LaneId, wake: Wake) -> Ticket {
-        let mut queues = self.0.lock();
-        let number = queues.issue();
-        queues.lane(&lane).join(number);
-        if queues.lane(&lane).admit().is_none() {
-            queues.waiting.insert(number, wake);
+    pub fn join(&self, clock: Clock, lane: LaneId, wake: Wake) -> Ticket {
+        let ticket = self.issue(clock, lane);
+        let mut queues = ticket.storage.queues.lock();
+        let lane = queues.lane(ticket.lane.load);
+        lane.join(ticket.number);
+        if lane.admit().is_none() {
+            queues.waiting.insert(ticket.number, wake);
         }
-        Ticket {
-            gate: self.clone(),
-            lane,
-            number,
-            timed: true,
-        }
+        drop(queues);
+        ticket
     }
 
     /// A place for a task that is running already.
-    pub fn seat(&self, lane: LaneId) -> Ticket {
-        let mut queues = self.0.lock();
-        let number = queues.issue();
-        queues.lane(&lane).seat(number);
+    pub fn seat(&self, clock: Clock, lane: LaneId) -> Ticket {
+        let ticket = self.issue(clock, lane);
+        let mut queues = ticket.storage.queues.lock();
+        queues.lane(ticket.lane.load).seat(ticket.number);
+        drop(queues);
+        ticket
+    }
+
+    fn issue(&self, clock: Clock, lane: LaneId) -> Ticket {
+        let new = || {
+            Arc::new(Storage {
+                clock,
+                origin: Instant::now(),
+                queues: Mutex::default(),
+                next: tokio::sync::Mutex::default(),
+            })
+        };
+        let key = (lane.site.clone(), lane.storage.clone());
+        let storage = self.storages.lock().entry(key).or_insert_with(new).clone();
+        let mut queues = storage.queues.lock();
+        queues.issued += 1;
+        let number = queues.issued;
+        drop(queues);
         Ticket {
-            gate: self.clone(),
+            storage,
             lane,
             number,
-            timed: false,
         }
     }
 }
 
+impl Storage {
+    fn now(&self) -> Duration {
+        self.clock.elapsed(self.origin)
+    }
+}
+
 impl Queues {
-    fn issue(&mut self) -> u64 {
-        self.issued += 1;
-        self.issued
+    fn lane(&mut self, load: Load) -> &mut Lane<u64> {
+        self.lanes.entry(load).or_insert_with(|| Lane::new(load))
     }
 
-    fn lane(&mut self, id: &LaneId) -> &mut Lane<u64> {
-        self.lanes
-            .entry(id.clone())
-            .or_insert_with(|| Lane::new(id.load))
+    fn admit(&mut self, load: Load) {
+        while let Some(next) = self.lane(load).admit() {
+            if let Some(wake) = self.waiting.remove(&next) {
+                wake();
+            }
+        }
     }
 }
 
@@ -78,25 +114,60 @@ impl Ticket {
     }
 
     pub fn is_admitted(&self) -> bool {
-        !self.gate.0.lock().waiting.contains_key(&self.number)
+        let queues = self.storage.queues.lock();
+        !queues.waiting.contains_key(&self.number)
+    }
+
+    /// Waits a little for the moment to send an admitted task. Returns whether that is now.
+    pub async fn start(&self) -> bool {
+        let storage = &self.storage;
+        let moment = async {
+            let _next = storage.next.lock().await;
+            while let Some(delay) = self.try_to_start() {
+                storage.clock.sleep(delay).await;
+            }
+        };
+        let patience = storage.clock.scaled(FRESH_FOR);
+        tokio::time::timeout(patience, moment).await.is_ok()
+    }
+
+    /// Counts the task as started, or returns when to try again.
+    fn try_to_start(&self) -> Option<Duration> {
+        let (mut queues, now) = (self.storage.queues.lock(), self.storage.now());
+        let delay = queues.pacer.delay(now);
+        if !delay.is_zero() {
+            return Some(delay);
+        }
+        queues.pacer.start(self.number, self.lane.load, now);
+        queues.lane(self.lane.load).seat(self.number);
+        queues.admit(self.lane.load);
+        None
+    }
+
+    /// Whether the task's log should be read now, for [`Self::saw`].
+    pub fn wants_log(&self) -> bool {
+        let queues = self.storage.queues.lock();
+        queues.pacer.wants_log(&self.number, self.storage.now())
+    }
+
+    /// The task has failed to get the storage's lock so many times.
+    pub fn saw(&self, tries: usize) {
+        let mut queues = self.storage.queues.lock();
+        queues.pacer.saw(&self.number, tries, self.storage.now());
     }
 
     pub fn finish(self, lesson: Lesson) {
-        if self.timed {
-            self.gate.0.lock().lane(&self.lane).learn(lesson);
-        }
+        let (mut queues, now) = (self.storage.queues.lock(), self.storage.now());
+        queues.pacer.end(&self.number, Some(lesson), now);
     }
 }
 
 impl Drop for Ticket {
     fn drop(&mut self) {
-        let mut queues = self.gate.0.lock();
+        let mut queues = self.storage.queues.lock();
         queues.waiting.remove(&self.number);
-        queues.lane(&self.lane).leave(&self.number);
-        while let Some(next) = queues.lane(&self.lane).admit() {
-            if let Some(wake) = queues.waiting.remove(&next) {
-                wake();
-            }
-        }
+        queues.pacer.end(&self.number, None, self.storage.now());
+        queues.lane(self.lane.load).leave(&self.number);
+        queues.admit(self.lane.load);
     }
 }

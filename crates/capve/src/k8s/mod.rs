@@ -23,6 +23,6 @@ pub use objects::{
     Object, annotation, cluster_name, has_finalizer, is_being_moved, is_deleting, is_paused, label,
     namespace, object_ref, owner_name, owner_reference,
 };
-pub use runner::{Next, run_controller};
+pub use runner::{Next, Trigger, run_controller};
 pub use store::Change;
 pub(crate) use write::patch_params;

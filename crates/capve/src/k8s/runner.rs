@@ -1,7 +1,7 @@
 //! Runs a reconciler over the objects that its triggers name.
 //!
 //! One object is never reconciled twice at once, a trigger that arrives meanwhile is never lost,
-//! and objects take their turn in the order in which they fell due.
+//! and objects take their turn in the order in which they fell due, the urgent ones first.
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::fmt::Display;
@@ -35,13 +35,26 @@ pub enum Next {
     Backoff,
 }
 
+/// A reason to reconcile an object.
+pub enum Trigger<K: Object> {
+    Ordinary(ObjectRef<K>),
+    /// Work under way can go on. It is not kept waiting by a thousand objects that have just come.
+    Urgent(ObjectRef<K>),
+}
+
+impl<K: Object> From<ObjectRef<K>> for Trigger<K> {
+    fn from(key: ObjectRef<K>) -> Self {
+        Self::Ordinary(key)
+    }
+}
+
 /// Reconciles each triggered object that is in `cache` and passes the watch filter. Runs until it
 /// is dropped, which also cancels the reconciles under way.
 pub async fn run_controller<K, F, E>(
     name: &'static str,
     ctx: Arc<Context>,
     cache: &Cache<K>,
-    triggers: impl Stream<Item = ObjectRef<K>>,
+    triggers: impl Stream<Item = impl Into<Trigger<K>>>,
     concurrency: usize,
     reconcile: impl Fn(Arc<K>, Arc<Context>) -> F,
 ) where
@@ -51,7 +64,7 @@ pub async fn run_controller<K, F, E>(
 {
     let (timers, requests) = mpsc::unbounded();
     let mut due = pin!(scheduler(requests));
-    let mut triggers = pin!(triggers.fuse());
+    let mut triggers = pin!(triggers.map(Into::into).fuse());
     let mut queue = Queue::<ObjectRef<K>>::default();
     let mut failures: HashMap<ObjectRef<K>, u32> = HashMap::new();
     let mut running = JoinSet::new();
@@ -78,7 +91,10 @@ pub async fn run_controller<K, F, E>(
         metrics.queue_depth(queue.waiting());
 
         tokio::select! {
-            Some(key) = triggers.next() => queue.push(key),
+            Some(trigger) = triggers.next() => match trigger {
+                Trigger::Ordinary(key) => queue.push(key),
+                Trigger::Urgent(key) => queue.hurry(key),
+            },
             Some(key) = due.next() => queue.push(key),
             Some(Ok((key, next))) = running.join_next() => {
                 queue.finish(&key);
@@ -86,6 +102,10 @@ pub async fn run_controller<K, F, E>(
                 let failed = failures.remove(&key).unwrap_or_default();
                 let delay = match next.unwrap_or(Next::Backoff) {
                     Next::Idle => continue,
+                    Next::After(Duration::ZERO) => {
+                        queue.hurry(key);
+                        continue;
+                    }
                     Next::After(delay) => delay,
                     Next::Backoff => {
                         failures.insert(key.clone(), failed.saturating_add(1));
@@ -119,17 +139,28 @@ fn backoff(failures: u32, jitter: f64) -> Duration {
 }
 
 struct Queue<T> {
-    /// The wanted keys that are not running, first come first.
-    order: VecDeque<T>,
-    wanted: HashSet<T>,
+    /// The keys of `wanted` that are not running, first come first. One that was hurried later is
+    /// in both lines, so each entry has the number of the wish that it stands for.
+    urgent: VecDeque<(T, u64)>,
+    ordinary: VecDeque<(T, u64)>,
+    wanted: HashMap<T, Wish>,
+    wishes: u64,
     running: HashSet<T>,
+}
+
+#[derive(Clone, Copy)]
+struct Wish {
+    number: u64,
+    is_urgent: bool,
 }
 
 impl<T> Default for Queue<T> {
     fn default() -> Self {
         Self {
-            order: VecDeque::new(),
-            wanted: HashSet::new(),
+            urgent: VecDeque::new(),
+            ordinary: VecDeque::new(),
+            wanted: HashMap::new(),
+            wishes: 0,
             running: HashSet::new(),
         }
     }
@@ -137,21 +168,44 @@ impl<T> Default for Queue<T> {
 
 impl<T: Clone + Eq + Hash> Queue<T> {
     fn push(&mut self, key: T) {
-        if self.wanted.insert(key.clone()) && !self.running.contains(&key) {
-            self.order.push_back(key);
+        if !self.wanted.contains_key(&key) {
+            self.want(key, false);
+        }
+    }
+
+    fn hurry(&mut self, key: T) {
+        if !self.wanted.get(&key).is_some_and(|wish| wish.is_urgent) {
+            self.want(key, true);
+        }
+    }
+
+    fn want(&mut self, key: T, is_urgent: bool) {
+        self.wishes += 1;
+        let number = self.wishes;
+        self.wanted.insert(key.clone(), Wish { number, is_urgent });
+        match (self.running.contains(&key), is_urgent) {
+            (true, _) => {}
+            (false, true) => self.urgent.push_back((key, number)),
+            (false, false) => self.ordinary.push_back((key, number)),
         }
     }
 
     fn start(&mut self) -> Option<T> {
-        let key = self.order.pop_front()?;
-        self.wanted.remove(&key);
-        self.running.insert(key.clone());
-        Some(key)
+        loop {
+            let (key, number) = (self.urgent.pop_front()).or_else(|| self.ordinary.pop_front())?;
+            if (self.wanted.get(&key)).is_some_and(|wish| wish.number == number) {
+                self.wanted.remove(&key);
+                self.running.insert(key.clone());
+                return Some(key);
+            }
+        }
     }
 
     fn finish(&mut self, key: &T) {
-        if self.running.remove(key) && self.wanted.contains(key) {
-            self.order.push_back(key.clone());
+        if self.running.remove(key)
+            && let Some(wish) = self.wanted.get(key)
+        {
+            self.want(key.clone(), wish.is_urgent);
         }
     }
 
@@ -174,6 +228,19 @@ mod tests {
         queue.finish(&'a');
         queue.finish(&'b');
         assert_eq!((queue.start(), queue.start()), (Some('a'), None));
+    }
+
+    #[test]
+    fn an_urgent_key_goes_first_and_only_once() {
+        let mut queue = Queue::default();
+        "abc".chars().for_each(|key| queue.push(key));
+        queue.hurry('c');
+        assert_eq!(queue.start(), Some('c'));
+        queue.hurry('c');
+        assert_eq!(queue.start(), Some('a'));
+        queue.finish(&'c');
+        let rest: String = std::iter::from_fn(|| queue.start()).collect();
+        assert_eq!(rest, "cb");
     }
 
     #[test]

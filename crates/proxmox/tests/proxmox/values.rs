@@ -340,6 +340,18 @@ fn progress_comes_from_the_last_line_that_tells_it() {
 }
 
 #[test]
+fn only_tries_at_what_may_be_a_storage_lock_are_counted() {
+    let log = [
+        "create linked clone of drive scsi0 (ceph:base-9000-disk-0)",
+        "trying to acquire cfs lock 'storage-ceph' ...",
+        "trying to acquire lock...",
+        " OK",
+        "trying to acquire cfs lock 'file-user_cfg' ...",
+    ];
+    assert_eq!(capve_proxmox::lock_tries(&log), 2);
+}
+
+#[test]
 fn a_privilege_reaches_down_only_if_it_propagates() {
     let listed = json!({"/": {"Sys.Audit": true}, "/vms": {"VM.Audit": true, "VM.Clone": false}});
     let permissions = Permissions(serde_json::from_value(listed).unwrap());
