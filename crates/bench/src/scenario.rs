@@ -121,22 +121,17 @@ impl Run<'_> {
         let (world, count) = (self.world, self.names.len());
         let (requests, writes) = (world.sim.request_count(), self.kube_writes()?);
         let cpu = usage::cpu_seconds(self.process())?;
-        let bootstrap =
-            |secret: Option<&str>| json!({"spec": {"bootstrap": {"dataSecretName": secret}}});
-        self.for_each("creating", async |name| {
-            self.machine(name).owner(bootstrap(None)).await
-        })
-        .await?;
+        let waiting = async |name: &str| self.machine(name).no_bootstrap().await;
+        self.for_each("creating", waiting).await?;
         self.progress.quiet().await;
+        ensure!(
+            world.calls("POST", "/clone") == 0,
+            "a clone came before the clock"
+        );
 
         let start = Instant::now();
-        self.for_each("provisioning", async |name| {
-            world
-                .kube
-                .patch(kind::MACHINE, name, bootstrap(Some(name)))
-                .await
-        })
-        .await?;
+        self.for_each("provisioning", async |name| world.bootstrap(name).await)
+            .await?;
         let times = self.progress.until("all are provisioned", |machines| {
             let times = machines.provisioned.values();
             (times.len() == count).then(|| times.map(|at| (*at - start).as_secs_f64()).collect())
