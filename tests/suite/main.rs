@@ -3,13 +3,28 @@
 //! All modules are in this one program, so that they share one bed. See `docs/testing.md`.
 
 mod addresses;
+mod bad_input;
+mod boot_order;
+mod cloning;
 mod cluster;
 mod clusterctl;
 mod credentials;
+mod dead_hosts;
+mod deletion;
+mod endpoints;
 mod flavors;
 mod harness;
+mod identity;
+mod images;
 mod life_cycle;
+mod machine_contract;
 mod manager;
+mod mistakes;
+mod replicas;
+mod support;
+mod troubleshooting;
+mod truthful_status;
+mod whole_life;
 
 /// What nearly every test needs.
 mod prelude {
