@@ -24,6 +24,11 @@ GATEWAY: 192.0.2.1
 DNS_SERVERS: "[192.0.2.1]"
 VM_SSH_KEYS: ssh-ed25519 AAAA one, ssh-ed25519 BBBB two
 
+# image. It needs no template and no CONTROL_PLANE_ENDPOINT_IP.
+IMAGE_URL: https://images.example.com/kubernetes-v1.34.3.qcow2
+IMAGE_CHECKSUM: sha256:0000000000000000000000000000000000000000000000000000000000000000
+STORAGE: local-lvm
+
 # auto-image
 TEMPLATE_TAGS: kubernetes,v1.34.3
 

@@ -8,10 +8,17 @@ rules:
     resources: [proxmoxclusters, proxmoxmachines]
     verbs: [get, list, watch, patch]
   - apiGroups: [infrastructure.cluster.x-k8s.io]
+    resources: [proxmoximages]
+    verbs: [get, list, watch, patch, delete]
+  - apiGroups: [infrastructure.cluster.x-k8s.io]
     resources: [proxmoxmachinetemplates]
     verbs: [get, list, watch]
   - apiGroups: [infrastructure.cluster.x-k8s.io]
-    resources: [proxmoxclusters/status, proxmoxmachines/status, proxmoxmachinetemplates/status]
+    resources:
+      - proxmoxclusters/status
+      - proxmoximages/status
+      - proxmoxmachines/status
+      - proxmoxmachinetemplates/status
     verbs: [patch]
   - apiGroups: [cluster.x-k8s.io]
     resources: [clusters, machines]

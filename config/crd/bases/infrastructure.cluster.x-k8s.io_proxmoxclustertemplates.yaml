@@ -542,6 +542,13 @@ spec:
                                       minimum: 0.0
                                       type: integer
                                   type: object
+                                imageRef:
+                                  properties:
+                                    name:
+                                      default: ""
+                                      type: string
+                                  type: object
+                                  x-kubernetes-map-type: atomic
                                 memoryMiB:
                                   format: int32
                                   maximum: 2147483647.0

@@ -219,6 +219,15 @@ spec:
                             minimum: 0.0
                             type: integer
                         type: object
+                      imageRef:
+                        description: A ProxmoxImage in this namespace, whose templates are cloned.
+                        properties:
+                          name:
+                            default: ""
+                            description: Name of the object.
+                            type: string
+                        type: object
+                        x-kubernetes-map-type: atomic
                       memoryMiB:
                         description: Memory in MiB. 0 keeps the template's.
                         format: int32
@@ -667,8 +676,8 @@ spec:
                           rule: self.end >= self.start
                     type: object
                     x-kubernetes-validations:
-                    - message: set exactly one of templateID, templateName and templateSelector
-                      rule: "[has(self.templateID), has(self.templateName), has(self.templateSelector)].exists_one(given, given)"
+                    - message: set exactly one of templateID, templateName, templateSelector and imageRef
+                      rule: "[has(self.templateID), has(self.templateName), has(self.templateSelector), has(self.imageRef)].exists_one(given, given)"
                     - message: "format needs a full clone: set full to true, or remove format"
                       rule: self.full || !has(self.format)
                     - message: "storage needs a full clone: set full to true, or remove storage"
@@ -913,6 +922,15 @@ spec:
                             minimum: 0.0
                             type: integer
                         type: object
+                      imageRef:
+                        description: A ProxmoxImage in this namespace, whose templates are cloned.
+                        properties:
+                          name:
+                            default: ""
+                            description: Name of the object.
+                            type: string
+                        type: object
+                        x-kubernetes-map-type: atomic
                       memoryMiB:
                         description: Memory in MiB. 0 keeps the template's.
                         format: int32

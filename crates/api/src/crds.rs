@@ -8,7 +8,8 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
 use kube::{CustomResourceExt, ResourceExt};
 
 use crate::{
-    ProxmoxCluster, ProxmoxClusterTemplate, ProxmoxMachine, ProxmoxMachineTemplate, v1alpha1,
+    ProxmoxCluster, ProxmoxClusterTemplate, ProxmoxImage, ProxmoxMachine, ProxmoxMachineTemplate,
+    v1alpha1,
 };
 
 /// Tells Cluster API which of our versions follows its contract.
@@ -19,6 +20,7 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
     [
         ProxmoxCluster::crd(),
         ProxmoxClusterTemplate::crd(),
+        ProxmoxImage::crd(),
         ProxmoxMachine::crd(),
         ProxmoxMachineTemplate::crd(),
     ]

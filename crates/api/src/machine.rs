@@ -5,8 +5,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AdditionalVolume, BootVolume, DiskFormat, Disks, Network, NetworkDevice, PciDevice,
-    ProxmoxMachineStatus,
+    AdditionalVolume, BootVolume, DiskFormat, Disks, LocalReference, Network, NetworkDevice,
+    PciDevice, ProxmoxMachineStatus,
     schema::{TAG, atomic_list, rule, set},
 };
 
@@ -58,8 +58,8 @@ const PROVIDER_ID: &str =
 )]
 #[schemars(
     transform = rule(
-        "[has(self.templateID), has(self.templateName), has(self.templateSelector)].exists_one(given, given)",
-        "set exactly one of templateID, templateName and templateSelector"
+        "[has(self.templateID), has(self.templateName), has(self.templateSelector), has(self.imageRef)].exists_one(given, given)",
+        "set exactly one of templateID, templateName, templateSelector and imageRef"
     ),
     transform = rule("self.full || !has(self.format)", "format needs a full clone: set full to true, or remove format"),
     transform = rule("self.full || !has(self.storage)", "storage needs a full clone: set full to true, or remove storage")
@@ -75,6 +75,9 @@ pub struct ProxmoxMachineSpec {
     /// Finds the template by its tags. Each host may have its own copy.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub template_selector: Option<TemplateSelector>,
+    /// A ProxmoxImage in this namespace, whose templates are cloned.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub image_ref: Option<LocalReference>,
     /// The host that is expected to hold the template. Only a hint: every host is searched.
     #[schemars(length(min = 1))]
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -11,7 +11,9 @@ pub const MACHINE_FINALIZER: &str = "proxmoxmachine.infrastructure.cluster.x-k8s
 pub const CLUSTER_FINALIZER: &str = "proxmoxcluster.infrastructure.cluster.x-k8s.io";
 pub const SECRET_FINALIZER: &str = "proxmoxcluster.infrastructure.cluster.x-k8s.io/secret";
 
-/// On a ProxmoxMachine: what the controller chose and cannot observe.
+pub const IMAGE_FINALIZER: &str = "proxmoximage.infrastructure.cluster.x-k8s.io";
+
+/// On a ProxmoxMachine or ProxmoxImage: what the controller chose and cannot observe.
 pub const RECORD_ANNOTATION: &str = "capve.cluster.x-k8s.io/record";
 /// On a ProxmoxMachine: let the deletion finish although the VM's host is dead.
 pub const ABANDON_ANNOTATION: &str = "capve.cluster.x-k8s.io/abandon";

@@ -10,6 +10,7 @@ pub mod connection;
 pub mod context;
 pub mod credentials;
 pub mod driver;
+pub mod image;
 pub mod k8s;
 pub mod machine;
 pub mod manager;

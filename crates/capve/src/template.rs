@@ -89,11 +89,15 @@ async fn source(
     let cluster = machine::proxmox_cluster_of(ctx, k8s::namespace(template), cluster)?;
     let connection = connection::connect(ctx, &cluster).await.ok()?;
     let (name, inventory) = (template.name_any(), connection.inventory()?.ok()?);
-    let copies = connection
-        .templates(
-            &Subject::new(&name, &template.spec.template.spec, &cluster.spec),
-            &inventory,
-        )
-        .await;
+    let spec = &template.spec.template.spec;
+    let image = spec
+        .image_ref
+        .as_ref()
+        .map(|image| crate::image::offers(ctx, k8s::namespace(template), &image.name));
+    let subject = Subject {
+        image: image.as_ref(),
+        ..Subject::new(&name, spec, &cluster.spec)
+    };
+    let copies = connection.templates(&subject, &inventory).await;
     copies.ok()?.into_iter().next().map(|copy| copy.config)
 }

@@ -10,7 +10,7 @@ use capve_api::capi::{CLUSTER_NAME_LABEL, WATCH_FILTER_LABEL};
 use capve_api::names::{ABANDON_ANNOTATION, MACHINE_FINALIZER};
 use capve_api::{ProxmoxCluster, ProxmoxMachine, ProxmoxMachineSpec};
 use capve_plan::placement::Kin;
-use capve_plan::{Assigned, Problem, Reason, Record, Retry, Subject, Track, Wait};
+use capve_plan::{Problem, Record, Retry, Subject, Track, Wait};
 use futures::channel::mpsc;
 use futures::stream::{self, StreamExt};
 use k8s_openapi::api::core::v1::ConfigMap;
@@ -21,10 +21,12 @@ use parking_lot::Mutex;
 use serde_json::json;
 
 use crate::context::Context;
-use crate::driver::{Bootstrap, Driver, Halt, Keeper, Memory, Setting};
+use crate::driver::{Driver, Halt, Keeper, Memory, Setting};
 use crate::k8s::{self, Error, TOMBSTONE_LABEL};
 use crate::{connection, machine};
 
+/// On a built-in kind, Kubernetes takes only a finalizer with a path.
+const FINALIZER: &str = "capve.cluster.x-k8s.io/tombstone";
 const RECORD_KEY: &str = "record";
 const CONCURRENCY: usize = 4;
 
@@ -59,7 +61,7 @@ pub(crate) async fn raise(
                 .collect(),
         ),
         owner_references: Some(vec![k8s::owner_reference(cluster)]),
-        finalizers: Some(vec![MACHINE_FINALIZER.into()]),
+        finalizers: Some(vec![FINALIZER.into()]),
         ..ObjectMeta::default()
     };
     let data = Some(BTreeMap::from([(
@@ -226,7 +228,7 @@ async fn remove(ctx: &Context, tombstone: &ConfigMap) -> Result<Retry, Halt> {
         cache.delete(tombstone).await?;
     }
     if let Some(deleting) = cache.get(k8s::namespace(tombstone), &tombstone.name_any()) {
-        cache.remove_finalizer(&deleting, MACHINE_FINALIZER).await?;
+        cache.remove_finalizer(&deleting, FINALIZER).await?;
     }
     Ok(Retry::OnEvent)
 }
@@ -234,11 +236,6 @@ async fn remove(ctx: &Context, tombstone: &ConfigMap) -> Result<Retry, Halt> {
 struct TombstoneKeeper<'a> {
     ctx: &'a Context,
     tombstone: Arc<ConfigMap>,
-}
-
-/// A teardown asks for no addresses and no bootstrap data, and clones nothing.
-fn only_torn_down() -> Problem {
-    Problem::new(Reason::Deleting, "the machine is gone")
 }
 
 impl Keeper for TombstoneKeeper<'_> {
@@ -253,16 +250,9 @@ impl Keeper for TombstoneKeeper<'_> {
         Ok(())
     }
 
+    /// A teardown makes nothing.
     async fn confirm(&mut self) -> Result<(), Error> {
         Err(Error::NotFound)
-    }
-
-    async fn addresses(&mut self, _: &Record) -> Result<Result<Vec<Assigned>, Problem>, Error> {
-        Ok(Err(only_torn_down()))
-    }
-
-    async fn bootstrap(&self) -> Result<Result<Bootstrap, Problem>, Error> {
-        Ok(Err(only_torn_down()))
     }
 
     fn may_act(&self) -> Result<(), Error> {

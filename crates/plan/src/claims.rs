@@ -123,7 +123,7 @@ pub fn device_of_claim<'a>(machine: &str, claim: &'a str) -> &'a str {
 }
 
 /// Part of stored names, so the method never changes.
-fn short_digest(text: &str) -> String {
+pub(crate) fn short_digest(text: &str) -> String {
     let digest: Vec<u8> = Sha256::digest(text).into_iter().take(4).collect();
     hex::encode(digest)
 }

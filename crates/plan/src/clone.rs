@@ -14,7 +14,7 @@ pub fn clone_request(
     let spec = subject.spec;
     let full = spec.is_full_clone();
     // Unless a storage is named, each disk stays on its own.
-    let names_storage = full && subject.storage().is_some();
+    let names_storage = subject.storage().is_some();
     let format = spec
         .format
         .filter(|_| full)

@@ -10,7 +10,8 @@ use crate::{NicAddress, Subject};
 /// One address for each NIC and family that uses DHCP, or `None` while any is missing.
 ///
 /// Only interfaces with a NIC's own MAC address count, which leaves out those of Pods. Virtual IPs
-/// sit on the NIC itself, but as host routes or as the control-plane endpoint.
+/// sit on the NIC itself, but as host routes or as the control-plane endpoint. An IPv6 host route may
+/// be either, so it is the last choice, unless it was the machine's address before.
 pub fn leased(
     subject: &Subject,
     nics: &[NetworkStatus],
@@ -49,7 +50,11 @@ pub fn leased(
                 })
                 .flat_map(|interface| &interface.addresses)
                 .filter(is_own)
-                .find(|found| IpFamily::of(found.address) == family)?;
+                .filter(|found| IpFamily::of(found.address) == family)
+                .min_by_key(|found| {
+                    let is_new = !nic.ip_addrs.contains(&found.address.to_string());
+                    (is_new, found.prefix == 128)
+                })?;
             leases.push(NicAddress {
                 device: device.name.clone(),
                 address: found.address,

@@ -5,11 +5,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use capve_proxmox::{GuestKind, NodeName, Power, Resources, StorageId, Tags, VmId};
+use capve_proxmox::{GuestKind, NodeName, Permissions, Power, Resources, StorageId, Tags, VmId};
 
 use crate::{HostStorage, HostVolume, hardware::GIB};
 
 const MIB: u64 = 1 << 20;
+/// To upload an ISO, and to delete it.
+const SEED_PRIVILEGES: [&str; 2] = ["Datastore.AllocateTemplate", "Datastore.Allocate"];
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Inventory {
@@ -36,6 +38,8 @@ pub struct Storage {
     pub content: BTreeSet<String>,
     /// Unknown until the host has sent figures.
     pub free_gib: Option<u64>,
+    /// The privileges that the token would need to keep seeds here, but lacks.
+    pub lacks_for_seeds: Vec<&'static str>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -88,6 +92,7 @@ impl Inventory {
                 kind: storage.plugintype,
                 content: storage.content,
                 free_gib,
+                lacks_for_seeds: Vec::new(),
             };
             if let Some(host) = hosts.get_mut(&storage.node) {
                 host.storages.insert(storage.storage, facts);
@@ -112,6 +117,29 @@ impl Inventory {
             hosts,
             guests: guests.collect(),
         }
+    }
+
+    /// Notes what the token may not do on each storage.
+    pub fn restrict_to(&mut self, permissions: &Permissions) {
+        for (id, storage) in self.hosts.values_mut().flat_map(|host| &mut host.storages) {
+            let path = format!("/storage/{id}");
+            storage.lacks_for_seeds = SEED_PRIVILEGES
+                .into_iter()
+                .filter(|privilege| !permissions.allows(&path, privilege))
+                .collect();
+        }
+    }
+
+    /// Whether some host has storages for ISO images, but none that the token may keep seeds on.
+    pub fn awaits_a_grant(&self) -> bool {
+        self.hosts.values().any(|host| {
+            let for_isos = || {
+                host.storages
+                    .values()
+                    .filter(|storage| storage.holds("iso"))
+            };
+            for_isos().count() > 0 && for_isos().all(|storage| !storage.lacks_for_seeds.is_empty())
+        })
     }
 
     /// The guests that came, went or changed since `before`, or whose host did.

@@ -12,6 +12,7 @@ mod clone;
 pub mod dhcp;
 mod guest;
 pub mod hardware;
+pub mod image;
 mod inventory;
 mod ownership;
 pub mod pace;
@@ -27,7 +28,7 @@ mod template;
 mod track;
 pub mod vmid;
 
-pub use admission::{Lane, LaneId, Lesson, Load};
+pub use admission::{Lane, LaneId, Lesson, Load, Pacer};
 pub use capacity::capacity;
 pub use claims::{
     AddressSource, Assigned, NicAddress, WantedClaim, device_of_claim, wanted_claims,

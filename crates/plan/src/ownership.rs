@@ -12,7 +12,7 @@ pub enum Vm {
     Absent,
     /// A guest that is not ours, described for a message.
     Foreign(String),
-    /// A stub without marks, as a clone begins with and a destroy ends with. It may be ours.
+    /// A stub without marks, as a clone or an import begins with and a destroy ends with. It may be ours.
     Undecided {
         host: NodeName,
         vmid: VmId,
@@ -53,14 +53,11 @@ impl OwnedVm {
 
 /// Judges a config that was just read from `host`.
 pub fn examine(uuid: Uuid, host: NodeName, vmid: VmId, config: VmConfig) -> Vm {
-    let noted = config
-        .description()
-        .is_some_and(|notes| notes.contains(&mark(uuid)));
-    if noted || config.smbios_uuid() == Some(uuid) {
+    if is_marked(uuid, &config) {
         return Vm::Ours(OwnedVm { host, vmid, config });
     }
     match (config.lock(), config.name()) {
-        (Some(lock @ ("clone" | "destroyed")), None) => Vm::Undecided {
+        (Some(lock @ ("clone" | "create" | "destroyed")), None) => Vm::Undecided {
             host,
             vmid,
             lock: lock.into(),
@@ -68,6 +65,14 @@ pub fn examine(uuid: Uuid, host: NodeName, vmid: VmId, config: VmConfig) -> Vm {
         (_, Some(name)) => Vm::Foreign(format!("the VM {name:?} on {host}")),
         (_, None) => Vm::Foreign(format!("a VM on {host}")),
     }
+}
+
+/// Either mark will do, so an admin may edit the notes.
+pub(crate) fn is_marked(uuid: Uuid, config: &VmConfig) -> bool {
+    config.smbios_uuid() == Some(uuid)
+        || config
+            .description()
+            .is_some_and(|notes| notes.contains(&mark(uuid)))
 }
 
 /// The notes that a clone is given: the user's text, then our mark.

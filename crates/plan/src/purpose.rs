@@ -84,11 +84,29 @@ impl Purpose {
                 Deleting,
                 DeletionFailed,
             ),
+            Self::Download => (
+                "download",
+                "downloading the image",
+                Reason::Downloading,
+                Reason::DownloadFailed,
+            ),
+            Self::Import => (
+                "import",
+                "importing the image",
+                Reason::Importing,
+                Reason::ImportFailed,
+            ),
+            Self::MakeTemplate => (
+                "make_template",
+                "making a template of the image",
+                Reason::Importing,
+                Reason::ImportFailed,
+            ),
             Self::Stop => ("stop", "stopping the VM", Deleting, DeletionFailed),
             Self::Destroy => ("destroy", "destroying the VM", Deleting, DeletionFailed),
             Self::DeleteSeed => (
                 "delete_seed",
-                "deleting the seed ISO",
+                "deleting the seed ISO or download",
                 Deleting,
                 DeletionFailed,
             ),
@@ -120,7 +138,20 @@ impl Purpose {
 
     /// Whether a request that lands late would leave something behind.
     pub fn makes_something(self) -> bool {
-        matches!(self, Self::Clone | Self::Upload | Self::ConfineHa)
+        matches!(
+            self,
+            Self::Clone | Self::Upload | Self::ConfineHa | Self::Download | Self::Import
+        )
+    }
+
+    /// Whether the next try will most likely fail too, after fetching a whole image.
+    pub fn fails_dearly(self, error: &Error) -> bool {
+        match (self, error.kind()) {
+            (Self::Download, ErrorKind::ChecksumMismatch) => true,
+            // Only a task has no HTTP status.
+            (Self::Download | Self::Import, ErrorKind::Other) => error.status().is_none(),
+            _ => false,
+        }
     }
 
     pub fn under_way(self) -> Problem {

@@ -94,6 +94,15 @@ reasons! {
     LocalSeed,
     SettingsIgnored,
 
+    // Images.
+    WaitingForImage,
+    Downloading,
+    DownloadFailed,
+    Importing,
+    ImportFailed,
+    ProxmoxTooOld,
+    InUse,
+
     // The end.
     Deleting,
     DeletionFailed,
@@ -115,6 +124,9 @@ impl Reason {
                 | Reason::WaitingForBootstrapData
                 | Reason::WaitingForAddress
                 | Reason::WaitingForStorage
+                | Reason::WaitingForImage
+                | Reason::Downloading
+                | Reason::Importing
                 | Reason::Cloning
                 | Reason::Migrating
                 | Reason::Configuring

@@ -9,12 +9,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use capve_api::{CloneRoute, names};
 use capve_proxmox::{NodeName, Slot, StorageId, Upid, VmId, VolumeId};
 use capve_seed::Format;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use uuid::Uuid;
 
 use crate::{Problem, Reason};
 
-const VERSION: u32 = 1;
+pub(crate) const VERSION: u32 = 1;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -141,26 +141,7 @@ impl Record {
     }
 
     pub fn parse(text: &str) -> Result<Self, Problem> {
-        #[derive(Deserialize)]
-        struct Versioned {
-            version: u32,
-        }
-        let unreadable = |why: String| {
-            let annotation = names::RECORD_ANNOTATION;
-            let message =
-                format!("the annotation {annotation} {why}; until then the VM is left alone");
-            Problem::new(Reason::UnreadableRecord, message)
-        };
-        let damaged = |error| unreadable(format!("is damaged ({error}): restore it from a backup"));
-        match serde_json::from_str::<Versioned>(text)
-            .map_err(damaged)?
-            .version
-        {
-            VERSION => serde_json::from_str(text).map_err(damaged),
-            other => Err(unreadable(format!(
-                "has version {other}: run the capve that wrote it"
-            ))),
-        }
+        parse_versioned(text)
     }
 
     pub fn provider_id(&self) -> String {
@@ -177,6 +158,29 @@ impl Record {
     /// Whether a request of an earlier manager could still make a VM or an ISO.
     pub fn may_have_stragglers(&self) -> bool {
         !self.started || !(self.seed.retired || self.seed.files.is_empty())
+    }
+}
+
+/// Reads a record, unless a later release wrote it.
+pub(crate) fn parse_versioned<T: DeserializeOwned>(text: &str) -> Result<T, Problem> {
+    #[derive(Deserialize)]
+    struct Versioned {
+        version: u32,
+    }
+    let unreadable = |why: String| {
+        let annotation = names::RECORD_ANNOTATION;
+        let message = format!("the annotation {annotation} {why}; until then the VM is left alone");
+        Problem::new(Reason::UnreadableRecord, message)
+    };
+    let damaged = |error| unreadable(format!("is damaged ({error}): restore it from a backup"));
+    match serde_json::from_str::<Versioned>(text)
+        .map_err(damaged)?
+        .version
+    {
+        VERSION => serde_json::from_str(text).map_err(damaged),
+        other => Err(unreadable(format!(
+            "has version {other}: run the capve that wrote it"
+        ))),
     }
 }
 

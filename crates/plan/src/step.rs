@@ -3,12 +3,13 @@
 //! A track is a pure function from a [`World`] to one [`Step`]. It asks for what it needs to know,
 //! one look at a time, so a pass costs only the requests that its decision rests on.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use capve_api::HighAvailability;
 use capve_proxmox::{
-    CloneRequest, ConfigUpdate, HaName, NodeName, PoolId, Slot, StorageId, Upid, VmId, VolumeId,
+    CloneRequest, ConfigUpdate, DownloadRequest, HaName, NodeName, PoolId, Slot, StorageId, Upid,
+    Version, VmId, VolumeId,
 };
 use capve_seed::Format;
 
@@ -44,6 +45,10 @@ pub struct Witnessed {
     /// Volumes that were deleted, or that capve has reported and given up on.
     pub dealt_with: BTreeSet<HostVolume>,
     pub removed_ha_group: bool,
+    /// The image file whose download succeeded, checksum and all.
+    pub downloaded: Option<HostVolume>,
+    /// Importing that file failed in a way that trying again at once would not cure.
+    pub import_failed: bool,
 }
 
 /// The answers to this pass's looks. A write makes them stale, and clears them.
@@ -59,6 +64,10 @@ pub struct Seen {
     /// Those of the volumes asked about that exist.
     pub volumes: Option<BTreeSet<HostVolume>>,
     pub ha: Option<HaSetup>,
+    pub version: Option<Version>,
+    pub free_vmid: Option<VmId>,
+    /// The files that hosts were asked about, and whether each is being downloaded.
+    pub downloading: BTreeMap<HostVolume, bool>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -110,6 +119,9 @@ pub enum Look {
     /// Which of these exist. The VM is then read again, so its state is the later of the two.
     Volumes(BTreeSet<HostVolume>),
     Ha(VmId, HaName),
+    Version,
+    FreeVmid,
+    Download(HostVolume),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -151,6 +163,15 @@ pub enum Action {
         hosts: Vec<NodeName>,
     },
     RemoveHaGroup(HaName),
+    Download(DownloadRequest, HostVolume),
+    /// Makes a VM whose disk is filled from a download.
+    Import {
+        host: NodeName,
+        vmid: VmId,
+        config: ConfigUpdate,
+        pool: Option<PoolId>,
+    },
+    MakeTemplate(OwnedVm),
 }
 
 /// What an action is for. Retries, messages and metrics go by it.
@@ -176,6 +197,9 @@ pub enum Purpose {
     DeleteSeed,
     DeleteDisk,
     RemoveHaGroup,
+    Download,
+    Import,
+    MakeTemplate,
 }
 
 impl Action {
@@ -195,6 +219,9 @@ impl Action {
             Self::AddHaGroup(..) | Self::AddHaRule { .. } => Purpose::ConfineHa,
             Self::AddHaResource { .. } => Purpose::RegisterHa,
             Self::RemoveHaGroup(_) => Purpose::RemoveHaGroup,
+            Self::Download(..) => Purpose::Download,
+            Self::Import { .. } => Purpose::Import,
+            Self::MakeTemplate(_) => Purpose::MakeTemplate,
         }
     }
 }

@@ -7,6 +7,7 @@ use capve_api::{
     Zone,
 };
 
+use crate::image::Offer;
 use crate::{Problem, Reason, Record};
 
 #[derive(Clone, Copy, Debug)]
@@ -18,6 +19,8 @@ pub struct Subject<'a> {
     pub failure_domain: Option<&'a str>,
     pub kubernetes_version: Option<&'a str>,
     pub endpoint: Option<&'a ApiEndpoint>,
+    /// The templates of the machine's `imageRef`, or why it has none yet.
+    pub image: Option<&'a Result<Vec<Offer>, Problem>>,
 }
 
 impl<'a> Subject<'a> {
@@ -33,6 +36,7 @@ impl<'a> Subject<'a> {
             cluster,
             failure_domain: None,
             kubernetes_version: None,
+            image: None,
             endpoint: cluster.control_plane_endpoint.as_ref(),
         }
     }
@@ -45,9 +49,9 @@ impl<'a> Subject<'a> {
         }
     }
 
-    /// The storage that a full clone is asked to go to.
+    /// The storage that a full clone is asked to go to. A linked one stays with its template.
     pub fn storage(&self) -> Option<&'a str> {
-        written(self.spec.storage.as_deref())
+        written(self.spec.storage.as_deref()).filter(|_| self.spec.is_full_clone())
     }
 
     pub fn pool(&self) -> Option<&'a str> {

@@ -1,9 +1,11 @@
 //! Finds the template that a machine names, and judges whether a machine can be made from it.
 
-use capve_api::{MatchPolicy, ProxmoxMachineSpec};
-use capve_proxmox::{NodeName, Tags, VmConfig, VmId};
+use capve_api::MatchPolicy;
+use capve_proxmox::{NodeName, StorageId, Tags, VmConfig, VmId};
 
 use crate::hardware::{self, invalid};
+use crate::image::Offer;
+use crate::ownership::is_marked;
 use crate::{Guest, Inventory, Problem, Reason, Record, Subject, boot, seed_drive};
 
 const NEAR_MISSES: usize = 5;
@@ -22,11 +24,19 @@ pub enum TemplateQuery {
     Id(VmId),
     Name(String),
     Tags(Tags, MatchPolicy),
+    /// The templates of the ProxmoxImage of this name.
+    Image(String, Vec<Offer>),
 }
 
 impl TemplateQuery {
-    pub fn of(spec: &ProxmoxMachineSpec) -> Result<Self, Problem> {
-        if let Some(id) = spec.template_id {
+    pub fn of(subject: &Subject) -> Result<Self, Problem> {
+        let spec = subject.spec;
+        if let Some(image) = &spec.image_ref {
+            Ok(Self::Image(
+                image.name.clone(),
+                subject.image.cloned().transpose()?.unwrap_or_default(),
+            ))
+        } else if let Some(id) = spec.template_id {
             Ok(Self::Id(VmId::try_from(id).map_err(invalid("templateID"))?))
         } else if let Some(name) = &spec.template_name {
             Ok(Self::Name(name.trim().into()))
@@ -37,7 +47,7 @@ impl TemplateQuery {
         } else {
             Err(Problem::new(
                 Reason::InvalidSpec,
-                "set one of spec.templateID, templateName and templateSelector",
+                "set one of spec.templateID, templateName, templateSelector and imageRef",
             ))
         }
     }
@@ -63,6 +73,10 @@ impl TemplateQuery {
             let fewest = found.iter().map(|(_, guest)| guest.tags.len()).min();
             found.retain(|(_, guest)| Some(guest.tags.len()) == fewest);
         }
+        // Until the inventory lists them all, machines would crowd on the hosts of the first.
+        if matches!(self, Self::Image(_, offers) if found.len() < offers.len()) {
+            return Err(self.not_found(inventory));
+        }
         for (vmid, guest) in &found {
             if let Some((twin, _)) = found
                 .iter()
@@ -75,6 +89,17 @@ impl TemplateQuery {
                 return Err(Problem::new(Reason::TemplateAmbiguous, message));
             }
         }
+        // Other tags mean another image, such as another Kubernetes version, rather than a copy.
+        if let (Self::Tags(..), [(first, one), rest @ ..]) = (self, found.as_slice())
+            && let Some((second, other)) = rest.iter().find(|(_, other)| other.tags != one.tags)
+        {
+            let message = format!(
+                "the templates {first} ({}) and {second} ({}) both match {self}: add a tag to matchTags, or if they \
+                 are copies, give them the same tags",
+                one.tags, other.tags
+            );
+            return Err(Problem::new(Reason::TemplateAmbiguous, message));
+        }
         if found.is_empty() {
             Err(self.not_found(inventory))
         } else {
@@ -85,12 +110,21 @@ impl TemplateQuery {
     /// Whether a config that was just read still matches. Clones inherit their template's tags, and
     /// the inventory can show a reused VMID with its predecessor's name.
     pub fn is_met_by(&self, vmid: VmId, config: &VmConfig) -> bool {
-        self.matches(vmid, config.is_template(), config.name(), &config.tags())
+        match self {
+            Self::Image(_, offers) => {
+                config.is_template()
+                    && offers
+                        .iter()
+                        .any(|offer| offer.vmid == vmid && is_marked(offer.uuid, config))
+            }
+            _ => self.matches(vmid, config.is_template(), config.name(), &config.tags()),
+        }
     }
 
     fn matches(&self, vmid: VmId, is_template: bool, name: Option<&str>, tags: &Tags) -> bool {
         match self {
             Self::Id(wanted) => vmid == *wanted,
+            Self::Image(_, offers) => offers.iter().any(|offer| offer.vmid == vmid),
             Self::Name(wanted) => is_template && name == Some(wanted),
             Self::Tags(wanted, MatchPolicy::Exact) => is_template && tags == wanted,
             Self::Tags(wanted, MatchPolicy::UniqueSubset | MatchPolicy::BestSubset) => {
@@ -100,6 +134,11 @@ impl TemplateQuery {
     }
 
     pub fn not_found(&self, inventory: &Inventory) -> Problem {
+        if let Self::Image(name, _) = self {
+            let message =
+                format!("Proxmox does not list the templates of the ProxmoxImage {name} yet");
+            return Problem::new(Reason::WaitingForImage, message);
+        }
         let templates = inventory
             .guests
             .iter()
@@ -133,7 +172,7 @@ impl TemplateQuery {
                 usize::try_from(wanted.get().abs_diff(vmid.get())).unwrap_or(usize::MAX),
                 which,
             ),
-            Self::Name(wanted) => {
+            Self::Name(wanted) | Self::Image(wanted, _) => {
                 let alike = name
                     .chars()
                     .zip(wanted.chars())
@@ -163,6 +202,7 @@ impl std::fmt::Display for TemplateQuery {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::Id(vmid) => write!(f, "the VMID {vmid}"),
+            Self::Image(name, _) => write!(f, "the mark of the ProxmoxImage {name}"),
             Self::Name(name) => write!(f, "the name {name:?}"),
             Self::Tags(tags, MatchPolicy::Exact) => write!(f, "exactly the tags {tags}"),
             Self::Tags(tags, _) => write!(f, "the tags {tags}"),
@@ -179,6 +219,9 @@ impl Template {
             boot::disk(subject, config)
                 .and_then(|_| boot::order(subject, config))
                 .err(),
+            (subject.storage())
+                .and_then(|storage| StorageId::new(storage).err())
+                .map(hardware::invalid("storage")),
             hardware::settings(subject, record, config).err(),
             hardware::data_disks(subject, config).err(),
             seed_drive::slot(subject, config).err(),

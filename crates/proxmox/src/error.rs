@@ -145,6 +145,10 @@ impl ErrorKind {
 
     /// Reads `Permission check failed (/vms/100, VM.Audit)`.
     fn forbidden(words: &str) -> Self {
+        // A missing pool is reported as a failed permission check, but no grant would help.
+        if words.contains("(pool '") && words.contains("' does not exist)") {
+            return Self::Invalid;
+        }
         let (path, privilege) = words
             .split_once("failed (")
             .and_then(|(_, rest)| rest.split_once(')')?.0.split_once(", "))

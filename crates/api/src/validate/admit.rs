@@ -15,7 +15,8 @@ use crate::{
 const TEMPLATE_SPEC: &str = "spec.template.spec";
 
 /// The fields of a machine that a provisioned VM no longer follows.
-const SET_BEFORE_FIRST_BOOT: [&str; 17] = [
+const SET_BEFORE_FIRST_BOOT: [&str; 18] = [
+    "imageRef",
     "templateID",
     "templateName",
     "templateSelector",

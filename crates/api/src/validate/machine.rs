@@ -18,7 +18,7 @@ const OTHER_BOOT_BUSES: [(&str, usize); 3] = [
 
 pub(super) fn check(at: &mut Field<'_>, spec: &ProxmoxMachineSpec) {
     if template_choices(spec) == 0 {
-        at.fault("no template is named: set one of templateID, templateName and templateSelector");
+        at.fault("no template is named: set one of templateID, templateName, templateSelector and imageRef");
     }
     check_pattern(at, spec);
 }
@@ -60,13 +60,14 @@ fn template_choices(spec: &ProxmoxMachineSpec) -> usize {
         spec.template_id.is_some(),
         spec.template_name.is_some(),
         spec.template_selector.is_some(),
+        spec.image_ref.is_some(),
     ];
     given.into_iter().filter(|given| *given).count()
 }
 
 fn source(at: &mut Field<'_>, spec: &ProxmoxMachineSpec) {
     if template_choices(spec) > 1 {
-        at.fault("the template is named twice: keep one of templateID, templateName and templateSelector");
+        at.fault("the template is named twice: keep one of templateID, templateName, templateSelector and imageRef");
     }
     if let Some(id) = spec
         .template_id

@@ -244,7 +244,7 @@ fn depends_on_cluster(machine: &ProxmoxMachine) -> bool {
 
 fn has_vms(ctx: &Context, cluster: &ProxmoxCluster) -> bool {
     let has_vm = |machine: &Arc<ProxmoxMachine>| k8s::has_finalizer(&**machine, MACHINE_FINALIZER);
-    machines(ctx, cluster).iter().any(has_vm) || !unreadable_or_abandoned(ctx, cluster).is_empty()
+    machines(ctx, cluster).iter().any(has_vm) || !other_holders_of_vms(ctx, cluster).is_empty()
 }
 
 pub(crate) fn has_dependants(ctx: &Context, cluster: &ProxmoxCluster) -> bool {
@@ -263,12 +263,10 @@ fn dependants(ctx: &Context, cluster: &ProxmoxCluster) -> Vec<String> {
         .into_iter()
         .filter(|machine| depends_on_cluster(machine));
     let machines = machines.map(|machine| format!("ProxmoxMachine {}", machine.name_any()));
-    machines
-        .chain(unreadable_or_abandoned(ctx, cluster))
-        .collect()
+    machines.chain(other_holders_of_vms(ctx, cluster)).collect()
 }
 
-fn unreadable_or_abandoned(ctx: &Context, cluster: &ProxmoxCluster) -> Vec<String> {
+fn other_holders_of_vms(ctx: &Context, cluster: &ProxmoxCluster) -> Vec<String> {
     let unreadable = ctx
         .caches
         .proxmox_machines
@@ -288,10 +286,12 @@ fn unreadable_or_abandoned(ctx: &Context, cluster: &ProxmoxCluster) -> Vec<Strin
         &cluster.name_any(),
     );
     let tombstones = ctx.caches.tombstones.lookup(&owned).into_iter();
+    let images = ctx.caches.images.lookup(&owned).into_iter();
     unreadable
         .map(|machine| format!("ProxmoxMachine {}", machine.name.unwrap_or_default()))
         .chain(
             tombstones.map(|tombstone| format!("the tombstone ConfigMap {}", tombstone.name_any())),
         )
+        .chain(images.map(|image| format!("ProxmoxImage {}", image.name_any())))
         .collect()
 }

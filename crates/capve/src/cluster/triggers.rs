@@ -35,6 +35,7 @@ pub(super) fn all(ctx: &Context) -> impl Stream<Item = ObjectRef<ProxmoxCluster>
         }),
         caches.claims.triggers(owners),
         caches.tombstones.triggers(owners),
+        caches.images.triggers(owners),
         ctx.connections
             .health_changes()
             .flat_map(move |()| everyone())

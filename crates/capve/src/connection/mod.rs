@@ -28,8 +28,7 @@ use crate::credentials::{self, Credentials};
 use crate::driver::Fleet;
 use crate::k8s;
 
-/// How many machines talk to one Proxmox cluster at once. It is well below the default
-/// `--concurrency`, so a cluster that hangs leaves workers for the others.
+/// How many machines talk to one Proxmox cluster at once, at most.
 const TURNS: usize = 24;
 
 /// Asks for a machine to be looked at again.
@@ -83,6 +82,12 @@ impl Connection {
             client,
             clock,
         })
+    }
+
+    /// Takes no more than half of the `workers`, so that a cluster that hangs leaves some for the others.
+    fn sharing(self, workers: usize) -> Self {
+        let turns = Semaphore::new((workers / 2).clamp(1, TURNS));
+        Self { turns, ..self }
     }
 
     /// What the last poll found; `None` until the first has ended, which is announced as news.
@@ -185,12 +190,13 @@ pub async fn connect(ctx: &Context, cluster: &ProxmoxCluster) -> Result<Arc<Conn
     let connection = match open.by_credentials.get(&key).and_then(Weak::upgrade) {
         Some(connection) => connection,
         None => {
-            let opened = Arc::new(Connection::open(
+            let opened = Connection::open(
                 observed(ctx, &key.0),
                 &key.1,
                 ctx.clock,
                 connections.subscribers.clone(),
-            )?);
+            )?;
+            let opened = Arc::new(opened.sharing(ctx.options.concurrency));
             open.by_credentials
                 .retain(|_, connection| connection.strong_count() > 0);
             open.by_credentials.insert(key, Arc::downgrade(&opened));

@@ -5,7 +5,7 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use capve_plan::{Inventory, Problem, Reason, diagnose};
-use capve_proxmox::{Client, NodeName, Resources, VmId};
+use capve_proxmox::{Client, NodeName, Permissions, Resources, VmId};
 use futures::future::join_all;
 use parking_lot::Mutex;
 use tokio::sync::watch;
@@ -18,6 +18,8 @@ const PERIOD: Duration = Duration::from_secs(10);
 /// One failed poll would rewrite the status of every machine, so a second comes first.
 const SECOND_TRY: Duration = Duration::from_secs(2);
 const PRIVILEGES_PERIOD: Duration = Duration::from_mins(5);
+/// Sooner while a machine may be waiting for a privilege.
+const GRANT_PERIOD: Duration = Duration::from_secs(25);
 /// Proxmox keeps a guest's statistics for five minutes.
 const JUST_FREED: Duration = Duration::from_mins(10);
 
@@ -32,6 +34,7 @@ pub(super) struct Poller {
     /// Hosts that the cluster calls online, but that calls do not reach.
     silent: Mutex<BTreeSet<NodeName>>,
     freed: Mutex<HashMap<VmId, Instant>>,
+    permissions: Mutex<Option<Permissions>>,
 }
 
 impl Poller {
@@ -49,6 +52,7 @@ impl Poller {
             latest: watch::Sender::new(None),
             silent: Mutex::default(),
             freed: Mutex::default(),
+            permissions: Mutex::default(),
         });
         tokio::spawn(Self::run(Arc::downgrade(&poller), clock));
         poller
@@ -122,8 +126,15 @@ impl Poller {
             .trusted()
             .await
             .map_err(|error| diagnose(&error))?;
-        if privileges_checked.is_none_or(|at| self.clock.elapsed(at) > PRIVILEGES_PERIOD) {
-            sees_every_guest(&client).await?;
+        let period = match self.latest() {
+            Some(Ok(inventory)) if inventory.awaits_a_grant() => GRANT_PERIOD,
+            _ => PRIVILEGES_PERIOD,
+        };
+        if privileges_checked.is_none_or(|at| self.clock.elapsed(at) > period) {
+            let permissions = client.permissions(None).await;
+            let permissions = permissions.map_err(|error| diagnose(&error))?;
+            sees_every_guest(&permissions)?;
+            *self.permissions.lock() = Some(permissions);
             *privileges_checked = Some(Instant::now());
         }
         let resources = client.resources().await.map_err(|error| diagnose(&error))?;
@@ -149,6 +160,9 @@ impl Poller {
 
     fn publish(&self, mut found: Result<Inventory, Problem>) {
         if let Ok(inventory) = &mut found {
+            if let Some(permissions) = &*self.permissions.lock() {
+                inventory.restrict_to(permissions);
+            }
             let silent = self.silent.lock();
             inventory
                 .hosts
@@ -183,11 +197,7 @@ impl Poller {
 }
 
 /// Proxmox leaves guests that the token may not see out of its lists, without a word.
-async fn sees_every_guest(client: &Client) -> Result<(), Problem> {
-    let permissions = client
-        .permissions(Some("/vms"))
-        .await
-        .map_err(|error| diagnose(&error))?;
+fn sees_every_guest(permissions: &Permissions) -> Result<(), Problem> {
     if permissions
         .0
         .get("/vms")

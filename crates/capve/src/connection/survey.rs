@@ -32,7 +32,7 @@ impl Connection {
         inventory: Arc<Inventory>,
     ) -> Result<Survey, Problem> {
         let templates = self.templates(subject, &inventory).await?;
-        let candidates = placement::candidates(subject, record, &templates)?;
+        let candidates = placement::candidates(subject, record, &templates, &inventory)?;
         let online = candidates
             .iter()
             .filter_map(|name| inventory.host(name))
@@ -57,7 +57,7 @@ impl Connection {
         subject: &Subject<'_>,
         inventory: &Inventory,
     ) -> Result<Vec<Template>, Problem> {
-        let query = TemplateQuery::of(subject.spec)?;
+        let query = TemplateQuery::of(subject)?;
         let copies = query.find(inventory)?;
         let reads = copies.iter().map(|(vmid, guest)| {
             self.template(&query, subject.snapshot(), *vmid, &guest.host, inventory)

@@ -8,7 +8,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use capve_plan::Lesson;
-use capve_proxmox::{Client, Error, ErrorKind, TaskState, Upid, clone_progress};
+use capve_proxmox::{
+    Client, Error, ErrorKind, TaskState, Upid, clone_progress, download_progress, lock_tries,
+};
 use futures::{StreamExt, stream};
 use parking_lot::Mutex;
 
@@ -160,6 +162,9 @@ impl Tasks {
 
     async fn check(&self, mut one: Followed, listed: Option<TaskState>) -> Option<Followed> {
         let is_due = self.clock.elapsed(one.answered) > DIRECT_PERIOD;
+        if listed.as_ref().is_none_or(TaskState::is_running) {
+            self.report_lock_tries(&one).await;
+        }
         let state = match listed {
             Some(TaskState::Running) if !is_due => return Some(one),
             Some(TaskState::Running) | None => self.client.task_state(&one.task.upid).await,
@@ -176,7 +181,7 @@ impl Tasks {
             }
             Ok(TaskState::Succeeded { warnings }) => (
                 Progress::Succeeded { took, warnings },
-                Some(Lesson::Took(took)),
+                Some(Lesson::Succeeded),
             ),
             Ok(TaskState::Failed(error)) => {
                 let lesson =
@@ -199,9 +204,17 @@ impl Tasks {
         None
     }
 
+    /// Only its log tells that a task waits for its storage, long before it would time out.
+    async fn report_lock_tries(&self, one: &Followed) {
+        if let Some(ticket) = one.ticket.as_ref().filter(|ticket| ticket.wants_log()) {
+            let log = self.client.task_log(&one.task.upid, 0, 0).await;
+            ticket.saw(lock_tries(&log.unwrap_or_default().lines));
+        }
+    }
+
     async fn read_progress(&self, one: &mut Followed) {
         let upid = &one.task.upid;
-        if upid.kind() != "qmclone" {
+        if !matches!(upid.kind(), "qmclone" | "qmcreate" | "download") {
             return;
         }
         let Ok(log) = self
@@ -212,7 +225,7 @@ impl Tasks {
             return;
         };
         one.log_lines = log.total;
-        let percent = clone_progress(&log.lines);
+        let percent = clone_progress(&log.lines).or_else(|| download_progress(&log.lines));
         let mut progress = one.task.progress.lock();
         if percent.is_some()
             && !matches!(*progress, Progress::Running { percent: known } if known == percent)

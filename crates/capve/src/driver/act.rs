@@ -4,9 +4,11 @@
 //! more only if the world still calls for it.
 
 use std::collections::BTreeSet;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use capve_plan::{Action, GuestSettings, HostVolume, Problem, Purpose, Reason, TemplateQuery};
+use capve_plan::{
+    Action, GuestSettings, HostVolume, Problem, Purpose, Reason, Retry, TemplateQuery, Wait,
+};
 use capve_proxmox::{Client, Error, ErrorKind, HaGroup, HaNodes, HaRule, NodeName, Upid};
 use capve_seed::{Format, Seed};
 
@@ -23,6 +25,7 @@ impl<K: Keeper> Driver<'_, K> {
         }
         self.take_turn()?;
         let iso = self.prepare(&action).await?;
+        self.keep_pace(purpose).await?;
         self.keeper.may_act()?;
         tracing::info!(
             action = purpose.label(),
@@ -55,6 +58,10 @@ impl<K: Keeper> Driver<'_, K> {
             }
             Err(error) => {
                 let may_land = error.may_have_run();
+                // The file may be the cause, and checking it again costs no download.
+                if purpose == Purpose::Import {
+                    self.memory.witnessed.downloaded = None;
+                }
                 if let (Action::Upload { file, .. }, false) = (action, may_land) {
                     self.memory.witnessed.unused_name = Some(file);
                 }
@@ -65,11 +72,27 @@ impl<K: Keeper> Driver<'_, K> {
         Ok(())
     }
 
+    /// Waits for the storage's next free moment. If that is long in coming, the pass starts over.
+    async fn keep_pace(&mut self, purpose: Purpose) -> Result<(), Pause> {
+        let Some(ticket) = self.memory.ticket.as_ref().filter(|_| is_queued(purpose)) else {
+            return Ok(());
+        };
+        // Many storages may each have machines waiting here, and they must not use up the turns.
+        self.turn = None;
+        if ticket.start().await {
+            return Ok(());
+        }
+        Err(Pause::Wait(Wait {
+            problem: ticket.lane().awaited(),
+            retry: Retry::After(Duration::ZERO),
+        }))
+    }
+
     /// The last checks before a clone, and the ISO for an upload.
     async fn prepare(&mut self, action: &Action) -> Result<Vec<u8>, Pause> {
         match action {
             Action::Clone(request) => {
-                let query = TemplateQuery::of(self.setting.subject.spec)?;
+                let query = TemplateQuery::of(&self.setting.subject)?;
                 self.setting
                     .connection
                     .confirm_template(&query, &request.node, request.source)
@@ -80,6 +103,10 @@ impl<K: Keeper> Driver<'_, K> {
             Action::Upload {
                 settings, scrubbed, ..
             } => self.iso(settings.clone(), *scrubbed).await,
+            Action::Import { .. } | Action::Download(..) => {
+                self.keeper.confirm().await?;
+                Ok(Vec::new())
+            }
             _ => Ok(Vec::new()),
         }
     }
@@ -122,8 +149,19 @@ impl<K: Keeper> Driver<'_, K> {
                     .witnessed
                     .uploaded
                     .take_if(|(uploaded, _)| uploaded == volume);
+                memory
+                    .witnessed
+                    .downloaded
+                    .take_if(|downloaded| downloaded == volume);
                 return Effect::Deleted(volume.clone());
             }
+            Action::Download(_, file) => {
+                memory.witnessed.unused_name = None;
+                memory.witnessed.import_failed = false;
+                memory.witnessed.dealt_with.remove(file);
+                return Effect::Downloaded(file.clone());
+            }
+            Action::Import { host, .. } => memory.host = Some(host.clone()),
             Action::JoinPool(..) => return Effect::TriedPool,
             Action::RemoveHaGroup(_) => return Effect::RemovedHaGroup,
             Action::Migrate { target, .. } => memory.host = Some(target.clone()),
@@ -146,9 +184,7 @@ impl<K: Keeper> Driver<'_, K> {
         if purpose == Purpose::Clone {
             memory.witnessed.clone_task = Some(upid.clone());
         }
-        let ticket = memory
-            .ticket
-            .take_if(|_| matches!(purpose, Purpose::Clone | Purpose::Destroy));
+        let ticket = memory.ticket.take_if(|_| is_queued(purpose));
         let task = self
             .setting
             .connection
@@ -182,6 +218,14 @@ impl<K: Keeper> Driver<'_, K> {
             _ => false,
         }
     }
+}
+
+/// Whether the action goes through a storage's queue.
+fn is_queued(purpose: Purpose) -> bool {
+    matches!(
+        purpose,
+        Purpose::Clone | Purpose::Destroy | Purpose::DeleteSeed
+    )
 }
 
 /// Returns the action's task, unless it is done already.
@@ -274,6 +318,17 @@ async fn send(
             };
             client.create_ha_rule(&rule).await.map(done)
         }
+        Action::Download(request, _) => client.download_url(request).await.map(Some),
+        Action::Import {
+            host,
+            vmid,
+            config,
+            pool,
+        } => client
+            .create_vm(host, *vmid, config, pool.as_ref())
+            .await
+            .map(Some),
+        Action::MakeTemplate(vm) => client.make_template(vm.host(), vm.vmid()).await.map(Some),
         Action::RemoveHaGroup(name) => client.delete_ha_group(name).await.map(done),
     }
 }

@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 
 use capve_plan::placement::{self, Kin, Survey, Tenant};
 use capve_plan::vmid::{self, Use};
-use capve_plan::{Placement, Problem, Record, Subject};
+use capve_plan::{Inventory, Placement, Problem, Record, Subject};
 use capve_proxmox::VmId;
 use parking_lot::Mutex;
 
@@ -49,22 +49,16 @@ impl Ledger {
         let before = tenants.remove(&path(record));
         let chosen = placement::place(subject, record, kin, survey, tenants.values()).and_then(
             |placement| {
-                if let Some(vmid) = record.vmid {
-                    return Ok((vmid, placement));
-                }
-                let guests = &survey.inventory.guests;
-                let promised: HashSet<_> = tenants.values().map(|tenant| tenant.vmid).collect();
-                let use_of = |vmid| match guests.contains_key(&vmid) || promised.contains(&vmid) {
-                    true => Use::Taken,
-                    false if was_just_freed(vmid) => Use::JustFreed,
-                    false => Use::Free,
+                let free = || {
+                    free_vmid(
+                        subject,
+                        &survey.inventory,
+                        tenants,
+                        datacenter,
+                        was_just_freed,
+                    )
                 };
-                let range = vmid::range(
-                    subject.spec.vm_id_range.as_ref(),
-                    datacenter,
-                    guests.len().max(promised.len()),
-                );
-                Ok((vmid::choose(range, rand::random(), use_of)?, placement))
+                Ok((record.vmid.map_or_else(free, Ok)?, placement))
             },
         );
         let tenant = match &chosen {
@@ -72,14 +66,50 @@ impl Ledger {
             // It keeps its VMID but no host, or two machines could each wait for the other's room.
             Err(_) => before
                 .filter(|_| record.vmid.is_some())
-                .map(|tenant| Tenant {
-                    host: None,
-                    ..tenant
-                }),
+                .map(|tenant| Tenant::unplaced(tenant.vmid)),
         };
         tenants.extend(tenant.map(|tenant| (path(record), tenant)));
         chosen
     }
+
+    /// Chooses a VMID for a template, which takes nothing else from its host.
+    pub(super) fn reserve_vmid(
+        &self,
+        subject: &Subject,
+        record: &Record,
+        inventory: &Inventory,
+        datacenter: &RangeInclusive<u32>,
+        was_just_freed: impl Fn(VmId) -> bool,
+    ) -> Result<VmId, Problem> {
+        let mut sites = self.0.lock();
+        let tenants = sites.entry(inventory.site.clone()).or_default();
+        tenants.remove(&path(record));
+        let vmid = free_vmid(subject, inventory, tenants, datacenter, was_just_freed)?;
+        tenants.insert(path(record), Tenant::unplaced(vmid));
+        Ok(vmid)
+    }
+}
+
+fn free_vmid(
+    subject: &Subject,
+    inventory: &Inventory,
+    tenants: &HashMap<Path, Tenant>,
+    datacenter: &RangeInclusive<u32>,
+    was_just_freed: impl Fn(VmId) -> bool,
+) -> Result<VmId, Problem> {
+    let guests = &inventory.guests;
+    let promised: HashSet<_> = tenants.values().map(|tenant| tenant.vmid).collect();
+    let use_of = |vmid| match guests.contains_key(&vmid) || promised.contains(&vmid) {
+        true => Use::Taken,
+        false if was_just_freed(vmid) => Use::JustFreed,
+        false => Use::Free,
+    };
+    let range = vmid::range(
+        subject.spec.vm_id_range.as_ref(),
+        datacenter,
+        guests.len().max(promised.len()),
+    );
+    vmid::choose(range, rand::random(), use_of)
 }
 
 fn path(record: &Record) -> Path {

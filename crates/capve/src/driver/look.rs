@@ -6,12 +6,12 @@ use capve_plan::{
     HaSetup, HostVolume, LaneId, Look, Placement, Power, Problem, Track, Vm, clone_request,
     diagnose,
 };
-use capve_proxmox::{Content, ErrorKind, HaName, NodeName, TaskFilter, VmId};
+use capve_proxmox::{Content, ErrorKind, HaName, NodeName, TaskFilter, Upid, VmId};
 
-use super::{Driver, Keeper, Pause};
+use super::{Driver, Keeper, Pause, Setting};
 
 impl<K: Keeper> Driver<'_, K> {
-    pub(super) async fn look(&mut self, look: Look, track: Track) -> Result<(), Pause> {
+    pub(super) async fn look(&mut self, look: Look, track: Track<'_>) -> Result<(), Pause> {
         if !matches!(
             look,
             Look::Addresses | Look::Format | Look::Admission(_) | Look::Placement
@@ -22,19 +22,27 @@ impl<K: Keeper> Driver<'_, K> {
             Look::Vm(vmid) => self.seen.vm = Some(self.vm(vmid, track).await?),
             Look::Power(host, vmid) => self.seen.power = Some(self.power(&host, vmid).await?),
             Look::LockTask { host, kind, vmid } => {
-                let filter = TaskFilter {
-                    kind: Some(kind.into()),
-                    vmid,
-                    ..TaskFilter::default()
-                };
-                let connection = self.setting.connection;
-                let tasks = connection
-                    .client
-                    .node_tasks(&host, &filter)
-                    .await
-                    .map_err(|error| connection.trouble_on(&host, &error))?;
-                self.seen.lock_has_task = Some(tasks.iter().any(|task| task.state.is_running()));
+                self.seen.lock_has_task =
+                    Some(!self.running_tasks(&host, kind, vmid).await?.is_empty());
                 self.seen.vm = None;
+            }
+            Look::Version => {
+                self.seen.version = Some(
+                    self.setting
+                        .connection
+                        .client
+                        .version()
+                        .await
+                        .map_err(|error| diagnose(&error))?,
+                )
+            }
+            Look::FreeVmid => self.seen.free_vmid = Some(self.free_vmid().await?),
+            Look::Download(file) => {
+                let tasks = self.running_tasks(&file.host, "download", None).await?;
+                let is_running = tasks
+                    .iter()
+                    .any(|upid| upid.id() == file.volume.file_name());
+                self.seen.downloading.insert(file, is_running);
             }
             Look::Addresses => {
                 self.seen.addresses = Some(self.keeper.addresses(&self.record).await?)
@@ -51,7 +59,13 @@ impl<K: Keeper> Driver<'_, K> {
                 self.memory.format = format.as_ref().ok().copied();
                 self.seen.format = Some(format);
             }
-            Look::Placement => self.seen.placement = Some(self.placement().await?),
+            Look::Placement => {
+                // Mostly answered from memory, so a turn is held only for as long as this takes.
+                let held = self.turn.is_some();
+                self.take_turn()?;
+                self.seen.placement = Some(self.placement().await?);
+                self.turn.take_if(|_| !held);
+            }
             Look::Admission(lane) => {
                 self.seen.admitted = Some((lane.clone(), self.is_admitted(lane)))
             }
@@ -70,7 +84,7 @@ impl<K: Keeper> Driver<'_, K> {
         Ok(())
     }
 
-    async fn vm(&mut self, vmid: VmId, track: Track) -> Result<Vm, Problem> {
+    async fn vm(&mut self, vmid: VmId, track: Track<'_>) -> Result<Vm, Problem> {
         let listed = self
             .inventory
             .guests
@@ -129,10 +143,51 @@ impl<K: Keeper> Driver<'_, K> {
         Ok((vmid, placement))
     }
 
+    async fn free_vmid(&self) -> Result<VmId, Problem> {
+        let Setting {
+            connection,
+            fleet,
+            subject,
+            ..
+        } = self.setting;
+        let datacenter = connection.vmid_range().await?;
+        fleet.ledger.reserve_vmid(
+            &subject,
+            &self.record,
+            &self.inventory,
+            &datacenter,
+            |vmid| connection.was_just_freed(vmid),
+        )
+    }
+
+    async fn running_tasks(
+        &self,
+        host: &NodeName,
+        kind: &str,
+        vmid: Option<VmId>,
+    ) -> Result<Vec<Upid>, Problem> {
+        let connection = self.setting.connection;
+        let filter = TaskFilter {
+            kind: Some(kind.into()),
+            vmid,
+            ..TaskFilter::default()
+        };
+        match connection.client.node_tasks(host, &filter).await {
+            Ok(tasks) => Ok(tasks
+                .into_iter()
+                .filter(|task| task.state.is_running())
+                .map(|task| task.upid)
+                .collect()),
+            Err(error) if *error.kind() == ErrorKind::UnknownNode => Ok(Vec::new()),
+            Err(error) => Err(connection.trouble_on(host, &error)),
+        }
+    }
+
     fn is_admitted(&mut self, lane: LaneId) -> bool {
         let memory = &mut *self.memory;
         memory.ticket.take_if(|ticket| *ticket.lane() != lane);
-        let join = || self.setting.fleet.gate.join(lane, memory.wake.clone());
+        let (gate, clock) = (&self.setting.fleet.gate, self.setting.connection.clock);
+        let join = || gate.join(clock, lane, memory.wake.clone());
         memory.ticket.get_or_insert_with(join).is_admitted()
     }
 

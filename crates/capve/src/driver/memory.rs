@@ -44,6 +44,7 @@ pub(super) enum Effect {
     Cloned,
     TriedPool,
     Uploaded(HostVolume, Box<GuestSettings>),
+    Downloaded(HostVolume),
     Deleted(HostVolume),
     RemovedHaGroup,
 }
@@ -110,6 +111,7 @@ impl Memory {
             Effect::Cloned => self.witnessed.cloned = true,
             Effect::TriedPool => self.witnessed.tried_pool = true,
             Effect::Uploaded(file, settings) => self.witnessed.uploaded = Some((file, settings)),
+            Effect::Downloaded(file) => self.witnessed.downloaded = Some(file),
             Effect::Deleted(volume) => self.witnessed.dealt_with.extend([volume]),
             Effect::RemovedHaGroup => self.witnessed.removed_ha_group = true,
         }
@@ -130,10 +132,20 @@ impl Memory {
         attempts.failures = attempts.failures.saturating_add(1);
         attempts.problem = Some(purpose.failure(error));
         attempts.pause = pace::after_failures(attempts.failures, rand::random());
+        if purpose.fails_dearly(error) {
+            attempts.pause *= pace::DEARLY;
+            self.witnessed.import_failed = true;
+        }
     }
 
     /// Why the action may not be tried yet.
     pub(super) fn pause_before(&self, clock: Clock, purpose: Purpose) -> Option<Wait> {
+        // A download is of no use before it may be imported.
+        if purpose == Purpose::Download
+            && let Some(wait) = self.pause_before(clock, Purpose::Import)
+        {
+            return Some(wait);
+        }
         let attempts = self.attempts.get(&purpose)?;
         let left = attempts
             .pause
@@ -175,8 +187,9 @@ impl Memory {
     }
 
     fn attempts(&mut self, clock: Clock, purpose: Purpose) -> &mut Attempts {
-        self.attempts
-            .retain(|_, attempts| clock.elapsed(attempts.last) < FORGIVEN_AFTER);
+        self.attempts.retain(|_, attempts| {
+            clock.elapsed(attempts.last) < attempts.pause * 2 + FORGIVEN_AFTER
+        });
         let now = Instant::now();
         let clean = Attempts {
             last: now,

@@ -54,12 +54,22 @@ pub trait Keeper: Send + Sync {
     /// The machine's static addresses, which are claimed if need be.
     fn addresses(
         &mut self,
-        record: &Record,
-    ) -> impl Future<Output = Result<Result<Vec<Assigned>, Problem>, k8s::Error>> + Send;
+        _record: &Record,
+    ) -> impl Future<Output = Result<Result<Vec<Assigned>, Problem>, k8s::Error>> + Send {
+        async { Ok(Ok(Vec::new())) }
+    }
 
+    /// Only a VM that is to be booted has any.
     fn bootstrap(
         &self,
-    ) -> impl Future<Output = Result<Result<Bootstrap, Problem>, k8s::Error>> + Send;
+    ) -> impl Future<Output = Result<Result<Bootstrap, Problem>, k8s::Error>> + Send {
+        async {
+            Ok(Err(Problem::new(
+                Reason::WaitingForBootstrapData,
+                "there is no bootstrap data",
+            )))
+        }
+    }
 
     /// Asked before each write to Proxmox.
     fn may_act(&self) -> Result<(), k8s::Error>;
@@ -154,7 +164,7 @@ impl<'a, K: Keeper> Driver<'a, K> {
         &self.seen
     }
 
-    pub async fn follow(&mut self, track: Track) -> Result<Outcome, Halt> {
+    pub async fn follow(&mut self, track: Track<'_>) -> Result<Outcome, Halt> {
         let outcome = match self.advance(track).await {
             Ok(reason) => Ok(Ok(reason)),
             Err(Pause::Wait(wait)) => Ok(Err(wait)),
@@ -163,6 +173,10 @@ impl<'a, K: Keeper> Driver<'a, K> {
         // A machine that waits for anything else must not hold up the queue. A clone that has no
         // task to go by, because its reply was lost, still loads the storage.
         let needs_place = match &outcome {
+            // The place is for deleting the seed, whose track runs between these two.
+            Ok(_) if self.record.ran && matches!(track, Track::Run | Track::HighAvailability) => {
+                true
+            }
             Ok(Err(wait)) => matches!(
                 wait.problem.reason,
                 Reason::WaitingForStorage | Reason::Cloning
@@ -176,7 +190,7 @@ impl<'a, K: Keeper> Driver<'a, K> {
         outcome
     }
 
-    async fn advance(&mut self, track: Track) -> Result<Reason, Pause> {
+    async fn advance(&mut self, track: Track<'_>) -> Result<Reason, Pause> {
         for _ in 0..MAX_STEPS {
             if let Some(inventory) = self.setting.connection.inventory() {
                 self.inventory = inventory?;
@@ -247,10 +261,8 @@ impl<'a, K: Keeper> Driver<'a, K> {
     /// is there now, so it has no effect.
     fn resume_clone(&mut self) {
         if let Some(upid) = self.memory.inherited_clone.take() {
-            let ticket = self
-                .world()
-                .clone_lane()
-                .map(|lane| self.setting.fleet.gate.seat(lane));
+            let (gate, clock) = (&self.setting.fleet.gate, self.setting.connection.clock);
+            let ticket = self.world().clone_lane().map(|lane| gate.seat(clock, lane));
             let task = self
                 .setting
                 .connection

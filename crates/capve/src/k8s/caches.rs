@@ -5,7 +5,7 @@
 
 use capve_api::capi::{Cluster, Machine};
 use capve_api::ipam::{IPAddress, IPAddressClaim};
-use capve_api::{ProxmoxCluster, ProxmoxMachine, ProxmoxMachineTemplate};
+use capve_api::{ProxmoxCluster, ProxmoxImage, ProxmoxMachine, ProxmoxMachineTemplate};
 use capve_plan::address::{UsesAddresses, serving_cluster};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::Client;
@@ -22,6 +22,7 @@ pub struct Caches {
     pub proxmox_clusters: Cache<ProxmoxCluster>,
     pub proxmox_machines: Cache<ProxmoxMachine>,
     pub machine_templates: Cache<ProxmoxMachineTemplate>,
+    pub images: Cache<ProxmoxImage>,
     pub claims: Cache<IPAddressClaim>,
     pub addresses: Cache<IPAddress>,
     pub tombstones: Cache<ConfigMap>,
@@ -35,6 +36,7 @@ impl Caches {
             proxmox_clusters: Cache::new(client, leadership, used_addresses),
             proxmox_machines: Cache::new(client, leadership, machine_keys),
             machine_templates: Cache::new(client, leadership, |_| Vec::new()),
+            images: Cache::new(client, leadership, |_| Vec::new()),
             claims: Cache::new(client, leadership, claim_keys),
             addresses: Cache::new(client, leadership, address_keys),
             tombstones: Cache::new(client, leadership, |_| Vec::new()),
@@ -49,6 +51,7 @@ impl Caches {
             self.proxmox_clusters.watch(namespace, None, events),
             self.proxmox_machines.watch(namespace, None, events),
             self.machine_templates.watch(namespace, None, events),
+            self.images.watch(namespace, None, events),
             self.claims.watch(namespace, None, events),
             self.addresses.watch(namespace, None, events),
             self.tombstones
@@ -62,6 +65,7 @@ impl Caches {
         self.proxmox_clusters.synced().await;
         self.proxmox_machines.synced().await;
         self.machine_templates.synced().await;
+        self.images.synced().await;
         self.claims.synced().await;
         self.addresses.synced().await;
         self.tombstones.synced().await;
@@ -80,6 +84,13 @@ fn machine_keys(machine: &ProxmoxMachine) -> Vec<Key> {
     let mut keys = used_addresses(machine);
     keys.extend(machine.spec.provider_id.as_deref().map(Key::provider_id));
     keys.extend(machine.spec.vmid().map(Key::vmid));
+    keys.extend(
+        machine
+            .spec
+            .image_ref
+            .as_ref()
+            .map(|_| Key::image_users(namespace(machine))),
+    );
     keys
 }
 

@@ -26,6 +26,11 @@ impl Key {
         Self(format!("v/{}", vmid.into()).into())
     }
 
+    /// ProxmoxMachines that name a ProxmoxImage.
+    pub fn image_users(namespace: &str) -> Self {
+        Self(format!("i/{namespace}").into())
+    }
+
     /// IPAddresses given to this claim.
     pub fn claim(namespace: &str, claim: &str) -> Self {
         Self(format!("l/{namespace}/{claim}").into())

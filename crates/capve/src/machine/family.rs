@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use capve_api::capi::{self, Cluster, Machine};
 use capve_api::{ProxmoxCluster, ProxmoxMachine, validate};
+use capve_plan::image::Offer;
 use capve_plan::placement::Kin;
 use capve_plan::{Inventory, Problem, Reason, Subject};
 use kube::Resource;
@@ -21,6 +22,7 @@ pub(super) struct Family {
     pub cluster_name: Option<String>,
     pub cluster: Option<Arc<Cluster>>,
     pub proxmox_cluster: Option<Arc<ProxmoxCluster>>,
+    image: Option<Result<Vec<Offer>, Problem>>,
 }
 
 /// A Proxmox cluster that answers.
@@ -44,7 +46,13 @@ impl Family {
         let proxmox_cluster = cluster_name
             .as_ref()
             .and_then(|name| proxmox_cluster_of(ctx, namespace, name));
+        let image = machine
+            .spec
+            .image_ref
+            .as_ref()
+            .map(|image| crate::image::offers(ctx, namespace, &image.name));
         Self {
+            image,
             owner,
             cluster_name,
             cluster,
@@ -133,6 +141,7 @@ impl Family {
             endpoint: endpoint
                 .filter(|endpoint| endpoint.is_valid())
                 .or(subject.endpoint),
+            image: self.image.as_ref(),
             ..subject
         }
     }

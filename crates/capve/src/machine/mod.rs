@@ -41,6 +41,10 @@ pub async fn run(ctx: Arc<Context>) {
         async move {
             let state = states.of(&machine);
             let next = reconcile(&ctx, machine.clone(), &mut *state.lock().await).await;
+            if let Err(Halt::Kubernetes(refusal @ k8s::Error::Refused(_))) = &next {
+                ctx.events
+                    .warning(&*machine, "RequestRefused", &refusal.to_string());
+            }
             // It may have gone before its state was made.
             if ctx
                 .caches

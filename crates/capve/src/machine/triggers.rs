@@ -13,7 +13,7 @@ use super::state::{States, Wakes};
 use super::tenancy;
 use crate::connection::News;
 use crate::context::Context;
-use crate::k8s::{self, Change, Key};
+use crate::k8s::{self, Change, Key, Trigger};
 
 type Woken = Vec<ObjectRef<ProxmoxMachine>>;
 
@@ -21,7 +21,7 @@ pub(super) fn all<'a>(
     ctx: &'a Context,
     states: &'a States,
     wakes: Wakes,
-) -> impl Stream<Item = ObjectRef<ProxmoxMachine>> + 'a {
+) -> impl Stream<Item = Trigger<ProxmoxMachine>> + 'a {
     let caches = &ctx.caches;
     let machines = &caches.proxmox_machines;
     let news = ctx.connections.news().flat_map(move |news| {
@@ -30,8 +30,7 @@ pub(super) fn all<'a>(
             News::Guest(vmid) => machines.lookup(&Key::vmid(vmid)),
         }))
     });
-    select_all([
-        wakes.boxed(),
+    let ordinary = select_all([
         news.boxed(),
         machines.triggers(move |change| itself(ctx, states, change)),
         caches.machines.triggers(move |change| {
@@ -63,6 +62,9 @@ pub(super) fn all<'a>(
         caches
             .proxmox_clusters
             .triggers(move |change| of_proxmox_cluster(ctx, change)),
+    ]);
+    let urgent = select_all([
+        wakes.boxed(),
         caches.claims.triggers(|change| {
             change
                 .versions()
@@ -77,7 +79,8 @@ pub(super) fn all<'a>(
             });
             claims.filter_map(|claim| claimant(&*claim)).collect()
         }),
-    ])
+    ]);
+    stream::select(ordinary.map(Trigger::Ordinary), urgent.map(Trigger::Urgent))
 }
 
 fn itself(ctx: &Context, states: &States, change: &Change<ProxmoxMachine>) -> Woken {

@@ -175,6 +175,7 @@ async fn control(ctx: &Arc<Context>) -> anyhow::Error {
     tasks.spawn(address::run(ctx.clone()));
     tasks.spawn(cluster::run(ctx.clone()));
     tasks.spawn(machine::run(ctx.clone()));
+    tasks.spawn(crate::image::run(ctx.clone()));
     tasks.spawn(template::run(ctx.clone()));
     tasks.spawn(tombstone::run(ctx.clone()));
     tracing::info!("the controllers are running");

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use capve_proxmox::{NodeName, StorageId};
+use capve_proxmox::{Bus, NodeName, StorageId};
 
 use crate::hardware::{self, GIB};
 use crate::{Inventory, Subject, Template, boot};
@@ -87,6 +87,15 @@ fn space(
                 grown.map_or(size, |grown| size.max(grown.size_gb.into())),
                 written,
             );
+        }
+    }
+    // EFI variables, TPM state and a cloud-init drive are tiny, but their storage must be there.
+    let drives = config
+        .drives()
+        .filter(|(slot, _)| slot.bus() != Bus::Unused);
+    for volume in drives.filter_map(|(_, drive)| drive.volume()) {
+        if !volume.is_iso() {
+            take(destination(volume.storage()), 0, 0);
         }
     }
     for volume in spec.additional_volumes() {

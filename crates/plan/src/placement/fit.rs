@@ -113,8 +113,9 @@ pub(super) fn shortfalls(
     against
 }
 
-/// The storage for a seed on `host`: the cluster's `seedStorage`, or else the first by name. A
-/// shared one goes before a local one, because a local ISO blocks migration.
+/// The storage for a seed on `host`: the cluster's `seedStorage`, or else the first by name that
+/// the token may upload to and delete from. A shared one goes before a local one, because a local
+/// ISO blocks migration.
 pub fn seed_storage(
     cluster: &ProxmoxClusterSpec,
     inventory: &Inventory,
@@ -135,9 +136,18 @@ pub fn seed_storage(
                 lacks_storage(facts, named, "iso")
             )
         })?,
-        None => usable
-            .min_by_key(|(id, storage)| (!storage.shared, *id))
-            .ok_or("has no storage for ISO images that the token may see")?,
+        None => {
+            let (id, storage) = usable
+                .min_by_key(|(id, storage)| (storage.lacks_for_seeds.len(), !storage.shared, *id))
+                .ok_or("has no storage for ISO images that the token may see")?;
+            if !storage.lacks_for_seeds.is_empty() {
+                return Err(format!(
+                    "has no storage for ISO images that the token may upload to and delete from (grant {} on /storage/{id})",
+                    storage.lacks_for_seeds.join(" and ")
+                ));
+            }
+            (id, storage)
+        }
     };
     Ok(found.0.clone())
 }

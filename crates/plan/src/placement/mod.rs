@@ -50,17 +50,22 @@ struct Rank {
     memory_per_mille: u64,
 }
 
-/// The hosts to consider: those allowed, or else those that hold the template.
+/// The hosts to consider: those allowed, or else those that hold the template. An image
+/// belongs to no host, so its machines may go anywhere.
 pub fn candidates(
     subject: &Subject,
     record: &Record,
     templates: &[Template],
+    inventory: &Inventory,
 ) -> Result<Vec<String>, Problem> {
     Ok(
         match subject
             .allowed_hosts(subject.binding_domain(record))?
             .as_slice()
         {
+            [] if subject.spec.image_ref.is_some() => {
+                inventory.hosts.keys().map(NodeName::to_string).collect()
+            }
             [] => templates
                 .iter()
                 .map(|template| template.host.to_string())
@@ -91,10 +96,12 @@ pub fn verdicts<'a>(
             rank: Rank::default(),
         },
     };
-    Ok(candidates(subject, record, &survey.templates)?
-        .into_iter()
-        .map(judge)
-        .collect())
+    Ok(
+        candidates(subject, record, &survey.templates, &survey.inventory)?
+            .into_iter()
+            .map(judge)
+            .collect(),
+    )
 }
 
 /// The best host. One that the record names is kept for as long as it fits.
@@ -172,7 +179,7 @@ fn judge(
         same_generation: taken.same_generation,
         same_group: taken.same_group,
         migrates: route.kind == CloneRoute::Migration,
-        memory_per_mille: (taken.memory_mib + demand.memory_mib).saturating_mul(1000)
+        memory_per_mille: (taken.memory_mib.saturating_add(demand.memory_mib)).saturating_mul(1000)
             / facts.memory_mib.max(1),
     };
     let disks = template

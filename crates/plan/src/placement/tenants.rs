@@ -43,6 +43,18 @@ pub struct Tenant {
 }
 
 impl Tenant {
+    /// Holds a VMID and nothing else.
+    pub fn unplaced(vmid: VmId) -> Self {
+        Self {
+            vmid,
+            host: None,
+            kin: Kin::default(),
+            memory_mib: 0,
+            space_gib: BTreeMap::new(),
+            pci_mappings: Vec::new(),
+        }
+    }
+
     /// A machine that was placed, and has yet to run.
     pub fn placed(
         vmid: VmId,

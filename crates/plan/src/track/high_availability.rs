@@ -1,12 +1,17 @@
 //! Registers a running VM with Proxmox HA. Adding a resource boots it, so this comes last.
 
+use std::time::Duration;
+
 use capve_proxmox::{HaName, NodeName};
 
 use super::Needs;
 use crate::{
-    Action, HaProgress, Look, OwnedVm, Problem, Reason, Record, Step, Wait, World,
+    Action, HaProgress, Look, OwnedVm, Power, Problem, Reason, Record, Retry, Step, Wait, World,
     hardware::invalid,
 };
+
+/// Nothing announces that a disk was moved or an ISO ejected.
+const RECHECK: Duration = Duration::from_mins(1);
 
 /// The name of the VM's own group or rule.
 pub(super) fn confinement_name(record: &Record) -> Result<HaName, Problem> {
@@ -19,7 +24,8 @@ pub(super) fn registered(world: &World) -> Needs<Reason> {
         return Ok(Reason::Registered);
     }
     let crate::Vm::Ours(vm) = world.vm()? else {
-        return Err(waiting(Reason::VmLost, "the VM is gone".into()));
+        let lost = Problem::new(Reason::VmLost, "the VM is gone");
+        return Err(Step::Wait(Wait::on_event(lost)));
     };
     movable(world, vm)?;
     let name = confinement_name(record)?;
@@ -37,6 +43,10 @@ pub(super) fn registered(world: &World) -> Needs<Reason> {
     // A group must exist before its members, a rule after them. Only a group outlives its VM.
     let group = (!setup.uses_rules && !hosts.is_empty()).then(|| name.clone());
     if !setup.has_resource {
+        if *world.power(vm)? == Power::Stopped {
+            let message = "the VM is registered once it runs again, because HA would start it";
+            return Err(waiting(Reason::VmStopped, message.into()));
+        }
         if group.is_some() && record.ha.is_none() {
             return Err(Step::Save(
                 record.with(|record| record.ha = Some(HaProgress::Begun)),
@@ -93,5 +103,8 @@ fn movable(world: &World, vm: &OwnedVm) -> Needs {
 }
 
 fn waiting(reason: Reason, message: String) -> Step {
-    Step::Wait(Wait::on_event(Problem::new(reason, message)))
+    Step::Wait(Wait {
+        problem: Problem::new(reason, message),
+        retry: Retry::After(RECHECK),
+    })
 }

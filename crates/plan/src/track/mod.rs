@@ -4,24 +4,26 @@
 //! after any crash. Inside a track, `?` leaves with the first step that is still needed.
 
 mod high_availability;
+mod import;
 mod power;
 mod provision;
 mod retire_seed;
 mod seed_files;
 mod teardown;
 
+use capve_api::ProxmoxImageSpec;
 use capve_proxmox::{ConfigUpdate, NodeName, VmId};
 
 use crate::{
-    Action, Assigned, HostStorage, LaneId, Load, Look, OwnedVm, Power, Problem, Purpose, Reason,
-    Step, Vm, Wait, World, host_down,
+    Action, Assigned, HostStorage, HostVolume, LaneId, Load, Look, OwnedVm, Power, Problem,
+    Purpose, Reason, Step, Vm, Wait, World, host_down,
 };
 
 /// `Ok` means that this part is as it should be.
 type Needs<T = ()> = Result<T, Step>;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Track {
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Track<'a> {
     /// From nothing to a running VM, and then whether it still runs.
     Run,
     /// No bootstrap data is left on Proxmox once the Node has `joined`.
@@ -31,9 +33,14 @@ pub enum Track {
     HighAvailability,
     /// Nothing of the machine is left on Proxmox.
     Teardown,
+    /// `host` has a template of `image`.
+    Import {
+        image: &'a ProxmoxImageSpec,
+        host: &'a NodeName,
+    },
 }
 
-impl Track {
+impl Track<'_> {
     pub fn next(self, world: &World) -> Step {
         let goal = match self {
             Self::Run if world.record.started => power::running(world),
@@ -41,6 +48,7 @@ impl Track {
             Self::RetireSeed { joined } => retire_seed::retired(world, joined),
             Self::HighAvailability => high_availability::registered(world),
             Self::Teardown => teardown::gone(world),
+            Self::Import { image, host } => import::template_ready(world, image, host),
         };
         goal.map_or_else(|step| step, Step::Done)
     }
@@ -108,20 +116,22 @@ impl<'a> World<'a> {
         Ok(())
     }
 
+    /// A download can outlast the manager that began it by far longer than a request can.
+    fn not_downloading(&self, file: &HostVolume) -> Needs {
+        match self.seen.downloading.get(file) {
+            None => Err(Look::Download(file.clone()).into()),
+            Some(true) => Err(Purpose::Download.under_way().into()),
+            Some(false) => Ok(()),
+        }
+    }
+
     /// It is this machine's turn on `storage`.
     fn admitted(&self, storage: &HostStorage, load: Load) -> Needs {
         let lane = self.lane(storage, load);
         match &self.seen.admitted {
             Some((asked, true)) if *asked == lane => Ok(()),
             Some((asked, false)) if *asked == lane => {
-                let message = format!(
-                    "waiting for other clones and destroys on the storage {}",
-                    storage.id
-                );
-                Err(Step::Wait(Wait::on_event(Problem::new(
-                    Reason::WaitingForStorage,
-                    message,
-                ))))
+                Err(Step::Wait(Wait::on_event(lane.awaited())))
             }
             _ => Err(Look::Admission(lane).into()),
         }
@@ -168,6 +178,7 @@ impl<'a> World<'a> {
         // A clone's task is filed under the template's VMID.
         let task = match lock {
             "clone" => Some(("qmclone", None)),
+            "create" => Some(("qmcreate", Some(vmid))),
             "migrate" => Some(("qmigrate", Some(vmid))),
             "destroyed" => Some(("qmdestroy", Some(vmid))),
             _ => None,
@@ -195,6 +206,9 @@ impl<'a> World<'a> {
                 Problem::new(Reason::StaleLock, message)
             }
             _ if lock == "clone" => Purpose::Clone.under_way(),
+            _ if lock == "create" => {
+                Problem::new(Reason::Importing, format!("VM {vmid} is being created"))
+            }
             _ => {
                 let message =
                     format!("VM {vmid} has the lock {lock:?}; if that outlasts its task, {clear}");

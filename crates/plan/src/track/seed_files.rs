@@ -6,8 +6,8 @@ use capve_seed::Format;
 
 use super::Needs;
 use crate::{
-    Action, GuestSettings, HostVolume, OwnedVm, Problem, Purpose, Reason, Record, Step, World,
-    placement, seed_drive,
+    Action, GuestSettings, HostVolume, Load, OwnedVm, Problem, Purpose, Reason, Record, Step,
+    World, placement, seed_drive,
 };
 
 /// Keeps the record small while uploads keep failing.
@@ -127,7 +127,13 @@ pub(super) fn deleted_from_storage(
         return Ok(());
     };
     world.settled(waiting)?;
-    world.reachable(&world.inventory.way_to(file))?;
+    let host = world.inventory.way_to(file);
+    world.reachable(&host)?;
+    let storage = world.inventory.host_storage(&host, file.volume.storage());
+    world.admitted(&storage, Load::Destroy)?;
+    if !file.volume.is_iso() && !world.inventory.is_down(&file.host) {
+        world.not_downloading(file)?;
+    }
     Err(Action::DeleteSeed(file.clone()).into())
 }
 

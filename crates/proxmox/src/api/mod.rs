@@ -17,7 +17,9 @@ pub use ha::{HaGroup, HaNodes, HaResource, HaRule, HaService, HaStatus};
 pub use node::{Bridge, NodeStatus, PciMapping};
 pub use resources::{Guest, GuestKind, Host, Power, Resources, StorageResource};
 pub use storage::{Checksum, ChecksumAlgorithm, Content, DownloadRequest, NodeStorage, Volume};
-pub use task::{Task, TaskFilter, TaskLog, TaskSource, TaskState, clone_progress};
+pub use task::{
+    Task, TaskFilter, TaskLog, TaskSource, TaskState, clone_progress, download_progress, lock_tries,
+};
 pub use vm::{CloneRequest, DiskFormat, VmStatus};
 
 /// Defines an enum whose variants are words in Proxmox's API.

@@ -125,6 +125,29 @@ pub fn clone_progress(lines: &[impl AsRef<str>]) -> Option<u8> {
     })
 }
 
+/// How much of a download is done, in percent, by wget's last line: for example
+/// `32768K ........ ........ 12% 98.1M 4s`.
+pub fn download_progress(lines: &[impl AsRef<str>]) -> Option<u8> {
+    let words = lines
+        .iter()
+        .rev()
+        .flat_map(|line| line.as_ref().split([' ', '.']));
+    words
+        .filter_map(|word| word.strip_suffix('%')?.parse().ok())
+        .find(|percent| *percent <= 100)
+}
+
+/// How often a task has found a lock taken that could be a storage's. The lock of a shared storage
+/// is named at each try. A file lock is announced once and not named.
+pub fn lock_tries(lines: &[impl AsRef<str>]) -> usize {
+    let awaited = lines
+        .iter()
+        .filter_map(|line| line.as_ref().strip_prefix("trying to acquire "));
+    awaited
+        .filter(|lock| lock.starts_with("cfs lock 'storage-") || lock.starts_with("lock"))
+        .count()
+}
+
 impl Client {
     /// Recent tasks of all hosts. The list is capped and lags, so absence from it proves nothing.
     pub async fn cluster_tasks(&self) -> Result<Vec<Task>> {

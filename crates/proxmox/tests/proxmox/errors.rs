@@ -141,7 +141,7 @@ fn a_refusal_names_the_path_and_privilege() {
         ),
         (
             "Permission check failed (pool 'k8s' does not exist)",
-            forbidden("", ""),
+            Invalid,
         ),
         ("Permission check failed", forbidden("", "")),
     ] {

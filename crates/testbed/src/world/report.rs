@@ -9,11 +9,12 @@ use crate::object::{Kind, Object, kind};
 
 const LINES: usize = 40;
 const OBJECTS_PER_KIND: usize = 12;
-const KINDS: [Kind; 7] = [
+const KINDS: [Kind; 8] = [
     kind::CLUSTER,
     kind::CONTROL_PLANE,
     kind::MACHINE,
     kind::PROXMOX_CLUSTER,
+    kind::PROXMOX_IMAGE,
     kind::PROXMOX_MACHINE,
     kind::CLAIM,
     kind::ADDRESS,

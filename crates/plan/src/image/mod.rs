@@ -1,0 +1,174 @@
+//! A ProxmoxImage's templates: which there should be, and what is stored about each.
+//!
+//! Each template has a [`Record`] of its own, so it is found, owned and destroyed exactly as a
+//! machine's VM is. In that record `started` means that the template is finished, and the seed's
+//! files hold the download.
+
+mod source;
+
+use capve_api::{ProxmoxClusterSpec, ProxmoxImageSpec};
+use capve_proxmox::{NodeName, StorageId, VmId};
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+pub use self::source::{Source, faults, import_storage, template_config};
+use crate::claims::short_digest;
+use crate::hardware::invalid;
+use crate::{Inventory, Problem, Reason, Record, record};
+
+/// Stored in the image's record annotation, under the rules of a machine's [`Record`].
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ImageRecord {
+    version: u32,
+    /// The object that this was written for. On any other it marks a copy.
+    pub namespace: String,
+    pub name: String,
+    pub templates: Vec<ImageTemplate>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ImageTemplate {
+    pub host: NodeName,
+    /// The [`edition`] that it is built from.
+    pub edition: String,
+    /// It is on its way out, and is never offered to a machine again.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub retired: bool,
+    pub record: Record,
+}
+
+/// A finished template, as a machine looks for it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Offer {
+    pub vmid: VmId,
+    pub uuid: Uuid,
+}
+
+impl ImageRecord {
+    pub fn new(namespace: &str, name: &str) -> Self {
+        Self {
+            version: record::VERSION,
+            namespace: namespace.into(),
+            name: name.into(),
+            templates: Vec::new(),
+        }
+    }
+
+    pub fn parse(text: &str) -> Result<Self, Problem> {
+        record::parse_versioned(text)
+    }
+
+    pub fn offers(&self) -> Vec<Offer> {
+        let finished = self
+            .templates
+            .iter()
+            .filter(|template| template.record.started && !template.retired);
+        finished
+            .filter_map(|template| {
+                Some(Offer {
+                    vmid: template.record.vmid?,
+                    uuid: template.record.uuid,
+                })
+            })
+            .collect()
+    }
+
+    /// The record with one template of the present edition on each of `hosts`, and all others retired.
+    pub fn aimed_at(
+        &self,
+        hosts: &[NodeName],
+        edition: &str,
+        mut new_uuid: impl FnMut() -> Uuid,
+    ) -> Self {
+        let mut aimed = self.clone();
+        for template in &mut aimed.templates {
+            template.retired |= template.edition != edition || !hosts.contains(&template.host);
+        }
+        for host in hosts {
+            if !aimed
+                .templates
+                .iter()
+                .any(|template| !template.retired && template.host == *host)
+            {
+                let uuid = new_uuid();
+                // No machine can have this name, so the two never meet in the ledger.
+                let record = Record::new(&self.namespace, &format!("{}/{uuid}", self.name), uuid);
+                aimed.templates.push(ImageTemplate {
+                    host: host.clone(),
+                    edition: edition.into(),
+                    retired: false,
+                    record,
+                });
+            }
+        }
+        aimed
+    }
+
+    /// The hosts that should have a template.
+    pub fn wanted_hosts(
+        &self,
+        spec: &ProxmoxImageSpec,
+        cluster: &ProxmoxClusterSpec,
+        inventory: &Inventory,
+    ) -> Result<Vec<NodeName>, Problem> {
+        let storage = StorageId::new(spec.storage.trim()).map_err(invalid("storage"))?;
+        let present = || self.templates.iter().filter(|template| !template.retired);
+        let listed = if spec.nodes.is_empty() {
+            &cluster.allowed_nodes
+        } else {
+            &spec.nodes
+        };
+        let hosts: Vec<NodeName> = if listed.is_empty() {
+            // A host that is down may list no storages, which is no reason to drop its template.
+            let holds = |host: &&NodeName| {
+                inventory.storage(host, &storage).is_some()
+                    || present().any(|template| template.host == **host)
+            };
+            inventory.hosts.keys().filter(holds).cloned().collect()
+        } else {
+            listed
+                .iter()
+                .map(|host| NodeName::new(host.trim()).map_err(invalid("nodes")))
+                .collect::<Result<_, _>>()?
+        };
+        if hosts.is_empty() {
+            let message =
+                format!("spec.storage: no host has a storage {storage} that the token may see");
+            return Err(Problem::new(Reason::ImportFailed, message));
+        }
+        if !inventory.is_shared(&storage) {
+            return Ok(hosts);
+        }
+        // One template serves all. Until it has a VMID, it may move away from a host that is down.
+        let begun = |host: &NodeName| {
+            present()
+                .find(|template| template.host == *host)
+                .map(|template| template.record.vmid.is_some())
+        };
+        let is_usable = |host: &NodeName| {
+            inventory.hosts.get(host).is_some_and(|facts| facts.online)
+                && import_storage(spec, inventory, host).is_ok()
+        };
+        let best = hosts.into_iter().min_by_key(|host| {
+            (
+                begun(host) != Some(true),
+                !is_usable(host),
+                begun(host).is_none(),
+            )
+        });
+        Ok(best.into_iter().collect())
+    }
+}
+
+/// Differs when the templates would. It is stored, so what goes into it never changes.
+pub fn edition(spec: &ProxmoxImageSpec) -> String {
+    let hardware = spec.hardware.clone().unwrap_or_default();
+    let parts = (
+        spec.url.trim(),
+        spec.checksum.trim(),
+        spec.format,
+        spec.storage.trim(),
+        hardware,
+    );
+    short_digest(&serde_json::to_string(&parts).unwrap_or_default())
+}

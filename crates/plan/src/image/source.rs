@@ -1,0 +1,209 @@
+//! An image's spec as the requests that download and import it.
+
+use capve_api::{Firmware, ProxmoxImageSpec};
+use capve_proxmox::{
+    Boot, Checksum, ChecksumAlgorithm, ConfigUpdate, Content, DownloadRequest, Drive, InvalidValue,
+    Nic, NodeName, PoolId, PropertyString, Smbios, StorageId, VolumeId,
+};
+use uuid::Uuid;
+
+use crate::hardware::invalid;
+use crate::{Inventory, Problem, Reason, description};
+
+const COMPRESSED: [&str; 7] = ["gz", "xz", "bz2", "zst", "lzo", "zip", "tgz"];
+
+/// The file to download.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Source {
+    url: String,
+    checksum: Checksum,
+    format: &'static str,
+}
+
+impl Source {
+    pub fn of(spec: &ProxmoxImageSpec) -> Result<Self, Problem> {
+        Ok(Self {
+            url: spec.url.trim().into(),
+            format: format(spec)?,
+            checksum: checksum(&spec.checksum)?,
+        })
+    }
+
+    /// Proxmox tells the format by the file's name, so that is ours to give.
+    pub fn download(
+        &self,
+        host: &NodeName,
+        storage: &StorageId,
+        uuid: Uuid,
+    ) -> Result<(DownloadRequest, VolumeId), Problem> {
+        let request = DownloadRequest {
+            node: host.clone(),
+            storage: storage.clone(),
+            content: Content::Import,
+            file_name: format!("capve-{uuid}.{}", self.format),
+            url: self.url.clone(),
+            checksum: self.checksum.clone(),
+        };
+        let volume = request.volume().map_err(invalid("url"))?;
+        Ok((request, volume))
+    }
+}
+
+/// Everything that is wrong with the spec itself.
+pub fn faults(spec: &ProxmoxImageSpec) -> Vec<Problem> {
+    let stand_in = "import:import/image.qcow2".parse().map_err(invalid("url"));
+    let config = stand_in.and_then(|file| template_config(spec, "image", Uuid::nil(), &file));
+    let pool = spec
+        .pool
+        .as_deref()
+        .map(|pool| PoolId::new(pool.trim()).map_err(invalid("pool")));
+    [
+        format(spec).err(),
+        checksum(&spec.checksum).err(),
+        config.err(),
+        pool.and_then(Result::err),
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
+}
+
+fn format(spec: &ProxmoxImageSpec) -> Result<&'static str, Problem> {
+    let path = spec
+        .url
+        .trim()
+        .split(['?', '#'])
+        .next()
+        .unwrap_or_default()
+        .to_lowercase();
+    let ending = path.rsplit_once('.').map_or("", |(_, ending)| ending);
+    let refuse = |message: String| Err(Problem::new(Reason::InvalidSpec, message));
+    match (spec.format, ending) {
+        (_, ending) if COMPRESSED.contains(&ending) => refuse(format!(
+            "spec.url: Proxmox cannot import a compressed image (.{ending}): give the URL of a plain qcow2, raw or vmdk file"
+        )),
+        (Some(format), _) => Ok(format.as_str()),
+        (None, "qcow2" | "img") => Ok("qcow2"),
+        (None, "raw") => Ok("raw"),
+        (None, "vmdk") => Ok("vmdk"),
+        (None, _) => refuse("spec.format: the URL's ending does not tell the image's format: set it to qcow2, raw or vmdk".into()),
+    }
+}
+
+fn checksum(text: &str) -> Result<Checksum, Problem> {
+    let text = text.trim().to_lowercase();
+    let (name, hex) = text.split_once(':').unwrap_or_else(|| {
+        let by_length = [
+            (32, "md5"),
+            (40, "sha1"),
+            (56, "sha224"),
+            (96, "sha384"),
+            (128, "sha512"),
+        ];
+        (
+            by_length
+                .into_iter()
+                .find(|(length, _)| *length == text.len())
+                .map_or("sha256", |(_, name)| name),
+            &text,
+        )
+    });
+    let algorithm = name.trim().parse::<ChecksumAlgorithm>();
+    algorithm
+        .and_then(|algorithm| Checksum::new(algorithm, hex.trim()))
+        .map_err(invalid("checksum"))
+}
+
+/// The storage that holds the download on `host`, once the host is known to be able to take it.
+pub fn import_storage(
+    spec: &ProxmoxImageSpec,
+    inventory: &Inventory,
+    host: &NodeName,
+) -> Result<StorageId, Problem> {
+    let refuse = |why: String| Problem::new(Reason::ImportFailed, why);
+    let facts = inventory.hosts.get(host).ok_or_else(|| {
+        let known: Vec<_> = inventory.hosts.keys().map(NodeName::as_str).collect();
+        refuse(format!(
+            "there is no host {host}; Proxmox has {}",
+            known.join(", ")
+        ))
+    })?;
+    let with = |content: &'static str, named: Option<&str>| {
+        let usable = facts.storages.iter().filter(|(id, storage)| {
+            storage.holds(content) && named.is_none_or(|named| id.as_str() == named.trim())
+        });
+        let (id, storage) = usable.min_by_key(|(id, storage)| (storage.free_gib == Some(0), *id)).ok_or_else(|| {
+            refuse(format!(
+                "{host} has no active storage {}with the content type {content}: add that type to one, under Datacenter, Storage",
+                named.map(|named| format!("{named} ")).unwrap_or_default()
+            ))
+        })?;
+        if storage.free_gib == Some(0) {
+            return Err(refuse(format!(
+                "the storage {id} on {host} is full, with less than 1 GiB free: make room"
+            )));
+        }
+        Ok(id.clone())
+    };
+    with("images", Some(&spec.storage))?;
+    with("import", spec.import_storage.as_deref())
+}
+
+/// The VM that becomes the template. Like a clone, it carries our marks from its first moment.
+pub fn template_config(
+    spec: &ProxmoxImageSpec,
+    name: &str,
+    uuid: Uuid,
+    file: &VolumeId,
+) -> Result<ConfigUpdate, Problem> {
+    let storage = StorageId::new(spec.storage.trim()).map_err(invalid("storage"))?;
+    let build = || -> Result<ConfigUpdate, InvalidValue> {
+        let hardware = spec.hardware.clone().unwrap_or_default();
+        let mut config = ConfigUpdate::new();
+        let mut smbios = Smbios::default();
+        smbios.set_uuid(uuid);
+        let mut disk = Drive::import(&storage, file);
+        disk.set("discard", "on")?;
+        disk.set("iothread", 1)?;
+        let mut cpu = PropertyString::new(Some("cputype"));
+        cpu.set(
+            "cputype",
+            hardware.cpu_type.as_deref().unwrap_or("x86-64-v2-AES"),
+        )?;
+
+        config.set("name", name)?;
+        config.set(
+            "description",
+            description(Some("Kept by capve for a ProxmoxImage."), uuid),
+        )?;
+        config.set("smbios1", smbios)?;
+        config.set("ostype", "l26")?;
+        config.set("cpu", cpu)?;
+        config.set("cores", hardware.num_cores.unwrap_or(2))?;
+        config.set("memory", hardware.memory_mib.unwrap_or(2048))?;
+        config.set("scsihw", "virtio-scsi-single")?;
+        config.set("scsi0", disk)?;
+        config.set("boot", Boot::order(["scsi0"])?)?;
+        config.set("agent", 1)?;
+        // Cloud images write to a serial console, and some fail to boot without one.
+        config.set("serial0", "socket")?;
+        if let Some(machine) = &hardware.machine {
+            let mut options = PropertyString::new(Some("type"));
+            options.set("type", machine)?;
+            config.set("machine", options)?;
+        }
+        if let Some(bridge) = &hardware.bridge {
+            let mut nic = Nic::new("virtio")?;
+            nic.set("bridge", bridge.trim())?;
+            config.set("net0", nic)?;
+        }
+        if hardware.firmware == Some(Firmware::Uefi) {
+            let mut variables = Drive::allocate(&storage, 1);
+            variables.set("efitype", "4m")?;
+            config.set("bios", "ovmf")?;
+            config.set("efidisk0", variables)?;
+        }
+        Ok(config)
+    };
+    build().map_err(invalid("hardware"))
+}

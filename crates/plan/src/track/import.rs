@@ -1,0 +1,126 @@
+//! From an image's URL to a template on one host.
+
+use capve_api::ProxmoxImageSpec;
+use capve_proxmox::{NodeName, PoolId, VolumeId};
+
+use super::{Needs, seed_files, teardown};
+use crate::hardware::invalid;
+use crate::image::{self, Source};
+use crate::{Action, HostVolume, Look, OwnedVm, Power, Problem, Reason, Step, Vm, World};
+
+/// The first release that downloads a disk image for import.
+const FIRST_VERSION: (u32, u32) = (8, 4);
+
+pub(super) fn template_ready(
+    world: &World,
+    spec: &ProxmoxImageSpec,
+    host: &NodeName,
+) -> Needs<Reason> {
+    world.idle()?;
+    let record = world.record;
+    let vm = match world.vm()? {
+        Vm::Ours(vm) => vm,
+        Vm::Undecided { host, vmid, lock } => return Err(world.locked(host, *vmid, lock)),
+        Vm::Absent if !record.started => return Err(imported(world, spec, host)?),
+        // Unlike a machine, a template that is lost can be made again.
+        Vm::Absent | Vm::Foreign(_) => {
+            world.settled(Reason::Importing)?;
+            return Err(Step::Save(record.with(|record| {
+                record.vmid = None;
+                record.started = false;
+                record.volumes.clear();
+            })));
+        }
+    };
+    if !record.started {
+        converted(world, vm)?;
+        seed_files::deleted_from_storage(world, None, Reason::Importing)?;
+        return Err(Step::Save(record.with(|record| {
+            record.started = true;
+            record.seed.files.clear();
+            record.volumes.clear();
+        })));
+    }
+    Ok(Reason::Ready)
+}
+
+fn converted(world: &World, vm: &OwnedVm) -> Needs {
+    world.unlocked(vm)?;
+    let config = vm.config();
+    // A conversion that breaks off leaves the flag set, and a disk that has no linked clones. Thick
+    // LVM never has those.
+    let is_base = |volume: VolumeId| {
+        volume.file_name().starts_with("base-")
+            || world
+                .inventory
+                .storage(vm.host(), volume.storage())
+                .is_some_and(|storage| storage.kind == "lvm")
+    };
+    let disk = config
+        .drives()
+        .find(|(slot, drive)| slot.is_bootable() && drive.is_disk());
+    match (
+        config.is_template(),
+        disk.and_then(|(_, drive)| drive.volume()).map(is_base),
+    ) {
+        (true, Some(true)) => Ok(()),
+        (false, Some(_)) if *world.power(vm)? == Power::Stopped => {
+            Err(Action::MakeTemplate(vm.clone()).into())
+        }
+        // That includes a VM that someone has started, and so changed.
+        _ => Err(teardown::destroyed(world, vm)?),
+    }
+}
+
+fn imported(world: &World, spec: &ProxmoxImageSpec, host: &NodeName) -> Needs<Step> {
+    let (record, witnessed) = (world.record, world.witnessed);
+    teardown::disks_freed(world)?;
+    world.reachable(host)?;
+    let storage = image::import_storage(spec, world.inventory, host);
+    // A download that cannot be imported only takes up room.
+    if witnessed.import_failed || storage.is_err() {
+        seed_files::deleted_from_storage(world, None, Reason::Importing)?;
+    }
+    let (download, volume) = Source::of(spec)?.download(host, &storage?, record.uuid)?;
+    let file = HostVolume {
+        host: host.clone(),
+        volume,
+    };
+    if witnessed.downloaded.as_ref() != Some(&file) {
+        let version = world.seen.version.ok_or(Look::Version)?;
+        if (version.major, version.minor) < FIRST_VERSION {
+            let (major, minor) = FIRST_VERSION;
+            let message = format!(
+                "Proxmox VE {version} cannot import a disk image through its API: upgrade to {major}.{minor} or later"
+            );
+            return Ok(Problem::new(Reason::ProxmoxTooOld, message).into());
+        }
+        if !record.seed.files.contains(&file) {
+            return Ok(Step::SaveSeedName(
+                record.with(|record| record.seed.files.extend([file.clone()])),
+                file,
+            ));
+        }
+        world.not_downloading(&file)?;
+        // A file that is there already is only checked, so this is safe to repeat.
+        return Ok(Action::Download(download, file).into());
+    }
+    let Some(vmid) = record.vmid else {
+        let vmid = world.seen.free_vmid.ok_or(Look::FreeVmid)?;
+        return Ok(Step::Save(record.with(|record| record.vmid = Some(vmid))));
+    };
+    let config = image::template_config(spec, world.subject.name, record.uuid, &file.volume)?;
+    let pool = spec
+        .pool
+        .as_deref()
+        .map(|pool| PoolId::new(pool.trim()))
+        .transpose()
+        .map_err(invalid("pool"))?;
+    Ok(Action::Import {
+        host: host.clone(),
+        vmid,
+        config,
+        pool,
+    }
+    .into())
+}
