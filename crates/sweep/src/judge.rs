@@ -1,0 +1,313 @@
+//! The invariants. They are judged by the simulator's records and by the objects in Kubernetes.
+//!
+//! A VM is a machine's if it was made through the API and has the machine's name in its own. So
+//! nothing here rests on the marks and records by which capve knows its VMs.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use anyhow::Result;
+use capve_sim::{Boot, GuestEvent, Snapshot, Task, Vm, Volume};
+use capve_testbed::{CLUSTER, Object, kind};
+use serde_json::Value;
+use tokio::sync::mpsc::UnboundedReceiver;
+
+use crate::life::{self, Life, SECRET};
+use crate::manager;
+use crate::scenario::{CREDENTIALS, HOSTS, IMAGE, Scenario};
+use crate::stage::Stage;
+
+fn life_of(vm: &Vm) -> Option<usize> {
+    life::named_in(vm.name()?).filter(|_| vm.created_by.is_some())
+}
+
+/// The life's VM, if it stands at the VMID that the machine gives.
+pub fn vm_of(stage: &Stage, life: &Life) -> Option<Vm> {
+    let vmid = life.facts.lock().vmid?;
+    let vm = stage.world.sim.vm(vmid);
+    vm.filter(|vm| life_of(vm) == Some(life.index))
+}
+
+pub fn is_reported_lost(machine: &Value) -> bool {
+    machine.condition("Ready")["reason"] == "VmLost"
+}
+
+fn address_in(boot: &Boot) -> Option<&str> {
+    let text = boot.seed_text("network-config")?;
+    let mut words = text.split(|c: char| !(c.is_ascii_digit() || c == '.' || c == '/'));
+    words.find_map(|word| word.strip_suffix("/24"))
+}
+
+fn holds_secret(iso: &Volume) -> bool {
+    let data = iso.seed().and_then(|mut seed| seed.remove("user-data"));
+    data.is_none_or(|data| String::from_utf8_lossy(&data).contains(SECRET))
+}
+
+/// Why a machine is not at rest with a truthful status, if it is not.
+pub fn unsettled(stage: &Stage, life: &Life) -> Option<String> {
+    let Some(machine) = life.object() else {
+        return Some("its ProxmoxMachine is gone".into());
+    };
+    let scenario = stage.plan.scenario;
+    let Some(vm) = vm_of(stage, life) else {
+        let is_due = life.facts.lock().removed_by_admin && is_reported_lost(&machine);
+        return (!is_due).then(|| "it has no VM".into());
+    };
+    let provider_id = format!("proxmox://{}", vm.uuid().unwrap_or_default());
+    let address = vm.boots.first().and_then(|boot| address_in(boot));
+    let disks = vm
+        .volume_ids()
+        .into_iter()
+        .filter(|id| !id.contains(":iso/"));
+    let state = if vm.running { "Ready" } else { "VmStopped" };
+    let demands = [
+        (machine.is_provisioned(), "it is not provisioned"),
+        (
+            machine["spec"]["providerID"] == provider_id,
+            "its providerID is not its VM's",
+        ),
+        (
+            machine.addresses() == address.as_slice(),
+            "its address is not its guest's",
+        ),
+        (
+            machine["status"]["proxmoxNode"] == vm.host,
+            "its host is not its VM's",
+        ),
+        (
+            machine.condition("Ready")["reason"] == state,
+            "Ready is not true to its VM",
+        ),
+        (
+            vm.running || !scenario.restarts(),
+            "its VM was not restarted",
+        ),
+        (
+            disks.count() == scenario.disks(),
+            "its VM has the wrong number of disks",
+        ),
+        (machine.is_true("SeedRetired"), "its seed is not retired"),
+        (
+            machine.is_true("HighAvailability") == scenario.uses_ha(),
+            "it is not under HA",
+        ),
+    ];
+    let unmet = demands.into_iter().find(|(is_met, _)| !is_met);
+    unmet.map(|(_, what)| what.into())
+}
+
+/// Why a life has not got where the sweep sent it, with what capve says about that.
+pub fn unfinished(stage: &Stage, life: &Life) -> Option<String> {
+    let (facts, object) = (life.facts(), life.object());
+    let what = match facts.deleting {
+        true => object.as_ref().map(|_| "it is not deleted".into())?,
+        false if object.is_none() && facts.vmid.is_none() => return None,
+        false => unsettled(stage, life)?,
+    };
+    let ready = object.as_deref().map(|object| object.condition("Ready"));
+    let [reason, message] =
+        ["/reason", "/message"].map(|field| ready.map_or("", |r| r.text(field)));
+    Some(format!("{}: {what} (Ready: {reason} {message})", life.name))
+}
+
+/// What differs from the state that the run must converge on.
+pub async fn differences(stage: &Stage) -> Result<Vec<String>> {
+    let lives = stage.lives.iter();
+    let mut found: Vec<_> = lives.filter_map(|life| unfinished(stage, life)).collect();
+    let proxmox = stage.world.sim.snapshot();
+    found.extend(left_in_proxmox(stage, &proxmox));
+    if found.is_empty() {
+        found.extend(left_in_kubernetes(stage).await?);
+    }
+    Ok(found)
+}
+
+fn living(stage: &Stage) -> impl Iterator<Item = &Life> {
+    stage.lives.iter().filter(|life| life.object().is_some())
+}
+
+fn has_image(stage: &Stage) -> bool {
+    stage.plan.scenario == Scenario::Image && !stage.book.lock().cluster_deleted
+}
+
+fn left_in_proxmox(stage: &Stage, proxmox: &Snapshot) -> Vec<String> {
+    let wanted: Vec<_> = living(stage).filter_map(|l| vm_of(stage, l)).collect();
+    let mut found = Vec::new();
+    let has_image = has_image(stage);
+    let mut lacking: BTreeSet<_> = HOSTS.into_iter().filter(|_| has_image).collect();
+    for vm in proxmox.created() {
+        let is_template = vm.is_template() && lacking.remove(vm.host.as_str());
+        if !is_template && !wanted.iter().any(|one| one.incarnation == vm.incarnation) {
+            let name = vm.name().unwrap_or("no name");
+            found.push(format!("VM {} ({name}) is left over", vm.vmid));
+        }
+    }
+    found.extend(lacking.iter().map(|host| format!("{host} has no template")));
+    let downloads = proxmox.imports.iter();
+    found.extend(downloads.map(|file| format!("the download {} is left over", file.volid)));
+    let volumes: BTreeSet<_> = proxmox.volumes.iter().map(|disk| &disk.volid).collect();
+    let attached: BTreeSet<_> = wanted.iter().flat_map(Vm::volume_ids).collect();
+    let missing = attached
+        .iter()
+        .filter(|id| !id.contains(":iso/") && !volumes.contains(id));
+    found.extend(missing.map(|id| format!("the disk {id} of a living VM is gone")));
+    let orphans = proxmox.orphaned_volumes().into_iter();
+    let orphans = orphans.filter(|disk| !is_beyond_proof(stage, proxmox, disk));
+    found.extend(orphans.map(|disk| format!("the disk {} is left over", disk.volid)));
+
+    // A machine that lost its VM keeps its seed until it is deleted, unless its Node had joined.
+    let lost = living(stage).filter(|life| vm_of(stage, life).is_none());
+    let lost: Vec<_> = lost.filter_map(|life| life.facts().uuid).collect();
+    for iso in &proxmox.isos {
+        let is_scrubbed = attached.contains(&iso.volid) && !holds_secret(iso);
+        if !is_scrubbed && !lost.iter().any(|uuid| iso.volid.contains(uuid)) {
+            found.push(format!("the ISO {} is left over", iso.volid));
+        }
+    }
+
+    let managed = wanted.iter().filter(|_| stage.plan.scenario.uses_ha());
+    let managed: BTreeSet<_> = managed.map(|vm| format!("vm:{}", vm.vmid)).collect();
+    let ha = &proxmox.ha;
+    if !ha.resources.keys().eq(&managed) {
+        found.push(format!("HA has {:?}, not {managed:?}", ha.resources.keys()));
+    }
+    let confinements = ha.groups.len() + ha.rules.len();
+    if !(managed.len()..=managed.len() + lost.len()).contains(&confinements) {
+        let count = managed.len();
+        found.push(format!(
+            "HA has {confinements} groups and rules for {count} VMs"
+        ));
+    }
+    found
+}
+
+/// Whether a disk is one that capve must leave, since nothing proves that it is its own: a killed
+/// task was making it and no config ever named it, or a stranger has its VMID by now.
+pub fn is_beyond_proof(stage: &Stage, proxmox: &Snapshot, disk: &Volume) -> bool {
+    let vmid = disk.vmid.unwrap_or_default();
+    let was_making_it = |task: &Task| match task.kind {
+        "qmclone" => (task.log.iter()).any(|line| line.ends_with(&format!("with ID {vmid}"))),
+        "qmigrate" | "qmconfig" | "qmcreate" => task.id == vmid.to_string(),
+        _ => false,
+    };
+    let is_killed = |task: &&Task| task.exit_status.as_deref() == Some("unexpected status");
+    proxmox.tasks.iter().filter(is_killed).any(was_making_it)
+        || (stage.outsiders.lock().strangers.iter()).any(|stranger| stranger.vmid == vmid)
+}
+
+async fn left_in_kubernetes(stage: &Stage) -> Result<Vec<String>> {
+    let kube = &stage.world.kube;
+    let machines: Vec<_> = living(stage).filter_map(Life::object).collect();
+    let mut found = Vec::new();
+
+    let vmids: BTreeSet<_> = machines.iter().filter_map(|m| m.vmid().ok()).collect();
+    if vmids.len() != machines.len() {
+        found.push(format!("{} machines share {vmids:?}", machines.len()));
+    }
+    let mut held: Vec<_> = machines.iter().flat_map(|m| m.addresses()).collect();
+    let addresses = kube.list(kind::ADDRESS).await?;
+    let mut given: Vec<_> = addresses.iter().map(|a| a.text("/spec/address")).collect();
+    held.sort_unstable();
+    given.sort_unstable();
+    if held != given {
+        found.push(format!(
+            "machines hold {held:?}, but {given:?} are given out"
+        ));
+    }
+    let claims = kube.list(kind::CLAIM).await?;
+    let is_bound = |claim: &Value| !claim.text("/status/addressRef/name").is_empty();
+    if claims.len() != machines.len() || !claims.iter().all(is_bound) {
+        found.push("the claims are not one for each machine, and all bound".into());
+    }
+    for tombstone in kube.list(kind::CONFIG_MAP).await? {
+        found.push(format!("the ConfigMap {} is left over", tombstone.name()));
+    }
+    if let Some(image) = kube.find(kind::PROXMOX_IMAGE, IMAGE).await?
+        && !(has_image(stage) && image.is_true("Ready") && image.is_true("Complete"))
+    {
+        found.push(format!("the ProxmoxImage stays at {}", image["status"]));
+    }
+    match kube.find(kind::PROXMOX_CLUSTER, CLUSTER).await? {
+        Some(cluster) if stage.book.lock().cluster_deleted || !cluster.is_true("Ready") => {
+            found.push(format!("the ProxmoxCluster stays at {}", cluster["status"]));
+        }
+        Some(_) => {}
+        None => {
+            let secret = kube.find(kind::SECRET, CREDENTIALS).await?;
+            if secret.is_some_and(|secret| !secret.items("/metadata/finalizers").is_empty()) {
+                found.push("the credentials keep their finalizer".into());
+            }
+        }
+    }
+    Ok(found)
+}
+
+/// Checks, as each guest starts, that no other machine's VM has its address.
+pub async fn watch_addresses(stage: Arc<Stage>, mut events: UnboundedReceiver<GuestEvent>) {
+    let mut holders = BTreeMap::new();
+    while let Some(event) = events.recv().await {
+        if let GuestEvent::Started(boot) = event
+            && let Some(address) = address_in(&boot)
+            && let Some((vmid, earlier)) =
+                holders.insert(address.to_owned(), (boot.vmid, boot.incarnation))
+            && earlier != boot.incarnation
+            && (stage.world.sim.vm(vmid)).is_some_and(|vm| vm.incarnation == earlier)
+        {
+            stage.violation(format!("VMs {vmid} and {} both have {address}", boot.vmid));
+        }
+    }
+}
+
+/// What must never have happened, whether or not the run converged.
+pub fn history(stage: &Stage, proxmox: &Snapshot) -> Vec<String> {
+    let mut found = foreign_writes(stage, proxmox);
+    for life in &stage.lives {
+        let all = proxmox.vms.values().chain(&proxmox.destroyed);
+        let started = |vm: &&Vm| life_of(vm) == Some(life.index) && !vm.boots.is_empty();
+        let vms: Vec<_> = all.filter(started).collect();
+        let (name, facts) = (&life.name, life.facts());
+        if vms.len() > 1 {
+            found.push(format!("{name}: {} VMs were started for it", vms.len()));
+        }
+        let is_seeded = |boot: &Boot| {
+            let has = |file, text: &str| boot.seed_text(file).is_some_and(|all| all.contains(text));
+            has("user-data", &format!("{SECRET}{name}"))
+                && facts.uuid.as_ref().is_some_and(|id| has("meta-data", id))
+        };
+        let first_boots = || vms.iter().filter_map(|vm| vm.boots.first());
+        if !first_boots().all(|boot| is_seeded(boot)) {
+            found.push(format!("{name}: its VM was started without its seed"));
+        }
+        if facts
+            .reported
+            .is_some_and(|at| !first_boots().any(|boot| boot.at <= at))
+        {
+            found.push(format!("{name}: reported as provisioned before its start"));
+        }
+    }
+    let log = manager::log(stage);
+    let panics = log.lines().filter(|line| line.contains("panicked"));
+    found.extend(panics.take(1).map(|line| format!("a panic: {line}")));
+    found
+}
+
+fn foreign_writes(stage: &Stage, proxmox: &Snapshot) -> Vec<String> {
+    let requests = stage.world.sim.requests();
+    let strangers = stage.outsiders.lock().strangers.clone();
+    let judge = |stranger: &Vm| {
+        let vmid = stranger.vmid;
+        let mut writes = requests.iter();
+        if let Some(write) = writes.find(|r| r.incarnation == Some(stranger.incarnation)) {
+            let (method, path) = (&write.method, &write.path);
+            return Some(format!("the foreign VM {vmid} got {method} {path}"));
+        }
+        let has = |id: &String| proxmox.volumes.iter().any(|disk| disk.volid == *id);
+        let is_intact = proxmox.vms.get(&vmid).is_some_and(|vm| {
+            (vm.incarnation, &vm.config, &vm.pool)
+                == (stranger.incarnation, &stranger.config, &stranger.pool)
+                && vm.volume_ids().iter().all(has)
+        });
+        (!is_intact).then(|| format!("the foreign VM {vmid} was changed, or lost a disk"))
+    };
+    strangers.iter().filter_map(judge).collect()
+}

@@ -1,0 +1,145 @@
+//! What goes wrong in a run, and when. A plan and a point decide it, so a plan can be run again.
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use crate::fault::{Actor, Api, Call, Fault, Mishap, Traits};
+use crate::scenario::Scenario;
+
+/// A mix stops breaking a call after this many of it, so that faults end.
+const OWN_CALLS_MIXED: usize = 12;
+const SHARED_CALLS_MIXED: usize = 40;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Phase {
+    Up,
+    Down,
+}
+
+/// The `nth` time that a call is made in a phase, for one life or for all.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Point {
+    pub call: Call,
+    pub phase: Phase,
+    pub life: Option<usize>,
+    pub nth: usize,
+}
+
+/// One fault, at its point or at the first such call after it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Shot {
+    pub point: Point,
+    pub fault: Fault,
+}
+
+impl Shot {
+    pub fn is_due(&self, now: &Point) -> bool {
+        let at = &self.point;
+        (at.life, at.phase, &at.call) == (now.life, now.phase, &now.call) && at.nth <= now.nth
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Trouble {
+    Clean,
+    Shots(Vec<Shot>),
+    /// Faults and outside actors, drawn from this seed.
+    Mix(u64),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Plan {
+    pub scenario: Scenario,
+    pub lives: usize,
+    pub trouble: Trouble,
+}
+
+/// A number that depends on nothing but the seed and the question.
+pub fn draw(seed: u64, question: impl std::fmt::Debug) -> usize {
+    let digest = Sha256::digest(format!("{seed} {question:?}"));
+    let bytes = digest.iter().take(4);
+    bytes.fold(0, |number, byte| number << 8 | usize::from(*byte))
+}
+
+pub fn pick<T: Copy>(roll: usize, choices: &[T]) -> Option<T> {
+    choices.get(roll.checked_rem(choices.len())?).copied()
+}
+
+/// What a mix does at a point. Each seed makes a few calls break often, so that faults pile up on
+/// one step and reach the calls that only recovery makes.
+pub fn mixed(seed: u64, point: &Point) -> Option<Mishap> {
+    let limit = match point.life {
+        Some(_) => OWN_CALLS_MIXED,
+        None => SHARED_CALLS_MIXED,
+    };
+    if point.call.is_create() && point.nth <= 6 && draw(seed, point).is_multiple_of(4) {
+        return Some(Mishap::Actor(Actor::TakesVmid));
+    }
+    let is_hot = point.nth <= 3 && draw(seed, ("hot", &point.call)).is_multiple_of(8);
+    let percent = match (point.nth <= limit, is_hot) {
+        (false, _) => 0,
+        (true, true) => 35,
+        (true, false) if point.call.api == Api::Proxmox => 7,
+        (true, false) => 3,
+    };
+    if draw(seed, ("whether", point)) % 100 >= percent {
+        return None;
+    }
+    let roll = draw(seed, ("which", point));
+    if point.life.is_some() && draw(seed, ("actor", point)).is_multiple_of(3) {
+        return pick(roll, &actors_at(Some(&point.call))).map(Mishap::Actor);
+    }
+    let traits = Traits {
+        starts_task: point.call.api == Api::Proxmox && point.call.is_write(),
+        repeated: point.call.lags(),
+    };
+    // A crash hits every life at once, so it comes at half the rate.
+    let may_crash = draw(seed, ("crash", point)).is_multiple_of(2);
+    let fits = |fault: &Fault| {
+        fault.misfit(&point.call, traits).is_none() && (may_crash || !fault.is_crash())
+    };
+    let faults: Vec<_> = Fault::ALL.into_iter().filter(fits).collect();
+    pick(roll, &faults).map(Mishap::Fault)
+}
+
+/// Who may act at a call, or while the machine is at rest.
+///
+/// A stranger arrives only ahead of a lookup or a clone. Proxmox cannot make a stop or a destroy
+/// conditional, so no client is safe from one that arrives between its check and its write.
+pub fn actors_at(call: Option<&Call>) -> Vec<Actor> {
+    use Actor::*;
+    let mut actors = [Migrates, Renames, Stops, Locks, Protects].repeat(2);
+    actors.extend([Deletes, HostDown, HostCutOff, QuorumLost]);
+    match call {
+        Some(call) if call.is_clone() => actors.extend([TakesVmid; 20]),
+        Some(call) if call.is_lookup() => actors.extend([TakesVmid, Replaces].repeat(6)),
+        Some(_) => {}
+        None => actors.push(Replaces),
+    }
+    actors
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn schedule(seed: u64) -> Vec<Option<Mishap>> {
+        let call = Call::new(Api::Proxmox, "POST", "/nodes/{node}/qemu/{vmid}/clone");
+        let points = (0..200).map(|index| Point {
+            call: call.clone(),
+            phase: Phase::Up,
+            life: Some(index / 20),
+            nth: index % 20 + 1,
+        });
+        points.map(|point| mixed(seed, &point)).collect()
+    }
+
+    #[test]
+    fn a_seed_gives_one_schedule_whose_faults_end() {
+        assert_eq!(schedule(1), schedule(1));
+        assert_ne!(schedule(1), schedule(2));
+        for life in schedule(1).chunks(20) {
+            assert!(life[OWN_CALLS_MIXED..].iter().all(Option::is_none));
+        }
+    }
+}

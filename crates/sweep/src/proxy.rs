@@ -1,0 +1,215 @@
+//! Stands between the manager and the API server, and breaks requests and watch events.
+//!
+//! It forwards as capve's own ServiceAccount, so the shipped RBAC rules apply.
+
+use std::convert::Infallible;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+use bytes::{Bytes, BytesMut};
+use capve_testbed::Object;
+use futures::StreamExt;
+use futures::channel::mpsc::{UnboundedSender, unbounded};
+use http::{Method, Request, Response, StatusCode, Uri, header};
+use http_body_util::{BodyExt, Either, Full, StreamBody};
+use hyper::body::{Frame, Incoming};
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+use serde_json::{Value, json};
+use tokio::net::TcpListener;
+
+use crate::fault::{Api, Call, EVENT, Fault};
+use crate::stage::Stage;
+use crate::{actors, life};
+
+/// Simulated seconds for which a watch lags, or delivers nothing.
+const LAG: f64 = 20.0;
+
+type Events = futures::stream::BoxStream<'static, Result<Frame<Bytes>, Infallible>>;
+type Reply = Response<Either<Full<Bytes>, StreamBody<Events>>>;
+
+pub async fn start(stage: &Stage) -> Result<SocketAddr> {
+    let upstream = stage.world.account.connect("")?.client();
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
+    let address = listener.local_addr()?;
+    stage.spawn(|stage| async move {
+        while let Ok((stream, _)) = listener.accept().await {
+            let _ = stream.set_nodelay(true);
+            let upstream = upstream.clone();
+            stage.spawn(|stage| {
+                let serve = move |request| serve(stage.clone(), upstream.clone(), request);
+                http1::Builder::new().serve_connection(TokioIo::new(stream), service_fn(serve))
+            });
+        }
+    });
+    Ok(address)
+}
+
+/// An error closes the connection without a reply.
+async fn serve(
+    stage: Arc<Stage>,
+    upstream: kube::Client,
+    request: Request<Incoming>,
+) -> Result<Reply> {
+    let (mut head, body) = request.into_parts();
+    head.headers.remove(header::HOST);
+    let body = body.collect().await?.to_bytes();
+    let text = String::from_utf8_lossy(&body).into_owned();
+    let call = call_of(&head.method, &head.uri);
+    let life = life::named_in(head.uri.path()).or_else(|| life::named_in(&text));
+    let shot = stage.meet(call.clone(), life, None);
+    let fault = shot.as_ref().map(|shot| shot.fault);
+    match (fault, shot) {
+        (Some(Fault::CrashBefore), _) => bail!("the manager is dead"),
+        (Some(Fault::Refused), _) => return failure(StatusCode::SERVICE_UNAVAILABLE),
+        (Some(Fault::StatusErased), Some(shot)) => stage.erase_status(shot).await,
+        _ => {}
+    }
+
+    // A request that has arrived is carried out, even if its sender dies meanwhile.
+    let request = Request::from_parts(head, body.into());
+    let (forwarder, sent) = (stage.clone(), call.clone());
+    let reply = tokio::spawn(async move {
+        let began = forwarder.world.sim.now();
+        let reply = upstream.send(request).await?;
+        overhear(&forwarder, &sent, life, &text, reply.status(), began);
+        anyhow::Ok(reply)
+    });
+    let (head, body) = reply.await??.into_parts();
+    match fault {
+        Some(Fault::CrashAfter | Fault::ReplyLost) => bail!("the reply is lost"),
+        Some(Fault::FailedAfter) => return failure(StatusCode::GATEWAY_TIMEOUT),
+        _ => {}
+    }
+    let body = if call.verb == "watch" && head.status.is_success() {
+        let (sender, events) = unbounded();
+        stage.spawn(|stage| relay(stage, call.target, body, sender));
+        let frames = events.map(|line| Ok(Frame::data(line)));
+        Either::Right(StreamBody::new(frames.boxed()))
+    } else {
+        Either::Left(Full::new(body.collect_bytes().await?))
+    };
+    Ok(Response::builder().status(head.status).body(body)?)
+}
+
+fn call_of(method: &Method, uri: &Uri) -> Call {
+    let parts: Vec<_> = uri.path().split('/').collect();
+    let (resource, name, subresource) = match parts.iter().position(|part| *part == "namespaces") {
+        Some(at) => (parts.get(at + 2), parts.get(at + 3), parts.get(at + 4)),
+        None => (parts.last(), None, None),
+    };
+    let is_watch = uri
+        .query()
+        .is_some_and(|query| query.contains("watch=true"));
+    let verb = match *method {
+        Method::GET if is_watch => "watch",
+        Method::GET if name.is_none() => "list",
+        Method::GET => "get",
+        Method::POST => "create",
+        Method::PUT => "update",
+        Method::DELETE => "delete",
+        _ => "patch",
+    };
+    let target: Vec<_> = resource.into_iter().chain(subresource).copied().collect();
+    Call::new(Api::Kubernetes, verb, &target.join("/"))
+}
+
+fn status(code: StatusCode) -> Value {
+    let reason = code.canonical_reason();
+    json!({
+        "kind": "Status", "apiVersion": "v1", "status": "Failure",
+        "code": code.as_u16(), "reason": reason, "message": reason,
+    })
+}
+
+fn failure(code: StatusCode) -> Result<Reply> {
+    let body = Full::from(status(code).to_string());
+    Ok(Response::builder().status(code).body(Either::Left(body))?)
+}
+
+/// Notes what capve has told Kubernetes, before capve can act on it.
+fn overhear(
+    stage: &Stage,
+    call: &Call,
+    life: Option<usize>,
+    body: &str,
+    code: StatusCode,
+    began: f64,
+) {
+    if code == StatusCode::FORBIDDEN {
+        stage.violation(format!("Kubernetes forbade {call}"));
+    }
+    if !call.is_write() {
+        return;
+    }
+    stage.note(life, format!("{call} {body} -> {}", code.as_u16()));
+    if !code.is_success() {
+        return;
+    }
+    actors::read_advice(stage, body);
+    let Some(life) = stage.life(life) else { return };
+    let mut facts = life.facts.lock();
+    if call.target == "proxmoxmachines/status" && body.contains(r#""provisioned":true"#) {
+        facts.reported.get_or_insert(began);
+    } else if call.target == "proxmoxmachines" {
+        let patch: Value = serde_json::from_str(body).unwrap_or_default();
+        let uuid = patch.text("/spec/providerID").strip_prefix("proxmox://");
+        facts.uuid = uuid.map(String::from).or(facts.uuid.take());
+        facts.vmid = patch.vmid().ok().or(facts.vmid);
+    }
+}
+
+/// Passes on a watch, event by event.
+async fn relay(
+    stage: Arc<Stage>,
+    resource: String,
+    mut watch: kube::client::Body,
+    manager: UnboundedSender<Bytes>,
+) -> Option<()> {
+    let mut buffer = BytesMut::new();
+    loop {
+        let Some(end) = buffer.iter().position(|byte| *byte == b'\n') else {
+            buffer.extend_from_slice(watch.frame().await?.ok()?.data_ref()?);
+            continue;
+        };
+        let line = buffer.split_to(end + 1).freeze();
+        if manager.is_closed() {
+            return None;
+        }
+        let text = String::from_utf8_lossy(&line);
+        let call = Call::new(Api::Kubernetes, EVENT, &resource);
+        let shot = (!text.starts_with(r#"{"type":"BOOKMARK""#))
+            .then(|| stage.meet(call, life::named_in(&text), None));
+        if let Some(shot) = shot.flatten() {
+            stage.sleep(LAG).await;
+            // Kubernetes loses events in one way only: the watch expires, and its client must list.
+            if shot.fault == Fault::MissedEvent {
+                let expired = json!({"type": "ERROR", "object": status(StatusCode::GONE)});
+                return manager.unbounded_send(format!("{expired}\n").into()).ok();
+            }
+        }
+        manager.unbounded_send(line).ok()?;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn requests_are_named_by_verb_and_resource() {
+        let name = |method, path: &str| {
+            let uri = format!("/apis/group/v1/namespaces/a/{path}");
+            call_of(&method, &uri.parse().unwrap()).to_string()
+        };
+        assert_eq!(name(Method::GET, "things?limit=1"), "list things");
+        assert_eq!(name(Method::GET, "things?&watch=true"), "watch things");
+        assert_eq!(name(Method::GET, "things/x"), "get things");
+        assert_eq!(
+            name(Method::PATCH, "things/x/status"),
+            "patch things/status"
+        );
+    }
+}

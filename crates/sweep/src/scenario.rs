@@ -1,0 +1,120 @@
+//! The Proxmox clusters and the manifests that the sweep runs.
+
+use capve_sim::{Config, Download, Sim, TEMPLATE, Timings, Version, VmSpec};
+use capve_testbed::{CLUSTER, kind, merged};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+
+pub const HOSTS: [&str; 3] = ["pve1", "pve2", "pve3"];
+/// The Secret of the scenarios whose cluster has a `credentialsRef`.
+pub const CREDENTIALS: &str = "credentials";
+pub const IMAGE: &str = "image";
+const FIRST_VMID: u32 = 100;
+const FIRST_ADDRESS: usize = 10;
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum, Serialize, Deserialize,
+)]
+pub enum Scenario {
+    /// Linked clones on shared storage, with a boot disk that grows.
+    Linked,
+    /// Full clones into a pool from a protected template, a scrubbed seed, credentials in a Secret.
+    Full,
+    /// Local storage only, so each clone is migrated to its host.
+    Migration,
+    /// Two data disks, and a restart whenever the VM stops.
+    Disks,
+    /// HA groups, on Proxmox VE 8.
+    HaGroups,
+    /// HA rules, on Proxmox VE 9.
+    HaRules,
+    /// Empty hosts with local storage, and a ProxmoxImage that becomes a template on each.
+    Image,
+}
+
+/// Offers a disk image to the simulator, and returns the ProxmoxImage that names it.
+pub fn image(sim: &Sim) -> Value {
+    let (url, content) = ("https://images.example/node.qcow2", "a disk");
+    sim.add_download(url, Download::new(content));
+    let spec = json!({
+        "clusterName": CLUSTER,
+        "url": url,
+        "checksum": hex::encode(Sha256::digest(content)),
+        "storage": "local-lvm",
+        "vmIDRange": {"start": TEMPLATE, "end": TEMPLATE + 20},
+    });
+    kind::PROXMOX_IMAGE.object(IMAGE, json!({"spec": spec}))
+}
+
+impl Scenario {
+    pub fn proxmox(self, config: Config) -> Config {
+        let timings = Timings {
+            full_copy: 2.0,
+            ..Timings::default()
+        };
+        let neighbour = || VmSpec::new(FIRST_VMID, "pve2", "ceph").running();
+        let config = config.timings(timings).vm(neighbour());
+        let template = |storage| VmSpec::template(TEMPLATE, "pve1", storage);
+        match self {
+            Self::Linked | Self::Disks | Self::HaRules => config,
+            Self::Full => (config.cephfs().pool("k8s"))
+                .vm(template("ceph").set("protection", "1").set("onboot", "1")),
+            Self::Migration => config.vm(template("local-lvm")),
+            Self::HaGroups => config.version(Version::Pve8),
+            Self::Image => config.without_vms().vm(neighbour()),
+        }
+    }
+
+    /// The range has exactly `addresses`, so a new machine must get one that was just released.
+    pub fn cluster(self, addresses: usize) -> Value {
+        let last = FIRST_ADDRESS + addresses - 1;
+        let range = format!("192.0.2.{FIRST_ADDRESS}-192.0.2.{last}");
+        let special = match self {
+            Self::Full => json!({"seedStorage": "cephfs", "credentialsRef": {"name": CREDENTIALS}}),
+            Self::Migration => json!({"allowedNodes": ["pve2", "pve3"]}),
+            Self::Linked | Self::HaRules => json!({"abandonAfter": "30s"}),
+            Self::Disks | Self::HaGroups | Self::Image => json!({}),
+        };
+        merged(json!({"ipv4Config": {"addresses": [range]}}), &special)
+    }
+
+    /// The VMID range holds every machine and one stranger for each, and no more.
+    pub fn machine(self, lives: usize) -> Value {
+        let range = json!({"start": FIRST_VMID, "end": FIRST_VMID as usize + 2 * lives});
+        let mut spec = match self {
+            Self::Linked => json!({"disks": {"bootVolume": {"disk": "scsi0", "sizeGb": 20}}}),
+            Self::Full => json!({"pool": "k8s", "seedPolicy": "Scrub"}),
+            Self::Migration => json!({}),
+            Self::Image => {
+                json!({"sourceNode": null, "templateID": null, "imageRef": {"name": IMAGE}})
+            }
+            Self::Disks => json!({
+                "restartPolicy": "Always",
+                "disks": {"additionalVolumes": [
+                    {"disk": "scsi1", "storage": "ceph", "sizeGb": 5},
+                    {"disk": "scsi2", "storage": "local-lvm", "sizeGb": 5},
+                ]},
+            }),
+            Self::HaGroups | Self::HaRules => {
+                json!({"highAvailability": {}, "restartPolicy": "Always"})
+            }
+        };
+
+        spec["vmIDRange"] = range;
+        spec["full"] = matches!(self, Self::Full | Self::Migration).into();
+        spec
+    }
+
+    pub fn disks(self) -> usize {
+        if self == Self::Disks { 3 } else { 1 }
+    }
+
+    pub fn uses_ha(self) -> bool {
+        matches!(self, Self::HaGroups | Self::HaRules)
+    }
+
+    pub fn restarts(self) -> bool {
+        self.machine(0)["restartPolicy"] == "Always"
+    }
+}
