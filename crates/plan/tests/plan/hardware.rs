@@ -1,0 +1,133 @@
+//! The difference between a config and its manifest.
+
+use capve_plan::hardware::{data_disks, growth, settings};
+use capve_proxmox::ConfigUpdate;
+use proptest::option::of;
+use proptest::prelude::*;
+use proptest::sample::{select, subsequence};
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+fn first_write(spec: Value, changes: &[(&str, &str)]) -> ConfigUpdate {
+    settings(&Manifests::new(spec).subject(), &record(), &config(changes)).unwrap()
+}
+
+#[test]
+fn values_that_are_only_spelt_differently_are_not_sent() {
+    let spec = json!({
+        "numSockets": 1, "memoryMiB": 4096, "cpuType": "host", "numa": false, "tags": ["B"],
+        "network": {"networkDevices": [{"bridge": "vmbr0", "vlan": 7, "dhcp4": true}]},
+    });
+    let present = [
+        ("memory", "current=4096"),
+        ("cpu", "cputype=host"),
+        ("tags", "b;a"),
+        ("agent", "enabled=1"),
+        ("net0", "tag=7,bridge=vmbr0,virtio=bc:24:11:00:00:01"),
+    ];
+    assert_eq!(
+        Vec::from_iter(first_write(spec, &present).keys()),
+        ["smbios1"]
+    );
+}
+
+#[test]
+fn a_changed_nic_keeps_its_mac_address() {
+    let spec = json!({"network": {"networkDevices": [{"model": "e1000", "bridge": "vmbr1"}]}});
+    let update = first_write(spec, &[]);
+    assert_eq!(
+        update.get("net0"),
+        Some("e1000=BC:24:11:00:00:01,bridge=vmbr1")
+    );
+}
+
+#[test]
+fn what_a_clone_inherits_that_would_get_in_the_way_is_undone() {
+    let inherited = [("protection", "1"), ("onboot", "1"), ("balloon", "2048")];
+    let update = first_write(
+        json!({"memoryMiB": 1024, "startOnHostBoot": true}),
+        &inherited,
+    );
+    let sent = inherited.map(|(key, _)| update.get(key));
+    assert_eq!(sent, [Some("0"), Some("0"), Some("1024")]);
+}
+
+#[test]
+fn only_an_empty_slot_gets_a_new_disk() {
+    let volumes = json!([{"disk": "scsi1", "sizeGb": 10}, {"disk": "sata0", "sizeGb": 20, "iothread": false}]);
+    let manifests = Manifests::new(json!({"disks": {"additionalVolumes": volumes}}));
+    let half_done = config(&[("scsi1", "ceph:vm-100-disk-1,size=10G")]);
+    let update = data_disks(&manifests.subject(), &half_done).unwrap();
+    assert_eq!(Vec::from_iter(update.sets()), [("sata0", "ceph:20")]);
+}
+
+#[test]
+fn the_boot_disk_grows_but_never_shrinks() {
+    for (gib, grown) in [(19, None), (20, None), (21, Some((parse("scsi0"), 21)))] {
+        let volume = json!({"disk": "scsi0", "sizeGb": gib});
+        let manifests = Manifests::new(json!({"disks": {"bootVolume": volume}}));
+        assert_eq!(growth(&manifests.subject(), &config(&[])), Ok(grown));
+    }
+}
+
+prop_compose! {
+    fn device()(
+        model in select(vec!["virtio", "e1000"]),
+        vlan in of(1..4095),
+        mtu in of(576..9000),
+        firewall: Option<bool>,
+        dhcp: Option<bool>,
+    ) -> Value {
+        json!({"model": model, "vlan": vlan, "mtu": mtu, "firewall": firewall, "dhcp4": dhcp})
+    }
+}
+
+prop_compose! {
+    fn spec()(
+        cores in of(1..9),
+        memory in of(128..1024),
+        balloon in of(0..1024),
+        cpu in of(select(vec!["host", "x86-64-v3"])),
+        flag: Option<bool>,
+        tags in subsequence(vec!["a", "B", "c"], 0..3),
+        device in device(),
+    ) -> Value {
+        json!({
+            "numCores": cores, "memoryMiB": memory.map(|eighths| eighths * 8), "balloonMiB": balloon,
+            "cpuType": cpu, "numa": flag, "tags": tags,
+            "pciDevices": [{"mapping": "gpu", "romBar": flag}],
+            "network": {"networkDevices": [device]},
+        })
+    }
+}
+
+const INHERITED: [(&str, &str); 8] = [
+    ("agent", "0,fstrim_cloned_disks=1"),
+    ("balloon", "2048"),
+    ("cpu", "kvm64,flags=+aes"),
+    ("hostpci0", "0000:01:00.0"),
+    (
+        "net0",
+        "e1000=BC:24:11:00:00:01,bridge=vmbr0,firewall=1,tag=3",
+    ),
+    ("numa", "1"),
+    (
+        "smbios1",
+        "uuid=00000000-0000-4000-8000-000000000000,serial=YQ==,base64=1",
+    ),
+    ("tags", "c;d"),
+];
+
+proptest! {
+    #![proptest_config(seeded())]
+
+    #[test]
+    fn one_write_leaves_nothing_to_change(spec in spec(), inherited in subsequence(&INHERITED[..], 0..8)) {
+        let (manifests, before) = (Manifests::new(spec), config(&inherited));
+        let difference = |config| settings(&manifests.subject(), &record(), config).unwrap();
+        let after = updated(&before, &difference(&before));
+        prop_assert_eq!(after.smbios_uuid(), Some(UUID));
+        prop_assert_eq!(difference(&after), ConfigUpdate::new());
+    }
+}

@@ -1,0 +1,13 @@
+//! The decisions, each held against a few values.
+#![cfg(test)]
+
+mod boot;
+mod guest;
+mod hardware;
+mod identity;
+mod placement;
+mod record;
+mod support;
+mod template;
+mod tracks;
+mod vmid;

@@ -1,0 +1,90 @@
+//! The stored record.
+
+use capve_plan::{Reason, Record};
+use proptest::prelude::*;
+use proptest::sample::{Index, select};
+use serde_json::{Value, json, to_value};
+
+use crate::support::*;
+
+/// Running clusters hold records like this one. Never edit it: add another for a new field.
+const VERSION_1: &str = include_str!("record-v1.json");
+
+fn sample() -> Value {
+    serde_json::from_str(VERSION_1).unwrap()
+}
+
+/// The JSON pointer of everything inside `value`.
+fn pointers(value: &Value) -> Vec<String> {
+    let inside: Vec<_> = match value {
+        Value::Object(map) => map.iter().map(|(key, v)| (key.clone(), v)).collect(),
+        Value::Array(list) => (0..).map(|n: u8| n.to_string()).zip(list).collect(),
+        _ => Vec::new(),
+    };
+    let below = |(key, value)| {
+        let all = pointers(value).into_iter().chain([String::new()]);
+        all.map(move |rest| format!("/{key}{rest}"))
+    };
+    inside.into_iter().flat_map(below).collect()
+}
+
+#[test]
+fn a_version_1_record_is_read_and_written_back_without_loss() {
+    let record = Record::parse(VERSION_1).unwrap();
+    assert_eq!((record.uuid, record.vmid), (UUID, Some(id(100))));
+    assert_eq!(to_value(record).unwrap(), sample());
+}
+
+#[test]
+fn only_the_identity_is_required_and_fields_of_later_releases_are_ignored() {
+    let least =
+        json!({"version": 1, "namespace": "default", "name": "a", "uuid": UUID, "later": 1});
+    assert_eq!(Record::parse(&least.to_string()), Ok(record()));
+}
+
+#[test]
+fn a_later_version_is_refused_by_its_number() {
+    let later = Record::parse(r#"{"version": 2, "uuid": []}"#);
+    assert_problem(later, Reason::UnreadableRecord, "has version 2");
+}
+
+fn any_value() -> impl Strategy<Value = Value> {
+    prop_oneof![
+        select(vec![
+            json!(null),
+            json!(true),
+            json!([]),
+            json!({}),
+            json!(1e30)
+        ]),
+        any::<i64>().prop_map(Value::from),
+        (0..200).prop_map(Value::from),
+        "[a-z0-9:/.é-]{0,12}".prop_map(Value::from),
+    ]
+}
+
+proptest! {
+    #![proptest_config(seeded())]
+
+    #[test]
+    fn a_damaged_record_is_refused_or_survives_a_round_trip(
+        pointer in select(pointers(&sample())),
+        value in any_value(),
+    ) {
+        let mut damaged = sample();
+        *damaged.pointer_mut(&pointer).unwrap() = value;
+        match Record::parse(&damaged.to_string()) {
+            Ok(record) => {
+                let written = serde_json::to_string(&record).unwrap();
+                prop_assert_eq!(Record::parse(&written), Ok(record));
+            }
+            Err(problem) => prop_assert_eq!(problem.reason, Reason::UnreadableRecord),
+        }
+    }
+
+    #[test]
+    fn a_truncated_record_is_refused(end: Index) {
+        let text = &VERSION_1[..end.index(VERSION_1.trim_end().len())];
+        assert_problem(Record::parse(text), Reason::UnreadableRecord, "damaged");
+    }
+}

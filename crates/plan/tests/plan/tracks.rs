@@ -1,0 +1,273 @@
+//! The order of a machine's steps, played against a Proxmox that does as it is told.
+
+use capve_plan::{
+    Action, Assigned, HaSetup, Inventory, Look, Power, Reason, Record, Seen, Step, Track, Vm,
+    Witnessed, World, description, examine,
+};
+use capve_proxmox::{NodeName, VmConfig};
+use capve_seed::Format;
+use serde_json::{Value, from_value, json};
+
+use crate::support::*;
+
+struct Stage {
+    manifests: Manifests,
+    record: Record,
+    inventory: Inventory,
+    witnessed: Witnessed,
+    vm: Option<(NodeName, VmConfig)>,
+    power: Power,
+    ha: HaSetup,
+}
+
+fn clone_config(changes: &[(&str, &str)]) -> VmConfig {
+    let own = config(&[
+        ("template", ""),
+        ("description", &description(None, UUID)),
+        ("scsi0", "ceph:vm-100-disk-0,size=20G"),
+    ]);
+    changed(&own, changes)
+}
+
+impl Stage {
+    fn new(spec: Value) -> Self {
+        Self {
+            manifests: Manifests::new(spec),
+            record: record(),
+            inventory: inventory(),
+            witnessed: Witnessed::default(),
+            vm: None,
+            power: Power::Stopped,
+            ha: HaSetup {
+                uses_rules: true,
+                has_resource: false,
+                has_confinement: false,
+            },
+        }
+    }
+
+    fn running(spec: Value) -> Self {
+        let mut stage = Self::new(spec);
+        assert_eq!(stage.play(Track::Run).1, Reason::Ready);
+        stage
+    }
+
+    fn edit(&mut self, changes: &[(&str, &str)]) {
+        let (_, config) = self.vm.as_mut().unwrap();
+        *config = changed(config, changes);
+    }
+
+    /// The actions up to the track's goal or its first wait, and the reason that it ends with.
+    fn play(&mut self, track: Track) -> (String, Reason) {
+        let (mut seen, mut actions) = (Seen::default(), Vec::new());
+        for _ in 0..200 {
+            let world = World {
+                subject: self.manifests.subject(),
+                record: &self.record,
+                inventory: &self.inventory,
+                witnessed: &self.witnessed,
+                seen: &seen,
+            };
+            match track.next(&world) {
+                Step::Look(look) => self.answer(look, &mut seen),
+                Step::Save(record) => {
+                    self.record = *record;
+                    seen.vm = None;
+                }
+                Step::SaveSeedName(record, file) => {
+                    self.record = *record;
+                    self.witnessed.unused_name = Some(file);
+                }
+                Step::Act(action) => {
+                    actions.push(action.purpose().label());
+                    self.carry_out(*action);
+                    seen = Seen::default();
+                }
+                Step::Wait(wait) => return (actions.join(" "), wait.problem.reason),
+                Step::Done(reason) => return (actions.join(" "), reason),
+                Step::Await(purpose) => panic!("no task for {purpose:?} is running"),
+            }
+        }
+        panic!("no end after {actions:?}")
+    }
+
+    fn answer(&self, look: Look, seen: &mut Seen) {
+        match look {
+            Look::Vm(vmid) => {
+                let found = self.vm.clone();
+                let found = found.map(|(host, config)| examine(UUID, host, vmid, config));
+                seen.vm = Some(found.unwrap_or(Vm::Absent));
+            }
+            Look::Placement => {
+                let placement = json!({
+                    "site": "", "host": "pve2", "route": "Migration", "template": 9000,
+                    "templateHost": "pve1", "cloneStorage": {"id": "ceph"}, "memoryMib": 2048,
+                    "disks": ["scsi0"],
+                });
+                let vmid = self.record.vmid.unwrap_or(id(100));
+                seen.placement = Some((vmid, from_value(placement).unwrap()));
+            }
+            Look::Addresses => {
+                seen.addresses = Some(Ok(vec![Assigned {
+                    device: "net0".into(),
+                    address: parse("192.0.2.10/24"),
+                    gateway: None,
+                    metric: None,
+                }]));
+            }
+            Look::Volumes(asked) => {
+                let existing = asked.into_iter().filter(|_| self.vm.is_some());
+                seen.volumes = Some(existing.collect());
+            }
+            Look::Power(..) => seen.power = Some(self.power.clone()),
+            Look::Format => seen.format = Some(Ok(Format::CloudConfig)),
+            Look::Admission(lane) => seen.admitted = Some((lane, true)),
+            Look::Ha(..) => seen.ha = Some(self.ha),
+            Look::LockTask { .. } => seen.lock_has_task = Some(true),
+            other => panic!("unexpected {other:?}"),
+        }
+    }
+
+    /// Also checks that whatever an action makes was recorded first.
+    fn carry_out(&mut self, action: Action) {
+        match action {
+            Action::Clone(request) => {
+                assert_eq!(self.record.vmid, Some(request.new_id));
+                self.vm = Some((request.node, clone_config(&[("boot", "c")])));
+            }
+            Action::Update(vm, update, _) => {
+                self.vm = Some((vm.host().clone(), updated(vm.config(), &update)));
+            }
+            Action::Migrate { vm, target, .. } => self.vm = Some((target, vm.config().clone())),
+            Action::Resize { gib, .. } => {
+                self.edit(&[("scsi0", &format!("ceph:vm-100-disk-0,size={gib}G"))]);
+            }
+            Action::Upload { file, settings, .. } => {
+                assert!(self.record.seed.files.contains(&file));
+                self.witnessed.unused_name = None;
+                self.witnessed.uploaded = Some((file, Box::new(settings)));
+            }
+            Action::Start(_) => {
+                assert!(self.record.started);
+                self.power = Power::Running;
+            }
+            Action::Stop(_) => self.power = Power::Stopped,
+            Action::Destroy(_) => {
+                assert!(!self.record.volumes.is_empty());
+                self.vm = None;
+            }
+            Action::DeleteSeed(file) => self.witnessed.dealt_with.extend([file]),
+            Action::AddHaGroup(..) => {
+                assert!(self.record.ha.is_some());
+                self.ha.has_confinement = true;
+            }
+            Action::AddHaRule { .. } => self.ha.has_confinement = true,
+            Action::AddHaResource { .. } => self.ha.has_resource = true,
+            Action::RemoveHaGroup(_) => self.witnessed.removed_ha_group = true,
+            other => panic!("unexpected {other:?}"),
+        }
+    }
+
+    #[track_caller]
+    fn expect(&mut self, track: Track, actions: &str, end: Reason) {
+        assert_eq!(self.play(track), (actions.into(), end));
+    }
+}
+
+const JOINED: Track = Track::RetireSeed { joined: true };
+
+#[test]
+fn the_seed_follows_the_migration_and_nothing_can_boot_the_vm_before_it() {
+    let disks = json!({
+        "bootVolume": {"disk": "scsi0", "sizeGb": 30},
+        "additionalVolumes": [{"disk": "scsi1", "sizeGb": 1}],
+    });
+    let mut stage = Stage::new(json!({"disks": disks, "startOnHostBoot": true}));
+    let steps = "clone configure migrate add_disks resize upload attach boot_order start autostart";
+    stage.expect(Track::Run, steps, Reason::Ready);
+    stage.expect(Track::Run, "", Reason::Ready);
+}
+
+#[test]
+fn a_vm_that_has_run_is_never_configured_started_or_made_again() {
+    let mut stage = Stage::running(json!({"numCores": 4}));
+    stage.edit(&[("cores", "1")]);
+    stage.expect(Track::Run, "", Reason::Ready);
+    stage.power = Power::Stopped;
+    stage.expect(Track::Run, "", Reason::VmStopped);
+    stage.vm = None;
+    stage.expect(Track::Run, "", Reason::VmLost);
+}
+
+#[test]
+fn a_clone_that_lacks_a_disk_is_destroyed_and_made_again() {
+    let mut stage = Stage::running(json!({}));
+    (stage.record.started, stage.record.ran) = (false, false);
+    stage.power = Power::Stopped;
+    stage.edit(&[("scsi0", ""), ("efidisk0", "ceph:vm-100-disk-1")]);
+    let (actions, end) = stage.play(Track::Run);
+    assert!(actions.starts_with("destroy clone "), "{actions}");
+    assert_eq!(end, Reason::Ready);
+}
+
+#[test]
+fn a_strangers_vm_gets_no_action_on_any_track() {
+    let mut stage = Stage::running(json!({}));
+    stage.edit(&[("description", ""), ("smbios1", "")]);
+    stage.expect(Track::Run, "", Reason::VmLost);
+    stage.expect(Track::HighAvailability, "", Reason::VmLost);
+    stage.expect(Track::Teardown, "delete_seed", Reason::Deleting);
+
+    let mut written = Stage::new(json!({"virtualMachineID": 100}));
+    (written.record.vmid, written.record.vmid_from_user) = (Some(id(100)), true);
+    written.vm = stage.vm;
+    written.expect(Track::Run, "", Reason::VmIdUnavailable);
+}
+
+#[test]
+fn a_seed_leaves_its_drive_before_its_storage_and_only_after_the_join() {
+    for (policy, actions, end) in [
+        ("Eject", "eject delete_seed", Reason::SeedEjected),
+        ("Scrub", "upload eject delete_seed", Reason::SeedScrubbed),
+    ] {
+        let mut stage = Stage::running(json!({"seedPolicy": policy}));
+        stage.expect(
+            Track::RetireSeed { joined: false },
+            "",
+            Reason::WaitingForNode,
+        );
+        stage.expect(JOINED, actions, end);
+    }
+}
+
+#[test]
+fn an_ha_group_comes_before_its_member_and_a_rule_after() {
+    for (uses_rules, actions) in [
+        (false, "confine_ha register_ha"),
+        (true, "register_ha confine_ha"),
+    ] {
+        let mut stage = Stage::running(json!({"highAvailability": {}}));
+        stage.ha.uses_rules = uses_rules;
+        stage.expect(Track::HighAvailability, "", Reason::LocalSeed);
+        stage.play(JOINED);
+        stage.power = Power::Stopped;
+        stage.expect(Track::HighAvailability, "", Reason::VmStopped);
+        stage.power = Power::Running;
+        stage.expect(Track::HighAvailability, actions, Reason::Registered);
+        stage.expect(
+            Track::Teardown,
+            "stop destroy remove_ha_group",
+            Reason::Deleting,
+        );
+    }
+}
+
+#[test]
+fn teardown_waits_out_a_lock_and_deletes_the_seed_last() {
+    let mut stage = Stage::running(json!({}));
+    stage.edit(&[("protection", "1"), ("lock", "backup")]);
+    stage.expect(Track::Teardown, "", Reason::VmLocked);
+    stage.edit(&[("lock", "")]);
+    let steps = "unprotect stop destroy delete_seed";
+    stage.expect(Track::Teardown, steps, Reason::Deleting);
+}
