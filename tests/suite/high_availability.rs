@@ -1,0 +1,101 @@
+//! Registration with Proxmox HA.
+
+use capve_sim::{Fault, Rule, Version};
+
+use crate::prelude::*;
+
+/// Takes a machine through HA, losing the reply to each HA write, and returns what HA held for it.
+async fn registered_and_removed(version: Version) -> Result<(String, capve_sim::Ha)> {
+    let world = World::setup()
+        .sim(|sim| sim.version(version))
+        .start()
+        .await?;
+    for route in [
+        "/cluster/ha/groups",
+        "/cluster/ha/resources",
+        "/cluster/ha/rules",
+    ] {
+        world
+            .sim
+            .inject(Rule::on("POST", route, Fault::DropAfter))?;
+    }
+    let spec = json!({"allowedNodes": ["pve2", "pve3"], "highAvailability": {"maxRestart": 4}});
+    world.machine("a").spec(spec).await?;
+    assert!(world.reason("a", "LocalSeed").await?.contains("local:iso/"));
+    assert_eq!(world.calls("POST", "/ha/resources"), 0);
+
+    world.join("a").await?;
+    world.reason("a", "Registered").await?;
+    assert_eq!(world.sim.fired().len(), 2);
+    let (vm, held) = (world.vm("a").await?, world.sim.snapshot().ha);
+    let resource = format!("vm:{}", vm.vmid);
+    assert_eq!(held.resources[&resource]["max_restart"], "4");
+    assert_eq!(vm.boots.len(), 1);
+    world.assert_quiet().await?;
+
+    // A new manager has only the record to tell it of the group.
+    world.restart_manager().await?;
+    world.delete_machine("a").await?;
+    let left = world.sim.snapshot().ha;
+    assert!(
+        left.resources.is_empty() && left.groups.is_empty() && left.rules.is_empty(),
+        "{left:?}"
+    );
+    world.assert_nothing_left().await?;
+    Ok((resource, held))
+}
+
+#[tokio::test]
+async fn on_pve_8_a_group_confines_the_vm_and_goes_with_it() -> Result<()> {
+    let (resource, ha) = registered_and_removed(Version::Pve8).await?;
+    let group = &ha.groups[&ha.resources[&resource]["group"]];
+    assert_eq!(
+        (&*group["nodes"], &*group["restricted"]),
+        ("pve2,pve3", "1")
+    );
+    assert_eq!(ha.groups.len(), 1);
+    Ok(())
+}
+
+#[tokio::test]
+async fn on_pve_9_a_rule_confines_the_vm_and_goes_with_it() -> Result<()> {
+    let (resource, ha) = registered_and_removed(Version::Pve9).await?;
+    let rule = ha.rules.values().next().unwrap();
+    assert_eq!((&*rule["nodes"], &*rule["strict"]), ("pve2,pve3", "1"));
+    assert_eq!((&rule["resources"], ha.rules.len()), (&resource, 1));
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_vm_is_not_registered_with_local_disks_or_while_stopped() -> Result<()> {
+    let world = World::setup().sim(|sim| sim.cephfs()).start().await?;
+    let local = json!({"storage": "local-lvm", "highAvailability": {}});
+    world.machine("local").spec(local).await?;
+    world.machine("stopped").await?;
+    assert!(
+        world
+            .reason("local", "LocalDisks")
+            .await?
+            .contains("local-lvm:")
+    );
+    world.ready("local").await?;
+
+    let vmid = world.provisioned("stopped").await?.vmid()?;
+    world.sim.stop_vm(vmid)?;
+    world
+        .edit("stopped", json!({"highAvailability": {}}))
+        .await?;
+    let kind = kind::PROXMOX_MACHINE;
+    world
+        .until(kind, "stopped", "holds back HA", |machine| {
+            machine.condition("HighAvailability")["reason"] == "VmStopped"
+        })
+        .await?;
+    assert_eq!(world.calls("POST", "/ha/resources"), 0);
+
+    // Its seed is on shared storage, so it need not wait for its Node.
+    world.sim.start_vm(vmid)?;
+    world.reason("stopped", "Registered").await?;
+    assert_eq!(world.sim.snapshot().ha.resources.len(), 1);
+    Ok(())
+}
