@@ -200,8 +200,9 @@ async fn a_missing_privilege_is_named_and_blindness_stops_the_clone() -> Result<
 
 #[tokio::test]
 async fn a_leftover_disk_that_the_token_may_not_delete_is_reported() -> Result<()> {
+    // On this release the destroy ends with `OK`, and the token cannot even list the disk.
     let world = World::setup()
-        .sim(|sim| site(sim).token(confined_token()))
+        .sim(|sim| site(sim).version(Version::Pve8).token(confined_token()))
         .start()
         .await?;
     let leaves_disk = Fault::Task(capve_sim::TaskFault::LeaveDisk);

@@ -2,7 +2,7 @@
 
 use super::words;
 use crate::{
-    Client, Error, NodeName, Result, Upid, VmId,
+    Client, Error, NodeName, Result, Upid, VmId, VolumeId,
     client::{
         reply::{Json, Malformed, Parsed},
         request::{Request, path},
@@ -146,6 +146,18 @@ pub fn lock_tries(lines: &[impl AsRef<str>]) -> usize {
     awaited
         .filter(|lock| lock.starts_with("cfs lock 'storage-") || lock.starts_with("lock"))
         .count()
+}
+
+/// The volumes that a destroy could not free. Before Proxmox VE 9.1 it still ends with `OK`.
+pub fn unfreed_volumes(lines: &[impl AsRef<str>]) -> Vec<VolumeId> {
+    let volume = |line: &str| {
+        let (_, rest) = line.split_once("Could not remove disk '")?;
+        rest.split_once('\'')?.0.parse().ok()
+    };
+    lines
+        .iter()
+        .filter_map(|line| volume(line.as_ref()))
+        .collect()
 }
 
 impl Client {
