@@ -27,8 +27,10 @@ fn of_events(path: &Path, found: &mut Vec<String>) -> Result<()> {
     let source = fs::read_to_string(path)?;
     for method in [".warning(", ".normal("] {
         let calls = source.split(method).skip(1);
-        let reasons = calls.filter_map(|call| call.split(',').nth(1)?.trim().strip_prefix('"'));
-        found.extend(reasons.map(|reason| reason.trim_end_matches('"').to_owned()));
+        let seconds = calls.filter_map(|call| call.split(',').nth(1));
+        let texts = seconds.filter_map(|second| second.trim().strip_prefix('"')?.strip_suffix('"'));
+        let names = texts.filter(|text| text.chars().all(char::is_alphanumeric));
+        found.extend(names.map(String::from));
     }
     Ok(())
 }
