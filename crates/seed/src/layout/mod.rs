@@ -60,17 +60,24 @@ impl Layout {
         // Written routes claim their metrics first: only implied ones give way.
         let mut defaults = Defaults::default();
         let mut domains = Vec::new();
+        let mut handed = Vec::new();
         for vrf in &network.vrfs {
+            let mut routing = Device::Vrf(vrf).written(&mut defaults)?;
+            handed.extend(routing.hand_to_members(vrf, &network.interfaces));
             domains.push(Domain {
                 name: vrf.name.clone(),
                 table: vrf.table,
-                routing: Device::Vrf(vrf).written(&mut defaults)?,
+                routing,
             });
         }
         let mut written = Vec::new();
-        for interface in &network.interfaces {
+        for (index, interface) in network.interfaces.iter().enumerate() {
             let vrf = vrf_of(network, interface);
-            written.push(Device::Nic(interface, vrf).written(&mut defaults)?);
+            let mut routing = Device::Nic(interface, vrf).written(&mut defaults)?;
+            let carried = handed.iter().filter(|(carrier, _)| *carrier == index);
+            let carried = carried.map(|(_, route)| *route);
+            routing.routes = distinct(routing.routes.into_iter().chain(carried));
+            written.push(routing);
         }
 
         let mut links = Vec::new();

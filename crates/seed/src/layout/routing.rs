@@ -8,7 +8,7 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 
 use super::distinct;
-use crate::{Error, Interface, Route, Rule, Vrf, network::everywhere};
+use crate::{Address, Error, Interface, Route, Rule, Vrf, network::everywhere};
 
 const MAIN_TABLE: u32 = 254;
 /// What the kernel makes of an IPv6 metric of 0.
@@ -21,7 +21,7 @@ pub(crate) struct Routing {
     pub rules: Vec<Rule>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) struct PlacedRoute {
     pub route: Route,
     /// The gateway is in none of the link's subnets, which the kernel refuses unless told.
@@ -116,6 +116,34 @@ impl Device<'_> {
     }
 }
 
+impl Routing {
+    /// Takes out those of a VRF's routes that go through a gateway, each with the index in `nics`
+    /// of the member that is to carry it. Left on the VRF's own device, it would drop every packet.
+    pub(super) fn hand_to_members(
+        &mut self,
+        vrf: &Vrf,
+        nics: &[Interface],
+    ) -> Vec<(usize, PlacedRoute)> {
+        let is_member = |(_, nic): &(usize, &Interface)| vrf.interfaces.contains(&nic.name);
+        let mut handed = Vec::new();
+        self.routes.retain(|&PlacedRoute { route, .. }| {
+            let members = nics.iter().enumerate().filter(is_member);
+            let carrier = route.via.and_then(|via| {
+                members.min_by_key(|(_, nic)| {
+                    let has_family = |a: &Address| is6(a.address) == via.is_ipv6();
+                    let has_family = nic.addresses.iter().any(has_family);
+                    (!in_subnet(nic, via), !may_reach(nic, via), !has_family)
+                })
+            });
+            if let Some((index, nic)) = carrier {
+                handed.push((index, Device::Nic(nic, Some(vrf)).place(route)));
+            }
+            carrier.is_none()
+        });
+        handed
+    }
+}
+
 fn is6(prefix: IpNet) -> bool {
     prefix.addr().is_ipv6()
 }
@@ -125,7 +153,11 @@ fn may_reach(nic: &Interface, gateway: IpAddr) -> bool {
         IpAddr::V4(_) => nic.dhcp4,
         IpAddr::V6(gateway) => nic.dhcp6 || gateway.is_unicast_link_local(),
     };
-    is_dynamic || nic.addresses.iter().any(|a| a.address.contains(&gateway))
+    is_dynamic || in_subnet(nic, gateway)
+}
+
+fn in_subnet(nic: &Interface, gateway: IpAddr) -> bool {
+    nic.addresses.iter().any(|a| a.address.contains(&gateway))
 }
 
 /// What must differ between any two default routes.

@@ -151,6 +151,7 @@ pub fn shapes() -> Vec<(&'static str, Network)> {
     ];
     let mut without_rules = elaborate();
     without_rules.vrfs[0].rules.clear();
+    without_rules.vrfs[0].routes = vec![route("203.0.113.0/24", "", None)];
     vec![
         ("a VRF with routes but no rule", without_rules),
         ("IPv4", simple()),

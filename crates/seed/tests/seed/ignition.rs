@@ -75,15 +75,15 @@ fn networkd_units_carry_every_setting() {
          [RoutingPolicyRule] From=192.0.2.10/32 Table=7 Priority=10"
     );
     assert!(unit("eth1.network").ends_with(
-        "VRF=vrf-ext [Route] Destination=0.0.0.0/0 Gateway=198.51.100.1 Metric=100 Table=500"
+        "VRF=vrf-ext [Route] Destination=203.0.113.0/24 Gateway=198.51.100.2 Table=500 \
+         [Route] Destination=0.0.0.0/0 Gateway=198.51.100.1 Metric=100 Table=500"
     ));
     assert_eq!(
         unit("vrf-ext.netdev"),
         "[NetDev] Name=vrf-ext Kind=vrf [VRF] Table=500"
     );
     assert!(unit("vrf-ext.network").ends_with(
-        "[Route] Destination=203.0.113.0/24 Gateway=198.51.100.2 Table=500 \
-         [RoutingPolicyRule] From=203.0.113.0/24 Table=500"
+        "ConfigureWithoutCarrier=true [RoutingPolicyRule] From=203.0.113.0/24 Table=500"
     ));
     assert!(ignored_settings(Format::Ignition, &elaborate()).is_empty());
 }

@@ -76,8 +76,8 @@ fn a_written_default_route_keeps_its_metric_and_replaces_the_implied_one() {
 
 #[test]
 fn a_vrf_members_gateway_goes_into_the_vrfs_table() {
-    let expected = json!([{"to": "0.0.0.0/0", "via": "198.51.100.1", "metric": 100, "table": 500}]);
-    assert_eq!(routes(elaborate(), "eth1"), expected);
+    let expected = json!({"to": "0.0.0.0/0", "via": "198.51.100.1", "metric": 100, "table": 500});
+    assert_eq!(routes(elaborate(), "eth1")[1], expected);
     assert_eq!(
         config(elaborate())["vrfs"]["vrf-ext"]["interfaces"],
         json!(["eth1"])
@@ -85,7 +85,41 @@ fn a_vrf_members_gateway_goes_into_the_vrfs_table() {
 
     let mut network = elaborate();
     network.vrfs[0].routes = vec![route("default", "198.51.100.1", None)];
-    assert_eq!(routes(network, "eth1"), Value::Null);
+    let written = json!([{"to": "0.0.0.0/0", "via": "198.51.100.1", "table": 500}]);
+    assert_eq!(routes(network, "eth1"), written);
+}
+
+#[test]
+fn a_vrfs_route_goes_on_the_member_that_reaches_its_gateway() {
+    let mut network = elaborate();
+    network.interfaces = vec![
+        nic(0, &[V4]),
+        nic(1, &[("2001:db8:1::10/64", "")]),
+        nic(2, &[(SECOND_V4.0, "")]),
+    ];
+    network.vrfs[0].interfaces.push("net2".into());
+    network.vrfs[0].routes = vec![
+        route("10.1.0.0/16", "198.51.100.2", None),
+        route("10.2.0.0/16", "192.0.2.2", None),
+        route("10.3.0.0/16", "", None),
+        route("default", "2001:db8:1::1", None),
+    ];
+    let config = config(network);
+    assert_eq!(
+        config["ethernets"]["eth1"]["routes"],
+        json!([{"to": "::/0", "via": "2001:db8:1::1", "table": 500}])
+    );
+    assert_eq!(
+        config["ethernets"]["eth2"]["routes"],
+        json!([
+            {"to": "10.1.0.0/16", "via": "198.51.100.2", "table": 500},
+            {"to": "10.2.0.0/16", "via": "192.0.2.2", "on-link": true, "table": 500},
+        ])
+    );
+    assert_eq!(
+        config["vrfs"]["vrf-ext"]["routes"],
+        json!([{"to": "10.3.0.0/16", "scope": "link", "table": 500}])
+    );
 }
 
 #[test]
