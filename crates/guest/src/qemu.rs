@@ -24,10 +24,13 @@ use crate::Image;
 use crate::agent::Agent;
 use crate::network::BRIDGES;
 
-/// The timer check fails under emulation on a busy machine.
+/// On a busy machine the kernel's checks of its timers fail. It would fall back to a clock that is
+/// very slow to emulate, and Go programs read the clock all the time.
 const KERNEL_ARGUMENTS: &str =
-    "root=/dev/vda rw console=ttyS0 quiet mitigations=off no_timer_check";
-const POLL: Duration = Duration::from_secs(2);
+    "root=/dev/vda rw console=ttyS0 quiet mitigations=off no_timer_check tsc=reliable";
+const POLL: Duration = Duration::from_secs(1);
+/// Each call wakes udev in the guest, so a long command is asked after less often.
+const SLOWEST_POLL: Duration = Duration::from_secs(16);
 
 /// A hypervisor for the simulator. Dropping it ends every guest and removes their disks.
 pub struct Qemu {
@@ -95,6 +98,7 @@ impl Qemu {
             .insist(vmid, AgentCall::Exec { command, input })
             .await?;
         let pid = started["pid"].as_u64().context("the agent named no pid")?;
+        let mut pause = POLL / 4;
         loop {
             let status = self.insist(vmid, AgentCall::ExecStatus { pid }).await?;
             if status["exited"] == 1 {
@@ -105,7 +109,8 @@ impl Qemu {
                 );
                 return Ok(output.trim().to_owned());
             }
-            tokio::time::sleep(POLL / 4).await;
+            tokio::time::sleep(pause).await;
+            pause = SLOWEST_POLL.min(pause * 2);
         }
     }
 

@@ -71,7 +71,7 @@ async fn create(stage: &Stage) -> Result<()> {
         .variable("CONTROL_PLANE_ENDPOINT_IP", ENDPOINT)
         .variable("FULL_CLONE", "false")
         .variable("NUM_SOCKETS", "1")
-        .variable("NUM_CORES", "2")
+        .variable("NUM_CORES", "1")
         .variable("MEMORY_MIB", "3072");
     let objects = parse_yaml(&cluster.manifest().await?)?.into_iter();
     let objects = objects.map(|object| offline::adapt(object, &stage.qemu.image, ENDPOINT));

@@ -81,7 +81,7 @@ impl Stage {
 
     /// Waits until cloud-init has finished this boot, and returns its result.
     async fn cloud_init(&self, vmid: u32) -> Result<Value> {
-        let script = "cd /run; until [ -e cloud-init/result.json ]; do sleep 3; done
+        let script = "cd /run; until [ -e cloud-init/result.json ]; do sleep 5; done
             cat cloud-init/result.json";
         Ok(self.json(vmid, script).await?["v1"].take())
     }

@@ -11,6 +11,8 @@ use crate::image::{Image, REPOSITORY};
 /// Where the manifest that the template writes for kube-vip ends up.
 pub const KUBE_VIP_MANIFEST: &str = "/etc/kube-vip/unused.yaml";
 const PATCHES: &str = "/etc/kubernetes/patches";
+/// Those of the controller manager that the scenario needs.
+const CONTROLLERS: &str = "bootstrapsigner,csrapproving,csrsigning,serviceaccount";
 
 /// Changes one object of a generated cluster whose endpoint is `endpoint`.
 pub fn adapt(object: Value, image: &Image, endpoint: &str) -> Result<Value> {
@@ -28,7 +30,7 @@ pub fn adapt(object: Value, image: &Image, endpoint: &str) -> Result<Value> {
 
 fn node() -> Value {
     json!({
-        "nodeRegistration": {"imagePullPolicy": "Never"},
+        "nodeRegistration": {"imagePullPolicy": "Never", "ignorePreflightErrors": ["NumCPU"]},
         "timeouts": {
             "controlPlaneComponentHealthCheckSeconds": 1200,
             "kubeletHealthCheckSeconds": 1200,
@@ -52,7 +54,9 @@ fn control_plane(config: &Value, image: &Image, endpoint: &str) -> Value {
         "patches": {"directory": PATCHES},
     });
     // A slow leader would lose its lease and exit.
-    let no_election = json!({"extraArgs": [{"name": "leader-elect", "value": "false"}]});
+    let no_election = argument("leader-elect", "false");
+    // etcd derives its limit for a request from this.
+    let patient = argument("election-timeout", "30000");
     json!({
         "files": files,
         "preKubeadmCommands": commands,
@@ -61,14 +65,19 @@ fn control_plane(config: &Value, image: &Image, endpoint: &str) -> Value {
         "joinConfiguration": node(),
         "clusterConfiguration": {
             "imageRepository": REPOSITORY,
-            "etcd": {"local": {"imageTag": image.etcd_version}},
-            "controllerManager": no_election,
-            "scheduler": no_election,
+            "encryptionAlgorithm": "ECDSA-P256",
+            "etcd": {"local": {"imageTag": image.etcd_version, "extraArgs": [patient]}},
+            "controllerManager": {"extraArgs": [no_election, argument("controllers", CONTROLLERS)]},
+            "scheduler": {"extraArgs": [no_election]},
         },
     })
 }
 
-/// Removes the probes that would restart a slow program. conda-forge's etcd has only `/health`.
+fn argument(name: &str, value: &str) -> Value {
+    json!({"name": name, "value": value})
+}
+
+/// Removes the probes, which would keep a slow program busy and then restart it.
 fn probe_patches() -> [Value; 4] {
     let programs = [
         "etcd",
@@ -77,10 +86,9 @@ fn probe_patches() -> [Value; 4] {
         "kube-scheduler",
     ];
     programs.map(|name| {
-        let mut container = json!({"name": name, "livenessProbe": null, "startupProbe": null});
-        if name == "etcd" {
-            container["readinessProbe"] = json!({"httpGet": {"path": "/health"}});
-        }
+        let container = json!({
+            "name": name, "livenessProbe": null, "readinessProbe": null, "startupProbe": null,
+        });
         let patch = format!("{:#}", json!({"spec": {"containers": [container]}}));
         json!({"path": format!("{PATCHES}/{name}.json"), "content": patch})
     })

@@ -27,10 +27,11 @@ pub fn configure(setup: Setup) -> Setup {
         .set("boot", "c")
         .set("bootdisk", "scsi0")
         .set("ide2", "ceph:cloudinit,media=cdrom");
-    let ipv6 = json!({
-        "addresses": ["2001:db8::10-2001:db8::50"], "prefix": 64, "gateway": FIRST.gateway6,
+    let cluster = json!({
+        "ipv4Config": {"addresses": ["192.0.2.10"], "prefix": 24, "gateway": FIRST.gateway4},
+        "ipv6Config": {"addresses": ["2001:db8::10"], "prefix": 64, "gateway": FIRST.gateway6},
     });
-    setup.cluster(json!({"ipv6Config": ipv6})).sim(|mut sim| {
+    setup.cluster(cluster).sim(|mut sim| {
         for host in &mut sim.hosts {
             host.bridges.insert(SECOND.name.into());
         }
@@ -159,7 +160,15 @@ async fn check_guest(stage: &Stage, vm: &Vm, uuid: &str) -> Result<()> {
     // One line, so it ran once.
     let runs = shell("cat /var/lib/bootstrapped").await?;
     same("runs of the bootstrap data", runs, format!("{NAME} {uuid}"))?;
-    same("the network", network(stage, vm).await?, wanted_network())
+    same("the network", network(stage, vm).await?, wanted_network())?;
+    // Each bridge's gateway is beyond the other NIC's subnets, so only a default route leads there.
+    for (context, beyond) in [("", SECOND), ("ip vrf exec vrf-ext", FIRST)] {
+        for address in [beyond.gateway4, beyond.gateway6] {
+            let ping = format!("{context} busybox ping -c 1 -W 60 {address}");
+            stage.qemu.shell(vm.vmid, &ping).await?;
+        }
+    }
+    Ok(())
 }
 
 /// The guest's network as sentences, with each NIC under its name in Proxmox.
