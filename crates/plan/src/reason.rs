@@ -89,6 +89,8 @@ reasons! {
     VmStopped,
     VmLost,
     WaitingForNode,
+    NodeLate,
+    ProviderIdMismatch,
     WaitingForGuestAgent,
     LocalDisks,
     LocalSeed,

@@ -2,7 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use capve_plan::{Guest, Inventory, Reason, Record, Retry, Track, Wait, planned_network, standing};
+use capve_plan::{
+    Guest, Inventory, Problem, Reason, Record, Retry, Track, Wait, planned_network, standing,
+};
 use uuid::Uuid;
 
 use super::family::{Family, Link};
@@ -113,10 +115,16 @@ fn describe(
         .seed
         .format
         .zip(planned_network(&subject, record, &[]).ok());
-    report.note_ignored(
-        network
-            .map(|(format, network)| capve_seed::ignored_settings(format, &network))
-            .unwrap_or_default(),
+    let ignored =
+        network.map(|(format, network)| capve_seed::ignored_settings(format, &network).join("; "));
+    let ignored = ignored.filter(|ignored| !ignored.is_empty());
+    report.advise(
+        status::SETTINGS_APPLIED,
+        ignored.map(|ignored| Problem::new(Reason::SettingsIgnored, ignored)),
+    );
+    report.advise(
+        status::NODE_JOINED,
+        state.missing_node.take().filter(|_| !family.has_joined()),
     );
     report.with_addresses(all)
 }

@@ -7,6 +7,7 @@ mod family;
 mod keeper;
 mod leases;
 mod life;
+mod nodes;
 mod state;
 mod status;
 mod tenancy;
@@ -40,7 +41,9 @@ pub async fn run(ctx: Arc<Context>) {
         let states = states.clone();
         async move {
             let state = states.of(&machine);
-            let next = reconcile(&ctx, machine.clone(), &mut *state.lock().await).await;
+            let mut state = state.lock().await;
+            state.missing_node = states.nodes.of(&machine);
+            let next = reconcile(&ctx, machine.clone(), &mut state).await;
             if let Err(Halt::Kubernetes(refusal @ k8s::Error::Refused(_))) = &next {
                 ctx.events
                     .warning(&*machine, "RequestRefused", &refusal.to_string());
@@ -58,15 +61,18 @@ pub async fn run(ctx: Arc<Context>) {
         }
     };
     let cache = &ctx.caches.proxmox_machines;
-    k8s::run_controller(
+    let machines = k8s::run_controller(
         "proxmoxmachine",
         ctx.clone(),
         cache,
         triggers,
         ctx.options.concurrency,
         attempt,
-    )
-    .await;
+    );
+    tokio::select! {
+    () = machines => {}
+    () = nodes::run(ctx.clone(), states.clone()) => {}
+    }
 }
 
 async fn reconcile(

@@ -5,13 +5,14 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use capve_api::ProxmoxMachine;
-use capve_plan::{Reason, Record};
+use capve_plan::{Problem, Reason, Record};
 use futures::channel::mpsc;
 use kube::ResourceExt;
 use kube::runtime::reflector::ObjectRef;
 use parking_lot::Mutex;
 
 use super::leases::Leases;
+use super::nodes::Notes;
 use crate::connection::Wake;
 use crate::driver::Memory;
 
@@ -21,12 +22,15 @@ pub(super) struct States {
     /// By UID, so that a new machine never meets a namesake's state.
     all: Mutex<HashMap<String, Arc<tokio::sync::Mutex<State>>>>,
     wakes: mpsc::UnboundedSender<ObjectRef<ProxmoxMachine>>,
+    pub nodes: Notes,
 }
 
 pub(super) struct State {
     wake: Wake,
     memory: Option<Memory>,
     pub leases: Leases,
+    /// Why the Node has not joined, once that is worth saying.
+    pub missing_node: Option<Problem>,
     /// When this process saw the VM run for the first time.
     pub first_ran: Option<Instant>,
     /// The VM's name when it was last read. An admin may have changed it.
@@ -42,6 +46,7 @@ impl States {
             Self {
                 all: Mutex::default(),
                 wakes,
+                nodes: Notes::default(),
             },
             receiver,
         )
@@ -56,6 +61,7 @@ impl States {
                 wake,
                 memory: None,
                 leases: Leases::default(),
+                missing_node: None,
                 first_ran: None,
                 vm_name: None,
                 unreported: None,
@@ -69,7 +75,13 @@ impl States {
             .clone()
     }
 
+    pub fn wake(&self, machine: &ProxmoxMachine) {
+        // Fails only once the controller has stopped.
+        let _ = self.wakes.unbounded_send(ObjectRef::from_obj(machine));
+    }
+
     pub fn forget(&self, machine: &ProxmoxMachine) {
+        self.nodes.forget(machine);
         self.all.lock().remove(&machine.uid().unwrap_or_default());
     }
 }

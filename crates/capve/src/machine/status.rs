@@ -23,7 +23,8 @@ const PROVISIONED: &str = "VirtualMachineProvisioned";
 pub(super) const SEED_RETIRED: &str = "SeedRetired";
 pub(super) const HIGH_AVAILABILITY: &str = "HighAvailability";
 pub(super) const ADDRESSES_KNOWN: &str = "AddressesKnown";
-const SETTINGS_APPLIED: &str = "GuestSettingsApplied";
+pub(super) const NODE_JOINED: &str = "NodeJoined";
+pub(super) const SETTINGS_APPLIED: &str = "GuestSettingsApplied";
 
 /// A step that is usually over by then is not worth a write sooner.
 const BRIEF: Duration = Duration::from_secs(3);
@@ -38,8 +39,8 @@ pub(super) struct Report {
     config: Option<VmConfig>,
     failure_domain: Option<String>,
     addresses: Vec<NicAddress>,
-    /// `None` if the pass did not check.
-    ignored: Option<Vec<String>>,
+    /// Conditions that no longer have anything to say.
+    withdrawn: Vec<&'static str>,
 }
 
 impl Report {
@@ -60,7 +61,7 @@ impl Report {
             config: None,
             failure_domain: None,
             addresses: Vec::new(),
-            ignored: None,
+            withdrawn: Vec::new(),
         }
     }
 
@@ -106,8 +107,12 @@ impl Report {
             .map(String::from);
     }
 
-    pub fn note_ignored(&mut self, settings: Vec<String>) {
-        self.ignored = Some(settings);
+    /// For a condition that is there only while it has a problem to show.
+    pub fn advise(&mut self, condition: &'static str, problem: Option<Problem>) {
+        match problem {
+            Some(problem) => self.add(condition, Err(Wait::on_event(problem))),
+            None => self.withdrawn.push(condition),
+        }
     }
 
     pub fn is_ready(&self) -> bool {
@@ -181,19 +186,7 @@ impl Report {
         for (condition, outcome) in &self.others {
             set(conditions, generation, condition, outcome);
         }
-        match self.ignored.as_deref() {
-            Some([]) => conditions.retain(|condition| condition.type_ != SETTINGS_APPLIED),
-            Some(ignored) => {
-                let problem = Problem::new(Reason::SettingsIgnored, ignored.join("; "));
-                set(
-                    conditions,
-                    generation,
-                    SETTINGS_APPLIED,
-                    &Err(Wait::on_event(problem)),
-                );
-            }
-            None => {}
-        }
+        conditions.retain(|condition| !self.withdrawn.contains(&condition.type_.as_str()));
         status
     }
 }

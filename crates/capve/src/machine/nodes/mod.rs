@@ -1,0 +1,187 @@
+//! Looks after running machines whose Node has not joined: links the Node, or explains the delay.
+//!
+//! It works cluster by cluster, beside the machine controller, since a workload cluster or a guest
+//! can take many seconds not to answer. A cluster whose Nodes have all joined costs no request.
+
+mod late;
+mod workload;
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use capve_api::ProxmoxMachine;
+use capve_api::capi::Cluster;
+use capve_plan::node::{self, Link};
+use capve_plan::{Problem, Reason};
+use kube::ResourceExt;
+use kube::runtime::reflector::ObjectRef;
+use parking_lot::Mutex;
+
+use self::workload::Workload;
+use super::family::Family;
+use super::state::States;
+use super::status::READY;
+use crate::context::Context;
+use crate::k8s::{self, Error, Key, Next};
+
+const CONCURRENCY: usize = 8;
+const PERIOD: Duration = Duration::from_secs(10);
+/// Well before the ten minutes after which a MachineHealthCheck replaces the machine by default.
+const LATE_AFTER: Duration = Duration::from_mins(4);
+const ASK_AGAIN_AFTER: Duration = Duration::from_mins(2);
+const QUESTIONS_PER_PASS: usize = 2;
+
+/// What is known of each machine whose Node is missing, by the machine's UID.
+#[derive(Default)]
+pub(super) struct Notes(Mutex<HashMap<String, Note>>);
+
+struct Note {
+    problem: Problem,
+    at: Instant,
+}
+
+impl Notes {
+    pub fn of(&self, machine: &ProxmoxMachine) -> Option<Problem> {
+        self.0
+            .lock()
+            .get(machine.metadata.uid.as_ref()?)
+            .map(|note| note.problem.clone())
+    }
+
+    pub fn forget(&self, machine: &ProxmoxMachine) {
+        self.0.lock().remove(&machine.uid().unwrap_or_default());
+    }
+
+    fn taken_at(&self, machine: &ProxmoxMachine) -> Option<Instant> {
+        self.0
+            .lock()
+            .get(machine.metadata.uid.as_ref()?)
+            .map(|note| note.at)
+    }
+}
+
+pub(super) async fn run(ctx: Arc<Context>, states: Arc<States>) {
+    let cache = &ctx.caches.clusters;
+    let arrivals = cache.triggers(|change| {
+        change
+            .new
+            .iter()
+            .map(|cluster| ObjectRef::from_obj(&**cluster))
+            .collect()
+    });
+    let attempt = |cluster: Arc<Cluster>, ctx: Arc<Context>| {
+        let states = states.clone();
+        async move {
+            look_after(&ctx, &states, &cluster).await;
+            Ok::<_, Error>(Next::After(PERIOD))
+        }
+    };
+    k8s::run_controller("node", ctx.clone(), cache, arrivals, CONCURRENCY, attempt).await;
+}
+
+async fn look_after(ctx: &Context, states: &States, cluster: &Cluster) {
+    let machines = ctx
+        .caches
+        .proxmox_machines
+        .lookup(&Key::cluster(k8s::namespace(cluster), &cluster.name_any()));
+    let is_waiting = |machine: &Arc<ProxmoxMachine>| {
+        let has_no_node = ctx
+            .caches
+            .machines
+            .owner_of(&**machine)
+            .is_some_and(|owner| owner.node_name().is_none());
+        has_no_node
+            && running_for(ctx, machine).is_some()
+            && !k8s::is_paused(Some(cluster), &**machine)
+            && !k8s::is_deleting(&**machine)
+    };
+    let mut waiting: Vec<_> = machines.into_iter().filter(is_waiting).collect();
+    if waiting.is_empty() {
+        return;
+    }
+    let trouble = match link(ctx, states, cluster, &mut waiting).await {
+        Ok(()) => String::new(),
+        Err(error) => {
+            tracing::debug!(%error, "cannot link Nodes");
+            ". capve cannot reach the cluster's own API server either".into()
+        }
+    };
+    let is_due = |machine: &Arc<ProxmoxMachine>| {
+        running_for(ctx, machine) >= Some(LATE_AFTER)
+            && states
+                .nodes
+                .taken_at(machine)
+                .is_none_or(|at| ctx.clock.elapsed(at) > ASK_AGAIN_AFTER)
+    };
+    waiting.retain(is_due);
+    waiting.sort_by_cached_key(|machine| states.nodes.taken_at(machine));
+    for machine in waiting.into_iter().take(QUESTIONS_PER_PASS) {
+        if let Some(answer) = late::ask(ctx, &Family::of(ctx, machine.clone())).await {
+            let message = format!(
+                "the VM has run for over {} minutes without a Node; {answer}{trouble}",
+                LATE_AFTER.as_secs() / 60
+            );
+            note(states, &machine, Problem::new(Reason::NodeLate, message));
+        }
+    }
+}
+
+/// Links the Nodes that lack only a providerID, and takes every machine that has a Node out of `waiting`.
+async fn link(
+    ctx: &Context,
+    states: &States,
+    cluster: &Cluster,
+    waiting: &mut Vec<Arc<ProxmoxMachine>>,
+) -> Result<(), Error> {
+    let Some(workload) =
+        Workload::connect(ctx, k8s::namespace(cluster), &cluster.name_any()).await?
+    else {
+        return Ok(());
+    };
+    let wanted: HashSet<_> = waiting
+        .iter()
+        .filter_map(|machine| Some(machine.spec.provider_id.as_ref()?.to_lowercase()))
+        .collect();
+    let nodes = workload.nodes(&wanted).await?;
+    let mut without_node = Vec::new();
+    for machine in waiting.iter() {
+        let provider_id = machine.spec.provider_id.as_deref().unwrap_or_default();
+        match node::link(provider_id, &nodes) {
+            Link::NoNode => without_node.push(machine.clone()),
+            Link::Linked => {}
+            Link::Conflict(problem) => note(states, machine, problem),
+            Link::Set(node) => {
+                ctx.leadership.check()?;
+                workload.set_provider_id(&node.name, provider_id).await?;
+                ctx.events.normal(
+                    &**machine,
+                    "NodeLinked",
+                    &format!("gave the Node {} its providerID", node.name),
+                );
+            }
+        }
+    }
+    *waiting = without_node;
+    Ok(())
+}
+
+fn running_for(ctx: &Context, machine: &ProxmoxMachine) -> Option<Duration> {
+    let ready =
+        k8s::find_condition(machine.conditions(), READY).filter(|ready| ready.status == "True")?;
+    Some(ctx.clock.since(ready.last_transition_time.0))
+}
+
+fn note(states: &States, machine: &ProxmoxMachine, problem: Problem) {
+    let is_news = states.nodes.of(machine).as_ref() != Some(&problem);
+    states.nodes.0.lock().insert(
+        machine.uid().unwrap_or_default(),
+        Note {
+            problem,
+            at: Instant::now(),
+        },
+    );
+    if is_news {
+        states.wake(machine);
+    }
+}
