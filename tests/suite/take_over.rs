@@ -1,0 +1,230 @@
+//! Starting capve on what a CAPMOX installation left.
+
+use capve_api::names::{CLUSTER_FINALIZER, MACHINE_FINALIZER, RECORD_ANNOTATION};
+use capve_sim::{Vm, VmSpec};
+use capve_testbed::{CLUSTER_LABEL, merged, programs, read_yaml};
+use serde_json::Value;
+
+use crate::prelude::*;
+use crate::support::shared_data;
+
+const POOL: &str = "test-v4-icip";
+
+fn our_crds() -> Result<Vec<Value>> {
+    read_yaml(&programs::repository().join("config/crd/bases"))
+}
+
+/// Our CRDs with CAPMOX's schemas in them, where those can be had.
+fn capmox_crds() -> Result<Vec<Value>> {
+    let Some(path) = shared_data("take_over (CAPMOX's own schemas)", "capmox-schemas.json")? else {
+        return Ok(Vec::new());
+    };
+    let theirs: Value = serde_json::from_slice(&std::fs::read(path)?)?;
+    let swap = |mut crd: Value| {
+        let schemas = theirs.get(crd.text("/spec/names/kind"))?;
+        for version in crd["spec"]["versions"].as_array_mut()? {
+            version["schema"]["openAPIV3Schema"] =
+                schemas["versions"][version.text("/name")].clone();
+        }
+        Some(crd)
+    };
+    Ok(our_crds()?.into_iter().filter_map(swap).collect())
+}
+
+/// A VM as CAPMOX's clone leaves it: named after the machine, with a UUID of Proxmox's choosing.
+fn cloned(name: &str, vmid: u32) -> VmSpec {
+    VmSpec::new(vmid, "pve2", "ceph")
+        .set("name", name)
+        .set("smbios1", &format!("uuid={}", uuid(vmid)))
+}
+
+fn uuid(vmid: u32) -> String {
+    format!("00000000-0000-4000-8000-{vmid:012}")
+}
+
+async fn machine(world: &World, name: &str, vmid: u32, spec: Value) -> Result<Value> {
+    let nic = json!({"name": "net0", "bridge": "vmbr0", "defaultIPv4": true, "defaultIPv6": true});
+    let written = json!({"virtualMachineID": vmid, "network": {"networkDevices": [nic]}});
+    world
+        .machine(name)
+        .spec(merged(written, &spec))
+        .metadata(json!({"finalizers": [MACHINE_FINALIZER]}))
+        .await
+}
+
+/// A claim on CAPMOX's pool, with the address that the in-cluster provider gave it.
+async fn claim(world: &World, owner: &Value, address: &str) -> Result<()> {
+    let name = format!("{}-net0-00-inet", owner.name());
+    let pool =
+        json!({"apiGroup": "ipam.cluster.x-k8s.io", "kind": "InClusterIPPool", "name": POOL});
+    let owned_by = |owner: &Value| json!({"labels": {CLUSTER_LABEL: CLUSTER}, "ownerReferences": [owner.as_owner()]});
+    let body =
+        json!({"metadata": owned_by(owner), "spec": {"clusterName": CLUSTER, "poolRef": pool}});
+    let claim = world.kube.create(&kind::CLAIM.object(&name, body)).await?;
+    let spec = json!({"claimRef": {"name": name}, "poolRef": pool, "address": address, "prefix": 24, "gateway": "192.0.2.1"});
+    world
+        .kube
+        .create(&kind::ADDRESS.object(&name, json!({"metadata": owned_by(&claim), "spec": spec})))
+        .await?;
+    world
+        .kube
+        .patch_status(kind::CLAIM, &name, json!({"addressRef": {"name": name}}))
+        .await
+        .map(drop)
+}
+
+/// A finished machine, whose VM runs. With `iso`, that is still attached.
+async fn running(world: &World, name: &str, vmid: u32, address: &str, iso: bool) -> Result<Vm> {
+    let mut vm =
+        cloned(name, vmid).set("tags", &format!("go-proxmox+cloud-init;ip_net0_{address}"));
+    if iso {
+        let volume = format!("local:iso/user-data-{vmid}.iso");
+        world.sim.add_iso("pve2", &volume, "join token")?;
+        vm = vm.set("ide0", &format!("{volume},media=cdrom"));
+    }
+    world.sim.add_vm(vm.running())?;
+    let object = machine(
+        world,
+        name,
+        vmid,
+        json!({"providerID": format!("proxmox://{}", uuid(vmid))}),
+    )
+    .await?;
+    claim(world, &object, address).await?;
+    let status = json!({
+        "initialization": {"provisioned": true},
+        "proxmoxNode": "pve2",
+        "addresses": [{"type": "Hostname", "address": name}, {"type": "InternalIP", "address": address}],
+        "ipAddresses": [{"net": "net0", "ipv4": [address]}, {"net": "default", "ipv4": [address]}],
+    });
+    world
+        .kube
+        .patch_status(kind::PROXMOX_MACHINE, name, status)
+        .await?;
+    world.vm(name).await
+}
+
+#[tokio::test]
+async fn running_vms_are_adopted_untouched_and_unfinished_work_is_finished() -> Result<()> {
+    let bed = Bed::start().await?;
+    bed.install_crds(&capmox_crds()?).await?;
+    let range = json!({"ipv4Config": {"addresses": ["192.0.2.10-192.0.2.15"]}});
+    let world = World::setup()
+        .on(&bed)
+        .cluster(range)
+        .replicas(0)
+        .start()
+        .await?;
+    world
+        .kube
+        .patch(
+            kind::PROXMOX_CLUSTER,
+            CLUSTER,
+            json!({"metadata": {"finalizers": [CLUSTER_FINALIZER]}}),
+        )
+        .await?;
+    let pools =
+        json!({"initialization": {"provisioned": true}, "inClusterIPPoolRef": [{"name": POOL}]});
+    world
+        .kube
+        .patch_status(kind::PROXMOX_CLUSTER, CLUSTER, pools)
+        .await?;
+
+    let settled = running(&world, "settled", 100, "192.0.2.10", false).await?;
+    let seeded = running(&world, "seeded", 101, "192.0.2.11", true).await?;
+    world.join("settled").await?;
+    running(&world, "leaving", 102, "192.0.2.12", true).await?;
+    // Cloned only; and cloned, given a providerID and an address, but never started.
+    world.sim.add_vm(cloned("cloned", 103))?;
+    machine(&world, "cloned", 103, json!({"numCores": 5})).await?;
+    world.sim.add_vm(cloned("unstarted", 104))?;
+    let unstarted = machine(
+        &world,
+        "unstarted",
+        104,
+        json!({"providerID": format!("proxmox://{}", uuid(104))}),
+    )
+    .await?;
+    claim(&world, &unstarted, "192.0.2.13").await?;
+    // Its clone failed, and a stranger has the VMID now.
+    world.sim.add_vm(cloned("stranger", 105).running())?;
+    machine(&world, "failed", 105, json!({})).await?;
+    for name in ["leaving", "failed"] {
+        world.kube.delete(kind::MACHINE, name).await?;
+        world.kube.delete(kind::PROXMOX_MACHINE, name).await?;
+    }
+
+    bed.install_crds(&our_crds()?).await?;
+    world.start_manager().await?;
+    for (name, before, address) in [
+        ("settled", &settled, "192.0.2.10"),
+        ("seeded", &seeded, "192.0.2.11"),
+    ] {
+        let machine = world.ready(name).await?;
+        assert!(machine["metadata"]["annotations"][RECORD_ANNOTATION].is_string());
+        assert_eq!(
+            machine["spec"]["providerID"],
+            format!("proxmox://{}", uuid(before.vmid))
+        );
+        assert_eq!(machine.addresses(), [address]);
+        world.assert_untouched(before.vmid).await?;
+    }
+    for (name, vmid) in [("cloned", 103), ("unstarted", 104)] {
+        assert_eq!(
+            world.provisioned(name).await?["spec"]["providerID"],
+            format!("proxmox://{}", uuid(vmid))
+        );
+        assert_eq!(world.vm(name).await?.boots.len(), 1);
+    }
+    assert_eq!(world.vm("cloned").await?.get("cores"), Some("5"));
+    assert_eq!(
+        world.provisioned("unstarted").await?.addresses(),
+        ["192.0.2.13"]
+    );
+    for name in ["leaving", "failed"] {
+        world.gone(kind::PROXMOX_MACHINE, name).await?;
+    }
+    assert!(world.sim.vm(102).is_none());
+    world.assert_untouched(105).await?;
+    assert_eq!(world.calls("POST", "/clone"), 0);
+
+    // Six addresses, six machines: any that the old pool gave out would be met.
+    let mut addresses = Vec::new();
+    world.machine("new").await?;
+    world.machine("newer").await?;
+    for name in ["settled", "seeded", "cloned", "unstarted", "new", "newer"] {
+        let machine = world.provisioned(name).await?;
+        addresses.extend(machine.addresses().into_iter().map(String::from));
+    }
+    addresses.sort();
+    assert_eq!(
+        addresses,
+        (10..=15)
+            .map(|host| format!("192.0.2.{host}"))
+            .collect::<Vec<_>>()
+    );
+
+    // CAPMOX's guests lose their network when they boot with an empty drive.
+    world.join("seeded").await?;
+    world.reason("seeded", "SeedScrubbed").await?;
+    let after = world.vm("seeded").await?;
+    assert!(after.get("ide0").unwrap().contains("scrubbed"));
+    assert!(after.running && after.boots.len() == seeded.boots.len());
+    assert!(
+        !world
+            .sim
+            .snapshot()
+            .isos
+            .iter()
+            .any(|iso| iso.volid.contains("user-data"))
+    );
+    world.assert_quiet().await?;
+    world.assert_untouched(100).await?;
+
+    world.delete_cluster(CLUSTER).await?;
+    assert_eq!(
+        world.sim.snapshot().vms.into_keys().collect::<Vec<_>>(),
+        [105, 9000]
+    );
+    world.assert_nothing_left().await
+}
