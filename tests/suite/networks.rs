@@ -280,3 +280,17 @@ async fn a_claimed_endpoint_reaches_the_guest_and_no_machine_takes_it() -> Resul
     assert_eq!(world.provisioned("a").await?.addresses(), ["192.0.2.78"]);
     Ok(())
 }
+
+#[tokio::test]
+async fn no_endpoint_can_be_claimed_for_an_external_control_plane() -> Result<()> {
+    let world = World::setup().replicas(0).no_cluster().start().await?;
+    let spec = json!({
+        "controlPlaneEndpoint": null,
+        "controlPlaneEndpointClaim": {},
+        "externalManagedControlPlane": true,
+    });
+    let refusal = world.cluster(CLUSTER, spec).await.unwrap_err().to_string();
+    let words = "controlPlaneEndpointClaim cannot be used with externalManagedControlPlane";
+    assert!(refusal.contains(words), "{refusal}");
+    Ok(())
+}
