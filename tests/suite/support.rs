@@ -40,12 +40,19 @@ pub async fn booted(world: &World, name: &str) -> Result<Vm> {
     let vm = world.vm(name).await?;
     let provider_id = machine.text("/spec/providerID");
     assert!(vm.running, "{name}");
-    assert_eq!(provider_id, format!("proxmox://{}", vm.uuid().unwrap()));
+    assert_eq!(
+        provider_id,
+        format!("proxmox://{}", vm.uuid().unwrap_or_default())
+    );
     assert_eq!(vm.refused_boots, [""; 0], "{name}");
     let boot = &vm.boots[0];
     assert_eq!(boot.cidata_drives.len(), 1, "{name}");
-    assert!(boot.seed_text("meta-data").unwrap().contains(provider_id));
-    let network = boot.seed_text("network-config").unwrap();
+    assert!(
+        boot.seed_text("meta-data")
+            .unwrap_or_default()
+            .contains(provider_id)
+    );
+    let network = boot.seed_text("network-config").unwrap_or_default();
     assert!(network.contains(&format!("{}/", machine.addresses()[0])));
     Ok(vm)
 }
