@@ -2,6 +2,8 @@
 //!
 //! All modules are in this one program, so that they share one bed. See `docs/testing.md`.
 
+#![allow(clippy::unwrap_used, reason = "helpers of tests may panic, as tests do")]
+
 mod addresses;
 mod bad_input;
 mod boot_order;
@@ -23,10 +25,12 @@ mod machine_contract;
 mod manager;
 mod mistakes;
 mod networks;
+mod other_guests;
 mod placement;
 mod replicas;
 mod storage;
 mod support;
+mod take_over;
 mod templates;
 mod troubleshooting;
 mod truthful_status;
