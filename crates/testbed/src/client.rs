@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http::Method;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
@@ -97,12 +97,15 @@ impl Kube {
     }
 
     pub async fn get(&self, kind: Kind, name: &str) -> Result<Value> {
+        ensure!(!name.is_empty(), "the name of the {kind} is empty");
         let path = self.path(kind, name);
         self.send(Method::GET, &path, JSON, None).await
     }
 
     pub async fn list(&self, kind: Kind) -> Result<Vec<Value>> {
-        Ok(self.get(kind, "").await?.items("/items").to_vec())
+        let path = collection(kind.api_version, kind.name, &self.namespace);
+        let list = self.send(Method::GET, &path, JSON, None).await?;
+        Ok(list.items("/items").to_vec())
     }
 
     /// Creates an object. Unknown fields are an error, as they are with kubectl.
@@ -168,8 +171,6 @@ impl Kube {
     fn path(&self, kind: Kind, name: &str) -> String {
         let collection = collection(kind.api_version, kind.name, &self.namespace);
         format!("{collection}/{name}")
-            .trim_end_matches('/')
-            .to_owned()
     }
 
     fn collection_of(&self, object: &Value) -> String {

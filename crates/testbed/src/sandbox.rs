@@ -80,6 +80,8 @@ impl Sandbox {
             .env_clear()
             .env("HOME", &self.dir)
             .env("TMPDIR", &self.dir)
+            // Go programs start faster if they collect garbage less often.
+            .env("GOGC", "300")
             .current_dir(&self.dir);
         command
     }

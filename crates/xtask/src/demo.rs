@@ -25,7 +25,6 @@ pub async fn run() -> Result<()> {
     progress.say("Starting Kubernetes, then `clusterctl init` and the managers");
     let bed = Bed::start_full().await?;
     let setup = World::setup().on(&bed).namespace("default");
-    let setup = setup.patience(Duration::from_secs(300));
     let world = setup.sim(|sim| sim.time_scale(1.0)).start().await?;
 
     let workers = format!("--worker-machine-count={WORKERS}");

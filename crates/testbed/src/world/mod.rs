@@ -46,7 +46,7 @@ pub struct Setup {
     program: Option<PathBuf>,
     flags: BTreeMap<String, Option<String>>,
     variables: BTreeMap<String, Option<String>>,
-    patience: Duration,
+    patience: Option<Duration>,
 }
 
 impl Setup {
@@ -120,7 +120,7 @@ impl Setup {
 
     /// The real time after which a wait fails.
     pub fn patience(mut self, patience: Duration) -> Self {
-        self.patience = patience;
+        self.patience = Some(patience);
         self
     }
 
@@ -178,7 +178,11 @@ impl Setup {
             program,
             flags: overridden(flags, self.flags),
             variables: overridden(variables, self.variables),
-            patience: self.patience,
+            patience: self.patience.unwrap_or(match bed.level() {
+                Level::Bare => Duration::from_secs(120),
+                // Cluster API retries a workload cluster only every 30 s.
+                Level::Full => Duration::from_secs(480),
+            }),
             kube,
             account,
             sim,
@@ -245,7 +249,7 @@ impl World {
             program: None,
             flags: BTreeMap::new(),
             variables: BTreeMap::new(),
-            patience: Duration::from_secs(120),
+            patience: None,
         }
     }
 

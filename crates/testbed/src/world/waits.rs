@@ -102,7 +102,12 @@ impl World {
     pub async fn running(&self, count: usize) -> Result<Vec<Value>> {
         let look = || async {
             let machines = self.kube.list(kind::MACHINE).await?;
-            let runs = |machine: &Value| machine.is_true("NodeReady") && !machine.is_deleting();
+            // Core writes the conditions first, and `nodeRef` with the phase in a second request.
+            let runs = |machine: &Value| {
+                machine.is_true("NodeReady")
+                    && machine["status"]["phase"] == "Running"
+                    && !machine.is_deleting()
+            };
             Ok((machines.len() == count && machines.iter().all(runs)).then_some(machines))
         };
         self.eventually(&format!("{count} Machines have a ready Node"), look)
