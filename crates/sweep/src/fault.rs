@@ -187,7 +187,7 @@ impl Gap {
             Self::NoTask => ("t", "the call starts no task"),
             Self::Recovery => (
                 "r",
-                "made only after another fault, so only the mixes break it, at random",
+                "made only after a race or another fault, so it is broken only by chance",
             ),
             Self::Sampled => ("s", "left out of this short sweep"),
             Self::Unexplained => ("?", "UNEXPLAINED: the fault should have fired"),

@@ -38,7 +38,6 @@ pub use self::scenario::Scenario;
 use self::table::Table;
 use self::turns::Turn;
 
-const CLEAN_LIVES: usize = 3;
 /// How often the turns of a cell that is still empty are tried again.
 const RETRIES: usize = 4;
 /// More failed runs than this tell nothing new.
@@ -120,18 +119,27 @@ struct Sweep {
 impl Sweep {
     async fn take_turns(&mut self) -> Result<()> {
         let options = self.options.clone();
+        let is_sample = options.lives < options::LONG;
+        self.summary.table.is_sample = is_sample;
         let clean = options.scenarios().iter().map(|scenario| Plan {
             scenario: *scenario,
-            lives: CLEAN_LIVES,
+            lives: turns::FEWEST_LIVES,
             trouble: Trouble::Clean,
         });
-        let clean = self.play(clean.collect()).await?.into_iter();
-        let clean = clean.map(|run| (run.plan.scenario, run.points)).collect();
-        let mut turns = turns::all(options.seed, &clean);
+        // A second run tells the calls that capve always makes from those that a race brings on.
+        let times = if is_sample { 1 } else { 2 };
+        let clean = clean.flat_map(|plan| vec![plan; times]).collect();
+        let mut seen = BTreeMap::<_, Vec<_>>::new();
+        for run in self.play(clean).await? {
+            seen.entry(run.plan.scenario).or_default().push(run.points);
+        }
+        for runs in seen.values() {
+            self.summary.table.expect(runs);
+        }
+        let mut turns = turns::all(options.seed, &seen);
         self.summary.turns_known = turns.len();
-        if options.lives < options::LONG {
-            self.summary.table.is_sample = true;
-            turns.truncate(options.lives * 2 / 3);
+        if is_sample {
+            turns.truncate(options.lives * 2);
             return self.fire(&turns).await.map(drop);
         }
         // How often capve makes some calls is a matter of timing, so a turn's moment may not come.
@@ -213,8 +221,7 @@ impl Sweep {
         summary.lives += run.lives;
         summary.unprovable_disks += run.unprovable_disks;
         summary.violations.extend(run.violations.iter().cloned());
-        let is_clean = matches!(run.plan.trouble, Trouble::Clean);
-        summary.table.saw(&run.points, is_clean);
+        summary.table.saw(&run.points);
         run.fired.iter().for_each(|shot| summary.table.count(shot));
         for (actor, count) in &run.acts {
             *summary.acts.entry(*actor).or_default() += count;

@@ -85,6 +85,11 @@ impl Life {
             .deployment("workers")
             .bootstrap("cloud-config", &data)
             .await?;
+        // Field tracking is much of what a write costs the API server, and capve makes no use of it.
+        let untracked = json!({"metadata": {"managedFields": [{}]}});
+        let kube = &stage.world.kube;
+        kube.patch(kind::PROXMOX_MACHINE, &self.name, untracked)
+            .await?;
         self.until(|| self.object().is_some()).await;
         Ok(())
     }

@@ -19,7 +19,7 @@ pub struct Options {
     pub seed: u64,
 
     /// Go on until faults have fired in this many whole lives.
-    #[arg(long, default_value_t = LONG, default_value_if("quick", "true", "90"))]
+    #[arg(long, default_value_t = LONG, default_value_if("quick", "true", "30"))]
     pub lives: usize,
 
     /// Run only these scenarios [default: all]
@@ -39,7 +39,7 @@ pub struct Options {
     pub replay: Option<PathBuf>,
 
     /// Machines in one run.
-    #[arg(long, default_value_t = 24, default_value_if("quick", "true", "9"),
+    #[arg(long, default_value_t = 24, default_value_if("quick", "true", "6"),
           value_parser = RangedU64ValueParser::<usize>::new().range(3..=240))]
     pub machines: usize,
 

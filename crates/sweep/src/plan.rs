@@ -25,6 +25,9 @@ pub struct Point {
     pub nth: usize,
 }
 
+/// The points that a run passed.
+pub type Points = Vec<(Point, Traits)>;
+
 /// One fault, at its point or at the first such call after it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Shot {

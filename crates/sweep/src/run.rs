@@ -19,7 +19,7 @@ use tokio::time::{sleep, timeout};
 
 use crate::fault::{Actor, Fault, Traits};
 use crate::life::{self, Life};
-use crate::plan::{Phase, Plan, Point, Shot, Trouble, draw};
+use crate::plan::{Phase, Plan, Points, Shot, Trouble, draw};
 use crate::scenario::{self, CREDENTIALS, Scenario};
 use crate::stage::Stage;
 use crate::{Options, actors, judge, manager, proxmox, proxy, trace};
@@ -34,7 +34,7 @@ pub struct Outcome {
     pub plan: Plan,
     /// The whole lives, from creation through seed ejection to deletion, in which a fault fired.
     pub lives: usize,
-    pub points: Vec<(Point, Traits)>,
+    pub points: Points,
     pub fired: Vec<Shot>,
     pub acts: BTreeMap<Actor, usize>,
     pub unprovable_disks: usize,

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use crate::fault::{Api, COLUMNS, Call, Fault, Gap, Traits};
-use crate::plan::{Point, Shot};
+use crate::plan::{Point, Points, Shot};
 
 #[derive(Default)]
 pub struct Table {
@@ -21,14 +21,23 @@ struct Row {
 }
 
 impl Table {
-    pub fn saw(&mut self, points: &[(Point, Traits)], is_clean: bool) {
-        for (point, traits) in points {
-            let row = self.rows.entry(point.call.clone()).or_default();
-            if is_clean {
-                row.in_clean_run = true;
-                row.traits.starts_task |= traits.starts_task;
-                row.traits.repeated |= traits.repeated;
-            }
+    pub fn saw(&mut self, points: &Points) {
+        for (point, _) in points {
+            self.rows.entry(point.call.clone()).or_default();
+        }
+    }
+
+    /// Takes in the clean runs of one scenario. What all of them show must get its faults.
+    pub fn expect(&mut self, runs: &[Points]) {
+        for (call, row) in &mut self.rows {
+            let always = |holds: fn(&Traits) -> bool| {
+                let shows =
+                    |(point, traits): &(Point, Traits)| point.call == *call && holds(traits);
+                runs.iter().all(|run| run.iter().any(shows))
+            };
+            row.in_clean_run |= always(|_| true);
+            row.traits.starts_task |= always(|traits| traits.starts_task);
+            row.traits.repeated |= always(|traits| traits.repeated);
         }
     }
 
@@ -115,7 +124,9 @@ mod tests {
             nth: 1,
         };
         let mut table = Table::default();
-        table.saw(&[(point.clone(), Traits::default())], true);
+        let points = vec![(point.clone(), Traits::default())];
+        table.saw(&points);
+        table.expect(&[points]);
         assert_eq!(table.unexplained(), 2);
         let fault = Fault::MissedEvent;
         table.count(&Shot { point, fault });

@@ -2,23 +2,26 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::fault::{Fault, Traits};
-use crate::plan::{Plan, Point, Shot, Trouble, draw};
+use crate::fault::Fault;
+use crate::plan::{Phase, Plan, Point, Points, Shot, Trouble, draw};
 use crate::scenario::Scenario;
 
 /// Calls that serve all machines are polls and watches, whose number is a matter of time.
 const SHARED_CALLS_BROKEN: usize = 2;
-const SHARED_SHOTS_PER_RUN: usize = 12;
+const SHARED_SHOTS_PER_RUN: usize = 20;
+/// Enough for one to be replaced.
+pub const FEWEST_LIVES: usize = 3;
 
 /// A shot whose point has life 0 if it is for any one life.
 pub type Turn = (Scenario, Shot);
 
-/// Every turn, in an order that the seed gives. Any start of it covers as many cells as it can.
-pub fn all(seed: u64, clean: &BTreeMap<Scenario, Vec<(Point, Traits)>>) -> Vec<Turn> {
+/// Every turn, in an order that the seed gives. Any start of it has all faults alike, each at as
+/// many calls as it can.
+pub fn all(seed: u64, clean: &BTreeMap<Scenario, Vec<Points>>) -> Vec<Turn> {
     let mut turns = Vec::new();
     let mut known = BTreeSet::new();
-    for (scenario, points) in clean {
-        for (point, traits) in points {
+    for (scenario, runs) in clean {
+        for (point, traits) in runs.iter().flatten() {
             let point = Point {
                 life: point.life.map(|_| 0),
                 ..point.clone()
@@ -46,33 +49,41 @@ pub fn all(seed: u64, clean: &BTreeMap<Scenario, Vec<(Point, Traits)>>) -> Vec<T
         let cell = (shot.point.call.clone(), shot.fault.column());
         *earlier.entry(cell).and_modify(|n| *n += 1).or_insert(0)
     });
+    let mut earlier = BTreeMap::new();
+    turns.sort_by_cached_key(|(_, shot)| {
+        let column = shot.fault.column();
+        *earlier.entry(column).and_modify(|n| *n += 1).or_insert(0)
+    });
     turns
 }
 
-/// Deals turns out to runs of at most `lives`, one turn to a life.
+/// Deals turns out to runs of at most `lives`. A life gets one on its way up and one on its way down.
 pub fn plans(turns: &[Turn], lives: usize) -> Vec<Plan> {
-    const FEWEST_LIVES: usize = 3;
     let scenarios: BTreeSet<_> = turns.iter().map(|(scenario, _)| *scenario).collect();
     let mut plans = Vec::new();
     for scenario in scenarios {
-        let shots = turns.iter().filter(|turn| turn.0 == scenario);
-        let (own, shared): (Vec<_>, Vec<_>) = shots
-            .map(|(_, shot)| shot.clone())
-            .partition(|shot| shot.point.life.is_some());
-        let runs = (own.len().div_ceil(lives)).max(shared.len().div_ceil(SHARED_SHOTS_PER_RUN));
+        let [up, down, shared] = [Some(Phase::Up), Some(Phase::Down), None].map(|own| {
+            let shots = turns.iter().filter(|(its, Shot { point, .. })| {
+                *its == scenario && point.life.map(|_| point.phase) == own
+            });
+            shots.map(|(_, shot)| shot).collect::<Vec<_>>()
+        });
+        let runs = up.len().max(down.len()).div_ceil(lives);
+        let runs = runs.max(shared.len().div_ceil(SHARED_SHOTS_PER_RUN));
         for run in 0..runs {
-            let share = |shots: &[Shot]| -> Vec<_> {
-                shots.iter().skip(run).step_by(runs).cloned().collect()
-            };
-            let mut shots = share(&own);
-            for (life, shot) in shots.iter_mut().enumerate() {
-                shot.point.life = Some(life);
+            let mut shots = Vec::new();
+            for pile in [&up, &down, &shared] {
+                let share = pile.iter().skip(run).step_by(runs).enumerate();
+                shots.extend(share.map(|(life, shot)| {
+                    let mut shot = Shot::clone(shot);
+                    shot.point.life = shot.point.life.map(|_| life);
+                    shot
+                }));
             }
-            let lives = shots.len().max(FEWEST_LIVES);
-            shots.extend(share(&shared));
+            let needed = shots.iter().filter_map(|shot| Some(shot.point.life? + 1));
             plans.push(Plan {
                 scenario,
-                lives,
+                lives: needed.fold(FEWEST_LIVES, usize::max),
                 trouble: Trouble::Shots(shots),
             });
         }
