@@ -120,7 +120,7 @@ impl Admit for ProxmoxClusterTemplate {
     /// The endpoint is not held against the ranges: both are often placeholders for patches.
     fn faults(&self) -> Vec<Fault> {
         collect(TEMPLATE_SPEC, |at| {
-            cluster::check(at, &self.spec.template.spec)
+            cluster::check_pattern(at, &self.spec.template.spec)
         })
     }
 }

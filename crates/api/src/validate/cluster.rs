@@ -11,6 +11,13 @@ use crate::{
 };
 
 pub(super) fn check(at: &mut Field<'_>, spec: &ProxmoxClusterSpec) {
+    endpoint_claim(at, spec);
+    check_pattern(at, spec);
+}
+
+/// The checks that hold in a ProxmoxClusterTemplate too, where a ClusterClass patch may be what
+/// adds the ranges.
+pub(super) fn check_pattern(at: &mut Field<'_>, spec: &ProxmoxClusterSpec) {
     endpoint(at, spec);
     at.child("allowedNodes").hosts(&spec.allowed_nodes);
     at.optional_name("seedStorage", &spec.seed_storage);
@@ -88,6 +95,9 @@ fn endpoint(at: &mut Field<'_>, spec: &ProxmoxClusterSpec) {
             "{host:?} is not an IP address or a DNS name: write one, without scheme, port or brackets"
         ));
     }
+}
+
+fn endpoint_claim(at: &mut Field<'_>, spec: &ProxmoxClusterSpec) {
     if let Some(claim) = &spec.control_plane_endpoint_claim {
         let family = claim.ip_family(spec);
         if spec
