@@ -13,6 +13,7 @@ mod clusterctl;
 mod credentials;
 mod dead_hosts;
 mod deletion;
+mod doctor;
 mod endpoints;
 mod flavors;
 mod hardware;

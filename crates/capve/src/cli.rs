@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use crate::manager;
+use crate::{doctor, manager};
 
 /// A Cluster API infrastructure provider for Proxmox VE
 #[derive(Debug, Parser)]
@@ -18,14 +18,17 @@ struct Cli {
 enum Command {
     /// Run the controllers and webhooks
     Manager(Box<manager::Options>),
+    /// List every problem of a Proxmox set-up and a manifest, each with its fix
+    Doctor(Box<doctor::Options>),
 }
 
 pub fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
-        Command::Manager(options) => block_on(manager::run(*options)),
+        Command::Manager(options) => block_on(manager::run(*options)).map(|()| ExitCode::SUCCESS),
+        Command::Doctor(options) => block_on(doctor::run(*options)),
     };
     match outcome {
-        Ok(()) => ExitCode::SUCCESS,
+        Ok(code) => code,
         Err(error) => {
             eprintln!("capve: {error:#}");
             ExitCode::FAILURE
@@ -83,6 +86,7 @@ mod tests {
             .chain(flags.split_whitespace());
         match Cli::try_parse_from(words)?.command {
             Command::Manager(options) => Ok(*options),
+            other => panic!("parsed as {other:?}"),
         }
     }
 

@@ -162,6 +162,16 @@ pub struct Environment {
 
 impl Environment {
     pub fn credentials(&self) -> Result<Credentials, CredentialsError> {
+        self.read().map_err(|fault| {
+            CredentialsError(format!(
+                "The manager's PROXMOX_URL, PROXMOX_TOKEN and PROXMOX_SECRET cannot be used ({fault}). \
+                 Put them right, or give the ProxmoxCluster a spec.credentialsRef."
+            ))
+        })
+    }
+
+    /// The error says which value is wrong, but not whose it is.
+    pub(crate) fn read(&self) -> Result<Credentials, String> {
         let secret = std::env::var("PROXMOX_SECRET").unwrap_or_default();
         let root_ca = match self
             .proxmox_root_cert_file
@@ -169,13 +179,11 @@ impl Environment {
             .filter(|path| !path.is_empty())
         {
             Some(path) => Some(std::fs::read_to_string(path).map_err(|error| {
-                CredentialsError(format!(
-                    "Cannot read --proxmox-root-cert-file {path}: {error}."
-                ))
+                format!("--proxmox-root-cert-file {path} cannot be read: {error}")
             })?),
             None => self.proxmox_root_ca.clone(),
         };
-        let parsed = Credentials::parse(|key| {
+        Credentials::parse(|key| {
             let value = match key {
                 "url" => self.proxmox_url.clone(),
                 "token" => self.proxmox_token.clone(),
@@ -185,12 +193,6 @@ impl Environment {
                 _ => root_ca.clone(),
             };
             value.unwrap_or_default()
-        });
-        parsed.map_err(|fault| {
-            CredentialsError(format!(
-                "The manager's PROXMOX_URL, PROXMOX_TOKEN and PROXMOX_SECRET cannot be used ({fault}). \
-                 Put them right, or give the ProxmoxCluster a spec.credentialsRef."
-            ))
         })
     }
 }
@@ -356,7 +358,7 @@ impl Reading {
     }
 }
 
-fn admits(allowed: &str, namespace: &str) -> bool {
+pub(crate) fn admits(allowed: &str, namespace: &str) -> bool {
     allowed
         .split([',', ' ', '\n'])
         .any(|entry| entry == "*" || entry == namespace)

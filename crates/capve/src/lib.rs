@@ -9,6 +9,7 @@ pub mod cluster;
 pub mod connection;
 pub mod context;
 pub mod credentials;
+pub mod doctor;
 pub mod driver;
 pub mod image;
 pub mod k8s;

@@ -21,6 +21,7 @@ use kube::{Resource, ResourceExt};
 use serde_json::json;
 
 use self::report::Findings;
+pub use self::report::unknown_hosts;
 use crate::connection;
 use crate::context::Context;
 use crate::k8s::{self, Error, Key, Next};

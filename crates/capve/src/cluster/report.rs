@@ -117,7 +117,7 @@ pub(super) fn invalid_spec(spec: &ProxmoxClusterSpec) -> Option<Problem> {
     (!faults.is_empty()).then(|| Problem::new(Reason::InvalidSpec, faults.join("; ")))
 }
 
-fn unknown_hosts(spec: &ProxmoxClusterSpec, hosts: &[String]) -> Option<Problem> {
+pub fn unknown_hosts(spec: &ProxmoxClusterSpec, hosts: &[String]) -> Option<Problem> {
     let allowed = spec
         .allowed_nodes
         .iter()

@@ -64,17 +64,18 @@ pub struct Connection {
 }
 
 impl Connection {
-    /// Polls `identity`'s cluster until the connection is dropped.
+    /// Polls `identity`'s cluster until the connection is dropped. Only a reader may do without one.
     pub fn open(
         mut settings: Settings,
-        identity: &ClusterIdentity,
+        identity: Option<&ClusterIdentity>,
         clock: Clock,
         subscribers: Subscribers,
     ) -> Result<Self, Problem> {
-        settings.cluster = Some(identity.clone());
+        settings.cluster = identity.cloned();
+        let site = identity.map(site).unwrap_or_default();
         let client = client(settings, clock)?;
         Ok(Self {
-            poller: Poller::start(client.clone(), site(identity), clock, subscribers),
+            poller: Poller::start(client.clone(), site, clock, subscribers),
             tasks: Tasks::new(client.clone(), clock),
             surveyor: Surveyor::default(),
             turns: Semaphore::new(TURNS),
@@ -192,7 +193,7 @@ pub async fn connect(ctx: &Context, cluster: &ProxmoxCluster) -> Result<Arc<Conn
         None => {
             let opened = Connection::open(
                 observed(ctx, &key.0),
-                &key.1,
+                Some(&key.1),
                 ctx.clock,
                 connections.subscribers.clone(),
             )?;

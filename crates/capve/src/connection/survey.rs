@@ -32,6 +32,17 @@ impl Connection {
         inventory: Arc<Inventory>,
     ) -> Result<Survey, Problem> {
         let templates = self.templates(subject, &inventory).await?;
+        self.survey_for(subject, record, templates, inventory).await
+    }
+
+    /// Like [`Self::survey`], given the copies of the template.
+    pub async fn survey_for(
+        &self,
+        subject: &Subject<'_>,
+        record: &Record,
+        templates: Vec<Template>,
+        inventory: Arc<Inventory>,
+    ) -> Result<Survey, Problem> {
         let candidates = placement::candidates(subject, record, &templates, &inventory)?;
         let online = candidates
             .iter()
@@ -188,7 +199,13 @@ impl Connection {
 
     async fn in_maintenance(&self) -> Result<BTreeSet<NodeName>> {
         let hosts = async { Ok(self.client.ha_status().await?.maintenance) };
-        self.surveyor.maintenance.get(self.clock, (), hosts).await
+        match self.surveyor.maintenance.get(self.clock, (), hosts).await {
+            // The lack of `Sys.Audit` is reported at first contact, and need hide nothing here.
+            Err(error) if matches!(error.kind(), ErrorKind::Forbidden { .. }) => {
+                Ok(BTreeSet::new())
+            }
+            found => found,
+        }
     }
 
     async fn pci_mappings(&self, subject: &Subject<'_>) -> Result<PciMappings> {

@@ -48,9 +48,7 @@ impl<K: Keeper> Driver<'_, K> {
         match sent {
             Ok(Some(upid)) => self.await_task(purpose, upid, effect),
             Ok(None) => {
-                self.setting
-                    .metrics
-                    .step(purpose.label(), connection.clock.elapsed(began));
+                self.timed(purpose, connection.clock.elapsed(began));
                 self.memory.succeeded(connection.clock, purpose, effect);
             }
             Err(error) if self.excuses(&action, &error) => {

@@ -10,6 +10,7 @@ mod look;
 mod memory;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use capve_plan::placement::Kin;
 use capve_plan::{
@@ -76,6 +77,9 @@ pub trait Keeper: Send + Sync {
 
     /// Tells a person of something that no condition will show.
     fn warn(&self, problem: &Problem);
+
+    /// Told of each action that has succeeded.
+    fn timed(&self, _purpose: Purpose, _took: Duration) {}
 }
 
 /// Why a pass ended with nothing to report.
@@ -245,6 +249,11 @@ impl<'a, K: Keeper> Driver<'a, K> {
         Ok(())
     }
 
+    fn timed(&self, purpose: Purpose, took: Duration) {
+        self.setting.metrics.step(purpose.label(), took);
+        self.keeper.timed(purpose, took);
+    }
+
     fn take_turn(&mut self) -> Result<(), Pause> {
         if self.turn.is_none() {
             self.turn = Some(
@@ -284,7 +293,7 @@ impl<'a, K: Keeper> Driver<'a, K> {
             match running.task.progress() {
                 Progress::Running { .. } => self.memory.running.push(running),
                 Progress::Succeeded { took, warnings } => {
-                    self.setting.metrics.step(purpose.label(), took);
+                    self.timed(purpose, took);
                     if warnings > 0 && purpose == Purpose::Destroy {
                         let message = format!(
                             "the destroy had warnings; its log says what it could not free: {}",

@@ -16,6 +16,9 @@ use crate::claims::short_digest;
 use crate::hardware::invalid;
 use crate::{Inventory, Problem, Reason, Record, record};
 
+/// The first release that downloads a disk image for import.
+pub const FIRST_VERSION: (u32, u32) = (8, 4);
+
 /// Stored in the image's record annotation, under the rules of a machine's [`Record`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ImageRecord {

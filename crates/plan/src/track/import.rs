@@ -5,11 +5,11 @@ use capve_proxmox::{NodeName, PoolId, VolumeId};
 
 use super::{Needs, seed_files, teardown};
 use crate::hardware::invalid;
-use crate::image::{self, Source};
+use crate::image::{self, FIRST_VERSION, Source};
 use crate::{Action, HostVolume, Look, OwnedVm, Power, Problem, Reason, Step, Vm, World};
 
-/// The first release that downloads a disk image for import.
-const FIRST_VERSION: (u32, u32) = (8, 4);
+/// The storage plugins that rename a template's disk. Others leave it as it is.
+const RENAMES_BASES: [&str; 8] = ["btrfs", "cifs", "dir", "lvmthin", "nfs", "rbd", "zfs", "zfspool"];
 
 pub(super) fn template_ready(
     world: &World,
@@ -47,14 +47,10 @@ pub(super) fn template_ready(
 fn converted(world: &World, vm: &OwnedVm) -> Needs {
     world.unlocked(vm)?;
     let config = vm.config();
-    // A conversion that breaks off leaves the flag set, and a disk that has no linked clones. Thick
-    // LVM never has those.
+    // A conversion that breaks off leaves the flag set, and a disk that has no linked clones.
     let is_base = |volume: VolumeId| {
-        volume.file_name().starts_with("base-")
-            || world
-                .inventory
-                .storage(vm.host(), volume.storage())
-                .is_some_and(|storage| storage.kind == "lvm")
+        let storage = world.inventory.storage(vm.host(), volume.storage());
+        volume.file_name().starts_with("base-") || !storage.is_some_and(|storage| RENAMES_BASES.contains(&storage.kind.as_str()))
     };
     let disk = config
         .drives()
@@ -76,7 +72,11 @@ fn imported(world: &World, spec: &ProxmoxImageSpec, host: &NodeName) -> Needs<St
     let (record, witnessed) = (world.record, world.witnessed);
     teardown::disks_freed(world)?;
     world.reachable(host)?;
-    let storage = image::import_storage(spec, world.inventory, host);
+    // The download itself may be what has filled its storage.
+    let storage = match &witnessed.downloaded {
+        Some(file) => Ok(file.volume.storage().clone()),
+        None => image::import_storage(spec, world.inventory, host),
+    };
     // A download that cannot be imported only takes up room.
     if witnessed.import_failed || storage.is_err() {
         seed_files::deleted_from_storage(world, None, Reason::Importing)?;

@@ -1,0 +1,199 @@
+//! What a Proxmox cluster has to offer, whatever the manifest: hosts, storages and templates.
+
+use std::collections::BTreeMap;
+
+use capve_api::{CloneRoute, ProxmoxClusterSpec, ProxmoxMachineSpec};
+use capve_plan::placement::{self, Kin, Verdict};
+use capve_plan::{Problem, Subject, boot};
+use capve_proxmox::VmId;
+use futures::future::join_all;
+
+use super::access::Site;
+use super::blank_record;
+use super::report::{Check, Finding, Level, Report, listed};
+
+pub async fn hosts(site: &Site, report: &mut Report) {
+    let inventory = &site.inventory;
+    let hosts = inventory.hosts.iter().map(|(name, host)| async move {
+        if !host.online {
+            return Check::Hosts
+                .warning(name, "is offline, and takes no machines until it returns");
+        }
+        let bridges = match site.connection.client.bridges(name).await {
+            Ok(bridges) => listed(bridges.iter().map(|bridge| &bridge.name)),
+            Err(error) => return Check::Hosts.warning(name, format!("does not answer: {error}")),
+        };
+        let guests = inventory
+            .guests
+            .values()
+            .filter(|guest| guest.host == *name && guest.holds_memory());
+        let free = guests.fold(host.memory_mib, |free, guest| {
+            free.saturating_sub(guest.memory_mib)
+        });
+        let capacity = match host.cpus {
+            0 => "its capacity cannot be seen".into(),
+            cpus => format!(
+                "{cpus} CPUs, {} of {} GiB of memory free",
+                free / 1024,
+                host.memory_mib / 1024
+            ),
+        };
+        Check::Hosts.ok(name, format!("{capacity}; bridges: {bridges}"))
+    });
+    join_all(hosts)
+        .await
+        .into_iter()
+        .for_each(|finding| report.add(finding));
+}
+
+pub fn storages(site: &Site, report: &mut Report) {
+    let mut rooms: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for (name, host) in site.inventory.hosts.iter().filter(|(_, host)| host.online) {
+        for (id, storage) in &host.storages {
+            let uses = ["images", "iso", "import"]
+                .into_iter()
+                .filter(|content| storage.holds(content));
+            let uses: Vec<_> = uses.collect();
+            if uses.is_empty() {
+                continue;
+            }
+            let free = storage
+                .free_gib
+                .map_or("unknown space".into(), |gib| format!("{gib} GiB"));
+            let room = if storage.shared {
+                format!("{free}, shared")
+            } else {
+                format!("{free} on {name}")
+            };
+            let rooms = rooms.entry((id, &storage.kind, uses)).or_default();
+            if rooms.is_empty() || !storage.shared {
+                rooms.push(room);
+            }
+        }
+    }
+    for ((id, kind, uses), rooms) in rooms {
+        let message = format!("{kind}, for {}; free: {}", listed(uses), listed(rooms));
+        report.add(Check::Storage.ok(id, message));
+    }
+}
+
+/// Without a manifest any host may be the one, so it is a problem only if none will do.
+pub fn readiness(site: &Site, cluster: &ProxmoxClusterSpec, report: &mut Report) {
+    let inventory = &site.inventory;
+    let (mut lacks, mut some_host_will_do) = (BTreeMap::<_, Vec<_>>::new(), false);
+    for (name, host) in inventory.hosts.iter().filter(|(_, host)| host.online) {
+        let for_disks = host
+            .storages
+            .values()
+            .any(|storage| storage.holds("images") && storage.free_gib != Some(0));
+        let no_disks = (!for_disks)
+            .then(|| "has no storage with room for disk images that the token may see".to_owned());
+        let no_seeds = placement::seed_storage(cluster, inventory, name).err();
+        some_host_will_do |= no_disks.is_none() && no_seeds.is_none();
+        for lack in no_disks.into_iter().chain(no_seeds) {
+            lacks.entry(lack).or_default().push(name);
+        }
+    }
+    let level = if some_host_will_do {
+        Level::Warning
+    } else {
+        Level::Problem
+    };
+    for (lack, hosts) in lacks {
+        let fix = "give a storage that content type under Datacenter, Storage, and the token its privileges on it";
+        report.add(Check::Storage.at(level, listed(hosts), lack).fix(fix));
+    }
+}
+
+/// Every template may have another purpose, so what is wrong with one is only a warning.
+pub async fn templates(site: &Site, cluster: &ProxmoxClusterSpec, report: &mut Report) {
+    let guests = site.inventory.guests.iter();
+    let templates: Vec<_> = guests
+        .filter(|(_, guest)| guest.is_template && !guest.is_container)
+        .collect();
+    if templates.is_empty() {
+        let finding = Check::Template.warning("all hosts", "the token sees no template");
+        report.add(finding.fix("make one, or let capve do so with the flavor image"));
+    }
+    for (vmid, guest) in templates {
+        let name = format!("{vmid} ({})", guest.name.as_deref().unwrap_or_default());
+        let findings = template(site, cluster, *vmid, &name).await;
+        let unread = |problem| vec![Check::Template.of(&name, &problem).level(Level::Warning)];
+        findings
+            .unwrap_or_else(unread)
+            .into_iter()
+            .for_each(|finding| report.add(finding));
+    }
+}
+
+async fn template(
+    site: &Site,
+    cluster: &ProxmoxClusterSpec,
+    vmid: VmId,
+    name: &str,
+) -> Result<Vec<Finding>, Problem> {
+    let spec = |full| ProxmoxMachineSpec {
+        template_id: vmid.get().try_into().ok(),
+        allowed_nodes: site
+            .inventory
+            .hosts
+            .keys()
+            .map(ToString::to_string)
+            .collect(),
+        full: Some(full),
+        ..Default::default()
+    };
+    let (full, linked, record) = (spec(true), spec(false), blank_record());
+    let (full, linked) = (
+        Subject::new("", &full, cluster),
+        Subject::new("", &linked, cluster),
+    );
+    let survey = site
+        .connection
+        .survey(&full, &record, site.sized_inventory())
+        .await?;
+    let mut findings = Vec::new();
+    for template in &survey.templates {
+        let (slot, volume) = boot::disk(&full, &template.config)?;
+        let verdicts = |subject| placement::verdicts(subject, &record, Kin::default(), &survey, []);
+        let message = format!(
+            "on {}, boots from {slot} on {}; full clones: {}; linked clones: {}",
+            template.host,
+            volume.storage(),
+            routes(&verdicts(&full)?),
+            routes(&verdicts(&linked)?)
+        );
+        findings.push(Check::Template.ok(name, message));
+        let faults = template.faults(&full, &record).into_iter();
+        findings.extend(faults.map(|fault| Check::Template.of(name, &fault).level(Level::Warning)));
+    }
+    Ok(findings)
+}
+
+/// The hosts that fit, by the route to them.
+pub fn routes(verdicts: &[Verdict]) -> String {
+    let by = |route| {
+        let takes = |verdict: &&Verdict| {
+            verdict
+                .outcome
+                .as_ref()
+                .is_ok_and(|placed| placed.route == route)
+        };
+        let hosts: Vec<_> = verdicts
+            .iter()
+            .filter(takes)
+            .map(|verdict| verdict.host.as_str())
+            .collect();
+        (!hosts.is_empty()).then(|| format!("{} ({})", hosts.join(" "), route_name(route)))
+    };
+    let routes = [CloneRoute::Local, CloneRoute::Shared, CloneRoute::Migration];
+    listed(routes.into_iter().filter_map(by))
+}
+
+pub fn route_name(route: CloneRoute) -> &'static str {
+    match route {
+        CloneRoute::Local => "local",
+        CloneRoute::Shared => "shared",
+        CloneRoute::Migration => "migration",
+    }
+}

@@ -1,0 +1,276 @@
+//! `capve doctor`: every problem of a set-up at once, each with its fix.
+//!
+//! It judges with the controller's own code, so the two agree. A check that fails never ends the
+//! run: the others go on with what is known. Only [`smoke`] writes.
+
+mod access;
+mod estate;
+mod machines;
+mod manifest;
+mod privileges;
+mod ranges;
+mod report;
+mod smoke;
+mod sources;
+mod takeover;
+
+use std::io::{self, IsTerminal, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use capve_api::ProxmoxMachineSpec;
+use capve_plan::Record;
+use clap::{Args, ValueEnum};
+use serde_json::json;
+use uuid::Uuid;
+
+use self::access::Site;
+use self::manifest::{Group, Manifest, Object, Origin};
+use self::report::{Check, Level, Report};
+use crate::clock::Clock;
+use crate::credentials::Environment;
+
+#[derive(Debug, Args)]
+pub struct Options {
+    /// A manifest to check, or - for standard input; may be repeated
+    #[arg(short = 'f', long = "filename", value_name = "FILE")]
+    files: Vec<PathBuf>,
+
+    /// How to print the report
+    #[arg(short, long, value_name = "FORMAT", default_value = "table")]
+    output: Output,
+
+    /// Check the machines of this template, by VMID or name, in place of a manifest
+    #[arg(long, value_name = "TEMPLATE", conflicts_with = "files")]
+    template: Option<String>,
+
+    /// Print the pveum commands that make a least-privilege user and token
+    #[arg(long, group = "mode")]
+    print_role: bool,
+
+    /// The major version of Proxmox VE that the role is for
+    #[arg(long, value_name = "8|9", default_value = "9", requires = "print_role")]
+    #[arg(value_parser = clap::value_parser!(u32).range(8..=9))]
+    pve: u32,
+
+    /// After the checks, make, start and remove one VM
+    #[arg(long, group = "mode")]
+    smoke: bool,
+
+    /// How long the making of that VM may take, and its removal
+    #[arg(
+        long,
+        value_name = "SECONDS",
+        default_value = "900",
+        requires = "smoke"
+    )]
+    timeout: u64,
+
+    /// Say what would change if capve took over from CAPMOX in the cluster of KUBECONFIG
+    #[arg(long, group = "mode", conflicts_with_all = ["files", "template", "Usage"])]
+    takeover: bool,
+
+    /// Look at the clusters of this namespace only
+    #[arg(short, long, requires = "takeover")]
+    namespace: Option<String>,
+
+    /// The namespace of CAPMOX's manager
+    #[arg(
+        long,
+        value_name = "NAMESPACE",
+        default_value = "capmox-system",
+        requires = "takeover"
+    )]
+    capmox_namespace: String,
+
+    #[arg(
+        long = "time-scale",
+        env = "CAPVE_TIME_SCALE",
+        default_value = "1",
+        hide = true
+    )]
+    clock: Clock,
+
+    #[command(flatten, next_help_heading = "Privileges")]
+    usage: privileges::Usage,
+
+    #[command(flatten, next_help_heading = "Proxmox")]
+    environment: Environment,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+enum Output {
+    Table,
+    Json,
+}
+
+/// Fails with 1 if there is a problem.
+pub async fn run(options: Options) -> anyhow::Result<ExitCode> {
+    let mut report = Report::default();
+    if options.takeover {
+        if let Err(error) = takeover::check(&options, &mut report).await {
+            report.add(Check::Takeover.problem("management cluster", format!("{error:#}")));
+        }
+    } else {
+        let manifest = options.manifest(&mut report);
+        if !options.print_role {
+            examine(&options, &manifest, &mut report).await?;
+        } else if report.is_sound() {
+            print(&role(&options, &manifest))?;
+            return Ok(ExitCode::SUCCESS);
+        }
+    }
+    report.sort();
+    print(&match options.output {
+        Output::Table => {
+            let is_set = |name| std::env::var_os(name).is_some_and(|value| !value.is_empty());
+            report.table(io::stdout().is_terminal() && !is_set("NO_COLOR"))?
+        }
+        Output::Json => {
+            let (problems, warnings) = (report.count(Level::Problem), report.count(Level::Warning));
+            let Report { findings, machines } = &report;
+            let all = json!({"problems": problems, "warnings": warnings, "findings": findings, "machines": machines});
+            format!("{all:#}\n")
+        }
+    })?;
+    Ok(if report.is_sound() {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    })
+}
+
+impl Options {
+    fn manifest(&self, report: &mut Report) -> Manifest {
+        match &self.template {
+            Some(template) => {
+                let template_id = template.trim().parse().ok();
+                let template_name = template_id.is_none().then(|| template.clone());
+                let spec = ProxmoxMachineSpec {
+                    template_id,
+                    template_name,
+                    ..self.usage.machine()
+                };
+                let origin = Origin::unwritten("machine", "trial");
+                Manifest {
+                    clusters: vec![Object {
+                        spec: self.usage.cluster(),
+                        origin: origin.clone(),
+                    }],
+                    groups: vec![Group::single(Object { spec, origin }, Some(0))],
+                    images: Vec::new(),
+                }
+            }
+            None if self.files.is_empty() => Manifest::default(),
+            None => manifest::read(&self.files, report),
+        }
+    }
+}
+
+async fn examine(
+    options: &Options,
+    manifest: &Manifest,
+    report: &mut Report,
+) -> anyhow::Result<()> {
+    if !options.files.is_empty() {
+        ranges::check(manifest, report);
+    }
+    let Some(site) = reach(options, report).await else {
+        report.add(Check::Hosts.warning(
+            "Proxmox",
+            "was not reached, so privileges, hosts and templates are not checked",
+        ));
+        return Ok(());
+    };
+    let mut needs = options.usage.needs(site.version.major, manifest);
+    estate::hosts(&site, report).await;
+    estate::storages(&site, report);
+    if manifest.groups.is_empty() {
+        let cluster = manifest
+            .clusters
+            .first()
+            .map_or_else(|| options.usage.cluster(), |first| first.spec.clone());
+        estate::readiness(&site, &cluster, report);
+        estate::templates(&site, &cluster, report).await;
+    }
+    sources::check_images(&site, manifest, &mut needs, report);
+    machines::check(&site, manifest, &mut needs, report).await;
+    privileges::check(&site, &needs, report).await;
+    if options.smoke {
+        smoke(options, &site, manifest, report).await?;
+    }
+    Ok(())
+}
+
+async fn reach(options: &Options, report: &mut Report) -> Option<Site> {
+    let unusable = |fault| {
+        let fix = "export PROXMOX_URL, PROXMOX_TOKEN and PROXMOX_SECRET; `capve doctor --print-role` shows how to make a token";
+        report.add(Check::Credentials.problem("PROXMOX_*", fault).fix(fix));
+    };
+    let credentials = options.environment.read().map_err(unusable).ok()?;
+    access::reach(
+        credentials.settings(),
+        &export_fingerprint,
+        options.clock,
+        report,
+    )
+    .await
+}
+
+async fn smoke(
+    options: &Options,
+    site: &Site,
+    manifest: &Manifest,
+    report: &mut Report,
+) -> anyhow::Result<()> {
+    let mut groups = manifest.groups.iter();
+    match groups.find(|group| group.machine.spec.image_ref.is_none()) {
+        None => {
+            let fix = "name one with --template, or give a manifest that does";
+            report.add(
+                Check::Smoke
+                    .problem("not run", "there is no template to clone")
+                    .fix(fix),
+            );
+        }
+        Some(_) if !report.is_sound() => {
+            report.add(Check::Smoke.warning("not run", "the problems above come first"))
+        }
+        Some(group) => {
+            let cluster = manifest
+                .cluster_of(group)
+                .map(|cluster| cluster.spec.clone())
+                .unwrap_or_default();
+            let timeout = Duration::from_secs(options.timeout);
+            smoke::run(site, &group.machine.spec, &cluster, timeout, report).await?;
+        }
+    }
+    Ok(())
+}
+
+fn role(options: &Options, manifest: &Manifest) -> String {
+    let mut needs = options.usage.needs(options.pve, manifest);
+    privileges::add_unseen(manifest, &mut needs);
+    match options.output {
+        Output::Table => privileges::script(&needs, options.pve),
+        Output::Json => format!("{:#}\n", privileges::description(&needs)),
+    }
+}
+
+/// A reader that has gone, as `head` does, changes nothing about the verdict.
+fn print(text: &str) -> io::Result<()> {
+    match io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        written => written,
+    }
+}
+
+fn export_fingerprint(fingerprint: &str) -> String {
+    format!("run `export PROXMOX_FINGERPRINT={fingerprint}`")
+}
+
+/// The record of a machine for which nothing has been chosen.
+fn blank_record() -> Record {
+    Record::new("", "", Uuid::nil())
+}

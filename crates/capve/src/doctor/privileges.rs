@@ -1,0 +1,204 @@
+//! Privileges as `pveum` commands: those that a token lacks, and a whole user for capve.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use capve_api::{ProxmoxClusterSpec, ProxmoxMachineSpec};
+use capve_plan::privileges::{Need, Needs};
+use capve_plan::{Problem, Reason, Subject};
+use clap::ValueEnum;
+use futures::future::join_all;
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+
+use super::access::Site;
+use super::manifest::Manifest;
+use super::report::{Check, Report, listed, quoted};
+
+const USER: &str = "capve@pve";
+const TOKEN: &str = "capve";
+
+/// What needs privileges beyond those of every machine.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Feature {
+    /// Clones on other hosts than that of a template on local storage
+    Migration,
+    /// ProxmoxImages
+    Images,
+    /// Addresses from DHCP, which the guest agent reports
+    Agent,
+    /// Proxmox HA
+    Ha,
+    /// PCI devices
+    Pci,
+}
+
+// What machines will use, as far as no manifest tells.
+#[derive(Debug, clap::Args)]
+pub struct Usage {
+    /// Also take the privileges for these, whatever the manifest says
+    #[arg(long, value_name = "FEATURE", value_delimiter = ',')]
+    with: Vec<Feature>,
+
+    /// The resource pool that the VMs join
+    #[arg(long, value_name = "POOL", conflicts_with = "files")]
+    pool: Option<String>,
+
+    /// The storage for seeds and downloads [default: any; in a role, local]
+    #[arg(long, value_name = "STORAGE", conflicts_with = "files")]
+    seed_storage: Option<String>,
+}
+
+impl Usage {
+    pub fn cluster(&self) -> ProxmoxClusterSpec {
+        ProxmoxClusterSpec {
+            seed_storage: self.seed_storage.clone(),
+            ..Default::default()
+        }
+    }
+
+    pub fn machine(&self) -> ProxmoxMachineSpec {
+        ProxmoxMachineSpec {
+            pool: self.pool.clone(),
+            ..Default::default()
+        }
+    }
+
+    /// The needs that the options call for, and without machines in the manifest those of any.
+    pub fn needs(&self, major_version: u32, manifest: &Manifest) -> Needs {
+        let mut needs = Needs::new(major_version);
+        let (cluster, any) = (self.cluster(), self.machine());
+        let mut specs: Vec<_> = manifest
+            .groups
+            .iter()
+            .map(|group| &group.machine.spec)
+            .collect();
+        if specs.is_empty() {
+            let cluster = manifest
+                .clusters
+                .first()
+                .map_or(&cluster, |first| &first.spec);
+            needs.machine(&Subject::new("", &any, cluster), &[]);
+            specs.push(&any);
+        }
+        for spec in specs {
+            let pool = Subject::new("", spec, &cluster).pool();
+            for feature in &self.with {
+                match feature {
+                    Feature::Migration => needs.migration(pool),
+                    Feature::Images => needs.downloads(self.seed_storage.as_deref()),
+                    Feature::Agent => needs.agent(pool),
+                    Feature::Ha => needs.high_availability(),
+                    Feature::Pci => needs.pci(None),
+                }
+            }
+        }
+        needs
+    }
+}
+
+/// Adds what the manifest may need on a Proxmox that has not been looked at.
+pub fn add_unseen(manifest: &Manifest, needs: &mut Needs) {
+    let none = ProxmoxClusterSpec::default();
+    for group in &manifest.groups {
+        let cluster = manifest
+            .cluster_of(group)
+            .map_or(&none, |cluster| &cluster.spec);
+        let subject = Subject::new(&group.name, &group.machine.spec, cluster);
+        needs.machine(&subject, &[]);
+        let may_leave_its_template = subject.spec.image_ref.is_none()
+            && subject
+                .allowed_hosts(None)
+                .is_ok_and(|hosts| !hosts.is_empty());
+        if subject.spec.is_full_clone() && may_leave_its_template {
+            needs.migration(subject.pool());
+        }
+    }
+    for image in &manifest.images {
+        needs.image(&image.spec, None);
+    }
+}
+
+pub async fn check(site: &Site, needs: &Needs, report: &mut Report) {
+    // The general list leaves out a path on which the token has nothing at all.
+    let mut permissions = site.permissions.clone();
+    let asked = needs
+        .paths()
+        .into_iter()
+        .map(|path| site.connection.client.permissions(Some(path)));
+    for exact in join_all(asked).await.into_iter().flatten() {
+        permissions.0.extend(exact.0);
+    }
+
+    let mut unmet: BTreeMap<&str, Vec<&Need>> = BTreeMap::new();
+    for need in needs.unmet(&permissions) {
+        unmet.entry(&need.path).or_default().push(need);
+    }
+    if unmet.is_empty() {
+        report.add(Check::Privileges.ok(&site.token, "has all that is needed"));
+    }
+    let user = site.token.rsplit_once('!').map_or("", |(user, _)| user);
+    let holders = format!("--users {} --tokens {}", quoted(user), quoted(&site.token));
+    for (path, lacking) in unmet {
+        let lacking = lacking
+            .iter()
+            .map(|need| format!("{} (to {})", need.privilege, need.purpose));
+        let message = format!("the token lacks {} on {path}", listed(lacking));
+        let privileges = needs.remedy(path, &permissions);
+        // `role add` refuses a name that is taken.
+        let digest = hex::encode(Sha256::digest(format!("{path} {holders} {privileges:?}")));
+        let fix = granting(&format!("capve-{digest:.8}"), path, &privileges, &holders).join(" && ");
+        let problem = Problem::new(Reason::MissingPrivilege, message);
+        report.add(Check::Privileges.of(path, &problem).fix(fix));
+    }
+}
+
+/// The commands that make capve's user and token.
+pub fn commands(needs: &Needs) -> Vec<String> {
+    let mut commands = vec![format!("pveum user add {USER}")];
+    for (path, privileges) in needs.grants() {
+        let role = match path.as_str() {
+            "/" => "capve-root".into(),
+            _ => format!(
+                "capve{}",
+                path.replace(
+                    |c: char| !c.is_ascii_alphanumeric() && !"._".contains(c),
+                    "-"
+                )
+            ),
+        };
+        commands.extend(granting(
+            &role,
+            &path,
+            &privileges,
+            &format!("--users {USER}"),
+        ));
+    }
+    commands.push(format!("pveum user token add {USER} {TOKEN} --privsep 0"));
+    commands
+}
+
+pub fn script(needs: &Needs, major_version: u32) -> String {
+    format!(
+        "# Run as root on one host of Proxmox VE {major_version}. The last command shows the token's secret.\n\
+         {}\n\
+         # Then: export PROXMOX_TOKEN='{USER}!{TOKEN}' PROXMOX_SECRET=<the secret>\n",
+        commands(needs).join("\n")
+    )
+}
+
+pub fn description(needs: &Needs) -> Value {
+    json!({"token": format!("{USER}!{TOKEN}"), "grants": needs.grants(), "commands": commands(needs)})
+}
+
+fn granting(role: &str, path: &str, privileges: &BTreeSet<&str>, holders: &str) -> [String; 2] {
+    let privileges = Vec::from_iter(privileges.iter().copied()).join(",");
+    // On a host's own path, `Sys.Console` would open its shell.
+    let propagate = if path == "/" { " --propagate 0" } else { "" };
+    [
+        format!("pveum role add {role} --privs {privileges}"),
+        format!(
+            "pveum acl modify {} --roles {role} {holders}{propagate}",
+            quoted(path)
+        ),
+    ]
+}

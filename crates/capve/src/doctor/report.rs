@@ -1,0 +1,276 @@
+//! What the doctor found, and how it is printed.
+
+use std::fmt::{self, Write};
+
+use capve_plan::Problem;
+use serde::Serialize;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Level {
+    Ok,
+    /// capve works, but perhaps not as the user means; or something could not be checked.
+    Warning,
+    Problem,
+}
+
+/// The parts of a report, in the order in which they are printed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Check {
+    Manifest,
+    Credentials,
+    Tls,
+    Version,
+    Quorum,
+    Privileges,
+    Hosts,
+    Storage,
+    Image,
+    Template,
+    Addresses,
+    Placement,
+    Takeover,
+    Smoke,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Finding {
+    pub level: Level,
+    pub check: Check,
+    pub subject: String,
+    pub message: String,
+    /// What to do, where the message does not say.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fix: Option<String>,
+    /// The reason of the condition in which the controller would report this.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<&'static str>,
+    #[serde(flatten)]
+    pub place: Option<Place>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Place {
+    pub file: String,
+    pub line: usize,
+}
+
+/// Where one machine would go.
+#[derive(Clone, Debug, Serialize)]
+pub struct Landing {
+    pub machine: String,
+    pub host: String,
+    pub template: String,
+    pub route: &'static str,
+}
+
+#[derive(Debug, Default, Serialize)]
+pub struct Report {
+    pub findings: Vec<Finding>,
+    pub machines: Vec<Landing>,
+}
+
+impl Check {
+    pub fn at(self, level: Level, subject: impl ToString, message: impl ToString) -> Finding {
+        Finding {
+            level,
+            check: self,
+            subject: subject.to_string(),
+            message: message.to_string(),
+            fix: None,
+            reason: None,
+            place: None,
+        }
+    }
+
+    pub fn ok(self, subject: impl ToString, message: impl ToString) -> Finding {
+        self.at(Level::Ok, subject, message)
+    }
+
+    pub fn warning(self, subject: impl ToString, message: impl ToString) -> Finding {
+        self.at(Level::Warning, subject, message)
+    }
+
+    pub fn problem(self, subject: impl ToString, message: impl ToString) -> Finding {
+        self.at(Level::Problem, subject, message)
+    }
+
+    /// A problem in the controller's own words.
+    pub fn of(self, subject: impl ToString, problem: &Problem) -> Finding {
+        Finding {
+            reason: Some(problem.reason.as_str()),
+            ..self.problem(subject, &problem.message)
+        }
+    }
+}
+
+impl Finding {
+    pub fn fix(self, fix: impl ToString) -> Self {
+        let fix = Some(fix.to_string());
+        Self { fix, ..self }
+    }
+
+    pub fn level(self, level: Level) -> Self {
+        Self { level, ..self }
+    }
+
+    pub fn at(self, place: Option<Place>) -> Self {
+        Self { place, ..self }
+    }
+}
+
+impl Report {
+    /// Groups of machines often share a template or a cluster, whose faults are listed once.
+    pub fn add(&mut self, finding: Finding) {
+        if !self.findings.contains(&finding) {
+            self.findings.push(finding);
+        }
+    }
+
+    pub fn count(&self, level: Level) -> usize {
+        let findings = self.findings.iter();
+        findings.filter(|finding| finding.level == level).count()
+    }
+
+    pub fn is_sound(&self) -> bool {
+        self.count(Level::Problem) == 0
+    }
+
+    pub fn sort(&mut self) {
+        self.findings.sort_by_key(|finding| {
+            let place = finding.place.as_ref();
+            let place = place.filter(|_| finding.check == Check::Manifest);
+            (finding.check, place.map(|at| (at.file.clone(), at.line)))
+        });
+    }
+
+    pub fn table(&self, colour: bool) -> Result<String, fmt::Error> {
+        let mut out = String::new();
+        let rows: Vec<_> = self.findings.iter().map(Finding::cells).collect();
+        let [level_width, check_width, subject_width] = widths(&rows);
+        for (finding, [level, check, subject]) in self.findings.iter().zip(&rows) {
+            let (on, off) = match (colour, finding.level) {
+                (false, _) => ("", ""),
+                (true, Level::Ok) => ("\x1b[32m", "\x1b[0m"),
+                (true, Level::Warning) => ("\x1b[33m", "\x1b[0m"),
+                (true, Level::Problem) => ("\x1b[1;31m", "\x1b[0m"),
+            };
+            let message = printable(&finding.message);
+            writeln!(
+                out,
+                "{on}{level:level_width$}{off}  {check:check_width$}  {subject:subject_width$}  {message}"
+            )?;
+            if let Some(fix) = &finding.fix {
+                let indent = level_width + check_width + subject_width + 6;
+                writeln!(out, "{:indent$}fix: {}", "", printable(fix))?;
+            }
+        }
+        if !self.machines.is_empty() {
+            let head = ["MACHINE", "HOST", "TEMPLATE", "ROUTE"].map(String::from);
+            let rows = self.machines.iter().map(|landing| {
+                [
+                    &landing.machine,
+                    &landing.host,
+                    &landing.template,
+                    landing.route,
+                ]
+                .map(printable)
+            });
+            let rows: Vec<_> = [head].into_iter().chain(rows).collect();
+            let [first, second, third, _] = widths(&rows);
+            writeln!(out)?;
+            for [machine, host, template, route] in &rows {
+                writeln!(
+                    out,
+                    "{machine:first$}  {host:second$}  {template:third$}  {route}"
+                )?;
+            }
+        }
+        let problems = counted(self.count(Level::Problem), "problem");
+        let warnings = counted(self.count(Level::Warning), "warning");
+        writeln!(out, "\n{problems}, {warnings}")?;
+        Ok(out)
+    }
+}
+
+impl Finding {
+    fn cells(&self) -> [String; 3] {
+        let subject = match &self.place {
+            Some(Place { file, line }) => format!("{file}:{line}"),
+            None => self.subject.clone(),
+        };
+        [
+            format!("{:?}", self.level).to_lowercase(),
+            format!("{:?}", self.check).to_lowercase(),
+            printable(&subject),
+        ]
+    }
+}
+
+fn widths<const N: usize>(rows: &[[String; N]]) -> [usize; N] {
+    let mut widths = [0; N];
+    for row in rows {
+        for (width, cell) in widths.iter_mut().zip(row) {
+            *width = cell.chars().count().max(*width);
+        }
+    }
+    widths
+}
+
+/// Text from a manifest or a server must not steer the terminal, or break a row.
+fn printable(text: &str) -> String {
+    text.replace(char::is_control, " ")
+}
+
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+pub fn listed(items: impl IntoIterator<Item = impl ToString>) -> String {
+    let items: Vec<_> = items.into_iter().map(|item| item.to_string()).collect();
+    if items.is_empty() {
+        "none".into()
+    } else {
+        items.join(", ")
+    }
+}
+
+/// One word of a shell command.
+pub fn quoted(word: &str) -> String {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_./@,:".contains(c);
+    if !word.is_empty() && word.chars().all(is_plain) {
+        word.into()
+    } else {
+        format!("'{}'", word.replace('\'', r"'\''"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_table_is_aligned_and_only_the_doctor_colours_it() {
+        let mut report = Report::default();
+        report.add(Check::Hosts.ok("pve1", "online"));
+        report.add(Check::Tls.problem("a\x1b[2J", "bad\nthing").fix("mend it"));
+        report.sort();
+        let plain = "\
+problem  tls    a [2J  bad thing
+                       fix: mend it
+ok       hosts  pve1   online
+
+1 problem, 0 warnings
+";
+        assert_eq!(report.table(false).unwrap(), plain);
+        let coloured = report.table(true).unwrap();
+        assert!(coloured.contains("\x1b[32mok     \x1b[0m  hosts"));
+    }
+
+    #[test]
+    fn a_shell_takes_a_quoted_word_as_it_is() {
+        assert_eq!(quoted("/pool/k8s"), "/pool/k8s");
+        assert_eq!(quoted("o'b@pve!$x"), r"'o'\''b@pve!$x'");
+    }
+}

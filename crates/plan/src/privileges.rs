@@ -1,0 +1,352 @@
+//! The privileges that a token needs for given machines and images, and where.
+//!
+//! A need names the narrowest path that is known. What a manifest leaves to Proxmox, such as the
+//! template's storage, is needed on the path above, and is met by a grant anywhere below that.
+//!
+//! In Proxmox an entry on a deeper path replaces what the path would inherit. So every set of
+//! privileges that is given out here repeats those that it would otherwise cut off.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use capve_api::ProxmoxImageSpec;
+use capve_proxmox::{Permissions, VmId};
+
+use crate::{Subject, Template};
+
+const ROOT: &str = "/";
+const GUESTS: &str = "/vms";
+const STORAGES: &str = "/storage";
+const NETWORKS: &str = "/sdn";
+const MAPPINGS: &str = "/mapping/pci";
+
+/// The storage for ISO images that every new host has.
+const STOCK_STORAGE: &str = "local";
+
+const ON_EVERY_VM: [(&str, &str); 10] = [
+    ("VM.Allocate", "create and destroy VMs"),
+    ("VM.Config.CDROM", "attach the seed"),
+    ("VM.Config.CPU", "set cores and sockets"),
+    ("VM.Config.Cloudinit", "replace a cloud-init drive"),
+    ("VM.Config.Disk", "grow disks and set the boot order"),
+    ("VM.Config.HWType", "set the SMBIOS UUID"),
+    ("VM.Config.Memory", "set memory"),
+    ("VM.Config.Network", "set network devices"),
+    ("VM.Config.Options", "set tags and options"),
+    ("VM.PowerMgmt", "start and stop VMs"),
+];
+
+/// One privilege on one path.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Need {
+    pub path: String,
+    pub privilege: &'static str,
+    /// Completes "needed to".
+    pub purpose: &'static str,
+    instead: Vec<Instead>,
+}
+
+/// Another grant that meets a need.
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Instead {
+    On(String, &'static str),
+    AnywhereIn(&'static str),
+}
+
+/// Privileges by ACL path.
+pub type Grants = BTreeMap<String, BTreeSet<&'static str>>;
+
+#[derive(Clone, Debug)]
+pub struct Needs {
+    major_version: u32,
+    needs: Vec<Need>,
+}
+
+impl Needs {
+    /// What it takes to look at a Proxmox VE of this major version.
+    pub fn new(major_version: u32) -> Self {
+        let mut needs = Self {
+            major_version,
+            needs: Vec::new(),
+        };
+        needs.add(ROOT, "Sys.Audit", "see quorum, tasks and HA", []);
+        needs.add("/nodes", "Sys.Audit", "see the hosts' capacity", []);
+        needs.add(GUESTS, "VM.Audit", "see every guest", []);
+        needs.under(STORAGES, None, "Datastore.Audit", "see storages");
+        needs
+    }
+
+    /// What a machine needs, migration aside. `templates` is empty if they are not known.
+    pub fn machine(&mut self, subject: &Subject, templates: &[Template]) {
+        let (spec, pool) = (subject.spec, subject.pool());
+        self.guests(pool);
+        self.files(subject.cluster.seed_storage.as_deref(), "keep seeds");
+        if templates.is_empty() {
+            // A token that may change every guest gains nothing by a grant for each template.
+            let named = spec.template_id.filter(|_| pool.is_some());
+            self.cloning(named.and_then(|id| VmId::try_from(id).ok()));
+            self.disks(subject.storage());
+            self.bridge(None, None);
+        }
+        for template in templates {
+            self.cloning(Some(template.vmid));
+            let disks = template
+                .config
+                .drives()
+                .filter(|(_, drive)| drive.is_disk());
+            for volume in disks.filter_map(|(_, drive)| drive.volume()) {
+                let own = volume.storage().as_str();
+                self.under(STORAGES, Some(own), "Datastore.Audit", "see the storage");
+                self.disks(subject.storage().or(Some(own)));
+            }
+            for (_, nic) in template.config.nics() {
+                self.bridge(nic.bridge(), nic.get("tag"));
+            }
+        }
+        for device in spec.network_devices() {
+            if let Some(bridge) = device.bridge.as_deref() {
+                let tag = device.vlan.map(|tag| tag.to_string());
+                self.bridge(Some(bridge.trim()), tag.as_deref());
+            }
+        }
+        for volume in spec.additional_volumes() {
+            if let Some(storage) = volume.storage.as_deref() {
+                self.disks(Some(storage));
+            }
+        }
+        for device in &spec.pci_devices {
+            self.pci(Some(&device.mapping));
+        }
+        if spec.high_availability.is_some() {
+            self.high_availability();
+        }
+        if subject.uses_dhcp() {
+            self.agent(pool);
+        }
+    }
+
+    /// `import_storage` is the storage for the download, if that is known.
+    pub fn image(&mut self, spec: &ProxmoxImageSpec, import_storage: Option<&str>) {
+        self.guests(spec.pool.as_deref().map(str::trim));
+        self.disks(Some(&spec.storage));
+        self.downloads(import_storage.or(spec.import_storage.as_deref()));
+    }
+
+    pub fn downloads(&mut self, storage: Option<&str>) {
+        self.files(storage, "download images");
+        let older = Instead::On(ROOT.into(), "Sys.Modify");
+        self.add("/nodes", "Sys.AccessNetwork", "download images", [older]);
+    }
+
+    pub fn migration(&mut self, pool: Option<&str>) {
+        self.on_guests(pool, "VM.Migrate", "move a clone to its host", None);
+    }
+
+    pub fn agent(&mut self, pool: Option<&str>) {
+        let (privilege, wider) = match self.major_version {
+            ..=8 => ("VM.Monitor", None),
+            _ => ("VM.GuestAgent.Audit", Some("VM.GuestAgent.Unrestricted")),
+        };
+        self.on_guests(pool, privilege, "learn DHCP addresses", wider);
+    }
+
+    pub fn high_availability(&mut self) {
+        self.add(ROOT, "Sys.Console", "register VMs with HA", []);
+    }
+
+    pub fn pci(&mut self, mapping: Option<&str>) {
+        self.under(MAPPINGS, mapping, "Mapping.Use", "pass PCI devices through");
+    }
+
+    pub fn paths(&self) -> BTreeSet<&str> {
+        self.needs.iter().map(|need| need.path.as_str()).collect()
+    }
+
+    /// The least ACL that meets every need. Its entry on `/` need not propagate.
+    pub fn grants(&self) -> Grants {
+        let granted_on = |path: &str, own: bool| -> BTreeSet<_> {
+            let applies = |need: &&Need| is_above(&need.path, path) || (own && need.path == path);
+            let needs = self.needs.iter().filter(applies);
+            needs.map(|need| need.privilege).collect()
+        };
+        let paths = self.paths().into_iter();
+        paths
+            .filter(|path| granted_on(path, true) != granted_on(path, false))
+            .map(|path| (path.into(), granted_on(path, true)))
+            .collect()
+    }
+
+    pub fn unmet(&self, permissions: &Permissions) -> Vec<&Need> {
+        let needs = self.needs.iter();
+        needs.filter(|need| !need.is_met(permissions)).collect()
+    }
+
+    /// What to grant on `path` to meet its needs, without cutting off what is inherited there.
+    pub fn remedy(&self, path: &str, permissions: &Permissions) -> BTreeSet<&'static str> {
+        let belongs = |need: &&Need| {
+            let is_related = is_above(&need.path, path)
+                || is_above(path, &need.path)
+                || (path == GUESTS && need.privilege.starts_with("VM."));
+            need.path == path || (is_related && permissions.allows(path, need.privilege))
+        };
+        let needs = self.needs.iter().filter(belongs);
+        needs.map(|need| need.privilege).collect()
+    }
+
+    fn guests(&mut self, pool: Option<&str>) {
+        for (privilege, purpose) in ON_EVERY_VM {
+            self.on_guests(pool, privilege, purpose, None);
+        }
+    }
+
+    fn cloning(&mut self, template: Option<VmId>) {
+        let vmid = template.map(|vmid| vmid.to_string());
+        self.under(GUESTS, vmid.as_deref(), "VM.Clone", "clone the template");
+    }
+
+    fn disks(&mut self, storage: Option<&str>) {
+        self.under(STORAGES, storage, "Datastore.Audit", "see the storage");
+        self.under(STORAGES, storage, "Datastore.AllocateSpace", "make disks");
+    }
+
+    /// `Datastore.Allocate` opens every volume of a storage, so it is never asked for on them all.
+    fn files(&mut self, storage: Option<&str>, purpose: &'static str) {
+        let path = format!("{STORAGES}/{}", storage.unwrap_or(STOCK_STORAGE).trim());
+        for privilege in [
+            "Datastore.Audit",
+            "Datastore.AllocateTemplate",
+            "Datastore.Allocate",
+        ] {
+            let any = storage.is_none().then_some(Instead::AnywhereIn(STORAGES));
+            self.add(&path, privilege, purpose, any);
+        }
+    }
+
+    /// Another name than Proxmox's usual may be a vnet's, whose path depends on its zone.
+    fn bridge(&mut self, name: Option<&str>, tag: Option<&str>) {
+        let tag = tag.map(|tag| format!("/{tag}")).unwrap_or_default();
+        let local = name.filter(|name| name.starts_with("vmbr"));
+        let path = local.map(|name| format!("zones/localnetwork/{name}{tag}"));
+        self.under(NETWORKS, path.as_deref(), "SDN.Use", "connect VMs");
+    }
+
+    fn on_guests(
+        &mut self,
+        pool: Option<&str>,
+        privilege: &'static str,
+        purpose: &'static str,
+        wider: Option<&'static str>,
+    ) {
+        let path = pool.map_or_else(|| GUESTS.into(), |pool| format!("/pool/{pool}"));
+        let on_all = [Some(privilege), wider].into_iter().flatten();
+        let on_all = on_all.map(|privilege| Instead::On(GUESTS.into(), privilege));
+        let here = wider.map(|wider| Instead::On(path.clone(), wider));
+        self.add(&path, privilege, purpose, on_all.chain(here));
+    }
+
+    fn under(
+        &mut self,
+        top: &'static str,
+        name: Option<&str>,
+        privilege: &'static str,
+        purpose: &'static str,
+    ) {
+        match name {
+            Some(name) => self.add(&format!("{top}/{}", name.trim()), privilege, purpose, []),
+            None => self.add(top, privilege, purpose, [Instead::AnywhereIn(top)]),
+        }
+    }
+
+    fn add(
+        &mut self,
+        path: &str,
+        privilege: &'static str,
+        purpose: &'static str,
+        instead: impl IntoIterator<Item = Instead>,
+    ) {
+        let instead: Vec<_> = instead.into_iter().collect();
+        let mut needs = self.needs.iter_mut();
+        match needs.find(|need| need.path == path && need.privilege == privilege) {
+            Some(need) => need.instead.retain(|other| instead.contains(other)),
+            None => self.needs.push(Need {
+                path: path.into(),
+                privilege,
+                purpose,
+                instead,
+            }),
+        }
+    }
+}
+
+impl Need {
+    fn is_met(&self, permissions: &Permissions) -> bool {
+        holds(permissions, &self.path, self.privilege)
+            || self.instead.iter().any(|instead| match instead {
+                Instead::On(path, privilege) => holds(permissions, path, privilege),
+                Instead::AnywhereIn(top) => permissions.0.iter().any(|(path, held)| {
+                    (path == top || is_above(top, path)) && held.contains_key(self.privilege)
+                }),
+            })
+    }
+}
+
+/// A grant on all guests or all hosts is of use only if it reaches each of them.
+fn holds(permissions: &Permissions, path: &str, privilege: &str) -> bool {
+    match path {
+        GUESTS | "/nodes" => permissions.allows(&format!("{path}/any"), privilege),
+        _ => permissions.allows(path, privilege),
+    }
+}
+
+/// `/` is above nothing here: what is needed on it is needed nowhere else.
+fn is_above(upper: &str, lower: &str) -> bool {
+    lower
+        .strip_prefix(upper)
+        .is_some_and(|rest| rest.starts_with('/'))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn needs(spec: serde_json::Value) -> Needs {
+        let (spec, cluster) = (serde_json::from_value(spec).unwrap(), Default::default());
+        let mut needs = Needs::new(9);
+        needs.machine(&Subject::new("a", &spec, &cluster), &[]);
+        needs
+    }
+
+    fn holding(grants: &Grants, propagate: bool) -> Permissions {
+        let entry = |held: &BTreeSet<&str>| {
+            let held = held.iter();
+            held.map(|name| (name.to_string(), propagate)).collect()
+        };
+        let paths = grants.iter();
+        Permissions(
+            paths
+                .map(|(path, held)| (path.clone(), entry(held)))
+                .collect(),
+        )
+    }
+
+    #[test]
+    fn a_pool_confines_writes_and_deeper_entries_repeat_what_they_cut_off() {
+        let needs = needs(json!({"templateID": 9000, "pool": "k8s", "storage": "ceph"}));
+        let grants = needs.grants();
+        assert_eq!(grants["/vms"], ["VM.Audit"].into());
+        assert_eq!(grants["/vms/9000"], ["VM.Audit", "VM.Clone"].into());
+        assert_eq!(grants["/storage"], ["Datastore.Audit"].into());
+        assert!(grants["/pool/k8s"].contains("VM.Allocate"));
+        assert!(needs.unmet(&holding(&grants, true)).is_empty());
+    }
+
+    #[test]
+    fn a_grant_on_all_guests_must_propagate_and_then_serves_for_a_pool() {
+        let wide = needs(json!({"templateID": 9000})).grants();
+        let pooled = needs(json!({"templateID": 9000, "pool": "k8s"}));
+        assert!(pooled.unmet(&holding(&wide, true)).is_empty());
+        let unmet = pooled.unmet(&holding(&wide, false));
+        assert!(unmet.iter().any(|need| need.privilege == "VM.Audit"));
+    }
+}

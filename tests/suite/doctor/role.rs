@@ -1,0 +1,169 @@
+//! The printed role is enough, and the loss of any part of it is noticed.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use capve_sim::{Agent, Download, Version};
+use capve_testbed::parse_yaml;
+use futures::future::try_join_all;
+
+use super::*;
+
+const VERSIONS: [(Version, &str); 2] = [(Version::Pve8, "8"), (Version::Pve9, "9")];
+
+/// Does to `token` what the `pveum` commands in `script` would. As in Proxmox, a new entry on a path
+/// adds to the others there, and replaces what is inherited.
+fn obey(script: &str, mut token: Token) -> Token {
+    let mut roles = BTreeMap::new();
+    for command in script.lines().flat_map(|line| line.split(" && ")) {
+        match command.split(' ').collect::<Vec<_>>()[..] {
+            ["pveum", "role", "add", role, "--privs", privileges] => {
+                assert_eq!(roles.insert(role, privileges), None, "{role} is made twice");
+            }
+            ["pveum", "acl", "modify", path, "--roles", role, ..] => {
+                let entry = token.acl.entry(path.into()).or_default();
+                entry.extend(roles[role].split(',').map(String::from));
+            }
+            _ => assert!(
+                command.starts_with("pveum user ") || command.starts_with('#'),
+                "{command}"
+            ),
+        }
+    }
+    token
+}
+
+async fn printed(mut doctor: Command, version: &str) -> Result<Token> {
+    doctor
+        .args(["--print-role", "--pve", version])
+        .env_remove("PROXMOX_URL");
+    let printed = output(doctor).await?;
+    let script = String::from_utf8(printed.stdout)?;
+    assert!(printed.status.success(), "{script}");
+    Ok(obey(&script, Token::new(TOKEN_ID, TOKEN_SECRET)))
+}
+
+/// A site on which a machine takes the longest route, and has a cloud-init drive to replace.
+fn demanding(sim: Config, version: Version) -> Config {
+    let template = VmSpec::template(9000, "pve1", "local-lvm").set("ide2", "local-lvm:cloudinit");
+    let sim = sim.version(version).vm(template.set("protection", "1"));
+    sim.pool("k8s").pci_mapping("gpu", &["pve2"; 4])
+}
+
+#[tokio::test]
+async fn the_printed_token_makes_a_vm_and_each_privilege_taken_from_it_is_missed() -> Result<()> {
+    let extras = "numCores: 4\n      pool: k8s\n      highAvailability: {}\n      pciDevices: [{mapping: gpu}]";
+    let manifest = edited(&[("numCores: 2", extras), ("name: net0", "dhcp6: true")]);
+    let manifest = manifest.replace("sourceNode: pve1", "pool: k8s");
+    let image = with_image("node.qcow2");
+    let image = image.lines().last().unwrap_or_default();
+    let manifest = &format!(
+        "{manifest}---\n{}",
+        image.replace(r#""storage""#, r#""pool":"k8s","storage""#)
+    );
+    let proof = async |(version, major)| {
+        let clinic = Clinic::start(|sim| demanding(sim, version)).await?;
+        let token = printed(clinic.reading(manifest, &[])?, major).await?;
+        assert_eq!(token.acl["/vms"], ["VM.Audit".to_owned()].into());
+        clinic.sim.add_token(token.clone());
+        let found = diagnose(clinic.reading(manifest, &["--smoke"])?).await?;
+        found.assert_problems(&[]);
+        found.assert_has("ok", "migrate:");
+        let refused = clinic
+            .sim
+            .requests()
+            .into_iter()
+            .find(|request| request.status == Some(403));
+        assert!(refused.is_none(), "{refused:?}");
+
+        let privileges: BTreeSet<_> = token.acl.values().flatten().collect();
+        assert_eq!(privileges.len(), 23, "{privileges:?}");
+        for privilege in privileges {
+            let mut weaker = token.clone();
+            weaker
+                .acl
+                .values_mut()
+                .for_each(|held| held.retain(|name| name != privilege));
+            clinic.sim.add_token(weaker);
+            clinic
+                .check(manifest)
+                .await?
+                .assert_has("problem", &format!("{privilege} (to "));
+        }
+        anyhow::Ok(())
+    };
+    try_join_all(VERSIONS.map(proof)).await.map(drop)
+}
+
+#[tokio::test]
+async fn the_commands_in_the_fixes_lead_from_no_privileges_to_a_vm() -> Result<()> {
+    let mut token = Token::new(TOKEN_ID, TOKEN_SECRET);
+    let clinic = Clinic::start(|sim| sim.token(token.clone())).await?;
+    // The template's storage and bridge show only once the token may see the template.
+    for _ in 0..2 {
+        for finding in clinic.check(MANIFEST).await?.0.items("/findings") {
+            if finding["check"] == "privileges" && finding["level"] == "problem" {
+                assert!(
+                    finding
+                        .text("/fix")
+                        .contains("--users capve@pve --tokens 'capve@pve!sim'")
+                );
+                token = obey(finding.text("/fix"), token);
+            }
+        }
+        clinic.sim.add_token(token.clone());
+    }
+    diagnose(clinic.reading(MANIFEST, &["--smoke"])?)
+        .await?
+        .assert_problems(&[]);
+
+    clinic
+        .sim
+        .add_token(printed(clinic.doctor(&[])?, "9").await?);
+    diagnose(clinic.doctor(&[])?).await?.assert_problems(&[]);
+    let smoke = clinic.doctor(&["--smoke", "--template", "9000"])?;
+    diagnose(smoke).await?.assert_has("ok", "running:");
+    let found = diagnose(clinic.doctor(&["--with", "ha"])?).await?;
+    found.assert_problems(&[(0, "Sys.Console")]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn the_printed_token_serves_the_manager_for_images_ha_and_the_agent() -> Result<()> {
+    let life = async |(version, major)| {
+        let clinic = Clinic::start(|sim| sim).await?;
+        let token = printed(clinic.doctor(&["--with", "images,ha,agent"])?, major).await?;
+        let site = |sim: Config| sim.version(version).token(token).agent(Agent::running());
+        let world = World::setup().sim(site).start().await?;
+        world
+            .sim
+            .add_download("https://images.example/node.qcow2", Download::new("abc"));
+        let manifest = with_image("node.qcow2").replace("local-lvm", "ceph");
+        let image = parse_yaml(&manifest)?.pop().unwrap_or_default();
+        world.kube.create(&image).await?;
+        let spec = json!({
+            "templateID": null,
+            "imageRef": {"name": "node"},
+            "highAvailability": {},
+            "network": {"networkDevices": [{"name": "net0", "bridge": "vmbr0", "dhcp6": true}]},
+        });
+        world.machine("a").spec(spec).await?;
+        world.join("a").await?;
+        world.reason("a", "Registered").await?;
+        let asked = |sim: &Sim| {
+            sim.requests()
+                .iter()
+                .any(|request| request.path.contains("/agent/") && request.status.is_some())
+        };
+        world.until_sim("the agent was asked", asked).await?;
+        world.delete_cluster(CLUSTER).await?;
+        world.assert_nothing_left().await?;
+        let refused = world
+            .sim
+            .requests()
+            .into_iter()
+            .find(|request| request.status == Some(403));
+        assert!(refused.is_none(), "{refused:?}");
+        anyhow::Ok(())
+    };
+    try_join_all(VERSIONS.map(life)).await.map(drop)
+}
