@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use futures::future::try_join_all;
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
@@ -21,6 +22,7 @@ use crate::port::Port;
 use crate::programs::{self, Kubernetes, PROVIDERS};
 use crate::sandbox::{Process, Sandbox};
 use crate::servers::{self, ApiServer, Etcd};
+use crate::webhooks::Webhooks;
 
 const API_SERVER: &str = "kube-apiserver";
 const ACCOUNT: &str = "capve";
@@ -37,6 +39,7 @@ pub enum Level {
 /// A running Kubernetes control plane. Dropping it stops everything and removes its files.
 pub struct Bed {
     pub(crate) cluster_api: Option<ClusterApi>,
+    pub(crate) webhooks: Mutex<Option<Webhooks>>,
     controllers: Option<Process>,
     server: ApiServer,
     pub(crate) etcd: Etcd,
@@ -69,7 +72,7 @@ impl Bed {
     /// Starts the bare level: the CRDs of Cluster API and capve, and none of their controllers.
     pub async fn start() -> Result<Arc<Self>> {
         let mut bed = Self::empty().await?;
-        let mut crds = capve_crds()?;
+        let mut crds = read_yaml(&programs::repository().join("config/crd/bases"))?;
         for provider in &PROVIDERS {
             let components = read_yaml(&bed.manifests.join(provider.components))?;
             let components = components.into_iter();
@@ -108,6 +111,7 @@ impl Bed {
         Ok(Self {
             kubeconfig: sandbox.write("kubeconfig", server.admin.kubeconfig("default"))?,
             cluster_api: None,
+            webhooks: Mutex::default(),
             controllers: None,
             server,
             etcd,
@@ -227,10 +231,6 @@ impl Bed {
             })
             .collect())
     }
-}
-
-pub(crate) fn capve_crds() -> Result<Vec<Value>> {
-    read_yaml(&programs::repository().join("config/crd/bases"))
 }
 
 /// Without Cluster API's managers nothing converts between versions.

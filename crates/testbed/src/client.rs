@@ -114,6 +114,12 @@ impl Kube {
         self.send(Method::POST, &path, JSON, Some(object)).await
     }
 
+    /// Asks whether an object could be created, and stores nothing.
+    pub async fn dry_run(&self, object: &Value) -> Result<Value> {
+        let path = format!("{}?dryRun=All", self.collection_of(object));
+        self.send(Method::POST, &path, JSON, Some(object)).await
+    }
+
     /// Creates or updates an object by server-side apply.
     pub async fn apply(&self, object: &Value) -> Result<Value> {
         let (collection, name) = (self.collection_of(object), object.name());

@@ -17,6 +17,7 @@ pub mod relay;
 mod sandbox;
 mod servers;
 mod stand_in;
+mod webhooks;
 mod world;
 
 pub use bed::{Bed, KubeRequest, Level};

@@ -10,6 +10,7 @@ use std::process::Command;
 use std::sync::OnceLock;
 
 use anyhow::{Context, Result, anyhow, ensure};
+pub use capve_release::checkout as repository;
 use serde_json::Value;
 
 /// The version that is installed when the machine has none of its own.
@@ -64,12 +65,6 @@ pub const PROVIDERS: [Provider; 3] = [
     },
 ];
 
-/// The root of the checkout.
-pub fn repository() -> &'static Path {
-    let this_crate = Path::new(env!("CARGO_MANIFEST_DIR"));
-    this_crate.ancestors().nth(2).unwrap_or(this_crate)
-}
-
 /// Kubernetes' programs.
 #[derive(Clone)]
 pub struct Kubernetes {
@@ -82,19 +77,25 @@ pub struct Kubernetes {
 impl Kubernetes {
     /// Looks in `KUBEBUILDER_ASSETS` and on `PATH`, and takes the rest from conda-forge.
     pub fn find() -> Result<Self> {
-        let find = |name: &str| {
-            let asset = env::var_os("KUBEBUILDER_ASSETS").map(|dir| Path::new(&dir).join(name));
-            match asset.filter(|path| path.is_file()).or(on_path(name)) {
-                Some(path) => anyhow::Ok(std::path::absolute(path)?),
-                None => Ok(conda_environment()?.join("bin").join(name)),
-            }
-        };
         Ok(Self {
             etcd: find("etcd")?,
             apiserver: find("kube-apiserver")?,
             controller_manager: find("kube-controller-manager")?,
-            kubectl: find("kubectl")?,
+            kubectl: Self::kubectl()?,
         })
+    }
+
+    /// kubectl alone, for work that needs no server.
+    pub fn kubectl() -> Result<PathBuf> {
+        find("kubectl")
+    }
+}
+
+fn find(name: &str) -> Result<PathBuf> {
+    let asset = env::var_os("KUBEBUILDER_ASSETS").map(|dir| Path::new(&dir).join(name));
+    match asset.filter(|path| path.is_file()).or(on_path(name)) {
+        Some(path) => Ok(std::path::absolute(path)?),
+        None => Ok(conda_environment()?.join("bin").join(name)),
     }
 }
 

@@ -4,6 +4,8 @@ mod bench;
 mod demo;
 mod generate;
 mod guest;
+mod release;
+mod sweep;
 mod templates;
 mod test;
 mod up;
@@ -46,6 +48,14 @@ enum Task {
         #[arg(allow_hyphen_values = true)]
         args: Vec<String>,
     },
+    /// Break every call that capve makes, and check its promises. `sweep --help` lists the options.
+    #[command(disable_help_flag = true)]
+    Sweep {
+        #[arg(allow_hyphen_values = true)]
+        args: Vec<String>,
+    },
+    /// Write the clusterctl repository and the image under target/dist.
+    Release(release::Options),
     /// Write the CRDs, the API reference and the templates.
     Generate {
         /// Write nothing, and fail if a file is out of date.
@@ -67,6 +77,8 @@ fn main() -> ExitCode {
 fn run(task: Task) -> Result<()> {
     match task {
         Task::Bench { args } => bench::run(&args),
+        Task::Sweep { args } => sweep::run(&args),
+        Task::Release(options) => release::run(options),
         Task::Demo => block_on(demo::run()),
         Task::Up { level } => block_on(up::run(level)),
         Task::Test { args } => test::run(&args),

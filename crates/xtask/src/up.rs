@@ -13,7 +13,7 @@ use std::time::Duration;
 use std::{env, fs};
 
 use anyhow::{Context, Result, bail};
-use capve_sim::{TOKEN_ID, TOKEN_SECRET};
+use capve_sim::{Download, TOKEN_ID, TOKEN_SECRET};
 use capve_testbed::relay::Relays;
 use capve_testbed::{Bed, Level, Port, Sandbox, World, isolation, programs};
 use tokio::io::{AsyncBufReadExt, BufReader};
@@ -21,6 +21,9 @@ use tokio::process::ChildStdout;
 use tokio::signal::unix::{SignalKind, signal};
 
 const SOCKETS: &str = "CAPVE_SOCKETS";
+/// The image that the sample `clusterctl.yaml` names, and the bytes that have its checksum.
+const IMAGE_URL: &str = "https://images.example.com/kubernetes-v1.34.3.qcow2";
+const IMAGE: &str = "a simulated image";
 
 pub async fn run(level: Level) -> Result<()> {
     let mut terminate = signal(SignalKind::terminate())?;
@@ -59,6 +62,7 @@ async fn serve(bed: Arc<Bed>) -> Result<()> {
         })
         .start()
         .await?;
+    world.sim.add_download(IMAGE_URL, Download::new(IMAGE));
     write_env(&world)?;
 
     let mut relays = Relays::default();

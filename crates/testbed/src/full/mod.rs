@@ -1,4 +1,4 @@
-//! The full level: Cluster API as `clusterctl init` installs it.
+//! The full level: Cluster API and capve's release, as `clusterctl init` installs them.
 //!
 //! No Pod runs here. The bed starts each manager as a process under its own ServiceAccount, and
 //! stands in for kube-proxy and cert-manager: it forwards the webhook Service's address, and
@@ -17,6 +17,7 @@ use serde_json::{Value, json};
 
 pub(crate) use self::guests::Guests;
 use crate::bed::Bed;
+use crate::client::Kube;
 use crate::isolation;
 use crate::manager::probe;
 use crate::object::{Object, kind};
@@ -68,7 +69,7 @@ impl Bed {
             &format!("--core=cluster-api:{capi}"),
             &format!("--bootstrap=kubeadm:{capi}"),
             &format!("--control-plane=kubeadm:{capi}"),
-            &format!("--infrastructure=proxmox:{}", repository::VERSION),
+            &format!("--infrastructure=proxmox:{}", capve_release::VERSION),
         ];
         bed.clusterctl(&init, &[]).await?;
         bed.start_controllers()?;
@@ -77,6 +78,7 @@ impl Bed {
         for provider in &PROVIDERS {
             managers.push(bed.start_provider(provider).await?);
         }
+        bed.start_webhooks().await?;
         for manager in &managers {
             let process = &manager.process;
             process.ready(|| probe(&manager.health, "/readyz")).await?;
@@ -126,16 +128,10 @@ impl Bed {
         let account = pod.text("/serviceAccountName");
         let account = self.access_as(&kube, account).await?;
         let service = format!("{prefix}-webhook-service");
-        let service = kube.get(kind::SERVICE, &service).await?;
 
         let (webhook, health) = (Port::claim()?, Port::claim()?);
-        let service_address: Ipv4Addr = service.text("/spec/clusterIP").parse()?;
         let mut relay = Relays::default();
-        let target = (Ipv4Addr::LOCALHOST, webhook.number()).into();
-        relay
-            .tcp_to_tcp((service_address, 443).into(), target)
-            .await?;
-        let host = format!("{}.{namespace}.svc", service.name());
+        let host = forward(&kube, &service, &webhook, &mut relay).await?;
         let serving = self.authority.issue(&[&host])?;
         let write = |file: &str, text: &str| self.sandbox.write(&format!("{program}/{file}"), text);
         write("tls.crt", &serving.certificate)?;
@@ -168,6 +164,20 @@ impl Bed {
             _service: relay,
         })
     }
+}
+
+/// Leads a webhook Service's address to a local port, and returns the Service's host name.
+pub(crate) async fn forward(
+    kube: &Kube,
+    service: &str,
+    port: &Port,
+    relays: &mut Relays,
+) -> Result<String> {
+    let object = kube.get(kind::SERVICE, service).await?;
+    let address: Ipv4Addr = object.text("/spec/clusterIP").parse()?;
+    let target = (Ipv4Addr::LOCALHOST, port.number()).into();
+    relays.tcp_to_tcp((address, 443).into(), target).await?;
+    Ok(format!("{service}.{}.svc", kube.namespace()))
 }
 
 /// clusterctl takes cert-manager for installed if it can create these kinds.

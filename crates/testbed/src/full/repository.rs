@@ -4,13 +4,12 @@ use std::fs;
 use std::path::PathBuf;
 
 use anyhow::Result;
+use capve_release::{Reference, VERSION};
 use serde_json::json;
 
-use crate::bed::{Bed, capve_crds};
-use crate::object::{kind, merged, read_yaml, yaml_stream};
+use crate::bed::Bed;
+use crate::object::{merged, read_yaml};
 use crate::programs::{self, PROVIDERS};
-
-pub(super) const VERSION: &str = concat!("v", env!("CARGO_PKG_VERSION"));
 
 /// Writes the repositories and returns the path of clusterctl's configuration.
 pub(super) fn write(bed: &Bed) -> Result<PathBuf> {
@@ -26,7 +25,7 @@ pub(super) fn write(bed: &Bed) -> Result<PathBuf> {
         let url = copy(provider.components)?;
         providers.push(json!({"name": provider.name, "type": provider.role, "url": url}));
     }
-    let url = write_capve(bed)?;
+    let url = bed.publish(VERSION, &Reference::default())?;
     providers.push(json!({"name": "proxmox", "type": "InfrastructureProvider", "url": url}));
 
     // The sample's values fit the simulator's default cluster.
@@ -43,24 +42,10 @@ pub(super) fn write(bed: &Bed) -> Result<PathBuf> {
         .write("clusterctl.yaml", serde_saphyr::to_string(&config)?)
 }
 
-/// capve's CRDs and templates, from the checkout. Its manager is started by each world.
-fn write_capve(bed: &Bed) -> Result<PathBuf> {
-    let write = |file: &str, contents: &[u8]| {
-        let name = format!("repository/infrastructure-proxmox/{VERSION}/{file}");
-        bed.sandbox.write(&name, contents)
-    };
-    for entry in fs::read_dir(programs::repository().join("templates"))? {
-        let entry = entry?;
-        if entry.file_type()?.is_file() {
-            let name = entry.file_name();
-            write(&name.to_string_lossy(), &fs::read(entry.path())?)?;
-        }
+impl Bed {
+    /// Puts this checkout's release, under any version, where the bed's clusterctl finds it.
+    pub fn publish(&self, version: &str, image: &Reference) -> Result<PathBuf> {
+        let root = self.sandbox.dir().join("repository");
+        capve_release::repository::write(&self.programs.kubectl, &root, version, image)
     }
-    let metadata = programs::repository().join("clusterctl/metadata.yaml");
-    write("metadata.yaml", &fs::read(metadata)?)?;
-
-    let mut objects = vec![kind::NAMESPACE.object("capve-system", json!({}))];
-    objects.extend(capve_crds()?);
-    let components = yaml_stream(&objects);
-    write("infrastructure-components.yaml", components.as_bytes())
 }

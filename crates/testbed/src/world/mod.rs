@@ -37,6 +37,7 @@ const TIME_SCALE: f64 = 20.0;
 #[must_use]
 pub struct Setup {
     bed: Option<Arc<Bed>>,
+    webhooks: bool,
     config: Config,
     shared: Option<(Sim, Option<Arc<Guests>>)>,
     hypervisor: Option<Arc<dyn Hypervisor>>,
@@ -53,6 +54,12 @@ impl Setup {
     /// Uses this bed. At the full level no cluster is made, and guests register as Nodes.
     pub fn on(mut self, bed: &Arc<Bed>) -> Self {
         self.bed = Some(bed.clone());
+        self
+    }
+
+    /// Uses the shared bare bed that has validation and conversion.
+    pub fn webhooks(mut self) -> Self {
+        self.webhooks = true;
         self
     }
 
@@ -132,6 +139,7 @@ impl Setup {
         };
         let bed = match self.bed {
             Some(bed) => bed,
+            None if self.webhooks => Bed::shared_with_webhooks().await?,
             None => Bed::shared().await?,
         };
         let namespace = (self.namespace)
@@ -240,6 +248,7 @@ impl World {
     pub fn setup() -> Setup {
         Setup {
             bed: None,
+            webhooks: false,
             config: Config::default().time_scale(TIME_SCALE),
             shared: None,
             hypervisor: None,
