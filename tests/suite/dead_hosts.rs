@@ -129,3 +129,46 @@ async fn a_deletion_on_a_dead_host_ends_unaided_when_the_host_returns() -> Resul
     world.until_sim("the VM is destroyed", destroyed).await?;
     clean_end(&world).await
 }
+
+#[tokio::test]
+async fn a_namespace_with_a_dead_host_ends_only_when_a_person_says_so() -> Result<()> {
+    let world = World::setup()
+        .cluster(json!({"abandonAfter": "1s"}))
+        .start()
+        .await?;
+    world.machine("a").spec(on("pve3")).await?;
+    let vmid = booted(&world, "a").await?.vmid;
+    annotate(&world, "a", ABANDON, json!("false")).await?;
+    world.sim.host_down("pve3")?;
+    world
+        .kube
+        .delete(kind::NAMESPACE, world.kube.namespace())
+        .await?;
+
+    says(&world, "a", "HostUnreachable", "No tombstone can be made").await?;
+    annotate(&world, "a", ABANDON, json!("true")).await?;
+    world.gone(kind::PROXMOX_MACHINE, "a").await?;
+    assert!(world.sim.vm(vmid).is_some());
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_deletion_that_hangs_on_a_task_can_be_abandoned() -> Result<()> {
+    let world = World::setup()
+        .sim(|sim| sim.time_scale(50.0))
+        .start()
+        .await?;
+    world.machine("a").await?;
+    booted(&world, "a").await?;
+    world.sim.set_timings(|timings| timings.stop = 1e6);
+    annotate(&world, "a", ABANDON, json!("true")).await?;
+    world.delete_machine("a").await?;
+    assert_eq!(
+        (
+            tombstones(&world).await?.len(),
+            held_addresses(&world).await?.len()
+        ),
+        (1, 1)
+    );
+    Ok(())
+}

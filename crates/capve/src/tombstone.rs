@@ -166,7 +166,7 @@ async fn reconcile(
         return Ok(later);
     }
     // A copy in another namespace owns nothing.
-    if k8s::annotation(&*tombstone, ABANDON_ANNOTATION).is_some() || record.namespace != namespace {
+    if k8s::is_abandoned(&*tombstone) || record.namespace != namespace {
         return remove(ctx, &tombstone).await;
     }
     let Some(proxmox_cluster) = ctx.caches.proxmox_clusters.owner_of(&*tombstone) else {
@@ -213,7 +213,7 @@ async fn unreadable(
     tombstone: &ConfigMap,
     problem: &Problem,
 ) -> Result<Retry, Halt> {
-    if k8s::annotation(tombstone, ABANDON_ANNOTATION).is_some() {
+    if k8s::is_abandoned(tombstone) {
         return remove(ctx, tombstone).await;
     }
     ctx.events

@@ -1,6 +1,6 @@
 //! The request that makes a VM. It carries our mark, so no VM of ours is ever without one.
 
-use capve_api::CloneRoute;
+use capve_api::{CloneRoute, DiskFormat};
 use capve_proxmox::{CloneRequest, PoolId, VmId};
 
 use crate::{Placement, Problem, Reason, Record, Subject, description, hardware::invalid};
@@ -15,8 +15,16 @@ pub fn clone_request(
     let full = spec.is_full_clone();
     // Unless a storage is named, each disk stays on its own.
     let names_storage = subject.storage().is_some();
-    let format = spec
-        .format
+    // Only a raw disk can be migrated from a stopover to any kind of storage.
+    let stops_over = subject
+        .storage()
+        .is_some_and(|storage| storage != placement.clone_storage.id.as_str());
+    let format = if stops_over {
+        Some(DiskFormat::Raw)
+    } else {
+        spec.format
+    };
+    let format = format
         .filter(|_| full)
         .map(|format| format.as_str().parse());
     let request = CloneRequest {

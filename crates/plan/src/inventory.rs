@@ -61,7 +61,7 @@ impl Guest {
     }
 
     pub fn holds_memory(&self) -> bool {
-        !self.is_template && self.is_running()
+        !self.is_template && matches!(self.power, Power::Running | Power::Halted)
     }
 }
 

@@ -86,10 +86,10 @@ impl Connection {
         let listed = resources
             .guest(vmid)
             .map(|guest| (guest.kind, guest.node.clone()));
+        // A guest's config outlives the removal of its host from the cluster.
         let is_down = listed
             .as_ref()
-            .and_then(|(_, host)| resources.host(host))
-            .is_some_and(|host| !host.online);
+            .is_some_and(|(_, host)| resources.host(host).is_none_or(|host| !host.online));
         self.poller.update(resources);
         match listed {
             None => Ok(None),
@@ -98,6 +98,7 @@ impl Connection {
             Some((GuestKind::Qemu, host)) => match client.vm_config(&host, vmid).await {
                 Ok(config) => Ok(Some(Found::Vm(host, config))),
                 Err(error) if *error.kind() == ErrorKind::NotOnNode => Ok(None),
+                Err(error) if *error.kind() == ErrorKind::UnknownNode => Err(host_down(&host)),
                 Err(error) => Err(self.trouble_on(&host, &error)),
             },
         }

@@ -9,7 +9,8 @@ use std::time::{Duration, Instant};
 
 use capve_plan::Lesson;
 use capve_proxmox::{
-    Client, Error, ErrorKind, TaskState, Upid, clone_progress, download_progress, lock_tries,
+    Client, Error, ErrorKind, TaskState, Upid, VolumeId, clone_progress, download_progress,
+    lock_tries, unfreed_volumes,
 };
 use futures::{StreamExt, stream};
 use parking_lot::Mutex;
@@ -38,7 +39,8 @@ pub enum Progress {
     },
     Succeeded {
         took: Duration,
-        warnings: u32,
+        /// The disks that a destroy left behind.
+        unfreed: Vec<VolumeId>,
     },
     Failed(Error),
     /// How it ended, or whether, cannot be learnt.
@@ -179,8 +181,11 @@ impl Tasks {
                 }
                 return Some(one);
             }
-            Ok(TaskState::Succeeded { warnings }) => (
-                Progress::Succeeded { took, warnings },
+            Ok(TaskState::Succeeded { .. }) => (
+                Progress::Succeeded {
+                    took,
+                    unfreed: self.unfreed(&one.task.upid).await,
+                },
                 Some(Lesson::Succeeded),
             ),
             Ok(TaskState::Failed(error)) => {
@@ -210,6 +215,16 @@ impl Tasks {
             let log = self.client.task_log(&one.task.upid, 0, 0).await;
             ticket.saw(lock_tries(&log.unwrap_or_default().lines));
         }
+    }
+
+    /// A token that is confined to a pool cannot list the disks of a VM that is gone, so only the
+    /// log tells it of them.
+    async fn unfreed(&self, upid: &Upid) -> Vec<VolumeId> {
+        if upid.kind() != "qmdestroy" {
+            return Vec::new();
+        }
+        let log = self.client.task_log(upid, 0, 0).await;
+        unfreed_volumes(&log.unwrap_or_default().lines)
     }
 
     async fn read_progress(&self, one: &mut Followed) {

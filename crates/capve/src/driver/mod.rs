@@ -292,12 +292,16 @@ impl<'a, K: Keeper> Driver<'a, K> {
             let purpose = running.purpose;
             match running.task.progress() {
                 Progress::Running { .. } => self.memory.running.push(running),
-                Progress::Succeeded { took, warnings } => {
+                Progress::Succeeded { took, unfreed } => {
                     self.timed(purpose, took);
-                    if warnings > 0 && purpose == Purpose::Destroy {
+                    if !unfreed.is_empty() {
+                        let cures: Vec<_> = (unfreed.iter())
+                            .map(|disk| format!("`pvesm free {disk}`"))
+                            .collect();
                         let message = format!(
-                            "the destroy had warnings; its log says what it could not free: {}",
-                            running.task.upid
+                            "the destroy could not free every disk. capve deletes what the token may list and delete; otherwise run {} on {}",
+                            cures.join(" and "),
+                            running.task.upid.node()
                         );
                         self.keeper
                             .warn(&Problem::new(Reason::DeletionFailed, message));

@@ -6,7 +6,7 @@ mod status;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use capve_api::names::{ABANDON_ANNOTATION, IMAGE_FINALIZER, RECORD_ANNOTATION};
+use capve_api::names::{IMAGE_FINALIZER, RECORD_ANNOTATION};
 use capve_api::{ProxmoxCluster, ProxmoxImage, ProxmoxMachineSpec};
 use capve_plan::image::{self, ImageRecord, ImageTemplate, Offer};
 use capve_plan::placement::Kin;
@@ -141,7 +141,7 @@ async fn reconcile(
         |problem| problem.reason == Reason::CopiedObject,
         |record| record.templates.is_empty(),
     );
-    if deleting && (owns_nothing || k8s::annotation(&*image, ABANDON_ANNOTATION).is_some()) {
+    if deleting && (owns_nothing || k8s::is_abandoned(&*image)) {
         ctx.caches
             .images
             .remove_finalizer(&image, IMAGE_FINALIZER)

@@ -20,8 +20,8 @@ pub use error::{Error, call};
 pub use events::Events;
 pub use key::Key;
 pub use objects::{
-    Object, annotation, cluster_name, has_finalizer, is_being_moved, is_deleting, is_paused, label,
-    namespace, object_ref, owner_name, owner_reference,
+    Object, annotation, cluster_name, has_finalizer, is_abandoned, is_being_moved, is_deleting,
+    is_paused, label, namespace, object_ref, owner_name, owner_reference,
 };
 pub use runner::{Next, Trigger, run_controller};
 pub use store::Change;

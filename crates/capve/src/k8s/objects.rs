@@ -3,6 +3,7 @@
 use std::fmt::Debug;
 
 use capve_api::capi::{CLUSTER_NAME_LABEL, Cluster, DELETE_FOR_MOVE_ANNOTATION, PAUSED_ANNOTATION};
+use capve_api::names::ABANDON_ANNOTATION;
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::runtime::reflector::ObjectRef;
@@ -91,6 +92,12 @@ pub fn has_finalizer(object: &impl Resource, finalizer: &str) -> bool {
 
 pub fn is_deleting(object: &impl Resource) -> bool {
     object.meta().deletion_timestamp.is_some()
+}
+
+/// Whether a person has told capve to stop waiting for what the object left on Proxmox.
+pub fn is_abandoned(object: &impl Resource) -> bool {
+    annotation(object, ABANDON_ANNOTATION)
+        .is_some_and(|value| value.trim().eq_ignore_ascii_case("true"))
 }
 
 /// Whether the Cluster, or the object itself, is paused.

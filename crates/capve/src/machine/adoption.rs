@@ -7,11 +7,12 @@ use uuid::Uuid;
 
 use super::family::Family;
 use super::keeper::MachineKeeper;
-use super::refuse;
 use super::state::State;
+use super::{deletion, refuse};
 use crate::connection::Found;
 use crate::context::Context;
 use crate::driver::{Halt, Keeper};
+use crate::k8s;
 
 /// `uuid` is the one in the machine's providerID, if CAPMOX got as far as that.
 pub(super) async fn adopt(
@@ -24,6 +25,10 @@ pub(super) async fn adopt(
     let record = match record(ctx, family, vmid, uuid).await {
         Ok(Some(record)) => record,
         Ok(None) => return Ok(Retry::After(Wait::RECHECK)),
+        // Without a UUID, a tombstone could never tell the VM from a stranger's.
+        Err(_) if k8s::is_deleting(&*family.machine) && family.is_abandoned() => {
+            return deletion::leave_behind(ctx, family).await;
+        }
         Err(problem) => return refuse(ctx, family, state, problem).await,
     };
     // The write wakes the machine again, now as one of our own.
@@ -48,6 +53,10 @@ async fn record(
         uuid.filter(|_| family.machine.is_provisioned() || known_to_core || family.has_joined())
     {
         return Ok(Some(adopted(uuid, true)));
+    }
+    // Whether it has run makes no difference to a teardown, and its host may be dead.
+    if let Some(uuid) = uuid.filter(|_| k8s::is_deleting(&*family.machine)) {
+        return Ok(Some(adopted(uuid, false)));
     }
     let Some(link) = family.link(ctx).await? else {
         return Ok(None);

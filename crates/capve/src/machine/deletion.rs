@@ -1,7 +1,9 @@
 //! A machine that is being deleted. Its addresses and finalizer go last, once Proxmox is clear of it.
 
+use std::time::Duration;
+
 use capve_api::names::{ABANDON_ANNOTATION, MACHINE_FINALIZER};
-use capve_plan::{Problem, Reason, Record, Retry, Track, Wait};
+use capve_plan::{Reason, Record, Retry, Track, Wait};
 
 use super::addresses;
 use super::family::Family;
@@ -10,8 +12,12 @@ use super::state::State;
 use super::status::{self, Report};
 use crate::context::Context;
 use crate::driver::{Driver, Halt};
-use crate::k8s;
+use crate::k8s::Error;
 use crate::tombstone;
+
+/// A deletion that only waits for tasks is on its way, unless one hangs on a dead storage. After this
+/// long it may be abandoned too.
+const PATIENCE_WITH_TASKS: Duration = Duration::from_mins(5);
 
 pub(super) async fn delete(
     ctx: &Context,
@@ -54,12 +60,26 @@ pub(super) async fn delete(
         tracing::info!("deleted");
         return Ok(Retry::OnEvent);
     };
-    if !wait.problem.reason.is_progress()
-        || wait.problem.reason == Reason::WaitingForClusterInfrastructure
-    {
-        if is_given_up(ctx, family, &wait.problem) {
-            return abandon(ctx, &Family::of(ctx, keeper.machine), &record).await;
+    let reason = wait.problem.reason;
+    let is_blocked = !reason.is_progress() || reason == Reason::WaitingForClusterInfrastructure;
+    let left = PATIENCE_WITH_TASKS
+        .checked_sub(deleting_for(ctx, family))
+        .filter(|_| !is_blocked);
+    if let Some(left) = left {
+        wait.retry = wait.retry.sooner(Retry::After(left));
+    } else if family.is_abandoned() || is_overdue(ctx, family, reason) {
+        state.leave_queue();
+        let family = Family::of(ctx, keeper.machine.clone());
+        match abandon(ctx, &family, &record).await {
+            Err(Halt::Kubernetes(refusal @ Error::Refused(_))) => {
+                wait.problem.message += &format!(
+                    ". No tombstone can be made, as in a namespace that is being deleted ({refusal}). To leave the VM \
+                 behind, annotate the ProxmoxMachine with {ABANDON_ANNOTATION}=true"
+                )
+            }
+            abandoned => return abandoned,
         }
+    } else {
         wait.problem.message += &format!(
             ". To let the deletion finish now, annotate the ProxmoxMachine with {ABANDON_ANNOTATION}=true, or set \
              abandonAfter on the ProxmoxCluster for dead hosts; the VM is then destroyed as soon as that is possible"
@@ -74,42 +94,55 @@ pub(super) async fn delete(
     .await
 }
 
-fn is_given_up(ctx: &Context, family: &Family, problem: &Problem) -> bool {
-    let on_owner = || k8s::annotation(family.owner.as_deref()?, ABANDON_ANNOTATION);
-    let asked = k8s::annotation(&*family.machine, ABANDON_ANNOTATION)
-        .or_else(on_owner)
-        .is_some_and(|value| value != "false");
+fn deleting_for(ctx: &Context, family: &Family) -> Duration {
+    let since = family.machine.metadata.deletion_timestamp.as_ref();
+    since.map_or(Duration::ZERO, |since| ctx.clock.since(since.0))
+}
+
+fn is_overdue(ctx: &Context, family: &Family, reason: Reason) -> bool {
     let patience = family
         .proxmox_cluster
         .as_ref()
         .and_then(|cluster| cluster.spec.abandon_after().ok()?);
-    let waited = family
-        .machine
-        .metadata
-        .deletion_timestamp
-        .as_ref()
-        .map(|since| ctx.clock.since(since.0));
-    asked || (problem.reason == Reason::HostUnreachable && patience.is_some() && waited >= patience)
+    reason == Reason::HostUnreachable
+        && patience.is_some_and(|patience| deleting_for(ctx, family) >= patience)
 }
 
 async fn abandon(ctx: &Context, family: &Family, record: &Record) -> Result<Retry, Halt> {
+    let Some(cluster) = &family.proxmox_cluster else {
+        return leave_behind(ctx, family).await;
+    };
     let machine = &*family.machine;
-    let vmid = record.vmid.map(u32::from).unwrap_or_default();
-    let message = match &family.proxmox_cluster {
-        Some(cluster) => {
-            let name = tombstone::raise(ctx, machine, cluster, record).await?;
-            format!(
-                "the ConfigMap {name} keeps its addresses, and VM {vmid} is destroyed as soon as that is possible"
-            )
+    let name = match tombstone::raise(ctx, machine, cluster, record).await {
+        // The cluster goes with its namespace, and then nothing could look after a tombstone.
+        Err(Error::Refused(why)) if why.contains("being terminated") && family.is_abandoned() => {
+            return leave_behind(ctx, family).await;
         }
-        None => {
-            format!("without a ProxmoxCluster nothing can look after VM {vmid}: destroy it by hand")
-        }
+        raised => raised?,
     };
     ctx.caches
         .proxmox_machines
         .remove_finalizer(machine, MACHINE_FINALIZER)
         .await?;
+    let vmid = record.vmid.map(u32::from).unwrap_or_default();
+    let message = format!(
+        "the ConfigMap {name} keeps its addresses, and VM {vmid} is destroyed as soon as that is possible"
+    );
+    ctx.events.warning(machine, "Abandoned", &message);
+    Ok(Retry::OnEvent)
+}
+
+/// Lets the machine go with nothing to look after its VM. Only a person's annotation leads here.
+pub(super) async fn leave_behind(ctx: &Context, family: &Family) -> Result<Retry, Halt> {
+    let machine = &*family.machine;
+    ctx.caches
+        .proxmox_machines
+        .remove_finalizer(machine, MACHINE_FINALIZER)
+        .await?;
+    let vmid = machine.spec.vmid().unwrap_or_default();
+    let message = format!(
+        "nothing can look after VM {vmid} any more: if it is this machine's, destroy it by hand"
+    );
     ctx.events.warning(machine, "Abandoned", &message);
     Ok(Retry::OnEvent)
 }

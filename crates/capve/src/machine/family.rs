@@ -65,6 +65,10 @@ impl Family {
         super::name(&self.machine)
     }
 
+    pub fn is_abandoned(&self) -> bool {
+        k8s::is_abandoned(&*self.machine) || self.owner.as_deref().is_some_and(k8s::is_abandoned)
+    }
+
     pub fn has_joined(&self) -> bool {
         self.owner
             .as_ref()

@@ -7,7 +7,7 @@ use capve_api::CloneRoute;
 use capve_proxmox::{Bus, NodeName, StorageId, VolumeId};
 
 use super::{Survey, demand::asked_storage, fit::lacks_storage};
-use crate::{HostStorage, Inventory, Subject, Template, boot};
+use crate::{HostStorage, Inventory, Storage, Subject, Template, boot};
 
 pub(super) struct Route {
     pub kind: CloneRoute,
@@ -112,14 +112,16 @@ fn route(
         .hosts
         .get(source)
         .ok_or_else(|| format!("the template's host {source} is gone"))?;
-    let stopovers = facts
-        .storages
-        .iter()
-        .filter(|(_, storage)| storage.holds("images") && !storage.shared);
+    // ZFS sends and takes only its own streams.
+    let is_zfs = |storage: &Storage| storage.kind == "zfspool";
+    let to_zfs = inventory.storage(host, destination).is_some_and(is_zfs);
+    let stopovers = facts.storages.iter().filter(|(_, storage)| {
+        storage.holds("images") && !storage.shared && is_zfs(storage) == to_zfs
+    });
     match stopovers.min_by_key(|(id, _)| (*id != boot_disk.storage(), *id)) {
         Some((stopover, _)) => via(CloneRoute::Migration, stopover),
         None => Err(format!(
-            "the template's host {source} {}",
+            "the template's host {source} {}, nor a local one that can be migrated to it",
             lacks_storage(facts, destination, "images")
         )),
     }

@@ -9,7 +9,9 @@ use crate::image::{self, FIRST_VERSION, Source};
 use crate::{Action, HostVolume, Look, OwnedVm, Power, Problem, Reason, Step, Vm, World};
 
 /// The storage plugins that rename a template's disk. Others leave it as it is.
-const RENAMES_BASES: [&str; 8] = ["btrfs", "cifs", "dir", "lvmthin", "nfs", "rbd", "zfs", "zfspool"];
+const RENAMES_BASES: [&str; 8] = [
+    "btrfs", "cifs", "dir", "lvmthin", "nfs", "rbd", "zfs", "zfspool",
+];
 
 pub(super) fn template_ready(
     world: &World,
@@ -50,7 +52,8 @@ fn converted(world: &World, vm: &OwnedVm) -> Needs {
     // A conversion that breaks off leaves the flag set, and a disk that has no linked clones.
     let is_base = |volume: VolumeId| {
         let storage = world.inventory.storage(vm.host(), volume.storage());
-        volume.file_name().starts_with("base-") || !storage.is_some_and(|storage| RENAMES_BASES.contains(&storage.kind.as_str()))
+        volume.file_name().starts_with("base-")
+            || !storage.is_some_and(|storage| RENAMES_BASES.contains(&storage.kind.as_str()))
     };
     let disk = config
         .drives()

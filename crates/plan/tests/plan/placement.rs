@@ -89,6 +89,35 @@ fn a_storage_that_the_templates_host_lacks_is_reached_through_a_local_one() {
     assert_eq!(placement.route, Migration);
     assert_eq!(placement.clone_storage.id.as_str(), "thin");
     assert_eq!(placement.space_gib, [(parse("thick"), 20)].into());
+
+    let manifests = Manifests::new(json!({"storage": "thick", "format": "qcow2"}));
+    let record = Record::new("default", "a", UUID);
+    let request = capve_plan::clone_request(&manifests.subject(), &record, id(100), &placement);
+    assert_eq!(
+        request.unwrap().format,
+        Some(capve_proxmox::DiskFormat::Raw)
+    );
+
+    site.host("pve2")
+        .storages
+        .get_mut(&parse("thick"))
+        .unwrap()
+        .kind = "zfspool".into();
+    let to_zfs = site.place(json!({"storage": "thick", "allowedNodes": ["pve2"]}));
+    assert_problem(
+        to_zfs,
+        Reason::NoHostFits,
+        "nor a local one that can be migrated",
+    );
+}
+
+#[test]
+fn a_halted_guest_holds_its_memory_but_does_not_run() {
+    let halted = Guest {
+        power: Power::Halted,
+        ..guest("pve1")
+    };
+    assert!(halted.holds_memory() && !halted.is_running());
 }
 
 #[test]

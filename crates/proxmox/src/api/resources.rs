@@ -41,8 +41,9 @@ pub enum GuestKind {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Power {
-    /// Paused VMs too: they hold their memory.
     Running,
+    /// QEMU holds its memory but the guest does not run: it is paused, or a disk has failed.
+    Halted,
     Stopped,
     /// There are no statistics: the guest is new, or its host is silent.
     Unknown,
@@ -54,7 +55,8 @@ impl Power {
         Ok(match row.optional::<String>("status")?.as_deref() {
             None | Some("unknown") => Self::Unknown,
             Some("stopped") => Self::Stopped,
-            Some(_) => Self::Running,
+            Some("running") => Self::Running,
+            Some(_) => Self::Halted,
         })
     }
 }
