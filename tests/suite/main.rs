@@ -28,6 +28,7 @@ mod mistakes;
 mod networks;
 mod other_guests;
 mod placement;
+mod published_manifests;
 mod replicas;
 mod storage;
 mod support;

@@ -81,8 +81,8 @@ async fn a_step_that_fails_is_reported_and_leaves_nothing() -> Result<()> {
 async fn an_interrupt_waits_for_the_step_under_way_and_leaves_nothing() -> Result<()> {
     let clinic = Clinic::start(|sim| sim).await?;
     let in_task = |gate| Fault::Task(TaskFault::Hold(gate));
-    let holds: [(_, fn(Gate) -> Fault); 2] = [(CLONE, in_task), (UPLOAD, Fault::HoldAfter)];
-    for (route, hold) in holds {
+    let in_reply: fn(Gate) -> Fault = Fault::HoldAfter;
+    for (route, hold) in [(UPLOAD, in_reply), (CLONE, in_task)] {
         let gate = Gate::new();
         clinic
             .sim
