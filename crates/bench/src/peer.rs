@@ -121,3 +121,27 @@ pub async fn serve_claims(kube: Kube, config: Value) -> Result<()> {
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::profile::{CloneKind, Profile};
+
+    #[tokio::test]
+    async fn each_claim_on_a_pool_gets_an_address_of_its_own() -> Result<()> {
+        let world = World::setup().replicas(0).no_cluster().start().await?;
+        let config = Profile::new(CloneKind::Linked, 0.2).cluster_spec()["ipv4Config"].take();
+        let _server = tokio::spawn(serve_claims(world.kube.clone(), config));
+        let pool =
+            json!({"apiGroup": kind::CLAIM.group(), "kind": "InClusterIPPool", "name": "v4"});
+        for (name, expected) in [("a", "198.18.1.0"), ("b", "198.18.1.1")] {
+            let claim = kind::CLAIM.object(name, json!({"spec": {"poolRef": pool}}));
+            world.kube.create(&claim).await?;
+            let is_bound = |claim: &Value| claim.text("/status/addressRef/name") == name;
+            world.until(kind::CLAIM, name, "is bound", is_bound).await?;
+            let address = world.kube.get(kind::ADDRESS, name).await?;
+            assert_eq!(address.text("/spec/address"), expected);
+        }
+        Ok(())
+    }
+}

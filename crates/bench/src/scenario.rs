@@ -263,3 +263,23 @@ impl Run<'_> {
         self.provider.process().id()
     }
 }
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::*;
+    use crate::profile::CloneKind;
+
+    #[tokio::test]
+    async fn no_machine_beats_its_limit() -> Result<()> {
+        let profile = Profile::new(CloneKind::Linked, 0.2);
+        let report = run(profile, 3, None, true).await?;
+        assert_eq!(report.times.len(), 3);
+        for (time, limit) in report.times.iter().zip(profile.limits(3)) {
+            assert!(*time > limit, "{time} s, against a limit of {limit} s");
+        }
+        assert!(
+            report.proxmox_requests_per_machine.0 > 1.0 && report.kube_writes_per_machine.0 > 1.0
+        );
+        Ok(())
+    }
+}
