@@ -2,7 +2,8 @@
 # CAPMOX's, so that a credentialsRef to it and a clusterctl.yaml carry over.
 #
 # kustomize drops quotes but keeps blocks, so only a block keeps "false" or "" a string once
-# clusterctl has filled it in. The manager ignores the trailing newline.
+# clusterctl has filled it in. clusterctl takes an empty default for none, hence the spaces. The
+# manager ignores white space around a value.
 apiVersion: v1
 kind: Secret
 metadata:
@@ -10,12 +11,12 @@ metadata:
   namespace: capve-system
 stringData:
   url: |
-    ${PROXMOX_URL:=}
+    ${PROXMOX_URL:= }
   token: |
-    ${PROXMOX_TOKEN:=}
+    ${PROXMOX_TOKEN:= }
   secret: |
-    ${PROXMOX_SECRET:=}
+    ${PROXMOX_SECRET:= }
   insecure: |
     ${PROXMOX_INSECURE:=false}
   fingerprint: |
-    ${PROXMOX_FINGERPRINT:=}
+    ${PROXMOX_FINGERPRINT:= }
