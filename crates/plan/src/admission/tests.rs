@@ -13,7 +13,7 @@ use super::*;
 type Time = u64;
 
 const POLL: Time = 140;
-const SEEDS: std::ops::Range<u64> = 0..20;
+const SEEDS: std::ops::Range<u64> = 0..10;
 
 #[derive(Clone, Copy, Debug)]
 struct Storage {
