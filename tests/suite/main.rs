@@ -2,7 +2,10 @@
 //!
 //! All modules are in this one program, so that they share one bed. See `docs/testing.md`.
 
-#![allow(clippy::unwrap_used, reason = "helpers of tests may panic, as tests do")]
+#![allow(
+    clippy::unwrap_used,
+    reason = "helpers of tests may panic, as tests do"
+)]
 
 mod addresses;
 mod bad_input;
@@ -29,6 +32,7 @@ mod networks;
 mod other_guests;
 mod placement;
 mod published_manifests;
+mod release;
 mod replicas;
 mod storage;
 mod support;
@@ -36,6 +40,7 @@ mod take_over;
 mod templates;
 mod troubleshooting;
 mod truthful_status;
+mod webhooks;
 mod whole_life;
 
 /// What nearly every test needs.
