@@ -120,10 +120,11 @@ fn is_worked_on(sim: &Sim, vm: &Vm) -> bool {
 /// The stranger runs and bears the machine's very name, so only capve's mark tells them apart.
 fn take_vmid(sim: &Sim, outsiders: &mut Outsiders, life: &Life, vmid: u32) -> Option<()> {
     let mut facts = life.facts.lock();
-    if facts.met_stranger || !outsiders.out.is_empty() {
+    let host = pick(life.index, &HOSTS)?;
+    if facts.met_stranger || outsiders.out.iter().any(|out| out == host) {
         return None;
     }
-    let stranger = VmSpec::new(vmid, pick(life.index, &HOSTS)?, "ceph");
+    let stranger = VmSpec::new(vmid, host, "ceph");
     sim.add_vm(stranger.set("name", &life.name).running())
         .ok()?;
     facts.met_stranger = true;

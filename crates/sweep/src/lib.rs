@@ -171,8 +171,8 @@ impl Sweep {
         let goal = (options.lives).max(self.summary.lives + options.lives / 3);
         let mut seeds = (0..).map(|run| options.seed.wrapping_add(run));
         let next = |summary: &Summary, running: usize| {
-            let seed =
-                (summary.lives + running * options.machines < goal).then(|| seeds.next())??;
+            let pending = (running + summary.failed_runs) * options.machines;
+            let seed = (summary.lives + pending < goal).then(|| seeds.next())??;
             Some(Plan {
                 scenario: pick(seed as usize, options.scenarios())?,
                 lives: options.machines,

@@ -79,13 +79,15 @@ pub fn mixed(seed: u64, point: &Point) -> Option<Mishap> {
         return Some(Mishap::Actor(Actor::TakesVmid));
     }
     let is_hot = point.nth <= 3 && draw(seed, ("hot", &point.call)).is_multiple_of(8);
-    let percent = match (point.nth <= limit, is_hot) {
+    let chances = match (point.nth <= limit, is_hot) {
         (false, _) => 0,
         (true, true) => 35,
         (true, false) if point.call.api == Api::Proxmox => 7,
         (true, false) => 3,
     };
-    if draw(seed, ("whether", point)) % 100 >= percent {
+    // Two seeds in ten bring a storm. The rest leave capve room to get on between faults.
+    let out_of = if seed % 10 < 2 { 100 } else { 400 };
+    if draw(seed, ("whether", point)) % out_of >= chances {
         return None;
     }
     let roll = draw(seed, ("which", point));

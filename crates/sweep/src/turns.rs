@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::fault::Fault;
+use crate::fault::{Api, Fault};
 use crate::plan::{Phase, Plan, Point, Points, Shot, Trouble, draw};
 use crate::scenario::Scenario;
 
@@ -33,10 +33,16 @@ pub fn all(seed: u64, clean: &BTreeMap<Scenario, Vec<Points>>) -> Vec<Turn> {
             if !is_step && point.nth > SHARED_CALLS_BROKEN {
                 continue;
             }
+            // Polls, claims and the like are the same in every scenario that has them.
+            let varies =
+                is_step && (call.api == Api::Proxmox || call.target.starts_with("proxmox"));
             for fault in Fault::ALL {
-                // A shared call is the same in every scenario that makes it.
-                let key = (is_step.then_some(*scenario), point.clone(), fault);
-                if fault.misfit(&point.call, *traits).is_none() && known.insert(key) {
+                // A read changes nothing, so a fault after it is no other than one before it.
+                let is_repeat = matches!(fault, Fault::CrashAfter | Fault::FailedAfter)
+                    && !call.is_write()
+                    && point.nth > 1;
+                let key = (varies.then_some(*scenario), point.clone(), fault);
+                if !is_repeat && fault.misfit(call, *traits).is_none() && known.insert(key) {
                     let point = point.clone();
                     turns.push((*scenario, Shot { point, fault }));
                 }

@@ -1,0 +1,14 @@
+//! A seeded slice of the sweep, with a real `kill -9` for each crash. See `docs/guarantees.md`.
+
+use capve_sweep::{Options, sweep};
+
+use crate::prelude::*;
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_promises_hold_under_a_sample_of_faults() -> Result<()> {
+    let summary = sweep(Bed::shared().await?, Options::quick()).await?;
+    assert!(summary.passed(), "{:#?}\n{summary}", summary.violations);
+    assert!(summary.lives >= Options::quick().lives, "{summary}");
+    assert!(summary.faults().all(|(_, count)| count > 0), "{summary}");
+    Ok(())
+}
