@@ -52,7 +52,7 @@ pub struct Options {
     #[arg(long, default_value_t = 40.0, default_value_if("quick", "true", "20"))]
     pub time_scale: f64,
 
-    /// Real seconds without a new fault after which a run that has not converged fails.
+    /// Real seconds without progress after which a run that has not converged fails.
     #[arg(long, value_name = "SECONDS", default_value_t = 120)]
     pub patience: u64,
 }

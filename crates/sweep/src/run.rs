@@ -143,26 +143,37 @@ async fn down(stage: &Stage) -> Result<()> {
 
 /// Plays a phase, and says what is stuck if it does not end.
 ///
-/// Time runs out only when nothing has been broken for the length of `patience`.
+/// Time runs out only after `patience` without [`progress`], so a slow machine is no violation.
 async fn within(
     stage: &Stage,
     patience: Duration,
     phase: impl Future<Output = Result<()>>,
 ) -> Result<Vec<String>> {
     let mut phase = pin!(phase);
-    let mishaps = || stage.book.lock().hits.len();
-    let mut calm = (mishaps(), tokio::time::Instant::now());
+
+    let mut calm = (progress(stage), tokio::time::Instant::now());
     while calm.1.elapsed() < patience {
         if let Ok(ended) = timeout(LOOK_AGAIN, &mut phase).await {
             return ended.map(|()| Vec::new());
         }
-        if mishaps() != calm.0 {
-            calm = (mishaps(), tokio::time::Instant::now());
+        if progress(stage) != calm.0 {
+            calm = (progress(stage), tokio::time::Instant::now());
         }
     }
     let mut found = judge::differences(stage).await?;
     found.push("the run is stuck".into());
     Ok(found)
+}
+
+/// Grows with each fault and with each milestone of a life. Both are finite, so a manager that
+/// goes round in circles cannot keep it growing.
+fn progress(stage: &Stage) -> usize {
+    let milestones = stage.lives.iter().map(Life::facts).flat_map(|facts| {
+        let (is_placed, is_up) = (facts.vmid.is_some(), facts.reported.is_some());
+        [is_placed, is_up, facts.seed_retired, facts.gone]
+    });
+    let reached = milestones.filter(|is_reached| *is_reached).count();
+    reached + stage.book.lock().hits.len()
 }
 
 /// Stops the faults, and returns what is still wrong once `patience` is used up.
