@@ -72,6 +72,10 @@ impl Bed {
         command.env("KUBECONFIG", kubeconfig).args([
             &format!("--namespace={NAMESPACE}"),
             "--watch-filter=nothing",
+            // Nothing would restart a manager that lost its Lease on a busy machine.
+            "--leader-elect-lease-duration=1200s",
+            "--leader-elect-renew-deadline=600s",
+            "--leader-elect-retry-period=30s",
             "--diagnostics-address=0",
             "--webhook-cert-dir=capve",
             &format!("--webhook-host={HOST}"),
