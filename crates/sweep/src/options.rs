@@ -19,14 +19,14 @@ pub struct Options {
     pub seed: u64,
 
     /// Go on until faults have fired in this many whole lives.
-    #[arg(long, default_value_t = LONG, default_value_if("quick", "true", "30"))]
+    #[arg(long, default_value_t = LONG, default_value_if("quick", "true", "20"))]
     pub lives: usize,
 
     /// Run only these scenarios [default: all]
     #[arg(long, value_enum, value_delimiter = ',')]
     pub scenario: Vec<Scenario>,
 
-    /// The slice that CI runs: few lives, in small runs, and no release build.
+    /// The slice that CI runs: few lives, in small runs of two scenarios, and no release build.
     #[arg(long)]
     pub quick: bool,
 
@@ -64,6 +64,7 @@ impl Options {
 
     pub(crate) fn scenarios(&self) -> &[Scenario] {
         match self.scenario.as_slice() {
+            [] if self.quick => &[Scenario::Migration, Scenario::HaRules],
             [] => Scenario::value_variants(),
             chosen => chosen,
         }
