@@ -36,6 +36,7 @@ mod release;
 mod replicas;
 mod storage;
 mod support;
+mod sweep;
 mod take_over;
 mod templates;
 mod troubleshooting;
