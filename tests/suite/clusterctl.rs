@@ -1,38 +1,46 @@
-//! The full level: real Cluster API managers and clusterctl.
+//! The full level: the release, installed by the real clusterctl, under Cluster API's managers.
+//!
+//! A bed is costly, so each test follows a long story.
 
 use std::collections::BTreeSet;
 
+use capve_sim::{Sim, VmSpec};
 use capve_testbed::isolation::isolated;
+use capve_testbed::{Kind, merged};
+use serde_json::Value;
 
 use crate::prelude::*;
 
+const SYSTEM: &str = "capve-system";
+const DEPLOYMENT: &str = "capve-controller-manager";
+const NEW_TEMPLATE: u32 = 9001;
+const HEALTH_CHECK: Kind = Kind {
+    name: "MachineHealthCheck",
+    ..kind::MACHINE
+};
+
 #[tokio::test]
-async fn a_generated_cluster_comes_up_and_leaves_nothing() -> Result<()> {
+async fn a_generated_cluster_scales_rolls_and_replaces_a_lost_vm() -> Result<()> {
     isolated(async {
         let bed = Bed::start_full().await?;
+        assert_installed(&bed).await?;
         let world = World::setup().on(&bed).start().await?;
-        let cluster = world.generate_cluster(CLUSTER);
-        cluster.arg("--worker-machine-count=3").await?;
-        let machines = world.running(4).await?;
+        let cluster = world.generate_cluster(CLUSTER).external_etcd();
+        cluster.arg("--worker-machine-count=0").await?;
+        world.running(1).await?;
 
-        let workload = world.workload(CLUSTER).await?;
-        let mut addresses = BTreeSet::new();
-        for machine in &machines {
-            let vm = world
-                .vm(machine.text("/spec/infrastructureRef/name"))
-                .await?;
-            let node = machine.text("/status/nodeRef/name");
-            let node = workload.get(kind::NODE, node).await?;
-            let provider_id = format!("proxmox://{}", vm.uuid().unwrap());
-            assert!(vm.running);
-            assert_eq!(node["spec"]["providerID"], provider_id);
-            assert_eq!(node.addresses(), machine.addresses());
-            addresses.extend(machine.addresses());
-        }
-        assert_eq!(addresses.len(), 4);
-        assert_eq!(world.sim.snapshot().created().len(), 4);
-        let ejected = |sim: &capve_sim::Sim| sim.snapshot().isos.is_empty();
+        scale(&world, 3, 5).await?;
+        roll(&world).await?;
+        lose_a_worker(&world).await?;
+        let ejected = |sim: &Sim| sim.snapshot().isos.is_empty();
         world.until_sim("the seeds are deleted", ejected).await?;
+        // Eight machines, their eight successors, and one replacement.
+        assert_eq!(world.calls("POST", "/clone"), 17);
+
+        let namespace = world.kube.namespace();
+        let describe = ["describe", "cluster", CLUSTER, "-n", namespace];
+        let tree = bed.clusterctl(&describe, &[]).await?;
+        assert!(tree.contains("ProxmoxCluster/test"), "{tree}");
 
         world.delete_cluster(CLUSTER).await?;
         world.assert_nothing_left().await
@@ -40,49 +48,212 @@ async fn a_generated_cluster_comes_up_and_leaves_nothing() -> Result<()> {
     .await
 }
 
-#[tokio::test]
-async fn a_cluster_scales_to_three_control_planes_and_moves_without_a_write() -> Result<()> {
-    isolated(async {
-        let (bed, target) = tokio::try_join!(Bed::start_full(), Bed::start_full())?;
-        let world = World::setup().on(&bed).namespace("team").start().await?;
-        world.generate_cluster(CLUSTER).external_etcd().await?;
-        world.running(1).await?;
-        let three = json!({"spec": {"replicas": 3}});
-        let control_plane = format!("{CLUSTER}-control-plane");
-        (world.kube.patch(kind::CONTROL_PLANE, &control_plane, three)).await?;
-        world.running(3).await?;
-        let proxmox = world.sim.snapshot();
-        let hosts: BTreeSet<_> = proxmox.created().iter().map(|vm| &vm.host).collect();
-        assert_eq!(hosts.len(), 3);
-        world.assert_quiet().await?;
+/// The Deployment's Pod is admitted where the restricted profile is enforced, and its manager
+/// comes to lead with the installed arguments and rights.
+async fn assert_installed(bed: &Bed) -> Result<()> {
+    let kube = bed.admin().connect(SYSTEM)?;
+    let deployment = kube.get(kind::DEPLOYMENT, DEPLOYMENT).await?;
+    let pod = kind::POD.object("manager", deployment["spec"]["template"].clone());
+    kube.dry_run(&pod).await?;
+    let root = json!({"spec": {"securityContext": {"runAsUser": 0}}});
+    let refusal = kube.dry_run(&merged(pod, &root)).await.unwrap_err();
+    let refusal = refusal.to_string();
+    assert!(refusal.contains("PodSecurity \"restricted"), "{refusal}");
 
-        let before = (identities(&world).await?, world.proxmox_writes().len());
+    let manager = bed.webhook_manager()?;
+    let leads = || async {
+        let log = manager.process.log();
+        anyhow::ensure!(log.contains("the controllers are running"), "it is idle");
+        Ok(())
+    };
+    manager.process.ready(leads).await
+}
+
+async fn scale(world: &World, control_planes: usize, workers: usize) -> Result<()> {
+    for (kind, name, replicas) in [
+        (kind::CONTROL_PLANE, "test-control-plane", control_planes),
+        (kind::MACHINE_DEPLOYMENT, "test-workers", workers),
+    ] {
+        let patch = json!({"spec": {"replicas": replicas}});
+        world.kube.patch(kind, name, patch).await?;
+    }
+    let machines = world.running(control_planes + workers).await?;
+
+    let workload = world.workload(CLUSTER).await?;
+    let (mut addresses, mut hosts) = (BTreeSet::new(), BTreeSet::new());
+    for machine in &machines {
+        let vm = world.vm(infrastructure(machine)).await?;
+        let node = machine.text("/status/nodeRef/name");
+        let node = workload.get(kind::NODE, node).await?;
+        let provider_id = format!("proxmox://{}", vm.uuid().unwrap());
+        assert!(vm.running);
+        assert_eq!(node["spec"]["providerID"], provider_id);
+        assert_eq!(node.addresses(), machine.addresses());
+        addresses.extend(machine.addresses());
+        if !is_worker(machine) {
+            hosts.insert(vm.host);
+        }
+    }
+    assert_eq!(addresses.len(), machines.len());
+    assert_eq!(hosts.len(), control_planes);
+    Ok(())
+}
+
+/// Moves the control plane and the workers to a ProxmoxMachineTemplate of a new VM template.
+async fn roll(world: &World) -> Result<()> {
+    let count = world.sim.snapshot().created().len();
+    let image = VmSpec::template(NEW_TEMPLATE, "pve1", "ceph");
+    world.sim.add_vm(image)?;
+    let (kube, kind) = (&world.kube, kind::PROXMOX_MACHINE_TEMPLATE);
+    let old = kube.get(kind, "test-worker").await?;
+    let change = json!({"template": {"spec": {"templateID": NEW_TEMPLATE}}});
+    let spec = merged(old["spec"].clone(), &change);
+    let new = kind.object("new", json!({"spec": spec}));
+    kube.create(&new).await?;
+
+    let template = json!({"spec": {"infrastructureRef": {"name": "new"}}});
+    let control_plane = json!({"spec": {"machineTemplate": template}});
+    (kube.patch(kind::CONTROL_PLANE, "test-control-plane", control_plane)).await?;
+    let strategy = json!({"type": "RollingUpdate", "rollingUpdate": {"maxSurge": "100%"}});
+    let workers = json!({"spec": {"template": template, "rollout": {"strategy": strategy}}});
+    (kube.patch(kind::MACHINE_DEPLOYMENT, "test-workers", workers)).await?;
+
+    let rolled = |sim: &Sim| {
+        let proxmox = sim.snapshot();
+        let vms = proxmox.created();
+        vms.len() == count && vms.iter().all(|vm| vm.cloned_from == Some(NEW_TEMPLATE))
+    };
+    let look = || async { Ok(rolled(&world.sim).then_some(())) };
+    world.eventually("every VM is a new one", look).await?;
+    world.running(count).await.map(drop)
+}
+
+/// Removes a VM behind capve's back. The shipped MachineHealthCheck is only made less patient.
+async fn lose_a_worker(world: &World) -> Result<()> {
+    let silent = json!([{"type": "Ready", "status": "Unknown", "timeoutSeconds": 1}]);
+    let patch = json!({"spec": {"checks": {"unhealthyNodeConditions": silent}}});
+    world.kube.patch(HEALTH_CHECK, CLUSTER, patch).await?;
+    let machines = world.kube.list(kind::MACHINE).await?;
+    let lost = machines.iter().find(|machine| is_worker(machine)).unwrap();
+    let vm = world.vm(infrastructure(lost)).await?;
+    world.sim.remove_vm(vm.vmid)?;
+
+    world.gone(kind::MACHINE, lost.name()).await?;
+    world.running(machines.len()).await?;
+    assert_eq!(world.sim.snapshot().created().len(), machines.len());
+    Ok(())
+}
+
+#[tokio::test]
+async fn plain_and_classy_clusters_survive_a_move_and_an_upgrade_untouched() -> Result<()> {
+    isolated(async {
+        let (source, target) = tokio::try_join!(Bed::start_full(), Bed::start_full())?;
+        let world = World::setup().on(&source).namespace("team").start().await?;
+        world.generate_cluster(CLUSTER).await?;
+        let classy = world.generate_cluster("classy").arg("--flavor=topology");
+        classy
+            .arg("--worker-machine-count=1")
+            .variable("CONTROL_PLANE_ENDPOINT_IP", "192.0.2.5")
+            .await?;
+        world.running(3).await?;
+        resize_by_variable(&world, "classy").await?;
+        let ejected = |sim: &Sim| sim.snapshot().isos.is_empty();
+        world.until_sim("the seeds are deleted", ejected).await?;
+        world.assert_quiet().await?;
+        let before = state(&world).await?;
+
         let setup = World::setup().on(&target).namespace("team");
         let moved = setup.proxmox_of(&world).start().await?;
         world.move_to(&moved).await?;
-        for (name, ..) in &before.0 {
-            moved.ready(name).await?;
-        }
-        let after = (identities(&moved).await?, moved.proxmox_writes().len());
-        assert_eq!(before, after);
-        assert!(identities(&world).await?.is_empty());
+        assert_eq!(state(&moved).await?, before);
+        assert!(world.kube.list(kind::PROXMOX_MACHINE).await?.is_empty());
+        uninstall(&source).await?;
 
-        moved.delete_cluster(CLUSTER).await?;
+        upgrade(&moved).await?;
+        assert_eq!(state(&moved).await?, before);
+
+        let deletions = [CLUSTER, "classy"].map(|name| moved.delete_cluster(name));
+        futures::future::try_join_all(deletions).await?;
         moved.assert_nothing_left().await
     })
     .await
 }
 
-/// Each machine's name, providerID and addresses.
-async fn identities(world: &World) -> Result<Vec<(String, String, String)>> {
-    let machines = world.kube.list(kind::PROXMOX_MACHINE).await?;
-    let identity = |machine: &serde_json::Value| {
-        let provider_id = machine.text("/spec/providerID").to_owned();
-        (
-            machine.name().to_owned(),
-            provider_id,
-            machine.addresses().join(","),
-        )
-    };
-    Ok(machines.iter().map(identity).collect())
+/// Cluster API finds the change by a dry run on the immutable template, then replaces that.
+async fn resize_by_variable(world: &World, cluster: &str) -> Result<()> {
+    let machines = world.kube.list(kind::MACHINE).await?;
+    let old = machines.iter().find(|machine| is_worker(machine)).unwrap();
+    let pool = json!({
+        "class": "worker",
+        "name": "workers",
+        "replicas": 1,
+        "variables": {"overrides": [{"name": "size", "value": {"numCores": 6}}]},
+    });
+    let patch = json!({"spec": {"topology": {"workers": {"machineDeployments": [pool]}}}});
+    world.kube.patch(kind::CLUSTER, cluster, patch).await?;
+    world.gone(kind::MACHINE, old.name()).await?;
+    let machines = world.running(machines.len()).await?;
+    let new = machines.iter().find(|machine| is_worker(machine)).unwrap();
+    assert_eq!(world.vm(infrastructure(new)).await?.get("cores"), Some("6"));
+    Ok(())
+}
+
+/// Upgrades to this checkout under a higher version, and restarts what a kubelet would.
+async fn upgrade(world: &World) -> Result<()> {
+    let (bed, image) = (&world.bed, "registry.example.com/capve:next");
+    let (series, _) = capve_release::VERSION.rsplit_once('.').unwrap();
+    let version = format!("{series}.999");
+    bed.publish(&version, &image.parse()?)?;
+    let provider = format!("--infrastructure=proxmox:{version}");
+    let upgrade = ["upgrade", "apply", &provider];
+    bed.clusterctl(&upgrade, &[]).await?;
+
+    let system = world.kube.within(SYSTEM);
+    let deployment = system.get(kind::DEPLOYMENT, DEPLOYMENT).await?;
+    let pod = &deployment["spec"]["template"]["spec"];
+    assert_eq!(pod.text("/containers/0/image"), image);
+    bed.start_webhooks().await?;
+    world.restart_manager().await?;
+    world.assert_quiet().await
+}
+
+/// The commands of `docs/install.md` leave nothing of capve.
+async fn uninstall(bed: &Bed) -> Result<()> {
+    let delete = [
+        "delete",
+        "--infrastructure=proxmox",
+        "--include-crd",
+        "--include-namespace",
+    ];
+    bed.clusterctl(&delete, &[]).await?;
+    let ours = "--selector=cluster.x-k8s.io/provider=infrastructure-proxmox";
+    let roles = ["delete", "clusterroles,clusterrolebindings", ours];
+    bed.kubectl(&roles, "").await?;
+
+    let kinds = "namespaces,crds,validatingwebhookconfigurations,mutatingwebhookconfigurations";
+    let list = ["get", kinds, ours, "--output=json"];
+    let left: Value = serde_json::from_str(&bed.kubectl(&list, "").await?)?;
+    for object in left.items("/items") {
+        assert!(object.is_deleting(), "{} is left", object.name());
+    }
+    Ok(())
+}
+
+/// Each ready machine's name, providerID and addresses, and the number of writes to Proxmox.
+async fn state(world: &World) -> Result<(Vec<Value>, usize)> {
+    let mut identities = Vec::new();
+    for machine in world.kube.list(kind::PROXMOX_MACHINE).await? {
+        let machine = world.ready(machine.name()).await?;
+        let provider_id = machine.text("/spec/providerID");
+        identities.push(json!([machine.name(), provider_id, machine.addresses()]));
+    }
+    Ok((identities, world.proxmox_writes().len()))
+}
+
+fn infrastructure(machine: &Value) -> &str {
+    machine.text("/spec/infrastructureRef/name")
+}
+
+fn is_worker(machine: &Value) -> bool {
+    machine["metadata"]["labels"]["cluster.x-k8s.io/control-plane"].is_null()
 }
