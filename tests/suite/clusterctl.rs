@@ -40,7 +40,8 @@ async fn a_generated_cluster_scales_rolls_and_replaces_a_lost_vm() -> Result<()>
         let namespace = world.kube.namespace();
         let describe = ["describe", "cluster", CLUSTER, "-n", namespace];
         let tree = bed.clusterctl(&describe, &[]).await?;
-        assert!(tree.contains("ProxmoxCluster/test"), "{tree}");
+        let is_ready = |line: &str| line.contains("ProxmoxCluster") && line.contains("True");
+        assert!(tree.lines().any(is_ready), "{tree}");
 
         world.delete_cluster(CLUSTER).await?;
         world.assert_nothing_left().await
