@@ -18,8 +18,8 @@ pub use node::{Bridge, NodeStatus, PciMapping};
 pub use resources::{Guest, GuestKind, Host, Power, Resources, StorageResource};
 pub use storage::{Checksum, ChecksumAlgorithm, Content, DownloadRequest, NodeStorage, Volume};
 pub use task::{
-    Task, TaskFilter, TaskLog, TaskSource, TaskState, clone_progress, download_progress, lock_tries,
-    unfreed_volumes,
+    Task, TaskFilter, TaskLog, TaskSource, TaskState, clone_progress, download_progress,
+    lock_tries, unfreed_volumes,
 };
 pub use vm::{CloneRequest, DiskFormat, VmStatus};
 
