@@ -110,6 +110,12 @@ spec:
           *) prefix=32 ;;
         esac
 
+        # The kubelet looks up its own name, and could otherwise report the shared address.
+        own=$(ip route get "$address" | grep -o 'src [^ ]*' | cut -d' ' -f2)
+        if [ -n "$own" ] && [ "$own" != "$address" ] && ! grep -q "^$own " /etc/hosts; then
+          echo "$own $(uname -n)" >> /etc/hosts || true
+        fi
+
         # admin.conf gets its rights late in `kubeadm init`, which needs the address earlier.
         kubeconfig=/etc/kubernetes/admin.conf
         if [ ! -e $kubeconfig ] &&
