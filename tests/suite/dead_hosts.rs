@@ -132,8 +132,12 @@ async fn a_deletion_on_a_dead_host_ends_unaided_when_the_host_returns() -> Resul
 
 #[tokio::test]
 async fn a_namespace_with_a_dead_host_ends_only_when_a_person_says_so() -> Result<()> {
-    let world = World::setup()
-        .cluster(json!({"abandonAfter": "1s"}))
+    let setup = World::setup().cluster(json!({"abandonAfter": "1s"}));
+    let world = setup.replicas(0).start().await?;
+    // The manager's own account must outlast the namespace that it serves.
+    let manager = World::setup().proxmox_of(&world).no_cluster();
+    let _manager = manager
+        .flag("namespace", world.kube.namespace())
         .start()
         .await?;
     world.machine("a").spec(on("pve3")).await?;

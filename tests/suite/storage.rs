@@ -89,7 +89,7 @@ async fn a_local_template_reaches_another_host_by_migration_through_kills() -> R
 
 #[tokio::test]
 async fn a_shared_template_gives_local_disks_on_another_host() -> Result<()> {
-    let only_there = Storage::new("nvme", StorageKind::ZfsPool).hosts(&["pve3"]);
+    let only_there = Storage::new("nvme", StorageKind::Lvm).hosts(&["pve3"]);
     let setup = World::setup().sim(|sim| sim.storage(only_there));
     let world = setup.start().await?;
     let failure = Fault::task_fails("migration aborted");
