@@ -7,7 +7,7 @@ use capve_testbed::programs;
 pub fn run(args: &[String]) -> Result<()> {
     let mut bench = programs::cargo();
     bench
-        .args(["run", "--release", "--package", "capve-bench", "--"])
+        .args(["run", "--release", "--bin", "capve-bench", "--"])
         .args(args)
         .current_dir(std::env::current_dir()?);
     ensure!(bench.status()?.success(), "the benchmark failed");

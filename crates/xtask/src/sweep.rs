@@ -8,7 +8,7 @@ pub fn run(args: &[String]) -> Result<()> {
     let is_quick = args.iter().any(|arg| arg == "--quick");
     let mut sweep = programs::cargo();
     sweep
-        .args(["run", "--quiet", "--package", "capve-sweep"])
+        .args(["run", "--quiet", "--bin", "capve-sweep"])
         .args((!is_quick).then_some("--release"))
         .arg("--")
         .args(args)
