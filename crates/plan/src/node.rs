@@ -116,6 +116,8 @@ fn module_name(error: &str) -> Option<&str> {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
     use serde_json::json;
 
     use super::*;
@@ -192,5 +194,21 @@ mod tests {
         assert!(state(json!({}), false).contains("did not succeed"));
         assert!(state(json!({}), true).contains("kubelet"));
         assert!(cloud_init_state("<html>", false).contains("cannot be read"));
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+        #[test]
+        fn whatever_the_guest_writes_no_token_is_passed_on(
+            error in r"(\(')?[a-z_',é-]{0,5}abcdef\.0123[a-z_',é-]{0,5}(',)?.{0,5}",
+            end: proptest::sample::Index,
+        ) {
+            let status = json!({"v1": {"init": {"errors": [error]}}}).to_string();
+            let cut: String = status.chars().take(end.index(status.len())).collect();
+            for text in [status, cut] {
+                prop_assert!(!cloud_init_state(&text, false).contains("abcdef.0123"));
+            }
+        }
     }
 }

@@ -1,5 +1,6 @@
 //! The stored record.
 
+use capve_plan::image::ImageRecord;
 use capve_plan::{Reason, Record};
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
@@ -12,6 +13,17 @@ const VERSION_1: &str = include_str!("record-v1.json");
 
 fn sample() -> Value {
     serde_json::from_str(VERSION_1).unwrap()
+}
+
+fn image_sample() -> Value {
+    let template = json!({"host": "pve1", "edition": "0a1b", "retired": true, "record": sample()});
+    json!({"version": 1, "namespace": "team", "name": "node", "templates": [template]})
+}
+
+#[test]
+fn a_version_1_image_record_opens_whole() {
+    let record = ImageRecord::parse(&image_sample().to_string()).unwrap();
+    assert_eq!(to_value(record).unwrap(), image_sample());
 }
 
 /// The JSON pointer of everything inside `value`.
@@ -79,6 +91,19 @@ proptest! {
                 prop_assert_eq!(Record::parse(&written), Ok(record));
             }
             Err(problem) => prop_assert_eq!(problem.reason, Reason::UnreadableRecord),
+        }
+    }
+
+    #[test]
+    fn a_damaged_image_record_is_refused_or_survives_a_round_trip(
+        pointer in select(pointers(&image_sample())),
+        value in any_value(),
+    ) {
+        let mut damaged = image_sample();
+        *damaged.pointer_mut(&pointer).unwrap() = value;
+        if let Ok(record) = ImageRecord::parse(&damaged.to_string()) {
+            let written = serde_json::to_string(&record).unwrap();
+            prop_assert_eq!(ImageRecord::parse(&written), Ok(record));
         }
     }
 

@@ -137,3 +137,21 @@ fn an_error_is_one_short_line_whatever_the_reply_says() {
         assert!(text.chars().count() < 1100 && !text.contains(char::is_control));
     });
 }
+
+#[test]
+fn tls_settings_are_taken_or_refused_without_being_quoted() {
+    let refusal = |tls| {
+        let token = Token::new("capve@pve!a", "secret").unwrap();
+        let settings = Settings::new(Endpoint::parse_list("127.0.0.1").unwrap(), token);
+        let client = Client::new(Settings { tls, ..settings });
+        client.err().map(|error| error.to_string())
+    };
+    let pem = "-----BEGIN CERTIFICATE-----\n[A-Za-z0-9+/]{64}\n-----END CERTIFICATE-----";
+    let hides = |refusal: Option<String>| refusal.is_none_or(|text| text.contains("(hidden)"));
+    check(around(pem), |text| {
+        assert!(hides(refusal(Trust::RootCa(text))));
+    });
+    check(around("([0-9a-fA-F]{2}:?){31,32}"), |text| {
+        assert!(hides(refusal(Trust::Fingerprint(text))));
+    });
+}

@@ -8,5 +8,6 @@ mod ignition;
 mod network;
 mod properties;
 mod readers;
+mod schemas;
 mod templates;
 mod tools;

@@ -19,49 +19,77 @@ const PACKAGES: [&str; 6] = [
     "xorriso",
 ];
 
-static ROOT: LazyLock<Result<PathBuf, String>> = LazyLock::new(unpack);
+/// The first Debian release whose cloud-init has schemas for `network-config`.
+const SCHEMA_RELEASE: &str = "trixie";
 
-fn unpack() -> Result<PathBuf, String> {
-    let cache = env::var_os("XDG_CACHE_HOME")
-        .map(PathBuf::from)
-        .or_else(|| Some(env::home_dir()?.join(".cache")))
-        .ok_or("HOME is not set")?
-        .join("capve");
-    let root = cache.join("seed-readers");
-    if root.is_dir() {
-        return Ok(root);
+static ROOT: LazyLock<Result<PathBuf, String>> =
+    LazyLock::new(|| unpack("seed-readers", download_readers));
+static SCHEMA_ROOT: LazyLock<Result<PathBuf, String>> =
+    LazyLock::new(|| unpack("cloud-init-schemas", download_later_cloud_init));
+
+fn run(folder: &Path, program: &str, fixed: &[&str], args: &[&str]) -> Result<String, String> {
+    let mut command = Command::new(program);
+    command.args(fixed).args(args).current_dir(folder);
+    match command.output() {
+        Ok(output) if output.status.success() => Ok(text(&output.stdout)),
+        Ok(output) => Err(text(&output.stderr).replace('\n', " ")),
+        Err(error) => Err(format!("{program}: {error}")),
     }
-    fs::create_dir_all(&cache).unwrap();
-    let work = tempfile::tempdir_in(&cache).unwrap();
-    let run = |program: &str, fixed: &[&str], args: &[&str]| {
-        let mut command = Command::new(program);
-        command.args(fixed).args(args).current_dir(work.path());
-        match command.output() {
-            Ok(output) if output.status.success() => Ok(text(&output.stdout)),
-            Ok(output) => Err(text(&output.stderr).replace('\n', " ")),
-            Err(error) => Err(format!("{program}: {error}")),
-        }
-    };
+}
 
+fn download_readers(folder: &Path) -> Result<(), String> {
     let simulate = [
         "--simulate",
         "--reinstall",
         "--no-install-recommends",
         "install",
     ];
-    let plan = run("apt-get", &simulate, &PACKAGES)?;
+    let plan = run(folder, "apt-get", &simulate, &PACKAGES)?;
     let needed: Vec<_> = (plan.lines())
         .filter_map(|line| line.strip_prefix("Inst ")?.split(' ').next())
         .collect();
-    run("apt-get", &["download"], &needed)?;
-    let archives: Vec<_> = fs::read_dir(work.path()).unwrap().flatten().collect();
-    for archive in archives {
-        let name = archive.file_name();
-        run(
-            "dpkg-deb",
-            &["--extract"],
-            &[name.to_str().unwrap(), "root"],
-        )?;
+    run(folder, "apt-get", &["download"], &needed).map(drop)
+}
+
+/// Uses this machine's mirror, with package lists of its own.
+fn download_later_cloud_init(folder: &Path) -> Result<(), String> {
+    let list = ["indextargets", "--format", "$(REPO_URI)"];
+    let mirrors = run(folder, "apt-get", &list, &["Label: Debian"])?;
+    let mirror = mirrors.lines().next().ok_or("apt knows no Debian mirror")?;
+    let source = format!("deb {mirror} {SCHEMA_RELEASE} main\n");
+    fs::write(folder.join("sources.list"), source).unwrap();
+    fs::create_dir_all(folder.join("lists/partial")).unwrap();
+    let folder_name = folder.display();
+    let options = [
+        format!("-oDir::Etc::SourceList={folder_name}/sources.list"),
+        "-oDir::Etc::SourceParts=/dev/null".into(),
+        format!("-oDir::State::Lists={folder_name}/lists"),
+        format!("-oDir::Cache={folder_name}"),
+    ];
+    let options = options.each_ref().map(String::as_str);
+    run(folder, "apt-get", &options, &["update"])?;
+    run(folder, "apt-get", &options, &["download", "cloud-init"]).map(drop)
+}
+
+fn unpack(name: &str, download: fn(&Path) -> Result<(), String>) -> Result<PathBuf, String> {
+    let cache = env::var_os("XDG_CACHE_HOME")
+        .map(PathBuf::from)
+        .or_else(|| Some(env::home_dir()?.join(".cache")))
+        .ok_or("HOME is not set")?
+        .join("capve");
+    let root = cache.join(name);
+    if root.is_dir() {
+        return Ok(root);
+    }
+    fs::create_dir_all(&cache).unwrap();
+    let work = tempfile::tempdir_in(&cache).unwrap();
+    download(work.path())?;
+    let files: Vec<_> = fs::read_dir(work.path()).unwrap().flatten().collect();
+    for file in files {
+        let name = file.file_name().into_string().unwrap();
+        if name.ends_with(".deb") {
+            run(work.path(), "dpkg-deb", &["--extract"], &[&name, "root"])?;
+        }
     }
     match fs::rename(work.path().join("root"), &root) {
         // Another test process may have finished first.
@@ -70,16 +98,23 @@ fn unpack() -> Result<PathBuf, String> {
     }
 }
 
-fn root() -> &'static Path {
-    ROOT.as_deref().unwrap_or_else(|cause| {
+fn unpacked(root: &Result<PathBuf, String>) -> &Path {
+    root.as_deref().unwrap_or_else(|cause| {
         panic!("run `apt-get update` on Debian 12, so that {PACKAGES:?} can be unpacked: {cause}")
     })
 }
 
+/// One of cloud-init's JSON schemas, such as `network-config-v2`.
+pub fn cloud_init_schema(name: &str) -> PathBuf {
+    let schemas = "usr/lib/python3/dist-packages/cloudinit/config/schemas";
+    unpacked(&SCHEMA_ROOT).join(format!("{schemas}/schema-{name}.json"))
+}
+
 /// A command that runs in `folder` and prefers the unpacked programs and libraries.
 pub fn tool(program: &str, folder: &Path) -> Command {
-    let within =
-        |folders: &[&str]| env::join_paths(folders.iter().map(|f| root().join(f))).unwrap();
+    let within = |folders: &[&str]| {
+        env::join_paths(folders.iter().map(|f| unpacked(&ROOT).join(f))).unwrap()
+    };
     let mut path = within(&["usr/bin", "usr/sbin", "sbin", "usr/libexec/netplan"]);
     path.push(":/usr/bin:/usr/sbin:/bin:/sbin");
     let multiarch = format!("lib/{}-linux-gnu", env::consts::ARCH);
