@@ -34,6 +34,7 @@ spec:
           args:
             - manager
             - --leader-elect
+            - --credentials-secret=capmox-manager-credentials
             - --diagnostics-address=${CAPMOX_DIAGNOSTICS_ADDRESS:=:8443}
             - --insecure-diagnostics=${CAPMOX_INSECURE_DIAGNOSTICS:=false}
             - --v=${CAPMOX_LOGLEVEL:=0}
@@ -44,24 +45,6 @@ spec:
             - name: POD_NAMESPACE
               valueFrom:
                 fieldRef: {fieldPath: metadata.namespace}
-            - name: PROXMOX_URL
-              valueFrom:
-                secretKeyRef: {name: capmox-manager-credentials, key: url, optional: true}
-            - name: PROXMOX_TOKEN
-              valueFrom:
-                secretKeyRef: {name: capmox-manager-credentials, key: token, optional: true}
-            - name: PROXMOX_SECRET
-              valueFrom:
-                secretKeyRef: {name: capmox-manager-credentials, key: secret, optional: true}
-            - name: PROXMOX_INSECURE
-              valueFrom:
-                secretKeyRef: {name: capmox-manager-credentials, key: insecure, optional: true}
-            - name: PROXMOX_FINGERPRINT
-              valueFrom:
-                secretKeyRef: {name: capmox-manager-credentials, key: fingerprint, optional: true}
-            - name: PROXMOX_ROOT_CA
-              valueFrom:
-                secretKeyRef: {name: capmox-manager-credentials, key: root_ca, optional: true}
           ports:
             - {name: webhook-server, containerPort: 9443}
             - {name: metrics, containerPort: 8443}

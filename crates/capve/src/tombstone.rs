@@ -9,8 +9,9 @@ use std::sync::Arc;
 use capve_api::capi::{CLUSTER_NAME_LABEL, WATCH_FILTER_LABEL};
 use capve_api::names::{ABANDON_ANNOTATION, MACHINE_FINALIZER};
 use capve_api::{ProxmoxCluster, ProxmoxMachine, ProxmoxMachineSpec};
+use capve_plan::address::{TOMBSTONE_ADDRESSES, UsesAddresses};
 use capve_plan::placement::Kin;
-use capve_plan::{Problem, Record, Retry, Subject, Track, Wait};
+use capve_plan::{Problem, Reason, Record, Retry, Subject, Track, Wait};
 use futures::channel::mpsc;
 use futures::stream::{self, StreamExt};
 use k8s_openapi::api::core::v1::ConfigMap;
@@ -64,10 +65,12 @@ pub(crate) async fn raise(
         finalizers: Some(vec![FINALIZER.into()]),
         ..ObjectMeta::default()
     };
-    let data = Some(BTreeMap::from([(
-        RECORD_KEY.into(),
-        serde_json::to_string(record)?,
-    )]));
+    let addresses = machine.used_addresses();
+    let addresses: Vec<_> = addresses.iter().map(ToString::to_string).collect();
+    let data = Some(BTreeMap::from([
+        (RECORD_KEY.into(), serde_json::to_string(record)?),
+        (TOMBSTONE_ADDRESSES.into(), addresses.join(" ")),
+    ]));
     let tombstone = match ctx.caches.tombstones.get(&record.namespace, &name(record)) {
         Some(tombstone) => tombstone,
         None => {
@@ -89,10 +92,14 @@ pub(crate) async fn raise(
 }
 
 pub async fn run(ctx: Arc<Context>) {
-    let memories = Arc::new(Mutex::new(HashMap::new()));
+    let memories: Arc<Mutex<HashMap<Option<String>, Memory>>> = Arc::default();
     let (wakes, woken) = mpsc::unbounded::<ObjectRef<ConfigMap>>();
     let cache = &ctx.caches.tombstones;
     let changes = cache.triggers(|change| {
+        // A memory can hold a place in a storage's queue.
+        if let (Some(gone), None) = (&change.old, &change.new) {
+            memories.lock().remove(&gone.uid());
+        }
         change
             .new
             .iter()
@@ -115,18 +122,13 @@ pub async fn run(ctx: Arc<Context>) {
                 }
             };
             let reference = ObjectRef::from_obj(&*tombstone);
-            let remembered = memories.lock().remove(&record.uuid);
+            let remembered = memories.lock().remove(&tombstone.uid());
             let wake = Arc::new(move || drop(wakes.unbounded_send(reference.clone())));
             let mut memory = remembered.unwrap_or_else(|| Memory::resumed(wake, &record));
-            let uuid = record.uuid;
             let pass = reconcile(&ctx, tombstone.clone(), record, &mut memory).await;
-            if ctx
-                .caches
-                .tombstones
-                .get(k8s::namespace(&*tombstone), &tombstone.name_any())
-                .is_some()
-            {
-                memories.lock().insert(uuid, memory);
+            let mut memories = memories.lock();
+            if ctx.caches.tombstones.holds(&tombstone) {
+                memories.insert(tombstone.uid(), memory);
             }
             machine::settle(pass)
         }
@@ -169,15 +171,26 @@ async fn reconcile(
     if k8s::is_abandoned(&*tombstone) || record.namespace != namespace {
         return remove(ctx, &tombstone).await;
     }
-    let Some(proxmox_cluster) = ctx.caches.proxmox_clusters.owner_of(&*tombstone) else {
-        return Ok(later);
-    };
-    let linked = connection::connect(ctx, &proxmox_cluster).await.ok();
-    let Some((inventory, connection)) =
-        linked.and_then(|connection| Some((connection.inventory()?.ok()?, connection)))
-    else {
+    let mut stalled = |problem: &Problem| {
         memory.leave_queue();
-        return Ok(later);
+        warn_of_wait(ctx, &tombstone, problem);
+        Ok(later)
+    };
+    let Some(proxmox_cluster) = ctx.caches.proxmox_clusters.owner_of(&*tombstone) else {
+        let message = "its ProxmoxCluster, which says how to reach Proxmox, is gone";
+        return stalled(&Problem::new(Reason::DeletionFailed, message));
+    };
+    let connection = match connection::connect(ctx, &proxmox_cluster).await {
+        Ok(connection) => connection,
+        Err(problem) => return stalled(&problem),
+    };
+    let inventory = match connection.inventory() {
+        Some(Ok(inventory)) => inventory,
+        Some(Err(problem)) => return stalled(&problem),
+        None => {
+            memory.leave_queue();
+            return Ok(later);
+        }
     };
     let (spec, name) = (ProxmoxMachineSpec::default(), record.name.clone());
     let setting = Setting {
@@ -194,17 +207,19 @@ async fn reconcile(
     match outcome {
         Ok(_) => remove(ctx, &keeper.tombstone).await,
         Err(Wait { problem, retry }) => {
-            if !problem.reason.is_progress() {
-                let way_out = format!(
-                    "If the VM is gone for good, annotate this ConfigMap with {ABANDON_ANNOTATION}=true"
-                );
-                keeper.warn(&Problem::new(
-                    problem.reason,
-                    format!("{}. {way_out}", problem.message),
-                ));
-            }
+            warn_of_wait(ctx, &keeper.tombstone, &problem);
             Ok(retry)
         }
+    }
+}
+
+fn warn_of_wait(ctx: &Context, tombstone: &ConfigMap, problem: &Problem) {
+    if !problem.reason.is_progress() {
+        let message = format!(
+            "{}. If the VM is gone for good, annotate this ConfigMap with {ABANDON_ANNOTATION}=true",
+            problem.message.trim_end_matches('.')
+        );
+        ctx.events.warning(tombstone, problem.reason, &message);
     }
 }
 

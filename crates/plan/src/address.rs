@@ -13,6 +13,7 @@ use capve_api::{
     ApiEndpoint, IpFamily, PoolReference, ProxmoxCluster, ProxmoxClusterSpec, ProxmoxMachine, names,
 };
 use ipnet::IpNet;
+use k8s_openapi::api::core::v1::ConfigMap;
 use sha2::{Digest, Sha256};
 
 const POOL_KIND: &str = "ProxmoxCluster";
@@ -195,6 +196,23 @@ impl UsesAddresses for ProxmoxMachine {
         let reported = self.status.iter().flat_map(|status| &status.addresses);
         reported
             .filter_map(|entry| parse_address(&entry.address))
+            .collect()
+    }
+}
+
+/// In a tombstone: the addresses that its machine reported, with spaces between.
+pub const TOMBSTONE_ADDRESSES: &str = "addresses";
+
+/// A tombstone stands for a VM that can come back, whatever has become of its claims.
+impl UsesAddresses for ConfigMap {
+    fn used_addresses(&self) -> Vec<IpAddr> {
+        let noted = self
+            .data
+            .iter()
+            .filter_map(|data| data.get(TOMBSTONE_ADDRESSES));
+        noted
+            .flat_map(|list| list.split_whitespace())
+            .filter_map(parse_address)
             .collect()
     }
 }

@@ -21,6 +21,16 @@ pub struct WantedClaim {
     pub source: AddressSource,
 }
 
+impl WantedClaim {
+    pub fn could_have_given(&self, given: &NicAddress) -> bool {
+        let suits = match self.source {
+            AddressSource::Range { family, .. } => family == IpFamily::of(given.address),
+            AddressSource::Pool(_) => true,
+        };
+        suits && self.device == given.device
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum AddressSource {
     Range { zone: String, family: IpFamily },

@@ -148,6 +148,7 @@ impl Purpose {
     pub fn fails_dearly(self, error: &Error) -> bool {
         match (self, error.kind()) {
             (Self::Download, ErrorKind::ChecksumMismatch) => true,
+            (Self::Import, _) if matches!(error.status(), Some(400 | 403)) => true,
             // Only a task has no HTTP status.
             (Self::Download | Self::Import, ErrorKind::Other) => error.status().is_none(),
             _ => false,

@@ -119,26 +119,13 @@ impl Bed {
         self.capve_account(kube).await
     }
 
-    /// Gives `command` the installed Deployment's arguments and variables, and returns its account.
+    /// Gives `command` the installed Deployment's arguments, and returns its account.
     async fn as_deployed(&self, kube: &Kube, command: &mut Command) -> Result<Access> {
         let deployment = kube.get(kind::DEPLOYMENT, "capve-controller-manager");
         let deployment = deployment.await?;
         let pod = &deployment["spec"]["template"]["spec"];
         let args = pod.items("/containers/0/args").iter();
         command.args(args.filter_map(Value::as_str));
-        for variable in pod.items("/containers/0/env") {
-            let source = &variable["valueFrom"]["secretKeyRef"];
-            if source.is_null() {
-                continue;
-            }
-            match kube.secret(source.text("/name"), source.text("/key")).await {
-                Ok(value) => {
-                    command.env(variable.text("/name"), value);
-                }
-                Err(_) if source["optional"] == true => {}
-                Err(error) => return Err(error),
-            }
-        }
         self.access_as(kube, pod.text("/serviceAccountName")).await
     }
 }

@@ -17,7 +17,9 @@ use kube::{Api, ResourceExt};
 use parking_lot::Mutex;
 use serde_json::json;
 
-use super::claims::{FAMILY_ANNOTATION, ZONE_ANNOTATION, given_to, is_native, owned_by};
+use super::claims::{
+    FAMILY_ANNOTATION, ZONE_ANNOTATION, given_to, is_imported, is_native, owned_by,
+};
 use crate::context::Context;
 use crate::k8s::{self, Error, Key, Next};
 
@@ -25,6 +27,8 @@ use crate::k8s::{self, Error, Key, Next};
 const CLAIM_LABEL: &str = "capve.cluster.x-k8s.io/claim";
 /// Changes wake a waiting claim; this is for a promise that lapsed, which is not a change.
 const RECHECK: Duration = Duration::from_secs(30);
+/// How long after a claim a restore may still bring its address.
+const RESTORE_TAKES: Duration = Duration::from_mins(5);
 /// How many addresses one reconcile may find taken behind the cache's back.
 const ATTEMPTS: usize = 16;
 
@@ -67,6 +71,10 @@ impl Allocator {
         // Without its Cluster, nothing says whether a move is still bringing the claim's address.
         let outcome = match (self.existing(&ctx, &claim).await?, pool, cluster) {
             (Some(name), ..) => Outcome::Given(name),
+            (None, ..) if awaits_restore(&ctx, &claim) => not_ready(
+                "the claim comes from a backup or a move, and its IPAddress may still follow"
+                    .into(),
+            ),
             (None, Some(pool), Some(_)) => self.allocate(&ctx, &claim, &pool).await?,
             (None, Some(_), None) => not_ready(format!(
                 "ProxmoxCluster {pool_name} belongs to no Cluster yet"
@@ -248,10 +256,19 @@ impl Allocator {
                 || caches.proxmox_machines.first(&key).is_some()
                 || caches.proxmox_clusters.first(&key).is_some()
                 || caches.clusters.first(&key).is_some()
+                || caches.tombstones.first(&key).is_some()
         })?;
         promised.insert(address, uid);
         Some(address)
     }
+}
+
+/// A new address for a restored claim might not be the one that its guest has.
+fn awaits_restore(ctx: &Context, claim: &IPAddressClaim) -> bool {
+    let is_recent = claim
+        .creation_timestamp()
+        .is_some_and(|created| ctx.clock.since(created.0) < RESTORE_TAKES);
+    is_recent && is_imported(claim) && claim.address_name().is_none()
 }
 
 fn ip_address(claim: &IPAddressClaim, pool: &Pool, address: IpAddr) -> IPAddress {

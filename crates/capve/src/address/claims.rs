@@ -90,6 +90,11 @@ pub(super) fn is_native(claim: &IPAddressClaim) -> bool {
         .any(|owner| Some(owner.uid.as_str()) == origin)
 }
 
+/// Whether capve made the claim for an owner that has since been moved or restored.
+pub(super) fn is_imported(claim: &IPAddressClaim) -> bool {
+    k8s::annotation(claim, ORIGIN_ANNOTATION).is_some() && !is_native(claim)
+}
+
 /// The metadata of an object that `owner` controls, and that the same manager serves.
 pub(super) fn owned_by(owner: &impl Object, name: &str) -> ObjectMeta {
     let inherited = |key: &str| Some((key.to_owned(), k8s::label(owner, key)?.to_owned()));

@@ -206,6 +206,7 @@ pub(crate) fn free_addresses(caches: &Caches) -> Vec<FreeAddresses> {
         used(&caches.proxmox_machines),
         used(&caches.proxmox_clusters),
         used(&caches.clusters),
+        used(&caches.tombstones),
     ]
     .concat();
     let mut ranges = Vec::new();

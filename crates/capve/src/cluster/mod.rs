@@ -290,9 +290,12 @@ fn other_holders_of_vms(ctx: &Context, cluster: &ProxmoxCluster) -> Vec<String> 
     let images = ctx.caches.images.lookup(&owned).into_iter();
     unreadable
         .map(|machine| format!("ProxmoxMachine {}", machine.name.unwrap_or_default()))
-        .chain(
-            tombstones.map(|tombstone| format!("the tombstone ConfigMap {}", tombstone.name_any())),
-        )
+        .chain(tombstones.map(|tombstone| {
+            format!(
+                "the tombstone ConfigMap {} (see its events)",
+                tombstone.name_any()
+            )
+        }))
         .chain(images.map(|image| format!("ProxmoxImage {}", image.name_any())))
         .collect()
 }

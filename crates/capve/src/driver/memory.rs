@@ -87,6 +87,11 @@ impl Memory {
         self.ticket = None;
     }
 
+    /// Ends every pause after a failure, whose cause may have been corrected.
+    pub fn forgive(&mut self) {
+        self.attempts.clear();
+    }
+
     /// The task that the machine waits for, and how far it is.
     pub fn task(&self) -> Option<(&Upid, Option<u8>)> {
         let task = &self.running.first()?.task;

@@ -36,6 +36,10 @@ pub async fn run(ctx: Arc<Context>) {
     let (wakes, woken) = mpsc::unbounded::<ObjectRef<ProxmoxImage>>();
     let cache = &ctx.caches.images;
     let changes = cache.triggers(|change| {
+        // A memory can hold a place in a storage's queue.
+        if let (Some(gone), None) = (&change.old, &change.new) {
+            remembered.lock().remove(&gone.uid().unwrap_or_default());
+        }
         change
             .new
             .iter()
@@ -52,13 +56,9 @@ pub async fn run(ctx: Arc<Context>) {
             let wake: Wake = Arc::new(move || drop(wakes.unbounded_send(reference.clone())));
             let mut memories = remembered.lock().remove(&uid).unwrap_or_default();
             let pass = reconcile(&ctx, image.clone(), &mut memories, &wake).await;
-            if ctx
-                .caches
-                .images
-                .get(k8s::namespace(&*image), &image.name_any())
-                .is_some()
-            {
-                remembered.lock().insert(uid, memories);
+            let mut remembered = remembered.lock();
+            if ctx.caches.images.holds(&image) {
+                remembered.insert(uid, memories);
             }
             // Hosts, machines and clusters come and go. Looking again costs no request.
             machine::settle(pass.map(|retry| retry.sooner(Retry::After(Wait::RECHECK))))
@@ -135,6 +135,10 @@ async fn reconcile(
     ) {
         memories.values_mut().for_each(Memory::leave_queue);
         return status::paused(ctx, &image).await;
+    }
+    let ready = k8s::find_condition(image.conditions(), status::READY);
+    if ready.is_some_and(|ready| ready.observed_generation != image.metadata.generation) {
+        memories.values_mut().for_each(Memory::forgive);
     }
     let record = stored(&image);
     let owns_nothing = record.as_ref().map_or_else(

@@ -57,6 +57,13 @@ impl<K: Object> Cache<K> {
         self.store.lock().get(namespace, name)
     }
 
+    /// Whether `object` still exists, in any version. A namesake does not count.
+    pub fn holds(&self, object: &K) -> bool {
+        let name = object.meta().name.as_deref().unwrap_or_default();
+        self.get(super::namespace(object), name)
+            .is_some_and(|held| held.meta().uid == object.meta().uid)
+    }
+
     /// Every object, ordered by namespace and name.
     pub fn all(&self) -> Vec<Arc<K>> {
         self.store.lock().all()

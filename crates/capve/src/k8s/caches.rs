@@ -39,7 +39,7 @@ impl Caches {
             images: Cache::new(client, leadership, |_| Vec::new()),
             claims: Cache::new(client, leadership, claim_keys),
             addresses: Cache::new(client, leadership, address_keys),
-            tombstones: Cache::new(client, leadership, |_| Vec::new()),
+            tombstones: Cache::new(client, leadership, used_addresses),
         }
     }
 

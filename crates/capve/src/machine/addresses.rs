@@ -73,17 +73,50 @@ fn held(ctx: &Context, family: &Family, record: &Record) -> Vec<Arc<IPAddressCla
 
 /// The static addresses that the machine has been given so far.
 pub(super) fn known(ctx: &Context, family: &Family, record: Option<&Record>) -> Vec<NicAddress> {
-    let claims = record
-        .map(|record| held(ctx, family, record))
-        .unwrap_or_default();
+    let Some(record) = record else {
+        return Vec::new();
+    };
+    let claims = held(ctx, family, record);
     let given = claims
         .iter()
         .filter_map(|claim| given(ctx, family, claim).ok());
-    given
+    let mut known: Vec<_> = given
         .map(|given| NicAddress {
             device: given.device,
             address: given.address.addr(),
         })
+        .collect();
+    let mut unclaimed = unclaimed(ctx, family, record);
+    unclaimed.retain(|address| !known.contains(address));
+    known.append(&mut unclaimed);
+    known
+}
+
+/// The reported addresses that a started guest still has, although their claim is gone.
+fn unclaimed(ctx: &Context, family: &Family, record: &Record) -> Vec<NicAddress> {
+    // Inherited claims have other names.
+    if !record.started || record.adopted {
+        return Vec::new();
+    }
+    let mut lost = wanted(family, record).unwrap_or_default();
+    lost.retain(|wanted| {
+        let claim = (ctx.caches.claims).get(k8s::namespace(&*family.machine), &wanted.name);
+        claim.is_none_or(|claim| address::bound(ctx, &claim).is_none())
+    });
+    let nics = family.machine.status.iter();
+    let reported = nics
+        .flat_map(|status| &status.ip_addresses)
+        .flat_map(|nic| {
+            let addresses = nic.ipv4.iter().chain(&nic.ipv6);
+            addresses.filter_map(|address| {
+                Some(NicAddress {
+                    device: nic.net.clone(),
+                    address: address.parse().ok()?,
+                })
+            })
+        });
+    reported
+        .filter(|address| lost.iter().any(|claim| claim.could_have_given(address)))
         .collect()
 }
 
@@ -156,13 +189,12 @@ pub(super) async fn assigned(
         }
     }
     // A seed without the guest's addresses would take them away at its next boot.
-    if record.started
-        && all.is_empty()
-        && !wanted(family, record).is_ok_and(|wanted| wanted.is_empty())
-    {
+    let has_none = all.is_empty() && !wanted(family, record).is_ok_and(|wanted| wanted.is_empty());
+    let is_missing = |lost: &NicAddress| !all.iter().any(|one| one.address.addr() == lost.address);
+    if record.started && (has_none || unclaimed(ctx, family, record).iter().any(is_missing)) {
         return Ok(Err(Problem::new(
             Reason::WaitingForAddress,
-            "the machine's IPAddressClaims are gone: restore them, or replace the Machine",
+            "IPAddressClaims of the machine are gone: restore them, or replace the Machine",
         )));
     }
     Ok(Ok(all))

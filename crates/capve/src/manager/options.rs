@@ -34,6 +34,11 @@ pub struct Options {
     #[arg(long, env = "POD_NAMESPACE", value_name = "NAMESPACE")]
     pub manager_namespace: Option<String>,
 
+    /// A Secret in the manager's namespace that gives what the --proxmox-* flags and their variables
+    /// do not. A change to it needs no restart
+    #[arg(long, value_name = "NAME")]
+    pub credentials_secret: Option<String>,
+
     /// How many objects of one kind are reconciled at once
     #[arg(long, alias = "proxmoxmachine-concurrency", value_name = "N", default_value_t = 64,
           value_parser = RangedU64ValueParser::<usize>::new().range(1..=4096))]

@@ -142,24 +142,24 @@ impl ImageRecord {
         if !inventory.is_shared(&storage) {
             return Ok(hosts);
         }
-        // One template serves all. Until it has a VMID, it may move away from a host that is down.
+        // One template serves all, but only while its host is up. One that has a VMID stays.
         let begun = |host: &NodeName| {
             present()
                 .find(|template| template.host == *host)
                 .map(|template| template.record.vmid.is_some())
         };
-        let is_usable = |host: &NodeName| {
-            inventory.hosts.get(host).is_some_and(|facts| facts.online)
-                && import_storage(spec, inventory, host).is_ok()
-        };
-        let best = hosts.into_iter().min_by_key(|host| {
-            (
-                begun(host) != Some(true),
-                !is_usable(host),
-                begun(host).is_none(),
-            )
-        });
-        Ok(best.into_iter().collect())
+        let is_up = |host: &NodeName| inventory.hosts.get(host).is_some_and(|facts| facts.online);
+        let is_usable =
+            |host: &NodeName| is_up(host) && import_storage(spec, inventory, host).is_ok();
+        let (mut wanted, others): (Vec<_>, Vec<_>) =
+            (hosts.into_iter()).partition(|host| begun(host) == Some(true));
+        if !wanted.iter().any(is_up) {
+            let best = (others.into_iter())
+                .min_by_key(|host| (!is_usable(host), begun(host).is_none()))
+                .filter(|host| wanted.is_empty() || is_usable(host));
+            wanted.extend(best);
+        }
+        Ok(wanted)
     }
 }
 

@@ -130,9 +130,19 @@ pub fn import_storage(
     })?;
     let with = |content: &'static str, named: Option<&str>| {
         let usable = facts.storages.iter().filter(|(id, storage)| {
-            storage.holds(content) && named.is_none_or(|named| id.as_str() == named.trim())
+            // An ESXi source has the content type import, but takes no download.
+            storage.holds(content)
+                && storage.kind != "esxi"
+                && named.is_none_or(|named| id.as_str() == named.trim())
         });
-        let (id, storage) = usable.min_by_key(|(id, storage)| (storage.free_gib == Some(0), *id)).ok_or_else(|| {
+        let best = usable.min_by_key(|(id, storage)| {
+            (
+                storage.lacks_for_seeds.len(),
+                storage.free_gib == Some(0),
+                *id,
+            )
+        });
+        let (id, storage) = best.ok_or_else(|| {
             refuse(format!(
                 "{host} has no active storage {}with the content type {content}: add that type to one, under Datacenter, Storage",
                 named.map(|named| format!("{named} ")).unwrap_or_default()

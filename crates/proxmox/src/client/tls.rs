@@ -74,7 +74,7 @@ fn parse_pins(list: &str) -> Result<Vec<[u8; 32]>, InvalidValue> {
         .map(decode)
         .collect::<Option<Vec<_>>>()
         .filter(|pins| !pins.is_empty())
-        .ok_or_else(|| InvalidValue::new("fingerprint", list, problem))
+        .ok_or_else(|| InvalidValue::new("fingerprint", "(hidden)", problem))
 }
 
 #[derive(Debug)]

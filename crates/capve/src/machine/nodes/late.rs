@@ -45,6 +45,12 @@ async fn cloud_init(client: &Client, host: &NodeName, vmid: VmId) -> capve_proxm
                 "the guest agent answers, but cannot read {STATUS_FILE}: check that cloud-init is installed and enabled"
             ));
         }
+        Err(error) if matches!(error.kind(), ErrorKind::Forbidden { .. }) => {
+            client.agent_ping(host, vmid).await?;
+            return Ok(format!(
+                "the guest agent answers, but the token may not read cloud-init's state: {error}"
+            ));
+        }
         status => status?,
     };
     let bootstrapped = match client.agent_file_read(host, vmid, SUCCESS_FILE).await {

@@ -104,7 +104,7 @@ async fn look_after(ctx: &Context, states: &States, cluster: &Cluster) {
         Ok(()) => String::new(),
         Err(error) => {
             tracing::debug!(%error, "cannot link Nodes");
-            ". capve cannot reach the cluster's own API server either".into()
+            format!(". capve cannot use the cluster's own API server either: {error}")
         }
     };
     let is_due = |machine: &Arc<ProxmoxMachine>| {

@@ -1,0 +1,242 @@
+//! Finds a cluster's credentials.
+//!
+//! Secrets are not watched. Each is read again after a few seconds, so a rotation needs no restart.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use capve_api::ProxmoxCluster;
+use capve_api::names::ALLOWED_NAMESPACES_ANNOTATION;
+use k8s_openapi::api::core::v1::Secret;
+use kube::Api;
+use parking_lot::Mutex;
+
+use super::{Credentials, CredentialsError, Environment};
+use crate::context::Context;
+use crate::k8s;
+
+const FRESH_FOR: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct SecretName {
+    pub namespace: String,
+    pub name: String,
+}
+
+impl SecretName {
+    /// `None` for what cannot be a Secret's name, and so must not become part of a URL.
+    pub fn new(namespace: &str, name: &str) -> Option<Self> {
+        let is_name = |text: &str| {
+            text.starts_with(|first: char| first.is_ascii_alphanumeric())
+                && text
+                    .bytes()
+                    .all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.'))
+        };
+        (is_name(namespace) && is_name(name)).then(|| Self {
+            namespace: namespace.into(),
+            name: name.into(),
+        })
+    }
+
+    /// The Secret that the cluster's `credentialsRef` names.
+    pub fn of(cluster: &ProxmoxCluster) -> Option<Self> {
+        let reference = cluster.spec.credentials_ref.as_ref()?;
+        let namespace = reference
+            .namespace
+            .as_deref()
+            .filter(|namespace| !namespace.is_empty());
+        Self::new(
+            namespace.unwrap_or(k8s::namespace(cluster)),
+            &reference.name,
+        )
+    }
+}
+
+impl fmt::Display for SecretName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.namespace, self.name)
+    }
+}
+
+/// The manager's own credentials, and what was last read from each Secret.
+pub(crate) struct Keyring {
+    environment: Result<Credentials, CredentialsError>,
+    /// The last reading of `--credentials-secret`.
+    own: tokio::sync::Mutex<Reading>,
+    home: String,
+    secrets: Mutex<HashMap<SecretName, Arc<tokio::sync::Mutex<Reading>>>>,
+}
+
+#[derive(Default)]
+struct Reading {
+    at: Option<Instant>,
+    /// What the Secret held when it was last found.
+    content: Option<Content>,
+    vanished: bool,
+    failure: Option<String>,
+}
+
+struct Content {
+    allowed_namespaces: String,
+    credentials: Result<Credentials, String>,
+}
+
+impl Keyring {
+    /// `home` is the manager's namespace.
+    pub fn new(environment: &Environment, home: &str) -> Self {
+        Self {
+            environment: environment.credentials(),
+            own: tokio::sync::Mutex::default(),
+            home: home.into(),
+            secrets: Mutex::default(),
+        }
+    }
+
+    /// Drops what was read from `secret`, unless a cluster other than `user` names it.
+    pub fn forget_unless_shared(&self, ctx: &Context, user: &ProxmoxCluster, secret: &SecretName) {
+        let shares = |other: &Arc<ProxmoxCluster>| {
+            other.metadata.uid != user.metadata.uid
+                && SecretName::of(other).as_ref() == Some(secret)
+        };
+        if !ctx.caches.proxmox_clusters.all().iter().any(shares) {
+            self.secrets.lock().remove(secret);
+        }
+    }
+}
+
+/// The credentials of the cluster's `credentialsRef`, or else the manager's own.
+pub async fn for_cluster(
+    ctx: &Context,
+    cluster: &ProxmoxCluster,
+) -> Result<Credentials, CredentialsError> {
+    let own_secret = ctx.options.credentials_secret.as_deref();
+    match (&cluster.spec.credentials_ref, own_secret) {
+        (Some(_), _) => referenced(ctx, cluster).await.map_err(CredentialsError),
+        (None, Some(name)) => own(ctx, cluster, name).await.map_err(|fault| {
+            CredentialsError(format!(
+                "{fault} Or give the ProxmoxCluster a spec.credentialsRef."
+            ))
+        }),
+        (None, None) => ctx.keyring.environment.clone(),
+    }
+}
+
+async fn own(ctx: &Context, cluster: &ProxmoxCluster, name: &str) -> Result<Credentials, String> {
+    let name = SecretName::new(&ctx.keyring.home, name)
+        .ok_or_else(|| not_a_name("The manager's --credentials-secret"))?;
+    let mut reading = ctx.keyring.own.lock().await;
+    let parse = |secret: &Secret| ctx.options.proxmox.read_over(secret);
+    reading.refresh(ctx, &name, parse).await;
+    match reading.content_for(ctx, cluster, &name)? {
+        None if ctx.keyring.environment.is_ok() => parse(&Secret::default()),
+        content => credentials_in(content, &name),
+    }
+}
+
+async fn referenced(ctx: &Context, cluster: &ProxmoxCluster) -> Result<Credentials, String> {
+    let name = SecretName::of(cluster).ok_or_else(|| not_a_name("spec.credentialsRef"))?;
+    let slot = (ctx.keyring.secrets.lock().entry(name.clone()))
+        .or_default()
+        .clone();
+    let mut reading = slot.lock().await;
+    reading.refresh(ctx, &name, Credentials::from_secret).await;
+    let content = reading.content_for(ctx, cluster, &name)?;
+
+    let user = k8s::namespace(cluster);
+    let is_foreign = name.namespace != user && name.namespace != ctx.keyring.home;
+    // One message for both, so that nobody learns which Secrets another namespace has.
+    if is_foreign && !content.is_some_and(|content| admits(&content.allowed_namespaces, user)) {
+        return Err(format!(
+            "The Secret {name} does not exist, or does not admit this namespace: list {user} in its annotation {ALLOWED_NAMESPACES_ANNOTATION}."
+        ));
+    }
+    credentials_in(content, &name)
+}
+
+fn not_a_name(field: &str) -> String {
+    format!("{field} is not the name of a Secret: use lower-case letters, digits, '-' and '.'.")
+}
+
+fn credentials_in(content: Option<&Content>, name: &SecretName) -> Result<Credentials, String> {
+    let content = content.ok_or_else(|| {
+        format!("The Secret {name} does not exist: create it with the keys url, token and secret.")
+    })?;
+    (content.credentials.clone()).map_err(|fault| format!("In the Secret {name}, {fault}."))
+}
+
+impl Reading {
+    /// Reads the Secret again, unless that was done just now.
+    async fn refresh(
+        &mut self,
+        ctx: &Context,
+        name: &SecretName,
+        parse: impl Fn(&Secret) -> Result<Credentials, String>,
+    ) {
+        if self.at.is_some_and(|at| ctx.clock.elapsed(at) < FRESH_FOR) {
+            return;
+        }
+        let api: Api<Secret> = Api::namespaced(ctx.client.clone(), &name.namespace);
+        let reply = k8s::call(api.get_opt(&name.name)).await;
+        self.at = Some(Instant::now());
+        self.failure = reply.as_ref().err().map(ToString::to_string);
+        let Ok(secret) = reply else { return };
+        self.vanished = secret.is_none();
+        if let Some(secret) = secret {
+            self.content = Some(Content {
+                allowed_namespaces: k8s::annotation(&secret, ALLOWED_NAMESPACES_ANNOTATION)
+                    .unwrap_or_default()
+                    .into(),
+                credentials: parse(&secret),
+            });
+        }
+    }
+
+    /// `None` if there is no such Secret.
+    fn content_for(
+        &self,
+        ctx: &Context,
+        cluster: &ProxmoxCluster,
+        name: &SecretName,
+    ) -> Result<Option<&Content>, String> {
+        // Losing the Secret must not strand VMs that only its token can destroy.
+        let content = (self.content.as_ref())
+            .filter(|_| !self.vanished || crate::cluster::has_dependants(ctx, cluster));
+        match (content, &self.failure) {
+            (None, Some(failure)) => Err(format!("Cannot read the Secret {name}: {failure}.")),
+            _ => Ok(content),
+        }
+    }
+}
+
+pub(crate) fn admits(allowed: &str, namespace: &str) -> bool {
+    allowed
+        .split([',', ' ', '\n'])
+        .any(|entry| entry == "*" || entry == namespace)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_secret_admits_only_the_namespaces_that_it_lists() {
+        assert!(admits("team-a, team-b", "team-b") && admits("*", "team-b"));
+        assert!(!admits("team-a, team-bc", "team-b") && !admits("", "team-b"));
+    }
+
+    #[test]
+    fn a_reference_cannot_leave_its_namespace() {
+        for name in [
+            "",
+            "..",
+            "../../other/secrets/a",
+            "a/b",
+            "a?watch=1",
+            "a%2Fb",
+        ] {
+            assert_eq!(SecretName::new("ns", name), None);
+        }
+    }
+}
