@@ -176,3 +176,40 @@ async fn a_deletion_that_hangs_on_a_task_can_be_abandoned() -> Result<()> {
     );
     Ok(())
 }
+
+#[tokio::test]
+async fn a_tombstone_keeps_an_address_whose_claim_a_foreground_deletion_took() -> Result<()> {
+    let one = json!({"ipv4Config": {"addresses": ["192.0.2.10"]}, "abandonAfter": "1m"});
+    let world = World::setup().cluster(one).start().await?;
+    world.machine("a").spec(on("pve3")).await?;
+    world.ready("a").await?;
+    world.sim.host_down("pve3")?;
+    let claim = world.kube.list(kind::CLAIM).await?.remove(0);
+    world.kube.delete(kind::CLAIM, claim.name()).await?;
+    world.delete_machine("a").await?;
+
+    world.machine("b").await?;
+    world.reason("b", "AddressesExhausted").await?;
+    world.sim.host_up("pve3")?;
+    assert_eq!(world.ready("b").await?.addresses(), ["192.0.2.10"]);
+    clean_end(&world).await
+}
+
+#[tokio::test]
+async fn a_tombstone_that_cannot_reach_proxmox_names_the_way_out() -> Result<()> {
+    let patience = json!({"abandonAfter": "1m"});
+    let world = World::setup().cluster(patience).start().await?;
+    world.machine("a").await?;
+    booted(&world, "a").await?;
+    world.sim.remove_token(capve_sim::TOKEN_ID);
+    annotate(&world, "a", ABANDON, json!("true")).await?;
+    world.delete_machine("a").await?;
+    let look = || async {
+        let mut events = world.kube.list(kind::EVENT).await?.into_iter();
+        Ok(events.find(|event| event.to_string().contains("annotate this ConfigMap")))
+    };
+    world
+        .eventually("the way out is told", look)
+        .await
+        .map(drop)
+}

@@ -175,3 +175,28 @@ async fn a_token_that_is_rotated_during_a_clone_carries_on_with_it() -> Result<(
     assert_eq!(sent(&world, "POST", START)[0].user.as_deref(), Some(id));
     clean_end(&world).await
 }
+
+#[tokio::test]
+async fn the_managers_own_secret_is_awaited_and_rotated_without_a_restart() -> Result<()> {
+    let setup = World::setup().flag("credentials-secret", SECRET);
+    let setup = setup.env("PROXMOX_TOKEN", None).env("PROXMOX_SECRET", None);
+    let world = setup.start().await?;
+    let missing = world.reason_of(kind::PROXMOX_CLUSTER, CLUSTER, "InvalidCredentials");
+    assert!(missing.await?.contains("/pve does not exist"));
+    // The variable PROXMOX_URL and the flag with the root certificate fill these in.
+    let partial = json!({"url": "", "root_ca": ""});
+    world.credentials(SECRET, partial).await?;
+    world.machine("a").await?;
+    booted(&world, "a").await?;
+
+    let (id, secret) = ("capve@pve!next", "5157a7ed-0000-4000-8000-5ec2e7000002");
+    let next = Token::new(id, secret).grant("/", &["Administrator"]);
+    world.sim.add_token(next);
+    let rotated = json!({"token": id, "secret": secret});
+    world.credentials(SECRET, rotated).await?;
+    world.sim.remove_token(TOKEN_ID);
+    world.machine("b").await?;
+    only_booted(&world, &["a", "b"]).await?;
+    assert_eq!(sent(&world, "POST", START)[1].user.as_deref(), Some(id));
+    clean_end(&world).await
+}

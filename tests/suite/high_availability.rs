@@ -19,7 +19,7 @@ async fn registered_and_removed(version: Version) -> Result<(String, capve_sim::
             .sim
             .inject(Rule::on("POST", route, Fault::DropAfter))?;
     }
-    let spec = json!({"allowedNodes": ["pve2", "pve3"], "highAvailability": {"maxRestart": 4}});
+    let spec = json!({"allowedNodes": ["pve2", "pve3"], "highAvailability": {"maxRestart": 4, "maxRelocate": 2}});
     world.machine("a").spec(spec).await?;
     assert!(world.reason("a", "LocalSeed").await?.contains("local:iso/"));
     assert_eq!(world.calls("POST", "/ha/resources"), 0);
@@ -30,6 +30,7 @@ async fn registered_and_removed(version: Version) -> Result<(String, capve_sim::
     let (vm, held) = (world.vm("a").await?, world.sim.snapshot().ha);
     let resource = format!("vm:{}", vm.vmid);
     assert_eq!(held.resources[&resource]["max_restart"], "4");
+    assert_eq!(held.resources[&resource]["max_relocate"], "2");
     assert_eq!(vm.boots.len(), 1);
     world.assert_quiet().await?;
 

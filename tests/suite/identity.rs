@@ -75,17 +75,15 @@ async fn the_vmid_of_a_failed_clone_is_no_claim_on_its_next_holder() -> Result<(
     Ok(())
 }
 
-#[tokio::test]
-async fn three_managers_that_want_the_same_vmids_end_with_nine() -> Result<()> {
+/// The VMIDs of three managers with three machines each, which all choose before any clones.
+async fn race(spec: Value) -> Result<BTreeSet<u32>> {
     let first = World::start().await?;
     let second = World::setup().proxmox_of(&first).start().await?;
     let third = World::setup().proxmox_of(&first).start().await?;
     let (worlds, names) = ([&first, &second, &third], ["a", "b", "c"]);
-    // No clone takes its VMID before all nine have chosen theirs, from a range with none to spare.
     let gate = Gate::new();
     let held = Rule::on("POST", CLONE, Fault::HoldBefore(gate.clone()));
     first.sim.inject(held.always())?;
-    let spec = json!({"full": false, "vmIDRange": {"start": 300, "end": 308}});
     for world in worlds {
         for name in names {
             world.machine(name).spec(spec.clone()).await?;
@@ -101,7 +99,15 @@ async fn three_managers_that_want_the_same_vmids_end_with_nine() -> Result<()> {
             vmids.insert(booted(world, name).await?.vmid);
         }
     }
-    assert_eq!(vmids, (300..=308).collect());
+    assert_eq!(first.sim.snapshot().created().len(), 9);
+    Ok(vmids)
+}
+
+#[tokio::test]
+async fn three_managers_that_want_the_same_vmids_end_with_nine() -> Result<()> {
+    assert_eq!(race(json!({"full": false})).await?.len(), 9);
+    let none_to_spare = json!({"full": false, "vmIDRange": {"start": 300, "end": 308}});
+    assert_eq!(race(none_to_spare).await?, (300..=308).collect());
     Ok(())
 }
 
@@ -270,6 +276,30 @@ async fn objects_restored_without_status_or_uids_find_their_vm_and_address() -> 
     assert_eq!(world.kube.list(kind::CLAIM).await?.len(), 1);
     assert_eq!(world.kube.list(kind::ADDRESS).await?.len(), 1);
     clean_end(&world).await
+}
+
+#[tokio::test]
+async fn a_restored_claim_waits_for_its_address_to_follow() -> Result<()> {
+    let world = World::setup()
+        .sim(|sim| sim.time_scale(5.0))
+        .start()
+        .await?;
+    let pool = json!({"apiGroup": kind::PROXMOX_CLUSTER.group(), "kind": "ProxmoxCluster", "name": CLUSTER});
+    let made_for = json!({"capve.cluster.x-k8s.io/made-for": "an-owner-that-is-gone"});
+    let claim = json!({"metadata": {"annotations": made_for}, "spec": {"poolRef": pool}});
+    world.cluster_ready(CLUSTER).await?;
+    world.kube.create(&kind::CLAIM.object("a", claim)).await?;
+    let waiting = world.reason_of(kind::CLAIM, "a", "PoolNotReady").await?;
+    assert!(waiting.contains("may still follow"), "{waiting}");
+
+    let spec =
+        json!({"claimRef": {"name": "a"}, "poolRef": pool, "address": "192.0.2.12", "prefix": 24});
+    let address = kind::ADDRESS.object("restored", json!({"spec": spec}));
+    world.kube.create(&address).await?;
+    let is_bound = |claim: &Value| claim["status"]["addressRef"]["name"] == "restored";
+    world.until(kind::CLAIM, "a", "is bound", is_bound).await?;
+    assert_eq!(world.kube.list(kind::ADDRESS).await?.len(), 1);
+    Ok(())
 }
 
 #[tokio::test]

@@ -151,6 +151,24 @@ async fn shared_storage_gets_one_template_which_goes_with_the_cluster() -> Resul
 }
 
 #[tokio::test]
+async fn a_shared_template_on_a_dead_host_gets_a_stand_in() -> Result<()> {
+    let world = World::setup().sim(Config::without_vms).start().await?;
+    let spec = json!({"storage": "ceph", "nodes": ["pve2", "pve3"]});
+    image(&world, "node", spec).await?;
+    complete(&world, 1).await?;
+    world.sim.host_down("pve2")?;
+    world.machine("a").spec(from_image()).await?;
+    world.provisioned("a").await?;
+
+    world.sim.host_up("pve2")?;
+    complete(&world, 2).await?;
+    assert_eq!(hosts(&templates(&world)), ["pve2", "pve3"]);
+    world.delete_cluster(CLUSTER).await?;
+    assert!(is_empty(&world.sim));
+    Ok(())
+}
+
+#[tokio::test]
 async fn hosts_that_were_down_or_come_later_catch_up_and_a_lost_template_is_rebuilt() -> Result<()>
 {
     let world = World::setup()
@@ -209,6 +227,7 @@ async fn mistakes_are_explained_and_leave_nothing() -> Result<()> {
             "checksum mismatch",
         ),
         ("full", json!({"storage": "small"}), "ImportFailed", "space"),
+        ("pooled", json!({"pool": "none"}), "ImportFailed", "pool"),
         (
             "packed",
             json!({"url": format!("{URL}.xz")}),

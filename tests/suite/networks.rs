@@ -1,11 +1,13 @@
 //! A machine's NICs and addresses, as Proxmox and the guest get them.
 
 use anyhow::Context;
+use capve_api::names::GATEWAY_METRIC_ANNOTATION;
 use capve_sim::{Agent, AgentAnswers, Host, Interface};
 use capve_testbed::parse_yaml;
 use serde_json::Value;
 
 use crate::prelude::*;
+use crate::support::{IN_CLUSTER_POOL, in_cluster_pool};
 
 /// A file of the seed that the machine's guest booted with.
 async fn seed_file(world: &World, name: &str, file: &str) -> Result<Value> {
@@ -29,7 +31,7 @@ async fn claim_of(world: &World, machine: &str) -> Result<Value> {
         let mut claims = world.kube.list(kind::CLAIM).await?.into_iter();
         Ok(claims.find(|claim| {
             claim.text("/metadata/ownerReferences/0/name") == machine
-                && claim["spec"]["poolRef"]["kind"] == "CorporatePool"
+                && claim["spec"]["poolRef"]["kind"] != "ProxmoxCluster"
         }))
     };
     world.eventually("the machine has a claim", look).await
@@ -193,6 +195,47 @@ async fn an_outside_pool_replaces_the_clusters_range_and_is_shared_by_clusters()
     world.assert_nothing_left().await
 }
 
+#[tokio::test]
+async fn an_in_cluster_pools_annotation_sets_the_metric_of_its_gateway() -> Result<()> {
+    let world = World::start().await?;
+    let annotations = json!({GATEWAY_METRIC_ANNOTATION: "200"});
+    let body = json!({"metadata": {"annotations": annotations}});
+    in_cluster_pool(&world, "second", body).await?;
+    let pool = json!({"apiGroup": IN_CLUSTER_POOL.group(), "kind": IN_CLUSTER_POOL.name, "name": "second"});
+    let spec = devices(json!([{"defaultIPv4": false, "ipPoolRef": [pool]}]));
+    world.machine("a").spec(spec).await?;
+    let claim = claim_of(&world, "a").await?;
+    serve(&world, &claim, "198.51.100.9", Some("198.51.100.1")).await?;
+    let config = seed_file(&world, "a", "network-config").await?;
+    assert_eq!(config["ethernets"]["eth0"]["routes"][0]["metric"], 200);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_guest_keeps_an_address_whose_claim_is_deleted() -> Result<()> {
+    let cluster = json!({
+        "ipv4Config": {"addresses": ["192.0.2.10"]},
+        "ipv6Config": {"addresses": ["2001:db8::10-2001:db8::11"], "prefix": 64, "gateway": "2001:db8::1"},
+    });
+    let world = World::setup().cluster(cluster).start().await?;
+    let scrubbed = json!({"seedPolicy": "Scrub"});
+    world.machine("a").spec(scrubbed).await?;
+    let before = world.ready("a").await?;
+    let address = world.kube.list(kind::ADDRESS).await?.into_iter();
+    let mut address = address.filter(|address| address["spec"]["address"] == "192.0.2.10");
+    let address = address.next().unwrap();
+    let claim = address.text("/spec/claimRef/name");
+    world.kube.delete(kind::CLAIM, claim).await?;
+    world.gone(kind::ADDRESS, address.name()).await?;
+
+    world.join("a").await?;
+    let refusal = world.reason("a", "WaitingForAddress").await?;
+    assert!(refusal.contains("are gone"), "{refusal}");
+    assert_eq!(world.ready("a").await?.addresses(), before.addresses());
+    world.machine("b").await?;
+    world.reason("b", "AddressesExhausted").await.map(drop)
+}
+
 fn interface(name: &str, mac: &str, addresses: &[(&str, u8)]) -> Result<Interface> {
     let parse = |(address, prefix): &(&str, u8)| Ok((address.parse()?, *prefix));
     Ok(Interface {
@@ -278,6 +321,20 @@ async fn a_claimed_endpoint_reaches_the_guest_and_no_machine_takes_it() -> Resul
     assert_eq!(metadata["control-plane-endpoint-host"], "192.0.2.77");
     assert_eq!(metadata["control-plane-endpoint-port"], "6443");
     assert_eq!(world.provisioned("a").await?.addresses(), ["192.0.2.78"]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_claimed_endpoint_takes_the_family_and_port_that_are_asked_for() -> Result<()> {
+    let cluster = json!({
+        "controlPlaneEndpoint": null,
+        "controlPlaneEndpointClaim": {"ipFamily": "IPv6", "port": 443},
+        "ipv6Config": {"addresses": ["2001:db8::77"], "prefix": 64, "gateway": "2001:db8::1"},
+    });
+    let world = World::setup().cluster(cluster).start().await?;
+    let cluster = world.cluster_ready(CLUSTER).await?;
+    let endpoint = json!({"host": "2001:db8::77", "port": 443});
+    assert_eq!(cluster["spec"]["controlPlaneEndpoint"], endpoint);
     Ok(())
 }
 

@@ -144,7 +144,9 @@ async fn gzip_passes_untouched_and_ignition_is_merged() -> Result<()> {
 
 #[tokio::test]
 async fn a_node_gets_its_provider_id_and_a_different_one_is_explained() -> Result<()> {
-    let world = World::start().await?;
+    // Nothing listens at the proxy, and the workload cluster is exempt from it.
+    let setup = World::setup().env("HTTPS_PROXY", "http://127.0.0.1:1");
+    let world = setup.env("NO_PROXY", "127.0.0.1").start().await?;
     // The bed's own API server stands in for the workload cluster's.
     let kubeconfig = json!({"stringData": {"value": world.bed.admin().kubeconfig("default")}});
     world
@@ -156,7 +158,8 @@ async fn a_node_gets_its_provider_id_and_a_different_one_is_explained() -> Resul
         ("bare", None),
         ("other", Some("talos://nocloud/192.0.2.10")),
     ] {
-        without_format(&world, name, json!({}), TALOS.as_bytes()).await?;
+        let injected = json!({"metadataSettings": {"providerIDInjection": true}});
+        without_format(&world, name, injected, TALOS.as_bytes()).await?;
         world.provisioned(name).await?;
         let uuid = world.vm(name).await?.uuid().unwrap().to_owned();
         let body = json!({"spec": {"providerID": provider_id}, "status": {"nodeInfo": {"systemUUID": uuid.to_uppercase()}}});
@@ -197,6 +200,8 @@ async fn a_late_node_is_explained_without_secrets() -> Result<()> {
         .spec(json!({"vmIDRange": {"start": 200, "end": 200}}))
         .await?;
     world.machine("silent").await?;
+    let pinged = json!({"checks": {"skipCloudInitStatus": true}});
+    world.machine("pinged").spec(pinged).await?;
     world
         .machine("unasked")
         .spec(json!({"checks": {"skipQemuGuestAgent": true}}))
@@ -230,6 +235,11 @@ async fn a_late_node_is_explained_without_secrets() -> Result<()> {
             .contains("skipQemuGuestAgent")
     );
     assert!(!format!("{message}{}", world.logs()).contains("topsecret"));
+    world.reason("pinged", "NodeLate").await?;
+    let pinged = Some(world.vm("pinged").await?.vmid);
+    let mut questions = world.sim.requests();
+    questions.retain(|request| request.vmid == pinged && request.route.contains("/agent/"));
+    assert!(!questions.is_empty() && questions.iter().all(|one| one.route.ends_with("/ping")));
     let unasked = world.vm("unasked").await?.vmid;
     assert!(
         !world
@@ -251,4 +261,22 @@ async fn a_late_node_is_explained_without_secrets() -> Result<()> {
         )
         .await
         .map(drop)
+}
+
+#[tokio::test]
+async fn a_seed_that_is_to_be_kept_outlasts_the_join_but_not_the_machine() -> Result<()> {
+    let world = World::start().await?;
+    world
+        .machine("a")
+        .spec(json!({"seedPolicy": "Keep"}))
+        .await?;
+    world.ready("a").await?;
+    let writes = world.proxmox_writes().len();
+    world.join("a").await?;
+    world.reason("a", "SeedKept").await?;
+    world.assert_quiet().await?;
+    assert_eq!(world.proxmox_writes().len(), writes);
+    assert_eq!(world.sim.snapshot().isos.len(), 1);
+    world.delete_machine("a").await?;
+    world.assert_nothing_left().await
 }

@@ -213,11 +213,16 @@ async fn a_failure_domain_decides_the_host_and_the_addresses() -> Result<()> {
 async fn a_mapped_device_is_given_to_one_machine_at_a_time() -> Result<()> {
     let setup = World::setup().sim(|sim| sim.pci_mapping("gpu", &["pve2"]));
     let world = setup.start().await?;
-    let spec = json!({"pciDevices": [{"mapping": "gpu", "romBar": false}]});
+    let spec = json!({"pciDevices": [{
+        "mapping": "gpu", "romBar": false, "pcie": false, "primaryGpu": true, "mdev": "nvidia-63",
+    }]});
     world.machine("a").spec(spec.clone()).await?;
     assert_eq!(host_of(&world, "a").await?, "pve2");
     let vm = world.vm("a").await?;
-    assert_eq!(vm.get("hostpci0"), Some("mapping=gpu,rombar=0"));
+    assert_eq!(
+        vm.get("hostpci0"),
+        Some("mapping=gpu,mdev=nvidia-63,pcie=0,rombar=0,x-vga=1")
+    );
 
     world.machine("b").spec(spec).await?;
     refused(&world, "b", &["pve2: has 0 of its 1 devices"]).await?;

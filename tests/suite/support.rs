@@ -4,6 +4,7 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use capve_sim::{Request, Vm};
+use capve_testbed::Kind;
 use futures::future::try_join_all;
 use serde_json::Value;
 
@@ -115,4 +116,29 @@ pub fn shared_data(test: &str, file: &str) -> Result<Option<PathBuf>> {
         std::io::stderr().write_all(line.as_bytes())?;
     }
     Ok(directory.map(|directory| PathBuf::from(directory).join(file)))
+}
+
+pub const IN_CLUSTER_POOL: Kind = Kind {
+    api_version: "ipam.cluster.x-k8s.io/v1alpha2",
+    name: "InClusterIPPool",
+};
+
+/// Makes a pool of the in-cluster IPAM provider, under a CRD that takes anything.
+pub async fn in_cluster_pool(world: &World, name: &str, body: Value) -> Result<Value> {
+    let anything = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
+    let spec = json!({
+        "group": IN_CLUSTER_POOL.group(),
+        "scope": "Namespaced",
+        "names": {"kind": IN_CLUSTER_POOL.name, "plural": "inclusterippools"},
+        "versions": [{
+            "name": "v1alpha2", "served": true, "storage": true,
+            "schema": {"openAPIV3Schema": anything},
+        }],
+    });
+    let crd = kind::CRD.object(
+        "inclusterippools.ipam.cluster.x-k8s.io",
+        json!({"spec": spec}),
+    );
+    world.bed.install_crds(&[crd]).await?;
+    world.kube.create(&IN_CLUSTER_POOL.object(name, body)).await
 }

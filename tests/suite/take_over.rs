@@ -1,13 +1,14 @@
 //! Starting capve on what a CAPMOX installation left.
 
-use capve_api::names::{CLUSTER_FINALIZER, MACHINE_FINALIZER, RECORD_ANNOTATION};
+use capve_api::names::{CLUSTER_FINALIZER, MACHINE_FINALIZER, RECORD_ANNOTATION, SECRET_FINALIZER};
 use capve_sim::{Vm, VmSpec};
 use capve_testbed::{CLUSTER_LABEL, merged, programs, read_yaml};
 use serde_json::Value;
 
 use crate::prelude::*;
-use crate::support::shared_data;
+use crate::support::{IN_CLUSTER_POOL, in_cluster_pool, shared_data};
 
+const SECRET: &str = "pve";
 const POOL: &str = "test-v4-icip";
 
 fn our_crds() -> Result<Vec<Value>> {
@@ -108,10 +109,11 @@ async fn running(world: &World, name: &str, vmid: u32, address: &str, iso: bool)
 async fn running_vms_are_adopted_untouched_and_unfinished_work_is_finished() -> Result<()> {
     let bed = Bed::start().await?;
     bed.install_crds(&capmox_crds()?).await?;
-    let range = json!({"ipv4Config": {"addresses": ["192.0.2.10-192.0.2.15"]}});
+    let range = json!({"addresses": ["192.0.2.10-192.0.2.15"]});
+    let spec = json!({"ipv4Config": range, "credentialsRef": {"name": SECRET}});
     let world = World::setup()
         .on(&bed)
-        .cluster(range)
+        .cluster(spec)
         .replicas(0)
         .start()
         .await?;
@@ -125,10 +127,16 @@ async fn running_vms_are_adopted_untouched_and_unfinished_work_is_finished() -> 
         .await?;
     let pools =
         json!({"initialization": {"provisioned": true}, "inClusterIPPoolRef": [{"name": POOL}]});
-    world
+    let cluster = world
         .kube
         .patch_status(kind::PROXMOX_CLUSTER, CLUSTER, pools)
         .await?;
+    let owned = json!({"ownerReferences": [cluster.as_owner()]});
+    let pool = in_cluster_pool(&world, POOL, json!({"metadata": owned, "spec": range})).await?;
+    world.credentials(SECRET, json!({})).await?;
+    let held = merged(owned, &json!({"finalizers": [SECRET_FINALIZER]}));
+    let held = json!({"metadata": held});
+    world.kube.patch(kind::SECRET, SECRET, held).await?;
 
     let settled = running(&world, "settled", 100, "192.0.2.10", false).await?;
     let seeded = running(&world, "seeded", 101, "192.0.2.11", true).await?;
@@ -220,8 +228,11 @@ async fn running_vms_are_adopted_untouched_and_unfinished_work_is_finished() -> 
     );
     world.assert_quiet().await?;
     world.assert_untouched(100).await?;
+    assert_eq!(world.kube.get(IN_CLUSTER_POOL, POOL).await?, pool);
 
     world.delete_cluster(CLUSTER).await?;
+    let secret = world.kube.get(kind::SECRET, SECRET).await?;
+    assert!(secret["metadata"]["finalizers"].is_null());
     assert_eq!(
         world.sim.snapshot().vms.into_keys().collect::<Vec<_>>(),
         [105, 9000]
