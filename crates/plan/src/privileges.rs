@@ -180,16 +180,25 @@ impl Needs {
         needs.filter(|need| !need.is_met(permissions)).collect()
     }
 
-    /// What to grant on `path` to meet its needs, without cutting off what is inherited there.
-    pub fn remedy(&self, path: &str, permissions: &Permissions) -> BTreeSet<&'static str> {
+    /// What to grant on `path` to meet its needs, without cutting off what the token inherits
+    /// there, or will once the needs above are met.
+    pub fn remedy<'a>(&self, path: &str, permissions: &'a Permissions) -> BTreeSet<&'a str> {
         let belongs = |need: &&Need| {
-            let is_related = is_above(&need.path, path)
-                || is_above(path, &need.path)
-                || (path == GUESTS && need.privilege.starts_with("VM."));
-            need.path == path || (is_related && permissions.allows(path, need.privilege))
+            need.path == path || (is_above(&need.path, path) && !need.is_met(permissions))
         };
-        let needs = self.needs.iter().filter(belongs);
-        needs.map(|need| need.privilege).collect()
+        let needed = self.needs.iter().filter(belongs).map(|need| need.privilege);
+        // What does not propagate is not inherited, and would be widened by a grant that does.
+        let reach = match path {
+            ROOT => ROOT.into(),
+            _ => format!("{path}/any"),
+        };
+        let named = permissions.0.values().flat_map(BTreeMap::keys);
+        let mut remedy: BTreeSet<_> = named.map(String::as_str).collect();
+        remedy.retain(|privilege| permissions.allows(&reach, privilege));
+        for privilege in needed {
+            remedy.insert(privilege);
+        }
+        remedy
     }
 
     fn guests(&mut self, pool: Option<&str>) {
@@ -339,6 +348,18 @@ mod tests {
         assert_eq!(grants["/storage"], ["Datastore.Audit"].into());
         assert!(grants["/pool/k8s"].contains("VM.Allocate"));
         assert!(needs.unmet(&holding(&grants, true)).is_empty());
+    }
+
+    #[test]
+    fn a_remedy_repeats_what_is_inherited_and_widens_nothing() {
+        let needs = needs(json!({"templateID": 9000, "pool": "k8s"}));
+        let grants = Grants::from([(ROOT.into(), ["VM.Backup"].into())]);
+        let (inherited, confined) = (holding(&grants, true), holding(&grants, false));
+        assert_eq!(
+            needs.remedy("/vms/9000", &inherited),
+            ["VM.Audit", "VM.Backup", "VM.Clone"].into()
+        );
+        assert_eq!(needs.remedy("/vms", &confined), ["VM.Audit"].into());
     }
 
     #[test]

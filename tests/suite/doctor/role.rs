@@ -128,6 +128,33 @@ async fn the_commands_in_the_fixes_lead_from_no_privileges_to_a_vm() -> Result<(
 }
 
 #[tokio::test]
+async fn the_fixes_for_a_persons_token_take_nothing_from_it_or_from_them() -> Result<()> {
+    let mut token = Token::new("alice@pve!ci", TOKEN_SECRET).grant("/", &["VM.Backup"]);
+    let clinic = Clinic::start(|sim| sim.token(token.clone())).await?;
+    let check = async || {
+        let mut doctor = clinic.doctor(&[])?;
+        doctor.env("PROXMOX_TOKEN", "alice@pve!ci");
+        diagnose(doctor).await
+    };
+    let found = check().await?;
+    found.assert_has("problem", "if alice@pve lacks this too");
+    for finding in found.0.items("/findings") {
+        if finding["check"] == "privileges" {
+            let fix = finding.text("/fix");
+            assert!(
+                fix.contains("--tokens 'alice@pve!ci'") && !fix.contains("--users"),
+                "{fix}"
+            );
+            token = obey(fix, token);
+        }
+    }
+    assert!(token.acl.values().all(|held| held.contains("VM.Backup")));
+    clinic.sim.add_token(token);
+    check().await?.assert_problems(&[]);
+    Ok(())
+}
+
+#[tokio::test]
 async fn the_printed_token_serves_the_manager_for_images_ha_and_the_agent() -> Result<()> {
     let life = async |(version, major)| {
         let clinic = Clinic::start(|sim| sim).await?;

@@ -16,6 +16,7 @@ use super::report::{Check, Report, listed, quoted};
 
 const USER: &str = "capve@pve";
 const TOKEN: &str = "capve";
+const SUPERUSER: &str = "root@pam";
 
 /// What needs privileges beyond those of every machine.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -137,12 +138,24 @@ pub async fn check(site: &Site, needs: &Needs, report: &mut Report) {
         report.add(Check::Privileges.ok(&site.token, "has all that is needed"));
     }
     let user = site.token.rsplit_once('!').map_or("", |(user, _)| user);
-    let holders = format!("--users {} --tokens {}", quoted(user), quoted(&site.token));
+    let token = format!("--tokens {}", quoted(&site.token));
+    // An entry for another user would replace rights of theirs that the token does not show.
+    let (holders, caveat) = match user {
+        USER => (format!("--users {USER} {token}"), String::new()),
+        SUPERUSER => (token, String::new()),
+        _ => (
+            token,
+            format!(
+                "; a token has no more than its user, so if {user} lacks this too, \
+                 add it to a role that the user has there"
+            ),
+        ),
+    };
     for (path, lacking) in unmet {
         let lacking = lacking
             .iter()
             .map(|need| format!("{} (to {})", need.privilege, need.purpose));
-        let message = format!("the token lacks {} on {path}", listed(lacking));
+        let message = format!("the token lacks {} on {path}{caveat}", listed(lacking));
         let privileges = needs.remedy(path, &permissions);
         // `role add` refuses a name that is taken.
         let digest = hex::encode(Sha256::digest(format!("{path} {holders} {privileges:?}")));
@@ -191,7 +204,7 @@ pub fn description(needs: &Needs) -> Value {
 }
 
 fn granting(role: &str, path: &str, privileges: &BTreeSet<&str>, holders: &str) -> [String; 2] {
-    let privileges = Vec::from_iter(privileges.iter().copied()).join(",");
+    let privileges = quoted(&Vec::from_iter(privileges.iter().copied()).join(","));
     // On a host's own path, `Sys.Console` would open its shell.
     let propagate = if path == "/" { " --propagate 0" } else { "" };
     [
