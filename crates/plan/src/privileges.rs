@@ -59,6 +59,7 @@ pub type Grants = BTreeMap<String, BTreeSet<&'static str>>;
 pub struct Needs {
     major_version: u32,
     needs: Vec<Need>,
+    pools: BTreeSet<String>,
 }
 
 impl Needs {
@@ -67,6 +68,7 @@ impl Needs {
         let mut needs = Self {
             major_version,
             needs: Vec::new(),
+            pools: BTreeSet::new(),
         };
         needs.add(ROOT, "Sys.Audit", "see quorum, tasks and HA", []);
         needs.add("/nodes", "Sys.Audit", "see the hosts' capacity", []);
@@ -126,7 +128,8 @@ impl Needs {
 
     /// `import_storage` is the storage for the download, if that is known.
     pub fn image(&mut self, spec: &ProxmoxImageSpec, import_storage: Option<&str>) {
-        self.guests(spec.pool.as_deref().map(str::trim));
+        let pool = spec.pool.as_deref().map(str::trim);
+        self.guests(pool.filter(|pool| !pool.is_empty()));
         self.disks(Some(&spec.storage));
         self.downloads(import_storage.or(spec.import_storage.as_deref()));
     }
@@ -155,6 +158,19 @@ impl Needs {
 
     pub fn pci(&mut self, mapping: Option<&str>) {
         self.under(MAPPINGS, mapping, "Mapping.Use", "pass PCI devices through");
+    }
+
+    /// The pools that the guests join, each after those that it is nested in.
+    pub fn pools(&self) -> BTreeSet<&str> {
+        let mut all = BTreeSet::new();
+        for pool in &self.pools {
+            all.extend(
+                pool.match_indices('/')
+                    .filter_map(|(end, _)| pool.get(..end)),
+            );
+            all.insert(pool.as_str());
+        }
+        all
     }
 
     pub fn paths(&self) -> BTreeSet<&str> {
@@ -204,6 +220,11 @@ impl Needs {
     fn guests(&mut self, pool: Option<&str>) {
         for (privilege, purpose) in ON_EVERY_VM {
             self.on_guests(pool, privilege, purpose, None);
+        }
+        if let Some(pool) = pool {
+            let purpose = "see the pool and its members";
+            self.add(&format!("/pool/{pool}"), "Pool.Audit", purpose, []);
+            self.pools.insert(pool.into());
         }
     }
 
@@ -351,6 +372,12 @@ mod tests {
     }
 
     #[test]
+    fn a_nested_pool_comes_after_its_parents() {
+        let needs = needs(json!({"pool": "a/b/c"}));
+        assert_eq!(Vec::from_iter(needs.pools()), ["a", "a/b", "a/b/c"]);
+    }
+
+    #[test]
     fn a_remedy_repeats_what_is_inherited_and_widens_nothing() {
         let needs = needs(json!({"templateID": 9000, "pool": "k8s"}));
         let grants = Grants::from([(ROOT.into(), ["VM.Backup"].into())]);
@@ -366,7 +393,8 @@ mod tests {
     fn a_grant_on_all_guests_must_propagate_and_then_serves_for_a_pool() {
         let wide = needs(json!({"templateID": 9000})).grants();
         let pooled = needs(json!({"templateID": 9000, "pool": "k8s"}));
-        assert!(pooled.unmet(&holding(&wide, true)).is_empty());
+        let unmet = pooled.unmet(&holding(&wide, true));
+        assert!(matches!(unmet[..], [need] if need.privilege == "Pool.Audit"));
         let unmet = pooled.unmet(&holding(&wide, false));
         assert!(unmet.iter().any(|need| need.privilege == "VM.Audit"));
     }

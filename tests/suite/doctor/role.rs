@@ -24,7 +24,9 @@ fn obey(script: &str, mut token: Token) -> Token {
                 entry.extend(roles[role].split(',').map(String::from));
             }
             _ => assert!(
-                command.starts_with("pveum user ") || command.starts_with('#'),
+                ["pveum user ", "pveum pool add ", "#"]
+                    .iter()
+                    .any(|start| command.starts_with(start)),
                 "{command}"
             ),
         }
@@ -76,7 +78,7 @@ async fn the_printed_token_makes_a_vm_and_each_privilege_taken_from_it_is_missed
         assert!(refused.is_none(), "{refused:?}");
 
         let privileges: BTreeSet<_> = token.acl.values().flatten().collect();
-        assert_eq!(privileges.len(), 23, "{privileges:?}");
+        assert_eq!(privileges.len(), 24, "{privileges:?}");
         for privilege in privileges {
             let mut weaker = token.clone();
             weaker
@@ -92,6 +94,34 @@ async fn the_printed_token_makes_a_vm_and_each_privilege_taken_from_it_is_missed
         anyhow::Ok(())
     };
     try_join_all(VERSIONS.map(proof)).await.map(drop)
+}
+
+#[tokio::test]
+async fn the_printed_commands_make_a_pool_and_their_token_finds_it_missing() -> Result<()> {
+    let clinic = Clinic::start(|sim| sim).await?;
+    let manifest = with_image("node.qcow2")
+        .replacen("numCores: 2", "pool: k8s", 1)
+        .replace(r#""storage""#, r#""pool":"images","storage""#);
+    let script = output(clinic.reading(&manifest, &["--print-role"])?).await?;
+    let script = String::from_utf8(script.stdout)?;
+    assert!(
+        script.contains("\npveum pool add images\npveum pool add k8s\n"),
+        "{script}"
+    );
+    clinic
+        .sim
+        .add_token(obey(&script, Token::new(TOKEN_ID, TOKEN_SECRET)));
+    clinic.check(&manifest).await?.assert_problems(&[
+        (line(&manifest, "pool: k8s"), "pveum pool add k8s"),
+        (line(&manifest, r#""pool""#), "pveum pool add images"),
+    ]);
+    let found = diagnose(clinic.doctor(&["--pool", "k8s"])?).await?;
+    found.assert_has("problem", "pveum pool add k8s");
+
+    clinic.sim.add_pool("k8s");
+    clinic.sim.add_pool("images");
+    clinic.check(&manifest).await?.assert_problems(&[]);
+    Ok(())
 }
 
 #[tokio::test]

@@ -75,7 +75,6 @@ pub async fn check(site: &Site, manifest: &Manifest, needs: &mut Needs, report: 
             ..Default::default()
         };
         check_hosts(site, &own, &group.machine.origin, report);
-        plan.check_pool(site, report).await;
         plan.check_vmids(&site.inventory, report);
         if let Some((survey, source)) = plan.examine(site, manifest, needs, report).await
             && plan.place(&survey, &source, &mut tenants, report)
@@ -173,28 +172,6 @@ impl<'a> Plan<'a> {
 
     fn anywhere(&self) -> Subject<'_> {
         Subject::new(&self.group.name, &self.spec, &self.cluster)
-    }
-
-    /// Only a token that may audit the pool can tell that it is missing.
-    async fn check_pool(&self, site: &Site, report: &mut Report) {
-        let may_see = |pool: &&str| {
-            site.permissions
-                .allows(&format!("/pool/{pool}"), "Pool.Audit")
-        };
-        if let Some(pool) = self.anywhere().pool().filter(may_see)
-            && let Ok(pools) = site.connection.client.pools().await
-            && pools.iter().all(|known| known.id.as_str() != pool)
-        {
-            let message =
-                format!("spec.pool: Proxmox has no pool {pool}: make it with `pveum pool add`");
-            let problem = Problem::new(Reason::CloneFailed, message);
-            report.add(
-                self.group
-                    .machine
-                    .origin
-                    .finding(Check::Placement, &problem, "spec"),
-            );
-        }
     }
 
     fn check_vmids(&self, inventory: &Inventory, report: &mut Report) {

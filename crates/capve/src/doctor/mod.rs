@@ -7,6 +7,7 @@ mod access;
 mod estate;
 mod machines;
 mod manifest;
+mod pools;
 mod privileges;
 mod ranges;
 mod report;
@@ -195,6 +196,7 @@ async fn examine(
         estate::templates(&site, &cluster, report).await;
     }
     sources::check_images(&site, manifest, &mut needs, report);
+    pools::check(&site, manifest, options.usage.pool.as_deref(), report).await;
     machines::check(&site, manifest, &mut needs, report).await;
     privileges::check(&site, &needs, report).await;
     if options.smoke {

@@ -12,6 +12,7 @@ use sha2::{Digest, Sha256};
 
 use super::access::Site;
 use super::manifest::Manifest;
+use super::pools;
 use super::report::{Check, Report, listed, quoted};
 
 const USER: &str = "capve@pve";
@@ -42,7 +43,7 @@ pub struct Usage {
 
     /// The resource pool that the VMs join
     #[arg(long, value_name = "POOL", conflicts_with = "files")]
-    pool: Option<String>,
+    pub pool: Option<String>,
 
     /// The storage for seeds and downloads [default: any; in a role, local]
     #[arg(long, value_name = "STORAGE", conflicts_with = "files")]
@@ -165,9 +166,10 @@ pub async fn check(site: &Site, needs: &Needs, report: &mut Report) {
     }
 }
 
-/// The commands that make capve's user and token.
+/// The commands that make capve's user, pools and token.
 pub fn commands(needs: &Needs) -> Vec<String> {
     let mut commands = vec![format!("pveum user add {USER}")];
+    commands.extend(needs.pools().into_iter().map(pools::adding));
     for (path, privileges) in needs.grants() {
         let role = match path.as_str() {
             "/" => "capve-root".into(),
