@@ -140,8 +140,11 @@ impl Needs {
         self.add("/nodes", "Sys.AccessNetwork", "download images", [older]);
     }
 
-    pub fn migration(&mut self, pool: Option<&str>) {
+    /// `stopover` is the storage that holds the clone on the template's host, if that is known.
+    pub fn migration(&mut self, pool: Option<&str>, stopover: Option<&str>) {
         self.on_guests(pool, "VM.Migrate", "move a clone to its host", None);
+        let purpose = "hold a clone until it moves";
+        self.under(STORAGES, stopover, "Datastore.AllocateSpace", purpose);
     }
 
     pub fn agent(&mut self, pool: Option<&str>) {

@@ -125,6 +125,27 @@ async fn the_printed_commands_make_a_pool_and_their_token_finds_it_missing() -> 
 }
 
 #[tokio::test]
+async fn the_storage_on_which_a_clone_stops_over_is_granted_and_checked() -> Result<()> {
+    let fast = Storage::new("fast", StorageKind::LvmThin).hosts(&["pve2"]);
+    let clinic = Clinic::start(|sim| demanding(sim, Version::Pve9).storage(fast)).await?;
+    let manifest = MANIFEST.replace("full: true", "full: true\n      storage: fast");
+    let token = printed(clinic.reading(&manifest, &[])?, "9").await?;
+    clinic.sim.add_token(token);
+    let found = diagnose(clinic.reading(&manifest, &["--smoke"])?).await?;
+    found.assert_problems(&[]);
+    found.assert_has("ok", "migrate:");
+
+    let (path, privilege) = ("/storage/local-lvm", "Datastore.AllocateSpace");
+    clinic.sim.revoke(TOKEN_ID, path, privilege)?;
+    let lack = format!("{privilege} (to hold a clone until it moves) on {path}");
+    clinic
+        .check(&manifest)
+        .await?
+        .assert_problems(&[(0, &lack)]);
+    Ok(())
+}
+
+#[tokio::test]
 async fn the_commands_in_the_fixes_lead_from_no_privileges_to_a_vm() -> Result<()> {
     let mut token = Token::new(TOKEN_ID, TOKEN_SECRET);
     let clinic = Clinic::start(|sim| sim.token(token.clone())).await?;

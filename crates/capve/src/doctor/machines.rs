@@ -252,11 +252,14 @@ impl<'a> Plan<'a> {
             .iter()
             .filter_map(|verdict| verdict.outcome.as_ref().ok())
             .collect();
-        if fitting
-            .iter()
-            .any(|placement| placement.route == CloneRoute::Migration)
-        {
-            needs.migration(subject.pool());
+        for placement in &fitting {
+            if placement.route == CloneRoute::Migration {
+                let stopover = placement.clone_storage.id.as_str();
+                needs.migration(
+                    subject.pool(),
+                    (source.kind != Kind::Missing).then_some(stopover),
+                );
+            }
         }
         let first = fitting
             .first()

@@ -86,7 +86,7 @@ impl Usage {
             let pool = Subject::new("", spec, &cluster).pool();
             for feature in &self.with {
                 match feature {
-                    Feature::Migration => needs.migration(pool),
+                    Feature::Migration => needs.migration(pool, None),
                     Feature::Images => needs.downloads(self.seed_storage.as_deref()),
                     Feature::Agent => needs.agent(pool),
                     Feature::Ha => needs.high_availability(),
@@ -112,7 +112,7 @@ pub fn add_unseen(manifest: &Manifest, needs: &mut Needs) {
                 .allowed_hosts(None)
                 .is_ok_and(|hosts| !hosts.is_empty());
         if subject.spec.is_full_clone() && may_leave_its_template {
-            needs.migration(subject.pool());
+            needs.migration(subject.pool(), None);
         }
     }
     for image in &manifest.images {
