@@ -148,11 +148,12 @@ impl Needs {
     }
 
     pub fn agent(&mut self, pool: Option<&str>) {
-        let (privilege, wider) = match self.major_version {
-            ..=8 => ("VM.Monitor", None),
-            _ => ("VM.GuestAgent.Audit", Some("VM.GuestAgent.Unrestricted")),
-        };
-        self.on_guests(pool, privilege, "learn DHCP addresses", wider);
+        self.on_agent(pool, "VM.GuestAgent.Audit", "learn DHCP addresses");
+    }
+
+    /// No machine depends on this.
+    pub fn agent_files(&mut self, pool: Option<&str>) {
+        self.on_agent(pool, "VM.GuestAgent.FileRead", "explain a late Node");
     }
 
     pub fn high_availability(&mut self) {
@@ -260,6 +261,14 @@ impl Needs {
         let local = name.filter(|name| name.starts_with("vmbr"));
         let path = local.map(|name| format!("zones/localnetwork/{name}{tag}"));
         self.under(NETWORKS, path.as_deref(), "SDN.Use", "connect VMs");
+    }
+
+    /// Proxmox VE 8 has one privilege for all that the agent does.
+    fn on_agent(&mut self, pool: Option<&str>, privilege: &'static str, purpose: &'static str) {
+        match self.major_version {
+            ..=8 => self.on_guests(pool, "VM.Monitor", purpose, None),
+            _ => self.on_guests(pool, privilege, purpose, Some("VM.GuestAgent.Unrestricted")),
+        }
     }
 
     fn on_guests(

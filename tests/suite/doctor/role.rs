@@ -79,6 +79,7 @@ async fn the_printed_token_makes_a_vm_and_each_privilege_taken_from_it_is_missed
 
         let privileges: BTreeSet<_> = token.acl.values().flatten().collect();
         assert_eq!(privileges.len(), 24, "{privileges:?}");
+        assert!(privileges.iter().all(|name| !name.ends_with("FileRead")));
         for privilege in privileges {
             let mut weaker = token.clone();
             weaker
@@ -173,8 +174,8 @@ async fn the_commands_in_the_fixes_lead_from_no_privileges_to_a_vm() -> Result<(
     diagnose(clinic.doctor(&[])?).await?.assert_problems(&[]);
     let smoke = clinic.doctor(&["--smoke", "--template", "9000"])?;
     diagnose(smoke).await?.assert_has("ok", "running:");
-    let found = diagnose(clinic.doctor(&["--with", "ha"])?).await?;
-    found.assert_problems(&[(0, "Sys.Console")]);
+    let found = diagnose(clinic.doctor(&["--with", "ha,agent"])?).await?;
+    found.assert_problems(&[(0, "Sys.Console"), (0, "VM.GuestAgent.FileRead")]);
     Ok(())
 }
 
@@ -210,6 +211,8 @@ async fn the_printed_token_serves_the_manager_for_images_ha_and_the_agent() -> R
     let life = async |(version, major)| {
         let clinic = Clinic::start(|sim| sim).await?;
         let token = printed(clinic.doctor(&["--with", "images,ha,agent"])?, major).await?;
+        let reads_files = token.acl["/vms"].contains("VM.GuestAgent.FileRead");
+        assert_eq!(reads_files, version == Version::Pve9);
         let site = |sim: Config| sim.version(version).token(token).agent(Agent::running());
         let world = World::setup().sim(site).start().await?;
         world

@@ -26,7 +26,7 @@ pub enum Feature {
     Migration,
     /// ProxmoxImages
     Images,
-    /// Addresses from DHCP, which the guest agent reports
+    /// The guest agent, which reports DHCP addresses and why a Node is late
     Agent,
     /// Proxmox HA
     Ha,
@@ -88,7 +88,10 @@ impl Usage {
                 match feature {
                     Feature::Migration => needs.migration(pool, None),
                     Feature::Images => needs.downloads(self.seed_storage.as_deref()),
-                    Feature::Agent => needs.agent(pool),
+                    Feature::Agent => {
+                        needs.agent(pool);
+                        needs.agent_files(pool);
+                    }
                     Feature::Ha => needs.high_availability(),
                     Feature::Pci => needs.pci(None),
                 }
