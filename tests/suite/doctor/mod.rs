@@ -296,6 +296,51 @@ async fn hosts_fill_up_as_machines_are_placed_and_a_dead_one_is_passed_over() ->
 }
 
 #[tokio::test]
+async fn machines_that_share_vmids_are_counted_together() -> Result<()> {
+    let clinic = Clinic::start(|sim| sim.vm(VmSpec::new(300, "pve1", "ceph"))).await?;
+    let ranged = |first: [u32; 2], second: [u32; 2]| {
+        let [first, second] = [first, second]
+            .map(|[start, end]| format!("vmIDRange: {{start: {start}, end: {end}}}"));
+        edited(&[("numCores: 2", &first), ("sourceNode: pve1", &second)])
+    };
+    for (first, second, words) in [
+        (
+            [200, 203],
+            [200, 203],
+            "200-203 has 4 free VMIDs for 5 machines of demo-control-plane, demo-workers",
+        ),
+        (
+            [200, 203],
+            [202, 204],
+            "200-204 has 5 free VMIDs for 5 machines",
+        ),
+        (
+            [200, 900],
+            [299, 301],
+            "299-301 has 2 free VMIDs for 2 machines of demo-workers, and one more",
+        ),
+    ] {
+        let found = clinic.check(ranged(first, second)).await?;
+        found.assert_has("problem", words);
+        assert_eq!(found.0["problems"], 1);
+    }
+
+    let mut manifest = ranged([200, 205], [200, 205]);
+    clinic.check(&manifest).await?.assert_problems(&[]);
+    for name in ["a", "b"] {
+        let spec = json!({"templateID": 9000, "virtualMachineID": 400, "network": {"networkDevices": [{"name": "net0", "bridge": "vmbr0"}]}});
+        let machine = kind::PROXMOX_MACHINE.object(name, json!({"spec": spec}));
+        manifest += &format!("---\n{machine}\n");
+    }
+    let twice = (
+        manifest.lines().count(),
+        "400 has 1 free VMID for 2 machines of a, b",
+    );
+    clinic.check(&manifest).await?.assert_problems(&[twice]);
+    Ok(())
+}
+
+#[tokio::test]
 async fn an_image_is_checked_before_it_has_templates() -> Result<()> {
     let clinic = Clinic::start(|sim| sim.without_vms()).await?;
     let found = clinic.check(with_image("node.qcow2")).await?;

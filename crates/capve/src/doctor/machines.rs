@@ -75,7 +75,6 @@ pub async fn check(site: &Site, manifest: &Manifest, needs: &mut Needs, report: 
             ..Default::default()
         };
         check_hosts(site, &own, &group.machine.origin, report);
-        plan.check_vmids(&site.inventory, report);
         if let Some((survey, source)) = plan.examine(site, manifest, needs, report).await
             && plan.place(&survey, &source, &mut tenants, report)
         {
@@ -172,36 +171,6 @@ impl<'a> Plan<'a> {
 
     fn anywhere(&self) -> Subject<'_> {
         Subject::new(&self.group.name, &self.spec, &self.cluster)
-    }
-
-    fn check_vmids(&self, inventory: &Inventory, report: &mut Report) {
-        let (field, ids) = match (self.spec.vmid(), &self.spec.vm_id_range) {
-            (Some(vmid), _) => ("virtualMachineID", vmid..=vmid),
-            (None, Some(range)) if range.start <= range.end => {
-                ("vmIDRange", range.start..=range.end)
-            }
-            _ => return,
-        };
-        let taken = inventory
-            .guests
-            .keys()
-            .filter(|vmid| ids.contains(&vmid.get()))
-            .count();
-        let free = ids.size_hint().0.saturating_sub(taken);
-        let needed = self.group.most.saturating_add(self.group.surges.into());
-        if free < needed {
-            let message = format!(
-                "spec.{field}: has {free} free VMIDs, but {} needs {needed}, a rolling update included: choose others",
-                self.group.name
-            );
-            let problem = Problem::new(Reason::VmIdUnavailable, message);
-            report.add(
-                self.group
-                    .machine
-                    .origin
-                    .finding(Check::Placement, &problem, "spec"),
-            );
-        }
     }
 
     /// Judges the template and every host. Returns what to place by, unless that would be a guess.

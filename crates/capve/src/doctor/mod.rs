@@ -14,6 +14,7 @@ mod report;
 mod smoke;
 mod sources;
 mod takeover;
+mod vmids;
 
 use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
@@ -197,6 +198,7 @@ async fn examine(
     }
     sources::check_images(&site, manifest, &mut needs, report);
     pools::check(&site, manifest, options.usage.pool.as_deref(), report).await;
+    vmids::check(manifest, &site.inventory, report);
     machines::check(&site, manifest, &mut needs, report).await;
     privileges::check(&site, &needs, report).await;
     if options.smoke {
