@@ -270,6 +270,44 @@ async fn an_untrusted_certificate_never_gets_the_token_and_hides_no_fault_of_the
 }
 
 #[tokio::test]
+async fn one_fix_pins_every_url_and_keeps_what_is_trusted() -> Result<()> {
+    // The hosts of one simulator share a certificate.
+    let (clinic, other) = (
+        Clinic::start(|sim| sim).await?,
+        Clinic::start(|sim| sim).await?,
+    );
+    let (first, second) = (clinic.sim.fingerprint(), other.sim.fingerprint());
+    let (bare, absent) = (first.replace(':', "").to_lowercase(), "ab".repeat(32));
+    for (variable, value, untrusted, pins) in [
+        ("PROXMOX_ROOT_CA", "", 2, format!("{first},{second}")),
+        (
+            "PROXMOX_ROOT_CA",
+            clinic.sim.ca_pem(),
+            1,
+            format!("{first},{second}"),
+        ),
+        (
+            "PROXMOX_FINGERPRINT",
+            &format!("{absent} {bare}"),
+            1,
+            format!("{absent},{bare},{second}"),
+        ),
+    ] {
+        let urls = format!("{},{}", clinic.sim.url(), other.sim.url());
+        let mut doctor = clinic.doctor(&[])?;
+        doctor.env("PROXMOX_URL", urls).env(variable, value);
+        let problems = diagnose(doctor).await?.at("problem");
+        let fix = format!("`export PROXMOX_FINGERPRINT={pins}`");
+        assert!(
+            problems.iter().all(|text| text.ends_with(&fix)),
+            "{problems:#?}"
+        );
+        assert_eq!(problems.len(), untrusted);
+    }
+    Ok(())
+}
+
+#[tokio::test]
 async fn hosts_fill_up_as_machines_are_placed_and_a_dead_one_is_passed_over() -> Result<()> {
     let small = |name| Host::new(name).memory_gib(12);
     let clinic = Clinic::start(|sim| sim.host(small("pve1")).host(small("pve2"))).await?;

@@ -3,6 +3,7 @@
 //! The token goes only to an endpoint that the user's settings trust. Past that, the doctor reads
 //! on where the controller would stop, so that one fault does not hide the next.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use capve_plan::{Inventory, Problem, Reason, diagnose};
@@ -43,7 +44,17 @@ struct Answer {
     status: Option<ClusterStatus>,
 }
 
-/// Words the way to trust a certificate, given its fingerprint.
+/// What one URL showed.
+#[derive(Default)]
+struct Probe {
+    findings: Vec<Finding>,
+    fingerprint: Option<String>,
+    /// A finding that a pin would end, and how its fix begins.
+    unpinned: Option<(Finding, &'static str)>,
+    answer: Option<Answer>,
+}
+
+/// Words the way to trust certificates, given their fingerprints with commas between.
 pub type Pinning<'a> = &'a (dyn Fn(&str) -> String + Sync);
 
 pub async fn reach(
@@ -56,11 +67,19 @@ pub async fn reach(
     let probes = settings
         .endpoints
         .iter()
-        .map(|endpoint| probe(&settings, endpoint, pinning));
+        .map(|endpoint| probe(&settings, endpoint));
+    let probes = join_all(probes).await;
+    let pin = pinning(&pins(&settings.tls, &probes));
     let mut answers = Vec::new();
-    for (findings, answer) in join_all(probes).await {
-        findings.into_iter().for_each(|finding| report.add(finding));
-        answers.extend(answer);
+    for probe in probes {
+        if let Some((finding, first)) = probe.unpinned {
+            report.add(finding.fix(format!("{first} {pin}")));
+        }
+        probe
+            .findings
+            .into_iter()
+            .for_each(|finding| report.add(finding));
+        answers.extend(probe.answer);
     }
     let first = answers.first()?;
     let (version, identity) = (
@@ -121,11 +140,24 @@ pub async fn reach(
     site.await.map_err(failed).ok()
 }
 
-async fn probe(
-    settings: &Settings,
-    endpoint: &Endpoint,
-    pinning: Pinning<'_>,
-) -> (Vec<Finding>, Option<Answer>) {
+/// A list of pins replaces all other trust, so it holds what is trusted already, too.
+fn pins(trust: &Trust, probes: &[Probe]) -> String {
+    let pinned = match trust {
+        Trust::Fingerprint(list) => list.as_str(),
+        _ => "",
+    };
+    let pinned = pinned.split(|c: char| !c.is_ascii_hexdigit() && c != ':');
+    let seen = probes
+        .iter()
+        .filter_map(|probe| probe.fingerprint.as_deref());
+    let mut listed = BTreeSet::new();
+    let pins = pinned
+        .chain(seen)
+        .filter(|pin| !pin.is_empty() && listed.insert(pin.replace(':', "").to_lowercase()));
+    Vec::from_iter(pins).join(",")
+}
+
+async fn probe(settings: &Settings, endpoint: &Endpoint) -> Probe {
     let client = |tls| {
         let endpoints = vec![endpoint.clone()];
         Client::new(Settings {
@@ -134,54 +166,54 @@ async fn probe(
             ..settings.clone()
         })
     };
+    let mut probe = Probe::default();
+    let findings = &mut probe.findings;
     let trusting = match client(settings.tls.clone()) {
         Ok(client) => client,
-        Err(error) => return (vec![Check::Credentials.problem("settings", error)], None),
+        Err(error) => {
+            findings.push(Check::Credentials.problem("settings", error));
+            return probe;
+        }
     };
     let version = trusting.version().await;
     if let Err(error) = &version {
         if let Some(fingerprint) = fingerprint_in(error) {
-            let fix = format!(
-                "compare the fingerprint with `pvenode cert info` on the host, then {}",
-                pinning(fingerprint)
-            );
-            return (vec![failure(Check::Tls, endpoint, error).fix(fix)], None);
+            let first = "compare each fingerprint with `pvenode cert info` on its host, then";
+            probe.fingerprint = Some(fingerprint.into());
+            probe.unpinned = Some((failure(Check::Tls, endpoint, error), first));
+            return probe;
         }
         if *error.kind() == ErrorKind::Unreachable {
-            return (vec![failure(Check::Credentials, endpoint, error)], None);
+            findings.push(failure(Check::Credentials, endpoint, error));
+            return probe;
         }
     }
 
-    let mut findings = Vec::new();
     if endpoint.is_plain_http() {
         let finding = Check::Tls.warning(endpoint, "the token travels unencrypted");
         findings.push(finding.fix("use https"));
     } else if let Ok(refusing) = client(Trust::Fingerprint("00".repeat(32))) {
         // No certificate has that fingerprint, and the refusal tells the real one.
         let refusal = refusing.version().await.err();
-        let fingerprint = refusal.as_ref().and_then(fingerprint_in);
-        findings.extend(fingerprint.map(|fingerprint| {
-            match settings.tls {
-                Trust::Insecure => Check::Tls
-                    .warning(
-                        endpoint,
-                        format!(
-                            "the certificate is not verified; it has the fingerprint {fingerprint}"
-                        ),
-                    )
-                    .fix(format!(
-                        "drop the setting insecure, and {}",
-                        pinning(fingerprint)
-                    )),
-                _ => Check::Tls.ok(endpoint, format!("trusted; fingerprint {fingerprint}")),
-            }
-        }));
+        probe.fingerprint = refusal.as_ref().and_then(fingerprint_in).map(String::from);
+    }
+    match (&probe.fingerprint, &settings.tls) {
+        (None, _) => {}
+        (Some(fingerprint), Trust::Insecure) => {
+            let message =
+                format!("the certificate is not verified; it has the fingerprint {fingerprint}");
+            let finding = Check::Tls.warning(endpoint, message);
+            probe.unpinned = Some((finding, "drop the setting insecure, and"));
+        }
+        (Some(fingerprint), _) => {
+            findings.push(Check::Tls.ok(endpoint, format!("trusted; fingerprint {fingerprint}")));
+        }
     }
     let version = match version {
         Ok(version) => version,
         Err(error) => {
             findings.push(failure(Check::Credentials, endpoint, &error));
-            return (findings, None);
+            return probe;
         }
     };
     let accepted = format!("accepts the token {}", settings.token.id());
@@ -194,15 +226,12 @@ async fn probe(
             _ => failure(Check::Quorum, endpoint, &error),
         });
     });
-    let (endpoint, status) = (endpoint.clone(), status.ok());
-    (
-        findings,
-        Some(Answer {
-            endpoint,
-            version,
-            status,
-        }),
-    )
+    probe.answer = Some(Answer {
+        endpoint: endpoint.clone(),
+        version,
+        status: status.ok(),
+    });
+    probe
 }
 
 fn fingerprint_in(error: &Error) -> Option<&str> {

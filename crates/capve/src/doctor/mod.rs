@@ -270,8 +270,8 @@ fn print(text: &str) -> io::Result<()> {
     }
 }
 
-fn export_fingerprint(fingerprint: &str) -> String {
-    format!("run `export PROXMOX_FINGERPRINT={fingerprint}`")
+fn export_fingerprint(pins: &str) -> String {
+    format!("run `export PROXMOX_FINGERPRINT={pins}`")
 }
 
 /// The record of a machine for which nothing has been chosen.
