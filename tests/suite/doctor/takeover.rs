@@ -36,7 +36,7 @@ async fn a_takeover_names_what_would_break_and_the_vms_that_would_be_adopted() -
         machine.metadata(json!({"finalizers": [FINALIZER]})).await?;
     }
     let namespace = world.kube.namespace();
-    let takeover = async || {
+    let with = async |variables: &[(&str, &str)]| {
         let mut doctor = world.capve();
         doctor.args([
             "doctor",
@@ -48,9 +48,12 @@ async fn a_takeover_names_what_would_break_and_the_vms_that_would_be_adopted() -
         ]);
         doctor
             .env("KUBECONFIG", world.bed.kubeconfig())
-            .env_remove("PROXMOX_URL");
+            .env_remove("PROXMOX_URL")
+            .env_remove("PROXMOX_ROOT_CA")
+            .envs(variables.iter().copied());
         diagnose(doctor).await
     };
+    let takeover = || with(&[]);
 
     let found = takeover().await?;
     let fingerprint = world.sim.fingerprint();
@@ -97,6 +100,22 @@ async fn a_takeover_names_what_would_break_and_the_vms_that_would_be_adopted() -
     takeover()
         .await?
         .assert_has("ok", "checked with CAPMOX's own credentials");
+
+    world
+        .credentials("capmox-manager-credentials", json!({"root_ca": null}))
+        .await?;
+    let pin = format!("export PROXMOX_FINGERPRINT={fingerprint}");
+    takeover().await?.assert_problems(&[(0, &pin)]);
+    for trust in [
+        ("PROXMOX_FINGERPRINT", fingerprint.as_str()),
+        ("PROXMOX_ROOT_CA", world.sim.ca_pem()),
+    ] {
+        with(&[trust])
+            .await?
+            .assert_has("ok", "whole: VM 101 on pve2 would be adopted");
+    }
+    let found = with(&[("PROXMOX_URL", &world.sim.url()), ("PROXMOX_SECRET", "")]).await?;
+    found.assert_problems(&[(0, "the PROXMOX_* variables cannot be used: set secret")]);
     assert!(world.proxmox_writes().is_empty());
     Ok(())
 }

@@ -1,9 +1,10 @@
 //! The credentials that flags and variables give.
 
+use capve_proxmox::Trust;
 use clap::Args;
 use k8s_openapi::api::core::v1::Secret;
 
-use super::{Credentials, CredentialsError, value_in};
+use super::{Credentials, CredentialsError, trust, value_in};
 use crate::cli::Switch;
 
 // The token's secret has no flag, as flags show in the list of processes.
@@ -63,16 +64,7 @@ impl Environment {
     /// Takes what no flag or variable gives from `fallback`.
     pub(super) fn read_over(&self, fallback: &Secret) -> Result<Credentials, String> {
         let secret = std::env::var("PROXMOX_SECRET").unwrap_or_default();
-        let root_ca = match self
-            .proxmox_root_cert_file
-            .as_deref()
-            .filter(|path| !path.is_empty())
-        {
-            Some(path) => Some(std::fs::read_to_string(path).map_err(|error| {
-                format!("--proxmox-root-cert-file {path} cannot be read: {error}")
-            })?),
-            None => self.proxmox_root_ca.clone(),
-        };
+        let root_ca = self.root_ca()?;
         Credentials::parse(|key| {
             let value = match key {
                 "url" => self.proxmox_url.clone(),
@@ -85,5 +77,24 @@ impl Environment {
             let value = value.filter(|value| !value.trim().is_empty());
             value.unwrap_or_else(|| value_in(fallback, key))
         })
+    }
+
+    /// The TLS settings alone, for credentials from elsewhere. `None` if a URL is set for them.
+    pub(crate) fn trust_without_url(&self) -> Option<Result<Trust, String>> {
+        let url = self.proxmox_url.as_deref().unwrap_or_default();
+        let fingerprint = self.proxmox_fingerprint.as_deref().unwrap_or_default();
+        url.trim().is_empty().then(|| {
+            let root_ca = self.root_ca()?.unwrap_or_default();
+            Ok(trust(self.proxmox_insecure, fingerprint, &root_ca))
+        })
+    }
+
+    fn root_ca(&self) -> Result<Option<String>, String> {
+        match self.proxmox_root_cert_file.as_deref() {
+            None | Some("") => Ok(self.proxmox_root_ca.clone()),
+            Some(path) => std::fs::read_to_string(path).map(Some).map_err(|error| {
+                format!("--proxmox-root-cert-file {path} cannot be read: {error}")
+            }),
+        }
     }
 }

@@ -69,12 +69,8 @@ impl Credentials {
             |_| "url: write it like https://pve.example.com:8006, with commas between several",
         )?;
         let token = Token::new(token, secret).map_err(|error| error.to_string())?;
-        let tls = match boolean(insecure).map_err(|error| format!("insecure: {error}"))? {
-            true => Trust::Insecure,
-            false if !fingerprint.is_empty() => Trust::Fingerprint(fingerprint.clone()),
-            false if !root_ca.is_empty() => Trust::RootCa(root_ca.clone()),
-            false => Trust::SystemRoots,
-        };
+        let insecure = boolean(insecure).map_err(|error| format!("insecure: {error}"))?;
+        let tls = trust(insecure, fingerprint, root_ca);
         let digest = values.iter().fold(Sha256::new(), |all, value| {
             all.chain_update(Sha256::digest(value))
         });
@@ -105,6 +101,15 @@ impl Hash for Credentials {
 impl fmt::Debug for Credentials {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.settings.fmt(f)
+    }
+}
+
+fn trust(insecure: bool, fingerprint: &str, root_ca: &str) -> Trust {
+    match (fingerprint.trim(), root_ca.trim()) {
+        _ if insecure => Trust::Insecure,
+        ("", "") => Trust::SystemRoots,
+        ("", root_ca) => Trust::RootCa(root_ca.into()),
+        (fingerprint, _) => Trust::Fingerprint(fingerprint.into()),
     }
 }
 

@@ -6,7 +6,7 @@ use capve_api::{ProxmoxCluster, ProxmoxMachine, capi::Cluster, v1alpha1, validat
 use capve_plan::privileges::Needs;
 use capve_plan::standing::{self, HalfMade, Standing};
 use capve_plan::{Problem, Reason, Subject, Vm, examine};
-use capve_proxmox::VmId;
+use capve_proxmox::{Settings, Trust, VmId};
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::{ApiResource, DynamicObject, ListParams};
 use kube::{Api, Client, ResourceExt};
@@ -106,21 +106,12 @@ impl Takeover<'_> {
     async fn reach(&self, cluster: &ProxmoxCluster, report: &mut Report) -> Option<Site> {
         let (subject, clock) = (path(cluster), self.options.clock);
         let Some(name) = SecretName::of(cluster) else {
-            let own = self.options.environment.read().ok();
-            let whose = if own.is_some() {
-                "the PROXMOX_* variables"
-            } else {
-                "CAPMOX's own credentials"
-            };
-            let Some(credentials) = own.or_else(|| self.capmox.clone()) else {
-                let message = format!(
-                    "has no credentialsRef, and the Secret {}/{CAPMOX_SECRET} cannot be used",
-                    self.options.capmox_namespace
-                );
+            let unusable = |fault| {
+                let message = format!("has no credentialsRef, and {fault}");
                 let fix = "set the PROXMOX_* variables that capve will be installed with";
-                report.add(Check::Takeover.problem(subject, message).fix(fix));
-                return None;
+                report.add(Check::Takeover.problem(&subject, message).fix(fix));
             };
+            let (settings, whose) = self.managers_settings().map_err(unusable).ok()?;
             report.add(Check::Takeover.ok(
                 subject,
                 format!("uses the manager's credentials; checked with {whose}"),
@@ -131,7 +122,7 @@ impl Takeover<'_> {
                     export_fingerprint(pin)
                 )
             };
-            return access::reach(credentials.settings(), &pinning, clock, report).await;
+            return access::reach(settings, &pinning, clock, report).await;
         };
 
         let on_secret = format!("secret {} --namespace {}", name.name, name.namespace);
@@ -177,6 +168,32 @@ impl Takeover<'_> {
             )
         };
         access::reach(credentials.settings(), &pinning, clock, report).await
+    }
+
+    /// What capve's manager will be given, and where that comes from.
+    fn managers_settings(&self) -> Result<(Settings, &'static str), String> {
+        let environment = &self.options.environment;
+        let unusable = |fault| format!("the PROXMOX_* variables cannot be used: {fault}");
+        let Some(trust) = environment.trust_without_url() else {
+            let own = environment.read().map_err(unusable)?;
+            return Ok((own.settings(), "the PROXMOX_* variables"));
+        };
+        let Some(capmox) = &self.capmox else {
+            let namespace = &self.options.capmox_namespace;
+            return Err(format!(
+                "the Secret {namespace}/{CAPMOX_SECRET} cannot be used"
+            ));
+        };
+        Ok(match trust.map_err(unusable)? {
+            Trust::SystemRoots => (capmox.settings(), "CAPMOX's own credentials"),
+            tls => (
+                Settings {
+                    tls,
+                    ..capmox.settings()
+                },
+                "CAPMOX's own credentials and your TLS settings",
+            ),
+        })
     }
 
     async fn machine(&self, machine: &ProxmoxMachine, site: Option<&Site>) -> Finding {
