@@ -2,8 +2,10 @@
 
 use std::process::Stdio;
 
+use anyhow::Context;
 use capve_sim::{Fault, Gate, Rule, TaskFault};
 use tokio::io::{AsyncBufReadExt, BufReader};
+use tokio::process::Child;
 
 use super::*;
 use crate::support::{CLONE, CONFIG, START, UPLOAD, VM};
@@ -15,6 +17,36 @@ fn assert_nothing_left(sim: &Sim) {
         left.created().is_empty() && left.isos.is_empty() && left.orphaned_volumes().is_empty()
     );
     assert!(left.tasks.iter().all(|task| task.ended.is_some()));
+}
+
+fn start(clinic: &Clinic, errors: impl Into<Stdio>) -> Result<Child> {
+    let mut doctor = clinic.reading(MANIFEST, &["--smoke", "--output", "json"])?;
+    doctor.stdout(Stdio::piped()).stderr(errors);
+    Ok(tokio::process::Command::from(doctor).spawn()?)
+}
+
+async fn signal_at(gate: &Gate, doctor: &mut Child, signal: &str) -> Result<()> {
+    tokio::select! {
+        () = gate.reached() => {}
+        status = doctor.wait() => anyhow::bail!("the doctor ended early: {status:?}"),
+    }
+    let id = doctor.id().context("the doctor has ended")?;
+    Command::new("sh")
+        .args(["-c", &format!("kill -{signal} {id}")])
+        .status()?;
+    Ok(())
+}
+
+/// Returns once the doctor has answered.
+async fn interrupt_at(gate: &Gate, doctor: &mut Child) -> Result<()> {
+    signal_at(gate, doctor, "INT").await?;
+    let mut errors = BufReader::new(doctor.stderr.take().context("no pipe")?).lines();
+    while errors
+        .next_line()
+        .await?
+        .is_some_and(|line| !line.contains("Ctrl-C"))
+    {}
+    Ok(())
 }
 
 #[tokio::test]
@@ -87,25 +119,8 @@ async fn an_interrupt_waits_for_the_step_under_way_and_leaves_nothing() -> Resul
         clinic
             .sim
             .inject(Rule::on("POST", route, hold(gate.clone())))?;
-        let mut doctor = clinic.reading(MANIFEST, &["--smoke", "--output", "json"])?;
-        doctor.stdout(Stdio::piped()).stderr(Stdio::piped());
-        let mut doctor = tokio::process::Command::from(doctor).spawn()?;
-        let (Some(id), Some(errors)) = (doctor.id(), doctor.stderr.take()) else {
-            anyhow::bail!("the doctor did not start");
-        };
-        tokio::select! {
-            () = gate.reached() => {}
-            status = doctor.wait() => anyhow::bail!("the doctor ended early: {status:?}"),
-        }
-        Command::new("sh")
-            .args(["-c", &format!("kill -INT {id}")])
-            .status()?;
-        let mut errors = BufReader::new(errors).lines();
-        while errors
-            .next_line()
-            .await?
-            .is_some_and(|line| !line.contains("Ctrl-C"))
-        {}
+        let mut doctor = start(&clinic, Stdio::piped())?;
+        interrupt_at(&gate, &mut doctor).await?;
         gate.release();
 
         let found = Diagnosis::of(&doctor.wait_with_output().await?)?;
@@ -114,5 +129,37 @@ async fn an_interrupt_waits_for_the_step_under_way_and_leaves_nothing() -> Resul
     }
     let destroyed = clinic.sim.snapshot().destroyed;
     assert!(destroyed.len() == 2 && destroyed.iter().all(|vm| vm.boots.is_empty()));
+    Ok(())
+}
+
+#[tokio::test]
+async fn only_a_second_interrupt_gives_up_and_a_dead_terminal_changes_nothing() -> Result<()> {
+    let clinic = Clinic::start(|sim| sim).await?;
+    for signal in ["HUP", "TERM"] {
+        let (up, down) = (Gate::new(), Gate::new());
+        for (method, route, gate) in [("POST", UPLOAD, &up), ("DELETE", VM, &down)] {
+            clinic
+                .sim
+                .inject(Rule::on(method, route, Fault::HoldAfter(gate.clone())))?;
+        }
+        let (_, dead) = std::io::pipe()?;
+        let mut doctor = start(&clinic, dead)?;
+        for gate in [up, down] {
+            signal_at(&gate, &mut doctor, signal).await?;
+            gate.release();
+        }
+        let found = Diagnosis::of(&doctor.wait_with_output().await?)?;
+        found.assert_has("ok", "nothing is left");
+        assert_nothing_left(&clinic.sim);
+    }
+
+    let gate = Gate::new();
+    let held = Fault::Task(TaskFault::Hold(gate.clone()));
+    clinic.sim.inject(Rule::on("POST", CLONE, held))?;
+    let mut doctor = start(&clinic, Stdio::piped())?;
+    interrupt_at(&gate, &mut doctor).await?;
+    signal_at(&gate, &mut doctor, "INT").await?;
+    let found = Diagnosis::of(&doctor.wait_with_output().await?)?;
+    found.assert_has("problem", "not removed: interrupted");
     Ok(())
 }

@@ -3,6 +3,7 @@
 //! Whatever happens on the way up, the way down follows. A signal never cuts a request short: it
 //! only forbids the next one, so what exists is always known.
 
+use std::io::{self, Write};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -24,13 +25,21 @@ use crate::metrics::Metrics;
 /// How long the removal tries again after a failure. Outlasts the wait for an unanswered request.
 const PERSISTENCE: Duration = Duration::from_secs(90);
 
+/// What the signals so far ask for.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Wish {
+    GoOn,
+    Remove,
+    GiveUp,
+}
+
 /// Keeps in memory what the controller keeps in Kubernetes.
 struct Notebook {
     record: Record,
     findings: Mutex<Vec<Finding>>,
-    signals: watch::Receiver<usize>,
-    /// The number of signals that the present track does not stop for.
-    signals_heeded: usize,
+    wish: watch::Receiver<Wish>,
+    /// The strongest wish that the present track does not stop for.
+    heeded: Wish,
 }
 
 struct Run<'a> {
@@ -64,14 +73,14 @@ pub async fn run(
         notebook: Notebook {
             record: Record::new("", &name, uuid),
             findings: Mutex::default(),
-            signals: count_signals()?,
-            signals_heeded: 0,
+            wish: watch_signals()?,
+            heeded: Wish::GoOn,
         },
         memory: Memory::new(Arc::new(move || waker.notify_one())),
         woken,
         timeout,
     };
-    eprintln!("Making the VM {name}, which is then removed.");
+    tell(&format!("Making the VM {name}, which is then removed."));
 
     let (clock, began) = (site.connection.clock, Instant::now());
     let up = run.follow(Track::Run, Duration::ZERO).await;
@@ -84,8 +93,7 @@ pub async fn run(
         Err(problem) => Check::Smoke.of("not running", &problem),
     });
 
-    // One signal has asked for this. A second gives it up.
-    run.notebook.signals_heeded = 1;
+    run.notebook.heeded = Wish::Remove;
     let began = Instant::now();
     let down = run.follow(Track::Teardown, PERSISTENCE).await;
     run.notebook.note(match down {
@@ -154,7 +162,7 @@ impl Run<'_> {
             tokio::select! {
                 () = clock.sleep(pause) => {}
                 () = self.woken.notified() => {}
-                Ok(()) = self.notebook.signals.changed() => {}
+                Ok(()) = self.notebook.wish.changed() => {}
             }
         }
     }
@@ -197,7 +205,7 @@ impl Keeper for Notebook {
     }
 
     fn may_act(&self) -> Result<(), k8s::Error> {
-        if *self.signals.borrow() > self.signals_heeded {
+        if *self.wish.borrow() > self.heeded {
             return Err(k8s::Error::Refused("interrupted".into()));
         }
         Ok(())
@@ -216,24 +224,35 @@ impl Keeper for Notebook {
     }
 }
 
-fn count_signals() -> std::io::Result<watch::Receiver<usize>> {
-    let (count, counted) = watch::channel(0);
+/// Only a second Ctrl-C gives up. Other signals repeat with nobody behind them: a terminal that
+/// closes sends two hang-ups.
+fn watch_signals() -> io::Result<watch::Receiver<Wish>> {
+    let (wish, watched) = watch::channel(Wish::GoOn);
     for kind in [
         SignalKind::interrupt(),
         SignalKind::terminate(),
         SignalKind::hangup(),
     ] {
-        let (mut signals, count) = (signal(kind)?, count.clone());
+        let (mut signals, wish) = (signal(kind)?, wish.clone());
         tokio::spawn(async move {
-            while signals.recv().await.is_some() {
-                count.send_modify(|count| *count += 1);
-                if *count.borrow() == 1 && kind != SignalKind::hangup() {
-                    eprintln!("Removing the VM first. Press Ctrl-C again to leave it.");
-                }
+            signals.recv().await?;
+            wish.send_modify(|wish| *wish = Wish::Remove.max(*wish));
+            if kind == SignalKind::interrupt() {
+                tell("Removing the VM first. Press Ctrl-C again to leave it.");
+                signals.recv().await?;
+                wish.send_replace(Wish::GiveUp);
+            } else {
+                tell("Removing the VM first.");
             }
+            Some(())
         });
     }
-    Ok(counted)
+    Ok(watched)
+}
+
+/// Unlike `eprintln!`, this outlives the terminal.
+fn tell(news: &str) {
+    let _ = writeln!(io::stderr(), "{news}");
 }
 
 fn describe(record: &Record) -> String {
