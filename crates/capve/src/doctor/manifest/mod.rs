@@ -4,6 +4,8 @@
 
 mod groups;
 mod schema;
+#[cfg(test)]
+mod tests;
 mod variables;
 mod yaml;
 
