@@ -1,5 +1,6 @@
 //! The command line.
 
+use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -30,7 +31,8 @@ pub fn main() -> ExitCode {
     match outcome {
         Ok(code) => code,
         Err(error) => {
-            eprintln!("capve: {error:#}");
+            // `eprintln!` panics once the terminal is gone.
+            let _ = writeln!(io::stderr(), "capve: {error:#}");
             ExitCode::FAILURE
         }
     }

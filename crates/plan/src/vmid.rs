@@ -11,7 +11,7 @@ use capve_proxmox::VmId;
 use crate::{Problem, Reason};
 
 /// The Proxmox CSI plugin keeps its volumes under this ID, and destroying the VM would free them.
-const CSI_VMID: u32 = 9999;
+pub const CSI_VMID: u32 = 9999;
 /// With the datacenter's defaults this keeps IDs to three digits while there are few guests.
 const LEAST_SPAN: u32 = 900;
 

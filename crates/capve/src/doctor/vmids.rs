@@ -5,13 +5,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use capve_plan::vmid::CSI_VMID;
 use capve_plan::{Inventory, Problem, Reason};
 
 use super::manifest::{Group, Manifest};
 use super::report::{Check, Report, counted, listed};
 
 pub fn check(manifest: &Manifest, inventory: &Inventory, report: &mut Report) {
-    let taken: BTreeSet<_> = inventory.guests.keys().map(|vmid| vmid.get()).collect();
+    let guests = inventory.guests.keys().map(|vmid| vmid.get());
+    let taken: BTreeSet<_> = guests.chain([CSI_VMID]).collect();
     let taken = Vec::from_iter(taken);
     let free = |start: u32, end: u32| {
         let within =
