@@ -214,19 +214,26 @@ async fn a_mapped_device_is_given_to_one_machine_at_a_time() -> Result<()> {
     let setup = World::setup().sim(|sim| sim.pci_mapping("gpu", &["pve2"]));
     let world = setup.start().await?;
     let spec = json!({"pciDevices": [{
-        "mapping": "gpu", "romBar": false, "pcie": false, "primaryGpu": true, "mdev": "nvidia-63",
+        "mapping": "gpu", "romBar": false, "pcie": false, "primaryGpu": true,
     }]});
     world.machine("a").spec(spec.clone()).await?;
     assert_eq!(host_of(&world, "a").await?, "pve2");
     let vm = world.vm("a").await?;
     assert_eq!(
         vm.get("hostpci0"),
-        Some("mapping=gpu,mdev=nvidia-63,pcie=0,rombar=0,x-vga=1")
+        Some("mapping=gpu,pcie=0,rombar=0,x-vga=1")
     );
 
     world.machine("b").spec(spec).await?;
     refused(&world, "b", &["pve2: has 0 of its 1 devices"]).await?;
     world.delete_machine("a").await?;
     assert_eq!(host_of(&world, "b").await?, "pve2");
+
+    world.delete_machine("b").await?;
+    let slice = json!({"pciDevices": [{"mapping": "gpu", "mdev": "nvidia-63"}]});
+    world.machine("c").spec(slice).await?;
+    assert_eq!(host_of(&world, "c").await?, "pve2");
+    let vm = world.vm("c").await?;
+    assert_eq!(vm.get("hostpci0"), Some("mapping=gpu,mdev=nvidia-63"));
     Ok(())
 }
