@@ -1,5 +1,6 @@
 //! A provisioned machine's status follows what happens to its VM.
 
+use futures::future::try_join_all;
 use serde_json::Value;
 
 use crate::prelude::*;
@@ -9,9 +10,9 @@ const PROMISED_SECONDS: f64 = 30.0;
 
 #[tokio::test]
 async fn a_migration_a_stop_a_dead_host_and_a_lost_vm_show_within_thirty_seconds() -> Result<()> {
-    // A slow clock, so that a busy machine's delays count for little.
+    // Real time, since a faster clock would multiply a busy machine's delays.
     let world = World::setup()
-        .sim(|sim| sim.time_scale(2.5).cephfs())
+        .sim(|sim| sim.time_scale(1.0).cephfs())
         .start()
         .await?;
     // Where each machine starts; then its host, the state of its VM, and `Ready` with its reason.
@@ -36,7 +37,8 @@ async fn a_migration_a_stop_a_dead_host_and_a_lost_vm_show_within_thirty_seconds
     world.sim.remove_vm(vms[2].vmid)?;
     world.sim.host_down("pve3")?;
     let began = world.sim.now();
-    for (name, _, expected) in fates {
+    // Side by side, so that no machine's time includes the looks at the others.
+    let waits = fates.map(async |(name, _, expected)| {
         let shows = |machine: &Value| {
             let ready = machine.condition("Ready");
             let shown = [
@@ -50,7 +52,9 @@ async fn a_migration_a_stop_a_dead_host_and_a_lost_vm_show_within_thirty_seconds
         let what = format!("shows {expected:?}");
         let machine = (world.until(kind::PROXMOX_MACHINE, name, &what, shows)).await?;
         assert!(machine.is_provisioned());
-        let took = world.sim.now() - began;
+        anyhow::Ok((name, world.sim.now() - began))
+    });
+    for (name, took) in try_join_all(waits).await? {
         assert!(took <= PROMISED_SECONDS, "{name} took {took} s");
     }
     Ok(())
