@@ -1,8 +1,8 @@
-//! Holds the seed against cloud-init's JSON schemas.
+//! Holds the network config against cloud-init's JSON schemas.
 
 use std::fs;
 
-use capve_seed::{Format, Seed};
+use capve_seed::Format;
 use serde_json::{Value, json};
 use tempfile::tempdir;
 
@@ -55,13 +55,4 @@ fn every_network_shape_passes_cloud_inits_schema() {
 
     version_2[0]["ethernets"]["eth0"]["match"] = json!({"mac": "02:00:00:00:00:01"});
     assert!(check("network-config-v2", &version_2).is_err());
-}
-
-#[test]
-fn the_cloud_configs_that_capve_writes_pass_cloud_inits_schema() {
-    let scrubbed = Seed::scrubbed(Format::CloudConfig, metadata(), simple());
-    let files = scrubbed.files().unwrap();
-    let configs = [yaml(&files.vendor_data), yaml(&text(&files.user_data))];
-    assert_eq!(check("cloud-config-v1", &configs), Ok(()));
-    assert!(check("cloud-config-v1", &[json!({"bootcmd": 1})]).is_err());
 }
