@@ -61,6 +61,35 @@ async fn a_migration_a_stop_a_dead_host_and_a_lost_vm_show_within_thirty_seconds
 }
 
 #[tokio::test]
+async fn a_stranger_that_the_inventory_cannot_tell_from_the_vm_is_found_out() -> Result<()> {
+    let world = World::start().await?;
+    let names = ["a", "b", "c"];
+    for name in names {
+        world.machine(name).await?;
+    }
+    let vms = only_booted(&world, &names).await?;
+    for name in names {
+        joined(&world, name).await?;
+    }
+    world.assert_quiet().await?;
+
+    world.kill_managers();
+    for (name, vm) in names.into_iter().zip(&vms) {
+        world.sim.remove_vm(vm.vmid)?;
+        let twin = capve_sim::VmSpec::new(vm.vmid, &vm.host, "ceph");
+        world.sim.add_vm(twin.set("name", name).running())?;
+    }
+    // The statistics must show the twins running before the manager looks.
+    world.idle(30).await;
+    world.start_manager().await?;
+    for (name, vm) in names.into_iter().zip(&vms) {
+        world.reason(name, "VmLost").await?;
+        world.assert_untouched(vm.vmid).await?;
+    }
+    Ok(())
+}
+
+#[tokio::test]
 async fn only_restart_policy_always_starts_a_vm_again_and_nothing_remakes_one() -> Result<()> {
     let world = World::start().await?;
     let always = json!({"restartPolicy": "Always"});

@@ -85,6 +85,7 @@ pub(super) async fn live(
     let recheck = vouched.unwrap_or_else(|| recheck_if_unlisted(&record, &link.inventory, &report));
     let report = describe(ctx, family, &link, state, &record, report);
     let retry = status::publish(ctx, &keeper.machine, state, report).await?;
+    state.is_doubted = false;
     let learn = leases::learn(ctx, family, &link, state, &record).await;
     Ok(retry.sooner(recheck).sooner(learn))
 }
@@ -142,7 +143,7 @@ fn vouched_for(
         .machine
         .status
         .as_ref()
-        .filter(|status| record.ran && !status.network.is_empty())?;
+        .filter(|status| record.ran && !state.is_doubted && !status.network.is_empty())?;
     k8s::find_condition(&status.conditions, status::READY)
         .filter(|ready| ready.status == "True")?;
     let listed = inventory.guests.get(&record.vmid?);

@@ -2,6 +2,7 @@
 
 mod addresses;
 mod adoption;
+mod audit;
 mod deletion;
 mod family;
 mod keeper;
@@ -43,6 +44,7 @@ pub async fn run(ctx: Arc<Context>) {
             let state = states.of(&machine);
             let mut state = state.lock().await;
             state.missing_node = states.nodes.of(&machine);
+            state.is_doubted |= states.take_doubt(&machine);
             let next = reconcile(&ctx, machine.clone(), &mut state).await;
             if let Err(Halt::Kubernetes(refusal @ k8s::Error::Refused(_))) = &next {
                 ctx.events

@@ -1,6 +1,6 @@
 //! What the controller remembers of each machine. A restart loses it, which costs only time.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -22,6 +22,8 @@ pub(super) struct States {
     /// By UID, so that a new machine never meets a namesake's state.
     all: Mutex<HashMap<String, Arc<tokio::sync::Mutex<State>>>>,
     wakes: mpsc::UnboundedSender<ObjectRef<ProxmoxMachine>>,
+    /// The UIDs of the machines whose turn in the audit has come.
+    doubted: Mutex<HashSet<String>>,
     pub nodes: Notes,
 }
 
@@ -35,6 +37,8 @@ pub(super) struct State {
     pub first_ran: Option<Instant>,
     /// The VM's name when it was last read. An admin may have changed it.
     pub vm_name: Option<String>,
+    /// The VM must be read, whatever the inventory says.
+    pub is_doubted: bool,
     /// The brief wait that is not worth a write yet, and since when.
     pub unreported: Option<(Reason, Instant)>,
 }
@@ -46,6 +50,7 @@ impl States {
             Self {
                 all: Mutex::default(),
                 wakes,
+                doubted: Mutex::default(),
                 nodes: Notes::default(),
             },
             receiver,
@@ -64,6 +69,7 @@ impl States {
                 missing_node: None,
                 first_ran: None,
                 vm_name: None,
+                is_doubted: false,
                 unreported: None,
             };
             Arc::new(tokio::sync::Mutex::new(state))
@@ -80,7 +86,16 @@ impl States {
         let _ = self.wakes.unbounded_send(ObjectRef::from_obj(machine));
     }
 
+    pub fn doubt(&self, machine: &ProxmoxMachine) {
+        self.doubted.lock().extend(machine.uid());
+    }
+
+    pub fn take_doubt(&self, machine: &ProxmoxMachine) -> bool {
+        (machine.uid()).is_some_and(|uid| self.doubted.lock().remove(&uid))
+    }
+
     pub fn forget(&self, machine: &ProxmoxMachine) {
+        self.take_doubt(machine);
         self.nodes.forget(machine);
         self.all.lock().remove(&machine.uid().unwrap_or_default());
     }

@@ -10,7 +10,7 @@ use kube::runtime::reflector::ObjectRef;
 use kube::{Resource, ResourceExt};
 
 use super::state::{States, Wakes};
-use super::tenancy;
+use super::{audit, tenancy};
 use crate::connection::News;
 use crate::context::Context;
 use crate::k8s::{self, Change, Key, Trigger};
@@ -32,6 +32,9 @@ pub(super) fn all<'a>(
     });
     let ordinary = select_all([
         news.boxed(),
+        audit::turns(ctx, states)
+            .flat_map(|machine| stream::iter(references([machine])))
+            .boxed(),
         machines.triggers(move |change| itself(ctx, states, change)),
         caches.machines.triggers(move |change| {
             let changed = change.touches(|machine| {
