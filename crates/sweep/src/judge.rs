@@ -32,6 +32,13 @@ pub fn is_reported_lost(machine: &Value) -> bool {
     machine.condition("Ready")["reason"] == "VmLost"
 }
 
+/// Leaves out the boots that a returning host gives a clone with its template's `onboot`, before
+/// any client could have changed that. No scenario asks for `onboot` itself.
+fn first_boot(vm: &Vm) -> Option<&Boot> {
+    let is_inherited = |boot: &Boot| boot.config.get("onboot").is_some_and(|on| on == "1");
+    (vm.boots.iter().map(|boot| &**boot)).find(|boot| !is_inherited(boot))
+}
+
 fn address_in(boot: &Boot) -> Option<&str> {
     let text = boot.seed_text("network-config")?;
     let mut words = text.split(|c: char| !(c.is_ascii_digit() || c == '.' || c == '/'));
@@ -54,7 +61,7 @@ pub fn unsettled(stage: &Stage, life: &Life) -> Option<String> {
         return (!is_due).then(|| "it has no VM".into());
     };
     let provider_id = format!("proxmox://{}", vm.uuid().unwrap_or_default());
-    let address = vm.boots.first().and_then(|boot| address_in(boot));
+    let address = first_boot(&vm).and_then(address_in);
     let disks = vm
         .volume_ids()
         .into_iter()
@@ -181,8 +188,9 @@ fn left_in_proxmox(stage: &Stage, proxmox: &Snapshot) -> Vec<String> {
     found
 }
 
-/// Whether a disk is one that capve must leave, since nothing proves that it is its own: a killed
-/// task was making it and no config ever named it, or a stranger has its VMID by now.
+/// Whether a disk is one that capve must leave, since nothing proves that it is its own: a task
+/// was making it when it was killed or lost quorum, so that no config ever named it, or a stranger
+/// has its VMID by now.
 pub fn is_beyond_proof(stage: &Stage, proxmox: &Snapshot, disk: &Volume) -> bool {
     let vmid = disk.vmid.unwrap_or_default();
     let was_making_it = |task: &Task| match task.kind {
@@ -190,8 +198,11 @@ pub fn is_beyond_proof(stage: &Stage, proxmox: &Snapshot, disk: &Volume) -> bool
         "qmigrate" | "qmconfig" | "qmcreate" => task.id == vmid.to_string(),
         _ => false,
     };
-    let is_killed = |task: &&Task| task.exit_status.as_deref() == Some("unexpected status");
-    proxmox.tasks.iter().filter(is_killed).any(was_making_it)
+    let is_cut_short = |task: &&Task| {
+        let status = task.exit_status.as_deref().unwrap_or_default();
+        status == "unexpected status" || status.ends_with("no quorum?")
+    };
+    proxmox.tasks.iter().filter(is_cut_short).any(was_making_it)
         || (stage.outsiders.lock().strangers.iter()).any(|stranger| stranger.vmid == vmid)
 }
 
@@ -263,7 +274,7 @@ pub fn history(stage: &Stage, proxmox: &Snapshot) -> Vec<String> {
     let mut found = foreign_writes(stage, proxmox);
     for life in &stage.lives {
         let all = proxmox.vms.values().chain(&proxmox.destroyed);
-        let started = |vm: &&Vm| life_of(vm) == Some(life.index) && !vm.boots.is_empty();
+        let started = |vm: &&Vm| life_of(vm) == Some(life.index) && first_boot(vm).is_some();
         let vms: Vec<_> = all.filter(started).collect();
         let (name, facts) = (&life.name, life.facts());
         if vms.len() > 1 {
@@ -274,8 +285,8 @@ pub fn history(stage: &Stage, proxmox: &Snapshot) -> Vec<String> {
             has("user-data", &format!("{SECRET}{name}"))
                 && facts.uuid.as_ref().is_some_and(|id| has("meta-data", id))
         };
-        let first_boots = || vms.iter().filter_map(|vm| vm.boots.first());
-        if !first_boots().all(|boot| is_seeded(boot)) {
+        let first_boots = || vms.iter().filter_map(|vm| first_boot(vm));
+        if !first_boots().all(is_seeded) {
             found.push(format!("{name}: its VM was started without its seed"));
         }
         if facts

@@ -1,6 +1,6 @@
 //! What the parts of one run share, and the one place where each call learns its fate.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -38,6 +38,8 @@ pub struct Book {
     counts: HashMap<(Call, Phase, Option<usize>), usize>,
     /// Each point that was passed, with its place in the simulator's log.
     pub points: Vec<(Point, Option<usize>)>,
+    /// The path and parameters of each request to Proxmox.
+    asked: HashSet<(String, Vec<(String, String)>)>,
     pub unfired: Vec<Shot>,
     pub hits: Vec<Hit>,
     /// The number of writes to either API, and the last of them.
@@ -117,8 +119,8 @@ impl Stage {
     /// the request what the fault asks.
     pub fn meet(&self, call: Call, life: Option<usize>, request: Option<&Request>) -> Option<Shot> {
         let (life, new_vmid) = (self.life(life), request.and_then(Request::new_vmid));
-        let request = request.map(|request| request.index);
         let (point, mishap) = self.decide(call, life, request)?;
+        let request = request.map(|request| request.index);
         let fault = match mishap {
             Mishap::Fault(fault) => fault,
             Mishap::Actor(actor) => {
@@ -152,10 +154,11 @@ impl Stage {
         &self,
         call: Call,
         life: Option<&Life>,
-        request: Option<usize>,
+        request: Option<&Request>,
     ) -> Option<(Point, Mishap)> {
         let is_deleting = life.map(|life| life.facts.lock().deleting);
         let mut book = self.book.lock();
+        let is_new = request.is_some_and(|r| book.asked.insert((r.path.clone(), r.params.clone())));
         if call.is_write() {
             book.writes = (book.writes.0 + 1, Some(call.clone()));
         }
@@ -178,12 +181,16 @@ impl Stage {
             phase,
             life,
         };
-        book.points.push((point.clone(), request));
+        let index = request.map(|request| request.index);
+        book.points.push((point.clone(), index));
         match self.plan.trouble {
             Trouble::Clean => None,
             Trouble::Mix(seed) => mixed(seed, &point).map(|mishap| (point, mishap)),
             Trouble::Shots(_) => {
-                let due = book.unfired.iter().position(|shot| shot.is_due(&point))?;
+                // A stale read waits for a question that has an older answer.
+                let fits = |shot: &Shot| !(is_new && shot.fault == Fault::Stale);
+                let mut unfired = book.unfired.iter();
+                let due = unfired.position(|shot| shot.is_due(&point) && fits(shot))?;
                 let shot = book.unfired.remove(due);
                 Some((shot.point, Mishap::Fault(shot.fault)))
             }
