@@ -84,6 +84,13 @@ pub async fn says(world: &World, name: &str, reason: &str, words: &str) -> Resul
     world.eventually(&what, look).await
 }
 
+/// The first request that lacked a privilege. Asking a guest why its Node is late needs an optional
+/// one, and on a busy machine any Node can be late.
+pub fn needed_but_refused(world: &World) -> Option<Request> {
+    let mut requests = world.sim.requests().into_iter();
+    requests.find(|request| request.status == Some(403) && !request.route.ends_with("/file-read"))
+}
+
 /// Sets an annotation of a ProxmoxMachine; `null` removes it.
 pub async fn annotate(world: &World, name: &str, key: &str, value: Value) -> Result<()> {
     let patch = json!({"metadata": {"annotations": {key: value}}});

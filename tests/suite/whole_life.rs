@@ -141,8 +141,7 @@ async fn lives_within_a_pool(version: Version) -> Result<()> {
         .start()
         .await?;
     live(&world).await?;
-    let mut requests = world.sim.requests().into_iter();
-    match requests.find(|request| request.status == Some(403)) {
+    match needed_but_refused(&world) {
         Some(request) => world.fail(&format!("refused: {request:?}")).await,
         None => Ok(()),
     }

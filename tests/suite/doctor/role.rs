@@ -238,11 +238,7 @@ async fn the_printed_token_serves_the_manager_for_images_ha_and_the_agent() -> R
         world.until_sim("the agent was asked", asked).await?;
         world.delete_cluster(CLUSTER).await?;
         world.assert_nothing_left().await?;
-        let refused = world
-            .sim
-            .requests()
-            .into_iter()
-            .find(|request| request.status == Some(403));
+        let refused = crate::support::needed_but_refused(&world);
         assert!(refused.is_none(), "{refused:?}");
         anyhow::Ok(())
     };
