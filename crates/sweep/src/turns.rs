@@ -30,13 +30,22 @@ pub fn all(seed: u64, clean: &BTreeMap<Scenario, Vec<Points>>) -> Vec<Turn> {
             let call = &point.call;
             let is_step = point.life.is_some()
                 || (*scenario == Scenario::Image && (call.is_write() || call.is_lookup()));
-            if !is_step && point.nth > SHARED_CALLS_BROKEN {
-                continue;
-            }
+            // A call that goes to each host in turn is repeated only later, and its stale read
+            // waits for that.
+            let is_late = !is_step && point.nth > SHARED_CALLS_BROKEN;
+            let point = Point {
+                nth: if is_late {
+                    SHARED_CALLS_BROKEN
+                } else {
+                    point.nth
+                },
+                ..point.clone()
+            };
             // Polls, claims and the like are the same in every scenario that has them.
             let varies =
                 is_step && (call.api == Api::Proxmox || call.target.starts_with("proxmox"));
-            for fault in Fault::ALL {
+            let faults = Fault::ALL.into_iter();
+            for fault in faults.filter(|fault| !is_late || *fault == Fault::Stale) {
                 // A read changes nothing, so a fault after it is no other than one before it.
                 let is_repeat = matches!(fault, Fault::CrashAfter | Fault::FailedAfter)
                     && !call.is_write()
@@ -104,4 +113,30 @@ pub fn missed(plan: &Plan, fired: &[Shot]) -> Vec<Turn> {
     };
     let missed = shots.iter().filter(|shot| !fired.contains(shot));
     missed.map(|shot| (plan.scenario, shot.clone())).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fault::{Call, Traits};
+
+    #[test]
+    fn a_shared_call_that_is_first_repeated_late_gets_one_stale_read() {
+        let points = (1..=6).map(|nth| {
+            let point = Point {
+                call: Call::new(Api::Proxmox, "GET", "/nodes/{node}/network"),
+                phase: Phase::Up,
+                life: None,
+                nth,
+            };
+            let traits = Traits {
+                starts_task: false,
+                repeated: nth > 3,
+            };
+            (point, traits)
+        });
+        let turns = all(1, &[(Scenario::Linked, vec![points.collect()])].into());
+        let stale = turns.iter().filter(|(_, shot)| shot.fault == Fault::Stale);
+        assert_eq!(stale.count(), 1);
+    }
 }
