@@ -162,12 +162,7 @@ async fn a_token_that_is_rotated_during_a_clone_carries_on_with_it() -> Result<(
     world.machine("a").await?;
     world.reason("a", "Cloning").await?;
 
-    let (id, secret) = ("capve@pve!next", "5157a7ed-0000-4000-8000-5ec2e7000002");
-    let next = Token::new(id, secret).grant("/", &["Administrator"]);
-    world.sim.add_token(next);
-    let rotated = json!({"token": id, "secret": secret});
-    world.credentials(SECRET, rotated).await?;
-    world.sim.remove_token(TOKEN_ID);
+    let id = rotate_token(&world).await?;
     gate.release();
 
     only_booted(&world, &["a"]).await?;
@@ -189,14 +184,20 @@ async fn the_managers_own_secret_is_awaited_and_rotated_without_a_restart() -> R
     world.machine("a").await?;
     booted(&world, "a").await?;
 
+    let id = rotate_token(&world).await?;
+    world.machine("b").await?;
+    only_booted(&world, &["a", "b"]).await?;
+    assert_eq!(sent(&world, "POST", START)[1].user.as_deref(), Some(id));
+    clean_end(&world).await
+}
+
+/// Puts a new token into the Secret, revokes the old one, and returns the new one's ID.
+async fn rotate_token(world: &World) -> Result<&'static str> {
     let (id, secret) = ("capve@pve!next", "5157a7ed-0000-4000-8000-5ec2e7000002");
     let next = Token::new(id, secret).grant("/", &["Administrator"]);
     world.sim.add_token(next);
     let rotated = json!({"token": id, "secret": secret});
     world.credentials(SECRET, rotated).await?;
     world.sim.remove_token(TOKEN_ID);
-    world.machine("b").await?;
-    only_booted(&world, &["a", "b"]).await?;
-    assert_eq!(sent(&world, "POST", START)[1].user.as_deref(), Some(id));
-    clean_end(&world).await
+    Ok(id)
 }
