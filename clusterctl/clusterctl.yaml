@@ -9,7 +9,7 @@ providers:
 
 # For `clusterctl init`, and for the external-creds flavor.
 PROXMOX_URL: https://pve1.example.com:8006
-PROXMOX_TOKEN: capve@pve!capi
+PROXMOX_TOKEN: capve@pve!capve
 PROXMOX_SECRET: 00000000-0000-0000-0000-000000000000
 
 # For every flavor. Lists must be quoted, because clusterctl reads each value as text.
