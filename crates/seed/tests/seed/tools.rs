@@ -37,38 +37,59 @@ fn run(folder: &Path, program: &str, fixed: &[&str], args: &[&str]) -> Result<St
     }
 }
 
+/// apt with package lists of its own, so that it needs neither root nor an earlier update.
+struct Apt<'a> {
+    folder: &'a Path,
+    options: Vec<String>,
+}
+
+impl<'a> Apt<'a> {
+    /// Reads this machine's sources, unless `overrides` name others.
+    fn updated(folder: &'a Path, overrides: &[String]) -> Result<Self, String> {
+        fs::create_dir_all(folder.join("lists/partial")).unwrap();
+        let mut options = overrides.to_vec();
+        options.push(format!("-oDir::State::Lists={}/lists", folder.display()));
+        options.push(format!("-oDir::Cache={}", folder.display()));
+        let apt = Self { folder, options };
+        apt.get(&["update"], &[])?;
+        Ok(apt)
+    }
+
+    fn get(&self, command: &[&str], args: &[&str]) -> Result<String, String> {
+        let options = self.options.iter().map(String::as_str);
+        let fixed: Vec<_> = options.chain(command.iter().copied()).collect();
+        run(self.folder, "apt-get", &fixed, args)
+    }
+}
+
 fn download_readers(folder: &Path) -> Result<(), String> {
+    let apt = Apt::updated(folder, &[])?;
     let simulate = [
         "--simulate",
         "--reinstall",
         "--no-install-recommends",
         "install",
     ];
-    let plan = run(folder, "apt-get", &simulate, &PACKAGES)?;
+    let plan = apt.get(&simulate, &PACKAGES)?;
     let needed: Vec<_> = (plan.lines())
         .filter_map(|line| line.strip_prefix("Inst ")?.split(' ').next())
         .collect();
-    run(folder, "apt-get", &["download"], &needed).map(drop)
+    apt.get(&["download"], &needed).map(drop)
 }
 
-/// Uses this machine's mirror, with package lists of its own.
+/// Asks this machine's mirror for a later release.
 fn download_later_cloud_init(folder: &Path) -> Result<(), String> {
     let list = ["indextargets", "--format", "$(REPO_URI)"];
-    let mirrors = run(folder, "apt-get", &list, &["Label: Debian"])?;
+    let mirrors = Apt::updated(folder, &[])?.get(&list, &["Label: Debian"])?;
     let mirror = mirrors.lines().next().ok_or("apt knows no Debian mirror")?;
-    let source = format!("deb {mirror} {SCHEMA_RELEASE} main\n");
-    fs::write(folder.join("sources.list"), source).unwrap();
-    fs::create_dir_all(folder.join("lists/partial")).unwrap();
-    let folder_name = folder.display();
-    let options = [
-        format!("-oDir::Etc::SourceList={folder_name}/sources.list"),
+    let sources = folder.join("sources.list");
+    fs::write(&sources, format!("deb {mirror} {SCHEMA_RELEASE} main\n")).unwrap();
+    let overrides = [
+        format!("-oDir::Etc::SourceList={}", sources.display()),
         "-oDir::Etc::SourceParts=/dev/null".into(),
-        format!("-oDir::State::Lists={folder_name}/lists"),
-        format!("-oDir::Cache={folder_name}"),
     ];
-    let options = options.each_ref().map(String::as_str);
-    run(folder, "apt-get", &options, &["update"])?;
-    run(folder, "apt-get", &options, &["download", "cloud-init"]).map(drop)
+    let apt = Apt::updated(folder, &overrides)?;
+    apt.get(&["download"], &["cloud-init"]).map(drop)
 }
 
 fn unpack(name: &str, download: fn(&Path) -> Result<(), String>) -> Result<PathBuf, String> {
@@ -100,7 +121,7 @@ fn unpack(name: &str, download: fn(&Path) -> Result<(), String>) -> Result<PathB
 
 fn unpacked(root: &Result<PathBuf, String>) -> &Path {
     root.as_deref().unwrap_or_else(|cause| {
-        panic!("run `apt-get update` on Debian 12, so that {PACKAGES:?} can be unpacked: {cause}")
+        panic!("the seed's tests need Debian 12 and its mirror, to unpack {PACKAGES:?}: {cause}")
     })
 }
 
