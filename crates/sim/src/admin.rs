@@ -79,6 +79,12 @@ impl Sim {
         self.set_config(vmid, "protection", if on { "1" } else { "0" })
     }
 
+    /// While QEMU's monitor hangs, a change of a running VM's medium fails and stays pending.
+    pub fn hang_monitor(&self, vmid: u32, on: bool) -> Result<()> {
+        self.cluster.world().vm_mut(vmid)?.monitor_hangs = on;
+        Ok(())
+    }
+
     /// Moves a guest with its local disks. As in Proxmox, a lock or a local ISO forbids it.
     pub fn migrate(&self, vmid: u32, host: &str) -> Result<()> {
         let mut world = self.cluster.world();
@@ -169,7 +175,7 @@ impl Sim {
         for vmid in world.touch_vms_on(host) {
             if world.vm(vmid)?.get("onboot") == Some("1") {
                 // A guest that cannot start stays off, as it does on a real host.
-                world.power_on(host, vmid).ok();
+                world.autostart(host, vmid).ok();
             }
             ha_manager::react(&self.cluster, &world, vmid);
         }
@@ -179,6 +185,13 @@ impl Sim {
     /// Puts a host into HA maintenance, or takes it out. Its guests stay where they are.
     pub fn set_maintenance(&self, host: &str, on: bool) -> Result<()> {
         self.cluster.world().host_mut(host)?.maintenance = on;
+        Ok(())
+    }
+
+    /// A host whose `pvestatd` has hung for five minutes works, but is listed as `unknown`, and so
+    /// are its guests and storages.
+    pub fn stall_statistics(&self, host: &str, on: bool) -> Result<()> {
+        self.cluster.world().host_mut(host)?.statistics_stalled = on;
         Ok(())
     }
 

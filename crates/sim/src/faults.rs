@@ -67,7 +67,7 @@ pub enum TaskFault {
     /// It fails before it changes anything.
     Fail(String),
     /// It fails halfway and cleans up as Proxmox does: a clone after its first drive,
-    /// an upload or download with the file partly written.
+    /// an upload or download with the file partly written, a resize with the disk grown.
     FailMidway(String),
     /// Its worker is killed halfway. A clone leaves its VM with `lock: clone`.
     Killed,

@@ -19,6 +19,8 @@ pub struct Boot {
     pub host: String,
     /// Simulated seconds since the start.
     pub at: f64,
+    /// Whether its host started it while booting, because of `onboot`.
+    pub is_autostart: bool,
     pub config: VmConfig,
     /// The disk that it booted from, such as `scsi0`.
     pub device: String,

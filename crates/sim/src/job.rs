@@ -22,7 +22,8 @@ pub struct Job {
     /// The host that it runs on.
     pub host: String,
     pub timings: Timings,
-    task: Option<usize>,
+    /// The index of its task; none for a handler.
+    pub task: Option<usize>,
     fault: Mutex<Option<TaskFault>>,
     warnings: AtomicUsize,
 }

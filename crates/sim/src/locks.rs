@@ -192,7 +192,7 @@ impl Job {
 
     pub async fn allocate(&self, host: &str, disk: &NewDisk) -> Result<String> {
         self.pass_storage_lock(host, &disk.storage).await?;
-        self.world().allocate(host, disk)
+        self.world().allocate(host, disk, self.task)
     }
 
     pub async fn free(&self, host: &str, volid: &str) -> Result<()> {

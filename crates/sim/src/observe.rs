@@ -106,16 +106,9 @@ impl Snapshot {
 
     /// The disks that no guest's config names.
     pub fn orphaned_volumes(&self) -> Vec<&Volume> {
-        let is_used = |volume: &Volume| {
-            let owner = volume.vmid.and_then(|vmid| self.vms.get(&vmid));
-            owner.is_some_and(|vm| {
-                volume.host.as_ref().is_none_or(|host| *host == vm.host)
-                    && vm.volume_ids().contains(&volume.volid)
-            })
-        };
         self.volumes
             .iter()
-            .filter(|volume| !is_used(volume))
+            .filter(|volume| !volume.is_named_in(&self.vms))
             .collect()
     }
 }
@@ -141,6 +134,8 @@ pub struct Vm {
     pub boots: Vec<Arc<Boot>>,
     /// Why each refused start was refused, oldest first.
     pub refused_boots: Vec<String>,
+    /// See [`crate::Sim::hang_monitor`].
+    pub monitor_hangs: bool,
 }
 
 impl Vm {
@@ -193,6 +188,10 @@ pub struct Volume {
     pub size: u64,
     /// The base volume of a linked clone.
     pub base: Option<String>,
+    /// The UPID of the task that made this disk, if no config named it when that task ended.
+    pub stranded_by: Option<String>,
+    /// The index of the task that made it.
+    pub(crate) made_by: Option<usize>,
     /// A file's bytes, less its trailing zeros.
     pub(crate) data: Bytes,
     /// The size of the disk in an image to import.
@@ -205,6 +204,13 @@ impl Volume {
     /// The files of an ISO labelled `cidata`.
     pub fn seed(&self) -> Option<BTreeMap<String, Vec<u8>>> {
         crate::iso::read_seed(&self.data, self.size)
+    }
+
+    pub(crate) fn is_named_in(&self, vms: &BTreeMap<u32, Vm>) -> bool {
+        self.vmid.and_then(|vmid| vms.get(&vmid)).is_some_and(|vm| {
+            self.host.as_ref().is_none_or(|host| *host == vm.host)
+                && vm.volume_ids().contains(&self.volid)
+        })
     }
 
     pub(crate) fn storage(&self) -> &str {

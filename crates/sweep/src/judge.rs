@@ -32,10 +32,12 @@ pub fn is_reported_lost(machine: &Value) -> bool {
     machine.condition("Ready")["reason"] == "VmLost"
 }
 
-/// Leaves out the boots that a returning host gives a clone with its template's `onboot`, before
-/// any client could have changed that. No scenario asks for `onboot` itself.
+/// Leaves out the boots that a returning host gives an untouched clone. Such a clone still has
+/// its template's `protection`, which capve's first write clears.
 fn first_boot(vm: &Vm) -> Option<&Boot> {
-    let is_inherited = |boot: &Boot| boot.config.get("onboot").is_some_and(|on| on == "1");
+    let is_inherited = |boot: &Boot| {
+        boot.is_autostart && boot.config.get("protection").is_some_and(|on| on == "1")
+    };
     (vm.boots.iter().map(|boot| &**boot)).find(|boot| !is_inherited(boot))
 }
 
@@ -192,18 +194,16 @@ fn left_in_proxmox(stage: &Stage, proxmox: &Snapshot) -> Vec<String> {
 /// was making it when it was killed or lost quorum, so that no config ever named it, or a stranger
 /// has its VMID by now.
 pub fn is_beyond_proof(stage: &Stage, proxmox: &Snapshot, disk: &Volume) -> bool {
-    let vmid = disk.vmid.unwrap_or_default();
-    let was_making_it = |task: &Task| match task.kind {
-        "qmclone" => (task.log.iter()).any(|line| line.ends_with(&format!("with ID {vmid}"))),
-        "qmigrate" | "qmconfig" | "qmcreate" => task.id == vmid.to_string(),
-        _ => false,
-    };
-    let is_cut_short = |task: &&Task| {
+    let is_cut_short = |task: &Task| {
         let status = task.exit_status.as_deref().unwrap_or_default();
         status == "unexpected status" || status.ends_with("no quorum?")
     };
-    proxmox.tasks.iter().filter(is_cut_short).any(was_making_it)
-        || (stage.outsiders.lock().strangers.iter()).any(|stranger| stranger.vmid == vmid)
+    let stranded_it = |task: &Task| disk.stranded_by.as_ref() == Some(&task.upid);
+    proxmox
+        .tasks
+        .iter()
+        .any(|task| stranded_it(task) && is_cut_short(task))
+        || (stage.outsiders.lock().strangers.iter()).any(|vm| disk.vmid == Some(vm.vmid))
 }
 
 async fn left_in_kubernetes(stage: &Stage) -> Result<Vec<String>> {

@@ -236,6 +236,7 @@ async fn update(job: &Job, values: VmConfig) -> Result<()> {
         order,
         values: &values,
         to_free: Vec::new(),
+        displaced: Vec::new(),
     };
     for key in split_list(call.text("revert")) {
         job.world().vm_mut(vmid)?.pending.remove(key);
@@ -259,6 +260,11 @@ async fn update(job: &Job, values: VmConfig) -> Result<()> {
         update.set(&mut job.world(), key, value)?;
         job.midway().await?;
     }
+    // The update succeeds even if these cannot be freed.
+    update
+        .displaced
+        .extend(job.world().displaced_cloudinit(vmid)?);
+    job.discard(&job.host, &update.displaced).await;
     apply(&mut job.world(), vmid)?;
     for volid in update.to_free {
         job.free(&job.host, &volid).await?;
@@ -277,6 +283,8 @@ struct Update<'a> {
     order: Vec<String>,
     values: &'a VmConfig,
     to_free: Vec<String>,
+    /// Cloud-init volumes that have lost their slot.
+    displaced: Vec<String>,
 }
 
 impl Update<'_> {
@@ -341,10 +349,14 @@ impl Update<'_> {
         let displaced = vm
             .pending
             .insert(key.into(), Some(value).filter(|value| !value.is_empty()));
-        match displaced.flatten().filter(|_| is_drive(key)) {
-            Some(old) => world.retire_drive(self.vmid, &Drive::parse(&old)),
-            None => Ok(()),
+        let Some(old) = displaced.flatten().filter(|_| is_drive(key)) else {
+            return Ok(());
+        };
+        let old = Drive::parse(&old);
+        if old.is_cloudinit() {
+            self.displaced.push(old.file.clone());
         }
+        world.retire_drive(self.vmid, &old)
     }
 }
 
@@ -360,6 +372,10 @@ fn apply(world: &mut World, vmid: u32) -> Result<()> {
         let hot = match (bus(key), drive(vm.get(key)), drive(new)) {
             _ if new == vm.get(key) => true,
             (_, Some(old), Some(new)) if old.is_cdrom() && new.is_cdrom() => {
+                if vm.monitor_hangs {
+                    let cause = format!("VM {vmid} qmp command 'query-block' failed - got timeout");
+                    return Err(Error::param(key, format!("hotplug problem - {cause}")));
+                }
                 if let Some(hypervisor) = &world.hypervisor {
                     hypervisor.change_medium(vmid, key, world.medium(&vm.host, &new));
                 }

@@ -143,14 +143,15 @@ fn resize(call: &Arc<Call>, world: &mut World) -> Result<Value> {
             return Ok(());
         };
         job.sleep(job.timings.resize).await;
-        job.midway().await?;
         drive.set_size(volume.size);
+        // The config is written last, and not at all by a later call that finds the volume grown.
+        job.world().put_volume(&job.host, volume);
+        job.midway().await?;
         let mut world = job.world();
         world.check_quorum(&job.host)?;
         let vm = world.qemu_mut(&job.host, job.call.vmid())?;
         vm.config
             .insert(job.call.text("disk").into(), drive.to_string());
-        world.put_volume(&job.host, volume);
         Ok(())
     })
 }

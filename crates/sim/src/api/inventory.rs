@@ -69,7 +69,7 @@ pub fn guest(world: &World, vm: &Vm) -> Value {
         "status": "unknown", "lock": vm.get("lock"), "tags": vm.get("tags"),
         "hastate": ha_manager::service_state(world, vm),
     }));
-    if let Some(stats) = world.stats(vm.vmid) {
+    if let Some(stats) = world.stats(vm.vmid).filter(|_| !world.is_stalled(&vm.host)) {
         let used = if stats.running { stats.memory } else { 0 };
         let figures = json!({
             "name": stats.name, "status": stats.status(), "template": u8::from(stats.template),

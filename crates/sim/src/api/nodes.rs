@@ -29,12 +29,16 @@ fn memory(world: &World, host: &HostState) -> (u64, u64) {
 /// A host as `/nodes` and `/cluster/resources` list it.
 pub fn entry(call: &Call, world: &World, host: &HostState) -> Value {
     let name = &host.spec.name;
-    let online = world.reaches(&call.host, name);
+    let status = match world.reaches(&call.host, name) {
+        false => "offline",
+        true if host.statistics_stalled => "unknown",
+        true => "online",
+    };
     let mut entry = json!({
         "id": format!("node/{name}"), "type": "node", "node": name, "level": "",
-        "status": if online { "online" } else { "offline" },
+        "status": status,
     });
-    if online && world.can(&call.user, &format!("/nodes/{name}"), "Sys.Audit") {
+    if status == "online" && world.can(&call.user, &format!("/nodes/{name}"), "Sys.Audit") {
         let (total, used) = memory(world, host);
         let figures = json!({
             "maxcpu": host.spec.cpus, "cpu": 0.01, "maxmem": total, "mem": used,

@@ -72,7 +72,7 @@ pub fn resources(call: &Call, world: &World) -> Vec<Value> {
                 "storage": storage.name, "status": "unknown", "plugintype": storage.kind.name(),
                 "content": joined(&storage.content), "shared": u8::from(storage.shared),
             });
-            if world.reaches(&call.host, host) {
+            if world.reaches(&call.host, host) && !world.is_stalled(host) {
                 let (total, used) = world.space(host, storage);
                 merge(
                     &mut entry,

@@ -59,6 +59,7 @@ pub fn add_host(cluster: &Arc<Cluster>, mut spec: Host) -> Result<()> {
     world.hosts.push(HostState {
         spec,
         maintenance: false,
+        statistics_stalled: false,
         partition: None,
         alive,
         workers,

@@ -31,6 +31,7 @@ use crate::{
 pub struct HostState {
     pub spec: Host,
     pub maintenance: bool,
+    pub statistics_stalled: bool,
     /// While it is cut off: the cluster as it last saw it.
     pub partition: Option<Arc<World>>,
     /// Cancelled while the host is down, which ends its connections and tasks.
@@ -178,6 +179,11 @@ impl World {
             task.ended = Some(self.clock.now());
             task.end_time = Some(self.clock.unix());
             task.exit_status = Some(exit_status.into());
+            for volume in self.volumes.values_mut().flat_map(BTreeMap::values_mut) {
+                if volume.made_by == Some(index) && !volume.is_named_in(&self.vms) {
+                    volume.stranded_by = Some(task.upid.clone());
+                }
+            }
         }
     }
 

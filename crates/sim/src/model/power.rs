@@ -19,8 +19,7 @@ impl World {
             .retain(|subscriber| subscriber.send(event.clone()).is_ok());
     }
 
-    /// Makes one pending change current. A disk that it displaces becomes `unusedN`,
-    /// and a displaced cloud-init drive is deleted.
+    /// Makes one pending change current. A disk that it displaces becomes `unusedN`.
     pub fn apply_pending_key(&mut self, vmid: u32, key: &str) -> Result<()> {
         let vm = self.vm_mut(vmid)?;
         let old = match vm.pending.remove(key) {
@@ -38,18 +37,30 @@ impl World {
         old.map_or(Ok(()), |old| self.retire_drive(vmid, &Drive::parse(&old)))
     }
 
-    /// Deals with a volume that has left its slot.
+    /// The cloud-init volumes that Proxmox tries to free as it applies what is pending. A running
+    /// VM's is freed only if its drive is emptied; another medium leaves it on the storage.
+    pub fn displaced_cloudinit(&self, vmid: u32) -> Result<Vec<String>> {
+        let vm = self.vm(vmid)?;
+        let displaced = vm.pending.iter().filter_map(|(key, new)| {
+            let old = Drive::parse(vm.get(key).filter(|_| grammar::is_drive(key))?);
+            let new = new.as_deref().map(|new| Drive::parse(new).file);
+            let goes = match vm.running {
+                true => new.as_deref() == Some("none"),
+                false => new.as_ref() != Some(&old.file),
+            };
+            (goes && old.is_cloudinit()).then_some(old.file)
+        });
+        Ok(displaced.collect())
+    }
+
+    /// Deals with a volume that has left its slot. A cloud-init volume never becomes `unusedN`.
     pub fn retire_drive(&mut self, vmid: u32, old: &Drive) -> Result<()> {
         let vm = self.vm(vmid)?;
         let host = vm.host.clone();
         let owned = self
             .volume(&host, &old.file)
             .is_ok_and(|volume| volume.vmid == Some(vmid));
-        if !owned || vm.volume_ids().contains(&old.file) {
-            return Ok(());
-        }
-        if old.is_cloudinit() {
-            self.remove_volume(&host, &old.file);
+        if !owned || old.is_cloudinit() || vm.volume_ids().contains(&old.file) {
             return Ok(());
         }
         let config = &mut self.vm_mut(vmid)?.config;
@@ -113,9 +124,21 @@ impl World {
 
     /// Starts a VM at once.
     pub fn power_on(&mut self, host: &str, vmid: u32) -> Result<()> {
+        self.start(host, vmid, false)
+    }
+
+    /// Starts a VM as its host does while booting.
+    pub fn autostart(&mut self, host: &str, vmid: u32) -> Result<()> {
+        self.start(host, vmid, true)
+    }
+
+    fn start(&mut self, host: &str, vmid: u32, is_autostart: bool) -> Result<()> {
         self.check_startable(host, vmid)?;
+        for volid in self.displaced_cloudinit(vmid)? {
+            self.remove_volume(host, &volid);
+        }
         self.apply_pending(vmid)?;
-        let booted = self.boot(self.vm(vmid)?);
+        let booted = self.boot(self.vm(vmid)?, is_autostart);
         let vm = self.vm_mut(vmid)?;
         let incarnation = vm.incarnation;
         match booted {
@@ -137,7 +160,7 @@ impl World {
         }
     }
 
-    fn boot(&self, vm: &Vm) -> Result<Arc<Boot>> {
+    fn boot(&self, vm: &Vm, is_autostart: bool) -> Result<Arc<Boot>> {
         self.check_hardware(&vm.host, vm)?;
         let mut cidata_drives = Vec::new();
         let mut seed = BTreeMap::new();
@@ -182,6 +205,7 @@ impl World {
             incarnation: vm.incarnation,
             host: vm.host.clone(),
             at: self.clock.now(),
+            is_autostart,
             config: vm.config.clone(),
             device,
             cidata_drives,

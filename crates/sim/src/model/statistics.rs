@@ -86,6 +86,10 @@ impl World {
         }
     }
 
+    pub fn is_stalled(&self, host: &str) -> bool {
+        self.host(host).is_ok_and(|host| host.statistics_stalled)
+    }
+
     /// What was last reported for a VMID, perhaps by an earlier VM or a dead host.
     pub fn stats(&self, vmid: u32) -> Option<&Stats> {
         let stats = self.statistics.published.get(&vmid);

@@ -172,7 +172,7 @@ impl World {
     }
 
     /// Makes a disk under the first free name, and returns its ID.
-    pub fn allocate(&mut self, host: &str, disk: &NewDisk) -> Result<String> {
+    pub fn allocate(&mut self, host: &str, disk: &NewDisk, task: Option<usize>) -> Result<String> {
         let (vmid, name) = (disk.vmid, &disk.storage);
         let storage = self.storage_on(host, name)?;
         ensure!(
@@ -212,7 +212,11 @@ impl World {
         if disk.base.is_none() {
             self.check_space(host, name, disk.size)?;
         }
-        self.put_volume(host, disk.volume(&volid));
+        let volume = Volume {
+            made_by: task,
+            ..disk.volume(&volid)
+        };
+        self.put_volume(host, volume);
         Ok(volid)
     }
 }

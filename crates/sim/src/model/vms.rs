@@ -242,6 +242,7 @@ impl World {
                     bootable: true,
                     ..disk.clone()
                 },
+                None,
             )?;
             if disk.cloudinit {
                 drive.options.insert("media".into(), "cdrom".into());

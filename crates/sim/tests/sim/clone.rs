@@ -314,3 +314,41 @@ async fn a_local_clone_migrates_only_without_a_local_iso() {
         (2, 0)
     );
 }
+
+/// The disks of VM 100, each with the task that stranded it.
+fn disks_of_the_clone(api: &Api) -> Vec<Option<String>> {
+    let disks = api.sim.snapshot().volumes.into_iter();
+    let own = disks.filter(|disk| disk.vmid == Some(100));
+    own.map(|disk| disk.stranded_by).collect()
+}
+
+#[tokio::test]
+async fn a_clone_that_dies_while_copying_strands_its_disk() {
+    let api = Api::start(fast()).await;
+    api.sim.set_timings(|timings| timings.full_copy = 1e6);
+    api.post(CLONE, &[("newid", "100"), ("full", "1")])
+        .await
+        .data();
+    until(|| disks_of_the_clone(&api) == [None]).await;
+    api.sim.host_down("pve1").unwrap();
+    let upid = api.sim.snapshot().tasks[0].upid.clone();
+    assert_eq!(disks_of_the_clone(&api), [Some(upid)]);
+}
+
+/// `vdisk_free` takes the storage's lock, which needs quorum only if the storage is shared.
+#[tokio::test]
+async fn a_clone_without_quorum_frees_only_local_disks() {
+    for (storage, left) in [("ceph", vec![None]), ("local-lvm", vec![])] {
+        let api = Api::start(fast()).await;
+        let gate = Gate::new();
+        break_clone(&api, TaskFault::Hold(gate.clone()));
+        let params = [("newid", "100"), ("full", "1"), ("storage", storage)];
+        let clone = api.post(CLONE, &params).await;
+        gate.reached().await;
+        api.sim.set_quorum(false);
+        gate.release();
+        assert!(api.finish(clone).await.ends_with("no quorum?"));
+        assert_eq!(disks_of_the_clone(&api), left, "on {storage}");
+        assert_eq!(api.value(100, "lock").unwrap(), "clone");
+    }
+}

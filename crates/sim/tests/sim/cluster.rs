@@ -58,7 +58,14 @@ async fn a_dead_host_takes_its_guests_and_tasks_with_it() {
     api.sim.host_up("pve1").unwrap();
     assert_eq!(other.finish(clone).await, "unexpected status");
     assert_eq!(api.value(101, "lock").unwrap(), "clone");
-    assert!(api.sim.vm(100).unwrap().running);
+    let vm = api.sim.vm(100).unwrap();
+    assert!(vm.running);
+    assert!(
+        vm.boots
+            .iter()
+            .map(|boot| boot.is_autostart)
+            .eq([false, true])
+    );
 }
 
 #[tokio::test]
