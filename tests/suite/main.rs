@@ -10,7 +10,9 @@
 mod addresses;
 mod bad_input;
 mod boot_order;
+mod busy_hosts;
 mod cloning;
+mod cloud_init_drive;
 mod cluster;
 mod clusterctl;
 mod credentials;

@@ -182,7 +182,8 @@ spec:
               format:
                 description: >-
                   Format for the disks of a full clone. A storage that has only one format
-                  ignores it.
+                  ignores it. If the template's host lacks `storage`, the disks are migrated there and
+                  stay raw.
                 enum:
                 - raw
                 - qcow2
@@ -1030,7 +1031,8 @@ spec:
               format:
                 description: >-
                   Format for the disks of a full clone. A storage that has only one format
-                  ignores it.
+                  ignores it. If the template's host lacks `storage`, the disks are migrated there and
+                  stay raw.
                 enum:
                 - raw
                 - qcow2

@@ -189,7 +189,8 @@ spec:
                       format:
                         description: >-
                           Format for the disks of a full clone. A storage that has only one format
-                          ignores it.
+                          ignores it. If the template's host lacks `storage`, the disks are migrated there and
+                          stay raw.
                         enum:
                         - raw
                         - qcow2
@@ -892,7 +893,8 @@ spec:
                       format:
                         description: >-
                           Format for the disks of a full clone. A storage that has only one format
-                          ignores it.
+                          ignores it. If the template's host lacks `storage`, the disks are migrated there and
+                          stay raw.
                         enum:
                         - raw
                         - qcow2

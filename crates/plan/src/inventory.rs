@@ -5,7 +5,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use capve_proxmox::{GuestKind, NodeName, Permissions, Power, Resources, StorageId, Tags, VmId};
+use capve_proxmox::{
+    GuestKind, HostStatus, NodeName, Permissions, Power, Resources, StorageId, Tags, VmId,
+};
 
 use crate::{HostStorage, HostVolume, hardware::GIB};
 
@@ -23,7 +25,7 @@ pub struct Inventory {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Host {
-    pub online: bool,
+    pub status: HostStatus,
     pub cpus: u64,
     pub memory_mib: u64,
     pub storages: BTreeMap<StorageId, Storage>,
@@ -55,6 +57,26 @@ pub struct Guest {
     pub memory_mib: u64,
 }
 
+impl Host {
+    /// Whether it can take machines, for which its capacity and storages must be known.
+    pub fn is_online(&self) -> bool {
+        self.status == HostStatus::Online
+    }
+
+    pub fn is_down(&self) -> bool {
+        self.status == HostStatus::Offline
+    }
+
+    /// Why it takes no machines, if it is not online.
+    pub fn absence(&self) -> Option<&'static str> {
+        match self.status {
+            HostStatus::Online => None,
+            HostStatus::Unknown => Some("sends no statistics (check its pvestatd)"),
+            HostStatus::Offline => Some("is offline"),
+        }
+    }
+}
+
 impl Guest {
     pub fn is_running(&self) -> bool {
         self.power == Power::Running
@@ -77,7 +99,7 @@ impl Inventory {
         let mut hosts = BTreeMap::new();
         for host in resources.hosts {
             let facts = Host {
-                online: host.online,
+                status: host.status,
                 cpus: host.maxcpu.into(),
                 memory_mib: host.maxmem / MIB,
                 storages: BTreeMap::new(),
@@ -168,7 +190,7 @@ impl Inventory {
 
     /// A host that has left the cluster is not down: it is gone.
     pub fn is_down(&self, host: &NodeName) -> bool {
-        self.hosts.get(host).is_some_and(|host| !host.online)
+        self.hosts.get(host).is_some_and(Host::is_down)
     }
 
     pub fn storage(&self, host: &NodeName, id: &StorageId) -> Option<&Storage> {
@@ -192,7 +214,7 @@ impl Inventory {
     pub fn way_to(&self, file: &HostVolume) -> NodeName {
         let id = file.volume.storage();
         let serves = |host: &Host| {
-            host.online
+            host.is_online()
                 && host
                     .storages
                     .get(id)

@@ -3,8 +3,12 @@
 //! Only [`examine`] makes an [`OwnedVm`], and everything that stops, changes or destroys a VM
 //! takes one. Names and VMIDs prove nothing: both are reused.
 
-use capve_proxmox::{NodeName, VmConfig, VmId, VolumeId};
+use std::collections::BTreeSet;
+
+use capve_proxmox::{NodeName, VmConfig, VmId};
 use uuid::Uuid;
+
+use crate::HostVolume;
 
 /// What a fresh look at a VMID found. "Unknown" is an error, never one of these.
 #[derive(Clone, Debug, PartialEq)]
@@ -43,11 +47,16 @@ impl OwnedVm {
     }
 
     /// The volumes that Proxmox destroys with the VM. ISOs and the CSI plugin's disks are not.
-    pub fn own_volumes(&self) -> impl Iterator<Item = VolumeId> {
+    pub fn own_volumes(&self) -> BTreeSet<HostVolume> {
         self.config
             .drives()
             .filter_map(|(_, drive)| drive.volume())
             .filter(|volume| volume.owner() == Some(self.vmid))
+            .map(|volume| HostVolume {
+                host: self.host.clone(),
+                volume,
+            })
+            .collect()
     }
 }
 

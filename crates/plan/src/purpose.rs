@@ -52,6 +52,12 @@ impl Purpose {
             ),
             Self::Upload => ("upload", "uploading the seed ISO", Configuring, SeedFailed),
             Self::Attach => ("attach", "attaching the seed ISO", Configuring, SeedFailed),
+            Self::ReplaceCloudInit => (
+                "replace_cloud_init",
+                "replacing the template's cloud-init drive",
+                Configuring,
+                SeedFailed,
+            ),
             Self::BootOrder => (
                 "boot_order",
                 "setting the boot order",
@@ -211,6 +217,10 @@ fn cause(error: &Error) -> Option<(Reason, String)> {
         ErrorKind::NoQuorum => (
             Reason::NoQuorum,
             "capve goes on when the Proxmox cluster has quorum again",
+        ),
+        ErrorKind::CloudInitVolumeExists => (
+            Reason::VmIdUnavailable,
+            "an earlier guest left that volume: remove it with `pvesm free`. capve tries another VMID if it may",
         ),
         ErrorKind::WrongCluster => {
             let annotation = capve_api::names::PROXMOX_CLUSTER_ANNOTATION;

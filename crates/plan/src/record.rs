@@ -46,7 +46,8 @@ pub struct Record {
     pub ran: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ha: Option<HaProgress>,
-    /// Noted before a destroy, which succeeds even when it cannot free a disk.
+    /// Noted before a destroy, or before a cloud-init drive is replaced. Both succeed even when
+    /// they cannot free a volume.
     #[serde(default, skip_serializing_if = "is_default")]
     pub volumes: BTreeSet<HostVolume>,
 }
@@ -153,6 +154,12 @@ impl Record {
         let mut changed = Box::new(self.clone());
         change(&mut changed);
         changed
+    }
+
+    pub(crate) fn cloud_init_volumes(&self) -> impl Iterator<Item = &HostVolume> {
+        self.volumes
+            .iter()
+            .filter(|file| file.volume.is_cloud_init())
     }
 
     /// Whether a request of an earlier manager could still make a VM or an ISO.

@@ -38,6 +38,11 @@ pub struct Witnessed {
     /// The clone's task succeeded, so the VM is whole and in its pool.
     pub cloned: bool,
     pub tried_pool: bool,
+    /// A clone failed since an earlier guest's cloud-init volume has the name that it needs.
+    pub vmid_blocked: bool,
+    /// The disk and its GiB. The config keeps the old size if an earlier try grew the disk and
+    /// then failed.
+    pub resized: Option<(Slot, u64)>,
     /// A seed name that is recorded, and that nothing was ever sent to.
     pub unused_name: Option<HostVolume>,
     /// The seed whose upload succeeded, and what is in it.
@@ -151,6 +156,8 @@ pub enum Action {
     DeleteSeed(HostVolume),
     /// A disk that outlived its VM.
     DeleteDisk(HostVolume),
+    /// A cloud-init volume that outlived its drive.
+    DeleteCloudInit(HostVolume),
     AddHaGroup(HaName, Vec<NodeName>),
     AddHaResource {
         vm: OwnedVm,
@@ -185,6 +192,8 @@ pub enum Purpose {
     Resize,
     Upload,
     Attach,
+    /// An attach that frees a volume, and so needs the storage's lock.
+    ReplaceCloudInit,
     BootOrder,
     Start,
     Autostart,
@@ -216,6 +225,7 @@ impl Action {
             Self::Destroy(_) => Purpose::Destroy,
             Self::DeleteSeed(_) => Purpose::DeleteSeed,
             Self::DeleteDisk(_) => Purpose::DeleteDisk,
+            Self::DeleteCloudInit(_) => Purpose::ReplaceCloudInit,
             Self::AddHaGroup(..) | Self::AddHaRule { .. } => Purpose::ConfineHa,
             Self::AddHaResource { .. } => Purpose::RegisterHa,
             Self::RemoveHaGroup(_) => Purpose::RemoveHaGroup,

@@ -39,6 +39,8 @@ pub enum ErrorKind {
     /// No such HA resource, group or rule.
     UnknownHaEntry,
     VmIdTaken,
+    /// An earlier guest left a cloud-init volume, whose name a clone to that VMID needs.
+    CloudInitVolumeExists,
     /// The HA resource, group, rule or pool membership is already there.
     AlreadyExists,
     /// The VM's config has a `lock`.
@@ -87,6 +89,7 @@ impl ErrorKind {
             Self::UnknownTask => "unknown_task",
             Self::UnknownHaEntry => "unknown_ha_entry",
             Self::VmIdTaken => "vmid_taken",
+            Self::CloudInitVolumeExists => "cloud_init_volume_exists",
             Self::AlreadyExists => "already_exists",
             Self::Locked => "locked",
             Self::LockTimeout => "lock_timeout",
@@ -180,6 +183,8 @@ const PHRASES: &[(&str, ErrorKind)] = {
         ("VM  already exists", VmIdTaken),
         ("CT  already exists", VmIdTaken),
         ("atomic file '*.conf' failed: File exists", VmIdTaken),
+        // Each kind of storage has its own words for this.
+        ("vm--cloudinit*exists", CloudInitVolumeExists),
         ("file change by other user", DigestMismatch),
         ("file changed by other user", DigestMismatch),
         ("checksum mismatch", ChecksumMismatch),

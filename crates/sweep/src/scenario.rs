@@ -19,7 +19,8 @@ const FIRST_ADDRESS: usize = 10;
 pub enum Scenario {
     /// Linked clones on shared storage, with a boot disk that grows.
     Linked,
-    /// Full clones into a pool from a protected template, a scrubbed seed, credentials in a Secret.
+    /// Full clones into a pool from a protected template with a cloud-init drive, a scrubbed seed,
+    /// credentials in a Secret.
     Full,
     /// Local storage only, so each clone is migrated to its host.
     Migration,
@@ -58,8 +59,10 @@ impl Scenario {
         let template = |storage| VmSpec::template(TEMPLATE, "pve1", storage);
         match self {
             Self::Linked | Self::Disks | Self::HaRules => config,
-            Self::Full => (config.cephfs().pool("k8s"))
-                .vm(template("ceph").set("protection", "1").set("onboot", "1")),
+            Self::Full => {
+                let guarded = template("ceph").set("protection", "1").set("onboot", "1");
+                (config.cephfs().pool("k8s")).vm(guarded.set("ide2", "ceph:cloudinit"))
+            }
             Self::Migration => config.vm(template("local-lvm")),
             Self::HaGroups => config.version(Version::Pve8),
             Self::Image => config.without_vms().vm(neighbour()),

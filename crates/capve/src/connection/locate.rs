@@ -4,7 +4,9 @@
 //! absence: only `/cluster/nextid`, which sees every guest, can say that.
 
 use capve_plan::{Problem, Reason, Vm, diagnose, examine, host_down};
-use capve_proxmox::{Client, Error, ErrorKind, GuestKind, NodeName, VmConfig, VmId};
+use capve_proxmox::{
+    Client, ConfigView, Error, ErrorKind, GuestKind, HostStatus, NodeName, VmConfig, VmId,
+};
 use uuid::Uuid;
 
 use super::Connection;
@@ -30,6 +32,7 @@ impl Connection {
         vmid: VmId,
         hints: &[NodeName],
         absence_matters: bool,
+        view: ConfigView,
     ) -> Result<Vm, Problem> {
         let judge = |found| match found {
             Found::Nothing => Vm::Absent,
@@ -37,7 +40,7 @@ impl Connection {
             Found::Vm(host, config) => examine(uuid, host, vmid, config),
         };
         for host in hints {
-            if let Ok(config) = self.client.vm_config(host, vmid).await
+            if let Ok(config) = self.client.vm_config_as(view, host, vmid).await
                 && let vm @ (Vm::Ours(_) | Vm::Undecided { .. }) =
                     judge(Found::Vm(host.clone(), config))
             {
@@ -53,18 +56,18 @@ impl Connection {
         {
             return Ok(Vm::Absent);
         }
-        self.find(vmid).await.map(judge)
+        self.find(vmid, view).await.map(judge)
     }
 
     /// What has `vmid`, on the word of an endpoint with quorum.
-    pub async fn find(&self, vmid: VmId) -> Result<Found, Problem> {
+    pub async fn find(&self, vmid: VmId, view: ConfigView) -> Result<Found, Problem> {
         let client = self
             .client
             .trusted()
             .await
             .map_err(|error| diagnose(&error))?;
         for _ in 0..ATTEMPTS {
-            if let Some(found) = self.try_to_find(&client, vmid).await? {
+            if let Some(found) = self.try_to_find(&client, vmid, view).await? {
                 return Ok(found);
             }
         }
@@ -74,7 +77,12 @@ impl Connection {
         Err(Problem::new(Reason::MissingPrivilege, message))
     }
 
-    async fn try_to_find(&self, client: &Client, vmid: VmId) -> Result<Option<Found>, Problem> {
+    async fn try_to_find(
+        &self,
+        client: &Client,
+        vmid: VmId,
+        view: ConfigView,
+    ) -> Result<Option<Found>, Problem> {
         if client
             .is_vmid_free(vmid)
             .await
@@ -87,15 +95,17 @@ impl Connection {
             .guest(vmid)
             .map(|guest| (guest.kind, guest.node.clone()));
         // A guest's config outlives the removal of its host from the cluster.
-        let is_down = listed
-            .as_ref()
-            .is_some_and(|(_, host)| resources.host(host).is_none_or(|host| !host.online));
+        let is_down = listed.as_ref().is_some_and(|(_, host)| {
+            resources
+                .host(host)
+                .is_none_or(|host| host.status == HostStatus::Offline)
+        });
         self.poller.update(resources);
         match listed {
             None => Ok(None),
             Some((GuestKind::Lxc, host)) => Ok(Some(Found::Container(host))),
             Some((GuestKind::Qemu, host)) if is_down => Err(host_down(&host)),
-            Some((GuestKind::Qemu, host)) => match client.vm_config(&host, vmid).await {
+            Some((GuestKind::Qemu, host)) => match client.vm_config_as(view, &host, vmid).await {
                 Ok(config) => Ok(Some(Found::Vm(host, config))),
                 Err(error) if *error.kind() == ErrorKind::NotOnNode => Ok(None),
                 Err(error) if *error.kind() == ErrorKind::UnknownNode => Err(host_down(&host)),

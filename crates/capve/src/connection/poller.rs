@@ -5,7 +5,7 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use capve_plan::{Inventory, Problem, Reason, diagnose};
-use capve_proxmox::{Client, NodeName, Permissions, Resources, VmId};
+use capve_proxmox::{Client, HostStatus, NodeName, Permissions, Resources, VmId};
 use futures::future::join_all;
 use parking_lot::Mutex;
 use tokio::sync::watch;
@@ -145,7 +145,12 @@ impl Poller {
 
     async fn probe_silent_hosts(&self, inventory: &Inventory) {
         let mut silent = self.silent.lock().clone();
-        silent.retain(|host| inventory.hosts.get(host).is_some_and(|host| host.online));
+        silent.retain(|host| {
+            inventory
+                .hosts
+                .get(host)
+                .is_some_and(|host| !host.is_down())
+        });
         let probes = silent.iter().map(|host| async move {
             let reply = self.client.node_status(host).await;
             let answered = reply
@@ -164,10 +169,11 @@ impl Poller {
                 inventory.restrict_to(permissions);
             }
             let silent = self.silent.lock();
-            inventory
-                .hosts
-                .iter_mut()
-                .for_each(|(name, host)| host.online &= !silent.contains(name));
+            for (name, host) in &mut inventory.hosts {
+                if silent.contains(name) {
+                    host.status = HostStatus::Offline;
+                }
+            }
         }
         let found = found.map(Arc::new);
         match (self.latest.send_replace(Some(found.clone())), found) {

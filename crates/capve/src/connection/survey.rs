@@ -47,7 +47,7 @@ impl Connection {
         let online = candidates
             .iter()
             .filter_map(|name| inventory.host(name))
-            .filter(|(_, host)| host.online);
+            .filter(|(_, host)| host.is_online());
         let bridges = join_all(
             online.map(|(host, _)| async move { (host.clone(), self.bridges(host).await) }),
         );

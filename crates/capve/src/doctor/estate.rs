@@ -15,9 +15,11 @@ use super::report::{Check, Finding, Level, Report, listed};
 pub async fn hosts(site: &Site, report: &mut Report) {
     let inventory = &site.inventory;
     let hosts = inventory.hosts.iter().map(|(name, host)| async move {
-        if !host.online {
-            return Check::Hosts
-                .warning(name, "is offline, and takes no machines until it returns");
+        if let Some(absence) = host.absence() {
+            return Check::Hosts.warning(
+                name,
+                format!("{absence}, and takes no machines until it returns"),
+            );
         }
         let bridges = match site.connection.client.bridges(name).await {
             Ok(bridges) => listed(bridges.iter().map(|bridge| &bridge.name)),
@@ -48,7 +50,12 @@ pub async fn hosts(site: &Site, report: &mut Report) {
 
 pub fn storages(site: &Site, report: &mut Report) {
     let mut rooms: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    for (name, host) in site.inventory.hosts.iter().filter(|(_, host)| host.online) {
+    for (name, host) in site
+        .inventory
+        .hosts
+        .iter()
+        .filter(|(_, host)| host.is_online())
+    {
         for (id, storage) in &host.storages {
             let uses = ["images", "iso", "import"]
                 .into_iter()
@@ -81,7 +88,7 @@ pub fn storages(site: &Site, report: &mut Report) {
 pub fn readiness(site: &Site, cluster: &ProxmoxClusterSpec, report: &mut Report) {
     let inventory = &site.inventory;
     let (mut lacks, mut some_host_will_do) = (BTreeMap::<_, Vec<_>>::new(), false);
-    for (name, host) in inventory.hosts.iter().filter(|(_, host)| host.online) {
+    for (name, host) in inventory.hosts.iter().filter(|(_, host)| host.is_online()) {
         let for_disks = host
             .storages
             .values()

@@ -6,7 +6,7 @@ use capve_api::{ProxmoxCluster, ProxmoxMachine, capi::Cluster, v1alpha1, validat
 use capve_plan::privileges::Needs;
 use capve_plan::standing::{self, HalfMade, Standing};
 use capve_plan::{Problem, Reason, Subject, Vm, examine};
-use capve_proxmox::{Settings, Trust, VmId};
+use capve_proxmox::{ConfigView, Settings, Trust, VmId};
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::{ApiResource, DynamicObject, ListParams};
 use kube::{Api, Client, ResourceExt};
@@ -215,7 +215,7 @@ impl Takeover<'_> {
                 format!("VM {vmid} cannot be looked at until Proxmox is reached"),
             ),
             (Ok(Standing::Inherited { vmid, uuid }), Some(site)) => {
-                match site.connection.find(vmid).await {
+                match site.connection.find(vmid, ConfigView::InEffect).await {
                     Ok(found) => inheritance(machine, vmid, uuid, found),
                     Err(problem) => Check::Takeover.of(subject, &problem),
                 }

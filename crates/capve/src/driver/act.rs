@@ -136,13 +136,21 @@ impl<K: Keeper> Driver<'_, K> {
                 memory.host = Some(request.target.as_ref().unwrap_or(&request.node).clone());
                 memory.witnessed.cloned = false;
                 memory.witnessed.tried_pool = false;
+                memory.witnessed.resized = None;
+                memory.witnessed.vmid_blocked = false;
                 return Effect::Cloned;
             }
             Action::Upload { file, settings, .. } => {
                 memory.witnessed.unused_name = None;
                 return Effect::Uploaded(file.clone(), Box::new(settings.clone()));
             }
-            Action::DeleteSeed(volume) | Action::DeleteDisk(volume) => {
+            Action::Resize { slot, gib, .. } => return Effect::Resized(*slot, *gib),
+            Action::Update(_, _, Purpose::ReplaceCloudInit) => {
+                (memory.witnessed.dealt_with).retain(|file| !file.volume.is_cloud_init());
+            }
+            Action::DeleteSeed(volume)
+            | Action::DeleteDisk(volume)
+            | Action::DeleteCloudInit(volume) => {
                 memory
                     .witnessed
                     .uploaded
@@ -202,9 +210,9 @@ impl<K: Keeper> Driver<'_, K> {
         match (action, error.kind()) {
             // A token that is confined to the pool may not even ask. Its next write shows the truth.
             (Action::JoinPool(..), AlreadyExists | Forbidden { .. }) => true,
-            (Action::DeleteDisk(disk), Forbidden { .. }) => {
+            (Action::DeleteDisk(disk) | Action::DeleteCloudInit(disk), Forbidden { .. }) => {
                 let message = format!(
-                    "a disk outlived its VM, and the token may not delete it: run `pvesm free {}` on {}",
+                    "Proxmox left a disk behind, and the token may not delete it: run `pvesm free {}` on {}",
                     disk.volume, disk.host
                 );
                 self.keeper
@@ -222,7 +230,7 @@ impl<K: Keeper> Driver<'_, K> {
 fn is_queued(purpose: Purpose) -> bool {
     matches!(
         purpose,
-        Purpose::Clone | Purpose::Destroy | Purpose::DeleteSeed
+        Purpose::Clone | Purpose::ReplaceCloudInit | Purpose::Destroy | Purpose::DeleteSeed
     )
 }
 
@@ -237,8 +245,8 @@ async fn send(
     match action {
         Action::Clone(request) => client.clone_vm(request).await.map(Some),
         Action::JoinPool(vm, pool) => client.add_to_pool(pool, vm.vmid()).await.map(done),
-        // Allocating can take longer than Proxmox waits for a forwarded request.
-        Action::Update(vm, update, Purpose::AddDisks) => client
+        // Allocating or freeing can take longer than Proxmox waits for a forwarded request.
+        Action::Update(vm, update, Purpose::AddDisks | Purpose::ReplaceCloudInit) => client
             .update_config_task(vm.host(), vm.vmid(), update, vm.config().digest())
             .await
             .map(Some),
@@ -275,10 +283,12 @@ async fn send(
             .destroy(vm.host(), vm.vmid(), true, false)
             .await
             .map(Some),
-        Action::DeleteSeed(file) | Action::DeleteDisk(file) => client
-            .delete_volume(&way_to(file), &file.volume)
-            .await
-            .map(Some),
+        Action::DeleteSeed(file) | Action::DeleteDisk(file) | Action::DeleteCloudInit(file) => {
+            client
+                .delete_volume(&way_to(file), &file.volume)
+                .await
+                .map(Some)
+        }
         Action::AddHaGroup(name, hosts) => {
             let comment = Some(HA_COMMENT.into());
             let group = HaGroup {

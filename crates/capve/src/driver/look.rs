@@ -6,7 +6,7 @@ use capve_plan::{
     HaSetup, HostVolume, LaneId, Look, Placement, Power, Problem, Track, Vm, clone_request,
     diagnose,
 };
-use capve_proxmox::{Content, ErrorKind, HaName, NodeName, TaskFilter, Upid, VmId};
+use capve_proxmox::{ConfigView, Content, ErrorKind, HaName, NodeName, TaskFilter, Upid, VmId};
 
 use super::{Driver, Keeper, Pause, Setting};
 
@@ -96,10 +96,15 @@ impl<K: Keeper> Driver<'_, K> {
         // Before the first start, absence leads only to a clone, which needs quorum itself.
         let absence_matters =
             track == Track::Teardown || self.record.started || !self.record.volumes.is_empty();
+        // The first start applies what is pending. After it, only what the guest has counts.
+        let view = match self.record.ran {
+            true => ConfigView::InEffect,
+            false => ConfigView::Intended,
+        };
         let vm = self
             .setting
             .connection
-            .locate(self.record.uuid, vmid, &hints, absence_matters)
+            .locate(self.record.uuid, vmid, &hints, absence_matters, view)
             .await?;
         self.memory.host = match &vm {
             Vm::Ours(vm) => Some(vm.host().clone()),
@@ -202,6 +207,12 @@ impl<K: Keeper> Driver<'_, K> {
             .collect();
         let mut listed = Vec::new();
         for (host, storage) in storages {
+            // A clone needs no privilege on the storage of its cloud-init drive.
+            let mut asked = volumes
+                .iter()
+                .filter(|disk| disk.volume.storage() == storage);
+            let may_skip =
+                self.seen.vm == Some(Vm::Absent) || asked.all(|disk| disk.volume.is_cloud_init());
             match connection
                 .client
                 .storage_content(&host, storage, Some(Content::Images), self.record.vmid)
@@ -209,8 +220,7 @@ impl<K: Keeper> Driver<'_, K> {
             {
                 Ok(content) => listed.extend(content),
                 // A storage that has gone, or that the token may not list, must not hold up a deletion.
-                Err(error) if self.seen.vm == Some(Vm::Absent) && is_out_of_reach(error.kind()) => {
-                }
+                Err(error) if may_skip && is_out_of_reach(error.kind()) => {}
                 Err(error) => return Err(connection.trouble_on(&host, &error)),
             }
         }

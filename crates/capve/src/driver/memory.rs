@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use capve_plan::{
     GuestSettings, HostVolume, Problem, Purpose, Record, Retry, Wait, Witnessed, pace,
 };
-use capve_proxmox::{Error, NodeName, Upid};
+use capve_proxmox::{Error, ErrorKind, NodeName, Slot, Upid};
 use capve_seed::Format;
 
 use super::Ticket;
@@ -43,6 +43,7 @@ pub(super) enum Effect {
     Nothing,
     Cloned,
     TriedPool,
+    Resized(Slot, u64),
     Uploaded(HostVolume, Box<GuestSettings>),
     Downloaded(HostVolume),
     Deleted(HostVolume),
@@ -115,6 +116,7 @@ impl Memory {
             Effect::Nothing => {}
             Effect::Cloned => self.witnessed.cloned = true,
             Effect::TriedPool => self.witnessed.tried_pool = true,
+            Effect::Resized(slot, gib) => self.witnessed.resized = Some((slot, gib)),
             Effect::Uploaded(file, settings) => self.witnessed.uploaded = Some((file, settings)),
             Effect::Downloaded(file) => self.witnessed.downloaded = Some(file),
             Effect::Deleted(volume) => self.witnessed.dealt_with.extend([volume]),
@@ -132,6 +134,9 @@ impl Memory {
         tracing::warn!(action = purpose.label(), %error, "an action failed");
         if may_land && purpose.makes_something() {
             self.doubt = Some(Instant::now());
+        }
+        if purpose == Purpose::Clone && *error.kind() == ErrorKind::CloudInitVolumeExists {
+            self.witnessed.vmid_blocked = true;
         }
         let attempts = self.attempts(clock, purpose);
         attempts.failures = attempts.failures.saturating_add(1);

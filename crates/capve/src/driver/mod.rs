@@ -237,6 +237,12 @@ impl<'a, K: Keeper> Driver<'a, K> {
         if record.vmid != self.record.vmid {
             self.seen.vm = None;
             self.memory.host = None;
+            // That makes a blocked VMID the last resort of every machine for a while.
+            if let Some(vmid) = self.record.vmid
+                && std::mem::take(&mut self.memory.witnessed.vmid_blocked)
+            {
+                self.setting.connection.note_freed(vmid);
+            }
         }
         // Addresses follow the placement's zone.
         if record.placement != self.record.placement {

@@ -2,7 +2,7 @@
 
 use capve_plan::standing::{self, HalfMade};
 use capve_plan::{Problem, Reason, Record, Retry, Vm, Wait, examine};
-use capve_proxmox::VmId;
+use capve_proxmox::{ConfigView, VmId};
 use uuid::Uuid;
 
 use super::family::Family;
@@ -62,32 +62,34 @@ async fn record(
         return Ok(None);
     };
     let connection = &link.connection;
-    Ok(Some(match (uuid, connection.find(vmid).await?) {
-        // CAPMOX may have started it, and then waited for the guest agent.
-        (Some(uuid), Found::Vm(host, config)) => match examine(uuid, host, vmid, config) {
-            Vm::Ours(vm) => {
-                let status = connection.client.vm_status(vm.host(), vmid).await;
-                adopted(
-                    uuid,
-                    status
-                        .map_err(|error| connection.trouble_on(vm.host(), &error))?
-                        .is_running(),
-                )
+    Ok(Some(
+        match (uuid, connection.find(vmid, ConfigView::InEffect).await?) {
+            // CAPMOX may have started it, and then waited for the guest agent.
+            (Some(uuid), Found::Vm(host, config)) => match examine(uuid, host, vmid, config) {
+                Vm::Ours(vm) => {
+                    let status = connection.client.vm_status(vm.host(), vmid).await;
+                    adopted(
+                        uuid,
+                        status
+                            .map_err(|error| connection.trouble_on(vm.host(), &error))?
+                            .is_running(),
+                    )
+                }
+                _ => adopted(uuid, false),
+            },
+            (None, Found::Vm(host, config)) => match standing::half_made(family.name(), &config) {
+                HalfMade::Adopt(uuid) => adopted(uuid, false),
+                HalfMade::NotOurs => adopted(Uuid::new_v4(), false),
+                HalfMade::Locked => {
+                    let message = format!(
+                        "waiting for the clone that CAPMOX began; if no task is running, run `qm unlock {vmid}` as root on {host}"
+                    );
+                    return Err(Problem::new(Reason::Cloning, message));
+                }
+            },
+            (uuid, Found::Nothing | Found::Container(_)) => {
+                adopted(uuid.unwrap_or_else(Uuid::new_v4), false)
             }
-            _ => adopted(uuid, false),
         },
-        (None, Found::Vm(host, config)) => match standing::half_made(family.name(), &config) {
-            HalfMade::Adopt(uuid) => adopted(uuid, false),
-            HalfMade::NotOurs => adopted(Uuid::new_v4(), false),
-            HalfMade::Locked => {
-                let message = format!(
-                    "waiting for the clone that CAPMOX began; if no task is running, run `qm unlock {vmid}` as root on {host}"
-                );
-                return Err(Problem::new(Reason::Cloning, message));
-            }
-        },
-        (uuid, Found::Nothing | Found::Container(_)) => {
-            adopted(uuid.unwrap_or_else(Uuid::new_v4), false)
-        }
-    }))
+    ))
 }

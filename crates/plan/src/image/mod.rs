@@ -148,7 +148,12 @@ impl ImageRecord {
                 .find(|template| template.host == *host)
                 .map(|template| template.record.vmid.is_some())
         };
-        let is_up = |host: &NodeName| inventory.hosts.get(host).is_some_and(|facts| facts.online);
+        let is_up = |host: &NodeName| {
+            inventory
+                .hosts
+                .get(host)
+                .is_some_and(|facts| facts.is_online())
+        };
         let is_usable =
             |host: &NodeName| is_up(host) && import_storage(spec, inventory, host).is_ok();
         let (mut wanted, others): (Vec<_>, Vec<_>) =

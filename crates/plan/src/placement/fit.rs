@@ -24,8 +24,10 @@ pub(super) fn usable_host<'a>(
             },
         );
     };
+    if let Some(absence) = facts.absence() {
+        return Err(absence.into());
+    }
     match survey.bridges.get(host) {
-        _ if !facts.online => Err("is offline".into()),
         _ if survey.in_maintenance.contains(host) => Err("is in HA maintenance".into()),
         Some(Ok(_)) => Ok((host, facts)),
         Some(Err(why)) => Err(format!("could not be asked for its bridges ({why})")),

@@ -3,6 +3,7 @@
 //! A track derives its place from the world and keeps none of its own, so it can be entered anywhere,
 //! after any crash. Inside a track, `?` leaves with the first step that is still needed.
 
+mod cloud_init_drive;
 mod high_availability;
 mod import;
 mod power;
@@ -10,6 +11,8 @@ mod provision;
 mod retire_seed;
 mod seed_files;
 mod teardown;
+
+use std::collections::BTreeSet;
 
 use capve_api::ProxmoxImageSpec;
 use capve_proxmox::{ConfigUpdate, NodeName, VmId};
@@ -107,6 +110,14 @@ impl<'a> World<'a> {
         }
     }
 
+    /// Which of `volumes`, and of the noted cloud-init volumes, exist. One look serves a whole pass.
+    fn existing(&self, volumes: &BTreeSet<HostVolume>) -> Needs<&'a BTreeSet<HostVolume>> {
+        self.seen.volumes.as_ref().ok_or_else(|| {
+            let noted = self.record.cloud_init_volumes();
+            Look::Volumes(noted.chain(volumes).cloned().collect()).into()
+        })
+    }
+
     /// No unanswered request can still land.
     fn settled(&self, reason: Reason) -> Needs {
         if self.witnessed.unsettled {
@@ -127,7 +138,10 @@ impl<'a> World<'a> {
 
     /// It is this machine's turn on `storage`.
     fn admitted(&self, storage: &HostStorage, load: Load) -> Needs {
-        let lane = self.lane(storage, load);
+        self.admitted_to(self.lane(storage, load))
+    }
+
+    fn admitted_to(&self, lane: LaneId) -> Needs {
         match &self.seen.admitted {
             Some((asked, true)) if *asked == lane => Ok(()),
             Some((asked, false)) if *asked == lane => {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use capve_api::CloneRoute;
 use capve_proxmox::{PoolId, StorageId, VmId};
 
-use super::{Needs, applied, seed_files, teardown};
+use super::{Needs, applied, cloud_init_drive, seed_files, teardown};
 use crate::hardware::{self, invalid};
 use crate::{
     Action, GuestSettings, HostVolume, Look, OwnedVm, Placement, Power, Problem, Purpose, Reason,
@@ -48,6 +48,7 @@ pub(super) fn ready_to_start(world: &World) -> Needs<Reason> {
         world.addresses()?,
     )?;
     if let Some((slot, gib)) = hardware::growth(subject, config)?
+        && world.witnessed.resized != Some((slot, gib))
         && world.finished(&[Purpose::Resize]).is_ok()
     {
         return Err(Action::Resize {
@@ -59,17 +60,16 @@ pub(super) fn ready_to_start(world: &World) -> Needs<Reason> {
     }
     let seed = seed_files::uploaded(world, vm, settings, None)?;
     world.idle()?;
-    applied(
-        vm,
-        seed_drive::attach(subject, config, &seed.volume)?,
-        Purpose::Attach,
-    )?;
+    let attach = seed_drive::attach(subject, config, &seed.volume)?;
+    cloud_init_drive::replaced(world, vm, &attach)?;
+    applied(vm, attach, Purpose::Attach)?;
     applied(vm, boot::order(subject, config)?, Purpose::BootOrder)?;
 
     // Someone started it early, so it runs without its seed and with changes pending.
     if *world.power(vm)? != Power::Stopped {
         return Err(Action::Stop(vm.clone()).into());
     }
+    cloud_init_drive::freed(world, vm)?;
     let format = format(world)?;
     Err(Step::Save(record.with(|record| {
         record.started = true;
@@ -122,6 +122,9 @@ fn format(world: &World) -> Needs<capve_seed::Format> {
 fn cloned(world: &World) -> Needs<Step> {
     let record = world.record;
     teardown::disks_freed(world)?;
+    if world.witnessed.vmid_blocked && !record.vmid_from_user {
+        return with_vmid(world, None);
+    }
     if let Some(placement) = &record.placement {
         its_turn(world, placement)?;
         format(world)?;
@@ -154,9 +157,14 @@ fn another_vmid(world: &World, holder: &str) -> Needs<Step> {
         );
         return Ok(Problem::new(Reason::VmIdUnavailable, message).into());
     }
-    // If the stranger left, a late clone would land on the ID that we are about to forget.
+    with_vmid(world, written)
+}
+
+/// Gives up the VMID for the one that the user has `written`, or else for a new choice.
+fn with_vmid(world: &World, written: Option<VmId>) -> Needs<Step> {
+    // If the obstacle went, a late clone would land on the ID that we are about to forget.
     world.settled(Reason::Cloning)?;
-    Ok(Step::Save(record.with(|record| {
+    Ok(Step::Save(world.record.with(|record| {
         record.vmid = written;
         record.vmid_from_user = written.is_some();
         record.volumes.clear();
@@ -188,15 +196,7 @@ fn whole(world: &World, vm: &OwnedVm) -> Needs {
         .iter()
         .flat_map(|placement| &placement.disks);
     let has_disks = !volumes.is_empty() && slots.all(|slot| vm.config().drive(*slot).is_some());
-    if !has_disks
-        || !volumes.is_subset(
-            world
-                .seen
-                .volumes
-                .as_ref()
-                .ok_or_else(|| Look::Volumes(volumes.clone()))?,
-        )
-    {
+    if !has_disks || !volumes.is_subset(world.existing(&volumes)?) {
         return Err(teardown::destroyed(world, vm)?);
     }
     let listed = world
@@ -225,7 +225,7 @@ fn on_its_host(world: &World, vm: &OwnedVm) -> Needs {
         .inventory
         .hosts
         .get(&placement.host)
-        .is_some_and(|host| host.online)
+        .is_some_and(|host| host.is_online())
     {
         return Err(teardown::destroyed(world, vm)?);
     }

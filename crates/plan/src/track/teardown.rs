@@ -32,13 +32,15 @@ pub(super) fn destroyed(world: &World, vm: &OwnedVm) -> Needs<Step> {
     world.idle()?;
     world.unlocked(vm)?;
     seed_files::inherited_noted(world, vm)?;
-    let volumes: BTreeSet<_> = vm
-        .own_volumes()
-        .map(|volume| HostVolume {
-            host: vm.host().clone(),
-            volume,
-        })
-        .collect();
+    let mut volumes = vm.own_volumes();
+    // One that was replaced is in no config, and may still exist.
+    let is_own = |noted: &&HostVolume| volumes.iter().any(|own| noted.is(&own.volume));
+    let replaced = world
+        .record
+        .cloud_init_volumes()
+        .filter(|noted| !is_own(noted));
+    let replaced: Vec<_> = replaced.cloned().collect();
+    volumes.extend(replaced);
     if volumes != world.record.volumes {
         return Ok(Step::Save(
             world.record.with(|record| record.volumes = volumes),

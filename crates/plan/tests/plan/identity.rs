@@ -52,7 +52,7 @@ fn isos_and_attached_persistent_volumes_are_not_the_vms_own() {
         ("ide0", "local:iso/vm-100-disk-0.iso,media=cdrom"),
     ]);
     let Vm::Ours(vm) = vm else { panic!("{vm:?}") };
-    let own = Vec::from_iter(vm.own_volumes());
+    let own = Vec::from_iter(vm.own_volumes().into_iter().map(|own| own.volume));
     assert_eq!(own, [parse("ceph:base-9000-disk-0/vm-100-disk-0")]);
 }
 

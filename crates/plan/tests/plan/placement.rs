@@ -244,7 +244,7 @@ fn a_recorded_host_is_kept_while_it_fits() {
     let mut site = Site::new();
     site.record.placement = site.place(json!({"allowedNodes": ["pve3"]})).ok();
     assert_eq!(site.place(json!({})).unwrap().host.as_str(), "pve3");
-    site.host("pve3").online = false;
+    site.host("pve3").status = capve_proxmox::HostStatus::Offline;
     assert_eq!(site.place(json!({})).unwrap().host.as_str(), "pve1");
 }
 

@@ -109,7 +109,7 @@ pub fn inventory() -> Inventory {
         (parse("ceph"), storage("rbd", "images")),
     ];
     let host = Host {
-        online: true,
+        status: capve_proxmox::HostStatus::Online,
         cpus: 8,
         memory_mib: 16384,
         storages: storages.into(),

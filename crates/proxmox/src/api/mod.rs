@@ -15,13 +15,13 @@ pub use agent::{GuestAddress, GuestFile, GuestInterface};
 pub use cluster::{ClusterIdentity, ClusterMember, ClusterStatus, Version};
 pub use ha::{HaGroup, HaNodes, HaResource, HaRule, HaService, HaStatus};
 pub use node::{Bridge, NodeStatus, PciMapping};
-pub use resources::{Guest, GuestKind, Host, Power, Resources, StorageResource};
+pub use resources::{Guest, GuestKind, Host, HostStatus, Power, Resources, StorageResource};
 pub use storage::{Checksum, ChecksumAlgorithm, Content, DownloadRequest, NodeStorage, Volume};
 pub use task::{
     Task, TaskFilter, TaskLog, TaskSource, TaskState, clone_progress, download_progress,
     lock_tries, unfreed_volumes,
 };
-pub use vm::{CloneRequest, DiskFormat, VmStatus};
+pub use vm::{CloneRequest, ConfigView, DiskFormat, VmStatus};
 
 /// Defines an enum whose variants are words in Proxmox's API.
 macro_rules! words {

@@ -22,15 +22,25 @@ pub struct Resources {
     pub storages: Vec<StorageResource>,
 }
 
-/// Figures are 0 when the host is offline or the token lacks `Sys.Audit` on it.
+/// Figures are 0 when the host is not online or the token lacks `Sys.Audit` on it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Host {
     pub name: NodeName,
-    pub online: bool,
+    pub status: HostStatus,
     pub maxcpu: u32,
     /// In bytes, as is `mem`, the part in use.
     pub maxmem: u64,
     pub mem: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum HostStatus {
+    Online,
+    /// It is in the cluster and may well work, but its `pvestatd` sends no statistics.
+    Unknown,
+    /// It has dropped out of the cluster.
+    #[default]
+    Offline,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -155,7 +165,11 @@ pub(super) fn read_bytes(row: Json<'_>, field: &'static str) -> Parsed<u64> {
 fn read_host(row: Json<'_>) -> Parsed<Host> {
     Ok(Host {
         name: row.required("node")?,
-        online: row.or_default::<String>("status")? == "online",
+        status: match row.or_default::<String>("status")?.as_str() {
+            "online" => HostStatus::Online,
+            "offline" => HostStatus::Offline,
+            _ => HostStatus::Unknown,
+        },
         maxcpu: read_cpus(row, "maxcpu")?,
         maxmem: read_bytes(row, "maxmem")?,
         mem: read_bytes(row, "mem")?,

@@ -5,6 +5,7 @@ use std::{fmt, str::FromStr};
 use super::{
     Bus, InvalidValue, PropertyString, StorageId, VolumeId,
     grammar::{self, Rule},
+    id::is_cloud_init_name,
     property,
 };
 
@@ -62,15 +63,8 @@ impl Drive {
 
     /// Whether this is the drive that Proxmox fills from its own cloud-init settings.
     pub fn is_cloud_init(&self) -> bool {
-        let Some((_, name)) = self.file().rsplit_once([':', '/']) else {
-            return false;
-        };
-        let stem = [".raw", ".qcow2", ".qcow", ".qed", ".vmdk", ".cloop"]
-            .iter()
-            .find_map(|format| name.strip_suffix(format))
-            .unwrap_or(name);
-        let vmid = || stem.strip_prefix("vm-")?.strip_suffix("-cloudinit");
-        stem == "cloudinit" || vmid().is_some_and(grammar::is_digits)
+        let name = self.file().rsplit_once([':', '/']);
+        name.is_some_and(|(_, name)| is_cloud_init_name(name))
     }
 
     pub fn is_disk(&self) -> bool {

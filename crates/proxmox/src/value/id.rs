@@ -216,6 +216,11 @@ impl VolumeId {
         self.name.starts_with("iso/")
     }
 
+    /// Whether it is the volume of a cloud-init drive.
+    pub fn is_cloud_init(&self) -> bool {
+        is_cloud_init_name(self.file_name())
+    }
+
     /// The guest that Proxmox destroys this volume with. A linked clone's volume names its base
     /// first, and belongs to the clone.
     pub fn owner(&self) -> Option<VmId> {
@@ -241,6 +246,15 @@ impl VolumeId {
         let base = parents.split('/').find_map(|p| p.strip_prefix("base-"))?;
         base.split_once('-')?.0.parse().ok()
     }
+}
+
+pub(super) fn is_cloud_init_name(name: &str) -> bool {
+    let stem = [".raw", ".qcow2", ".qcow", ".qed", ".vmdk", ".cloop"]
+        .iter()
+        .find_map(|format| name.strip_suffix(format))
+        .unwrap_or(name);
+    let vmid = || stem.strip_prefix("vm-")?.strip_suffix("-cloudinit");
+    stem == "cloudinit" || vmid().is_some_and(grammar::is_digits)
 }
 
 impl FromStr for VolumeId {

@@ -31,6 +31,14 @@ const SENTENCES: &[(&str, ErrorKind)] = &[
         "close (rename) atomic file '/etc/pve/nodes/a/qemu-server/100.conf' failed: File exists",
         VmIdTaken,
     ),
+    (
+        "clone failed: disk image '/mnt/pve/nfs/images/100/vm-100-cloudinit.qcow2' already exists",
+        CloudInitVolumeExists,
+    ),
+    (
+        "clone failed: rbd create 'vm-100-cloudinit' error: rbd: create error: (17) File exists",
+        CloudInitVolumeExists,
+    ),
     ("VM is locked (backup)", Locked),
     (
         "can't lock file '/var/lock/qemu-server/lock-100.conf' - got timeout",

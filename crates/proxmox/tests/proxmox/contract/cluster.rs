@@ -23,7 +23,10 @@ pub async fn inventory(bed: &Bed, version: Version) {
 
     let resources = client.resources().await.unwrap();
     let host = resources.host(&pve2).unwrap();
-    assert_eq!((host.online, host.maxcpu, host.maxmem), (true, 64, 2 << 40));
+    assert_eq!(
+        (host.status, host.maxcpu, host.maxmem),
+        (capve_proxmox::HostStatus::Online, 64, 2 << 40)
+    );
     let guest = |vmid| resources.guest(id(vmid)).unwrap();
     assert!(guest(TEMPLATE).template);
     assert_eq!(
