@@ -130,6 +130,8 @@ spec:
           kubeletExtraArgs:
           - name: provider-id
             value: proxmox://{{ ds.meta_data.instance_id }}
+          - name: node-ip
+            value: '{{ ds.meta_data.ipv4_address }},{{ ds.meta_data.ipv6_address }}'
           name: '{{ ds.meta_data.local_hostname }}'
           taints:
           - effect: NoSchedule
@@ -150,6 +152,8 @@ spec:
           kubeletExtraArgs:
           - name: provider-id
             value: proxmox://{{ ds.meta_data.instance_id }}
+          - name: node-ip
+            value: '{{ ds.meta_data.ipv4_address }},{{ ds.meta_data.ipv6_address }}'
           name: '{{ ds.meta_data.local_hostname }}'
       users:
       - name: root
@@ -365,12 +369,16 @@ spec:
         kubeletExtraArgs:
         - name: provider-id
           value: proxmox://{{ ds.meta_data.instance_id }}
+        - name: node-ip
+          value: '{{ ds.meta_data.ipv4_address }},{{ ds.meta_data.ipv6_address }}'
         name: '{{ ds.meta_data.local_hostname }}'
     joinConfiguration:
       nodeRegistration:
         kubeletExtraArgs:
         - name: provider-id
           value: proxmox://{{ ds.meta_data.instance_id }}
+        - name: node-ip
+          value: '{{ ds.meta_data.ipv4_address }},{{ ds.meta_data.ipv6_address }}'
         name: '{{ ds.meta_data.local_hostname }}'
     postKubeadmCommands:
     - sh /etc/kube-vip/install.sh ${CONTROL_PLANE_ENDPOINT_IP} ${VIP_NETWORK_INTERFACE:=""}

@@ -20,9 +20,5 @@ spec:
   issuerRef:
     kind: Issuer
     name: capve-selfsigned-issuer
-  # The certificate is its own authority. With one key throughout, the old and the renewed one
-  # vouch for each other while the Secret is on its way to the manager.
-  privateKey:
-    rotationPolicy: Never
   subject:
     organizations: [capve]

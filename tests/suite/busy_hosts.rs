@@ -46,9 +46,15 @@ async fn a_seed_whose_ejection_stays_pending_is_kept_until_the_guest_has_lost_it
 #[tokio::test]
 async fn a_host_without_statistics_takes_no_new_machine_but_its_own_are_managed() -> Result<()> {
     let world = World::start().await?;
-    world.machine("a").spec(on("pve2")).await?;
-    booted(&world, "a").await?;
-    world.sim.stall_statistics("pve2", true)?;
+    let spec = json!({"allowedNodes": ["pve2"], "seedPolicy": "Scrub"});
+    world.machine("a").spec(spec).await?;
+    let vmid = booted(&world, "a").await?.vmid;
+    world.sim.stop_vm(vmid)?;
+    world.reason("a", "VmStopped").await?;
+    // The template is on pve1.
+    for host in ["pve1", "pve2"] {
+        world.sim.stall_statistics(host, true)?;
+    }
     // Once capve has seen a VM stop that went after the statistics, it has seen those go.
     world.machine("witness").spec(on("pve3")).await?;
     world.sim.stop_vm(booted(&world, "witness").await?.vmid)?;
@@ -56,8 +62,10 @@ async fn a_host_without_statistics_takes_no_new_machine_but_its_own_are_managed(
 
     world.machine("b").spec(on("pve2")).await?;
     says(&world, "b", "NoHostFits", "pvestatd").await?;
-    joined(&world, "a").await?;
+    world.sim.start_vm(vmid)?;
     world.ready("a").await?;
+    world.join("a").await?;
+    world.reason("a", "SeedScrubbed").await?;
     world.delete_machine("a").await?;
     assert_eq!(world.sim.snapshot().destroyed.len(), 1);
 

@@ -80,7 +80,10 @@ async fn a_vmid_that_a_strangers_volume_blocks_is_passed_over_or_reported() -> R
         .spec(json!({"virtualMachineID": 200}))
         .await?;
     says(&world, "fixed", "VmIdUnavailable", "vm-200-cloudinit").await?;
-    world.delete_machine("fixed").await?;
+    world
+        .edit("fixed", json!({"virtualMachineID": 300}))
+        .await?;
+    assert_eq!(booted(&world, "fixed").await?.vmid, 300);
 
     // The only other VMID is taken until the machine has tried the blocked one.
     world.sim.take_vmid(201)?;

@@ -18,15 +18,17 @@ async fn the_destroy_follows_the_stop_and_the_address_outlasts_the_vm() -> Resul
 
     world.kube.delete(kind::MACHINE, "a").await?;
     world.machine("b").await?;
-    let new = booted(&world, "b").await?;
+    // The destroy is held only briefly, or capve would give up on it and send another.
+    let both = || async { Ok((world.kube.list(kind::ADDRESS).await?.len() == 2).then_some(())) };
+    world.eventually("both have an address", both).await?;
     let about_to_destroy = |_: &_| gate.is_reached();
     world.until_sim("it is sent", about_to_destroy).await?;
     assert!(!world.vm("a").await?.running);
     assert_eq!(world.kube.list(kind::ADDRESS).await?.len(), 2);
-    assert_ne!(world.ready("b").await?.addresses(), [address]);
-    assert_ne!(new.uuid(), old.uuid());
 
     gate.release();
+    assert_ne!(booted(&world, "b").await?.uuid(), old.uuid());
+    assert_ne!(world.ready("b").await?.addresses(), [address]);
     world.gone(kind::MACHINE, "a").await?;
     assert!(world.sim.vm(old.vmid).is_none());
     assert_eq!(sent(&world, "POST", STOP).len(), 1);

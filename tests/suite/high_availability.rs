@@ -1,13 +1,20 @@
 //! Registration with Proxmox HA.
 
-use capve_sim::{Fault, Rule, Version};
+use capve_sim::{Config, Fault, Host, Rule, Storage, StorageKind, Version};
 
 use crate::prelude::*;
 
 /// Takes a machine through HA, losing the reply to each HA write, and returns what HA held for it.
-async fn registered_and_removed(version: Version) -> Result<(String, capve_sim::Ha)> {
+async fn registered_and_removed(
+    version: Version,
+    release: &str,
+) -> Result<(String, capve_sim::Ha)> {
+    let release = Some(release.into());
     let world = World::setup()
-        .sim(|sim| sim.version(version))
+        .sim(|sim| Config {
+            release,
+            ..sim.version(version)
+        })
         .start()
         .await?;
     for route in [
@@ -48,7 +55,7 @@ async fn registered_and_removed(version: Version) -> Result<(String, capve_sim::
 
 #[tokio::test]
 async fn on_pve_8_a_group_confines_the_vm_and_goes_with_it() -> Result<()> {
-    let (resource, ha) = registered_and_removed(Version::Pve8).await?;
+    let (resource, ha) = registered_and_removed(Version::Pve8, "8.4.14").await?;
     let group = &ha.groups[&ha.resources[&resource]["group"]];
     assert_eq!(
         (&*group["nodes"], &*group["restricted"]),
@@ -60,10 +67,43 @@ async fn on_pve_8_a_group_confines_the_vm_and_goes_with_it() -> Result<()> {
 
 #[tokio::test]
 async fn on_pve_9_a_rule_confines_the_vm_and_goes_with_it() -> Result<()> {
-    let (resource, ha) = registered_and_removed(Version::Pve9).await?;
+    let (resource, ha) = registered_and_removed(Version::Pve9, "9.2.11").await?;
     let rule = ha.rules.values().next().unwrap();
     assert_eq!((&*rule["nodes"], &*rule["strict"]), ("pve2,pve3", "1"));
     assert_eq!((&rule["resources"], ha.rules.len()), (&resource, 1));
+    Ok(())
+}
+
+#[tokio::test]
+async fn on_pve_9_0_the_rule_that_a_destroy_leaves_is_deleted() -> Result<()> {
+    let (_, ha) = registered_and_removed(Version::Pve9, "9.0.10").await?;
+    assert_eq!(ha.rules.len(), 1);
+    Ok(())
+}
+
+#[tokio::test]
+async fn hosts_that_lack_a_bridge_storage_or_device_of_the_vm_are_ruled_out() -> Result<()> {
+    let nfs = Storage::new("nfs", StorageKind::Nfs).hosts(&["pve1", "pve2", "pve3", "pve5"]);
+    let cluster = |sim: Config| {
+        (sim.host_count(5).cephfs().storage(nfs))
+            .host(Host::new("pve3").bridges(&["vmbr9"]))
+            .pci_mapping("gpu", &["pve1", "pve2", "pve3", "pve4"])
+    };
+    let world = World::setup()
+        .sim(cluster)
+        .cluster(json!({"allowedNodes": []}))
+        .start()
+        .await?;
+    let spec = json!({
+        "full": true, "storage": "nfs", "pciDevices": [{"mapping": "gpu"}], "highAvailability": {},
+    });
+    world.machine("a").spec(spec).await?;
+    world.reason("a", "Registered").await?;
+    let rules = world.sim.snapshot().ha.rules;
+    assert!(
+        rules.values().map(|rule| &rule["nodes"]).eq(["pve1,pve2"]),
+        "{rules:?}"
+    );
     Ok(())
 }
 

@@ -320,6 +320,10 @@ async fn a_claimed_endpoint_reaches_the_guest_and_no_machine_takes_it() -> Resul
     let metadata = seed_file(&world, "a", "meta-data").await?;
     assert_eq!(metadata["control-plane-endpoint-host"], "192.0.2.77");
     assert_eq!(metadata["control-plane-endpoint-port"], "6443");
+    assert_eq!(
+        [&metadata["ipv4-address"], &metadata["ipv6-address"]],
+        ["192.0.2.78", ""]
+    );
     assert_eq!(world.provisioned("a").await?.addresses(), ["192.0.2.78"]);
     Ok(())
 }

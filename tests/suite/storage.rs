@@ -88,6 +88,28 @@ async fn a_local_template_reaches_another_host_by_migration_through_kills() -> R
 }
 
 #[tokio::test]
+async fn a_clone_whose_migration_keeps_failing_is_made_anew_under_another_vmid() -> Result<()> {
+    let world = homelab().await?;
+    let first_clone = hold_task(&world, CLONE)?;
+    world
+        .machine("a")
+        .spec(json!({"allowedNodes": ["pve2"], "full": true}))
+        .await?;
+    first_clone.reached().await;
+    let cursed = world.vm("a").await?.vmid;
+    let abort = Rule::on("POST", MIGRATE, Fault::task_fails("migration aborted"));
+    world.sim.inject(abort.vmid(cursed).always())?;
+    first_clone.release();
+
+    assert_ne!(world.provisioned("a").await?.vmid()?, cursed);
+    assert_eq!(world.sim.fired().len(), 5);
+    let proxmox = world.sim.snapshot();
+    assert_eq!((proxmox.created().len(), proxmox.destroyed.len()), (1, 1));
+    assert!(proxmox.orphaned_volumes().is_empty());
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_shared_template_gives_local_disks_on_another_host() -> Result<()> {
     let only_there = Storage::new("nvme", StorageKind::Lvm).hosts(&["pve3"]);
     let setup = World::setup().sim(|sim| sim.storage(only_there));

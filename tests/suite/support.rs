@@ -87,8 +87,13 @@ pub async fn says(world: &World, name: &str, reason: &str, words: &str) -> Resul
 /// The first request that lacked a privilege. Asking a guest why its Node is late needs an optional
 /// one, and on a busy machine any Node can be late.
 pub fn needed_but_refused(world: &World) -> Option<Request> {
+    let is_optional = |request: &Request| {
+        ["/agent/ping", "/agent/file-read"]
+            .iter()
+            .any(|call| request.route.ends_with(call))
+    };
     let mut requests = world.sim.requests().into_iter();
-    requests.find(|request| request.status == Some(403) && !request.route.ends_with("/file-read"))
+    requests.find(|request| request.status == Some(403) && !is_optional(request))
 }
 
 /// Sets an annotation of a ProxmoxMachine; `null` removes it.

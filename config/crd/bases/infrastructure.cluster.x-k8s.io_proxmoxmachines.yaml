@@ -182,8 +182,7 @@ spec:
               format:
                 description: >-
                   Format for the disks of a full clone. A storage that has only one format
-                  ignores it. If the template's host lacks `storage`, the disks are migrated there and
-                  stay raw.
+                  ignores it. Disks that are migrated by way of another storage, or on thick LVM, are raw.
                 enum:
                 - raw
                 - qcow2
@@ -1031,8 +1030,7 @@ spec:
               format:
                 description: >-
                   Format for the disks of a full clone. A storage that has only one format
-                  ignores it. If the template's host lacks `storage`, the disks are migrated there and
-                  stay raw.
+                  ignores it. Disks that are migrated by way of another storage, or on thick LVM, are raw.
                 enum:
                 - raw
                 - qcow2

@@ -93,8 +93,8 @@ pub struct ProxmoxMachineSpec {
     /// Storage for the disks of a full clone. By default the template's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub storage: Option<String>,
-    /// Format for the disks of a full clone. A storage that has only one format ignores it. If the
-    /// template's host lacks `storage`, the disks are migrated there and stay raw.
+    /// Format for the disks of a full clone. A storage that has only one format ignores it. Disks
+    /// that are migrated by way of another storage, or on thick LVM, are raw.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub format: Option<DiskFormat>,
     /// Proxmox resource pool that the VM joins.

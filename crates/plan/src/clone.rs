@@ -15,11 +15,7 @@ pub fn clone_request(
     let full = spec.is_full_clone();
     // Unless a storage is named, each disk stays on its own.
     let names_storage = subject.storage().is_some();
-    // Only a raw disk can be migrated from a stopover to any kind of storage.
-    let stops_over = subject
-        .storage()
-        .is_some_and(|storage| storage != placement.clone_storage.id.as_str());
-    let format = if stops_over {
+    let format = if placement.needs_raw {
         Some(DiskFormat::Raw)
     } else {
         spec.format

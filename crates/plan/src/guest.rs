@@ -1,5 +1,7 @@
 //! What the guest is told about itself: its meta-data and its network.
 
+use std::net::IpAddr;
+
 use capve_api::{NetworkDevice, RoutingPolicy};
 use capve_proxmox::VmConfig;
 use capve_seed::{Address, Endpoint, Interface, Metadata, Network, Route, Rule, Vrf};
@@ -23,6 +25,11 @@ impl GuestSettings {
     ) -> Result<Self, Problem> {
         let config = vm.config();
         let vcpus = u64::from(config.sockets()) * u64::from(config.cores());
+        let by_nic = || {
+            let devices = subject.spec.network_devices().iter();
+            let of = |name| addresses.iter().filter(move |given| given.device == name);
+            devices.flat_map(move |device| of(device.name.as_str()))
+        };
         let metadata = Metadata {
             instance_id: record.uuid.to_string(),
             hostname: subject.name.into(),
@@ -33,6 +40,14 @@ impl GuestSettings {
             // As the Proxmox cloud controller would name it.
             instance_type: format!("{vcpus}VCPU-{}GB", config.memory_mib() / 1024),
             kubernetes_version: subject.kubernetes_version.map(String::from),
+            ipv4_address: by_nic().find_map(|given| match given.address.addr() {
+                IpAddr::V4(address) => Some(address),
+                IpAddr::V6(_) => None,
+            }),
+            ipv6_address: by_nic().find_map(|given| match given.address.addr() {
+                IpAddr::V4(_) => None,
+                IpAddr::V6(address) => Some(address),
+            }),
             control_plane_endpoint: subject.endpoint.map(|endpoint| Endpoint {
                 host: endpoint.host.clone(),
                 port: endpoint.port,

@@ -125,6 +125,10 @@ pub fn settings(
             unless(Some(pci(device).map_err(invalid(&field))?), present),
         )?;
     }
+    // It says how many of the cores are plugged in, and would override the manifest.
+    if config.get("vcpus").is_some() && spec.num_sockets.or(spec.num_cores).is_some() {
+        update.delete("vcpus").map_err(invalid("numCores"))?;
+    }
     Ok(update)
 }
 

@@ -82,6 +82,10 @@ impl Guest {
         self.power == Power::Running
     }
 
+    pub fn is_stopped(&self) -> bool {
+        self.power == Power::Stopped
+    }
+
     pub fn holds_memory(&self) -> bool {
         !self.is_template && matches!(self.power, Power::Running | Power::Halted)
     }
@@ -107,18 +111,20 @@ impl Inventory {
             hosts.insert(host.name, facts);
         }
         for storage in resources.storages {
+            let Some(host) = hosts.get_mut(&storage.node) else {
+                continue;
+            };
             let free_gib = (storage.maxdisk > 0).then(|| storage.free_bytes() / GIB);
             let facts = Storage {
-                available: storage.available,
+                // Without statistics, only trying it can tell.
+                available: storage.available || host.status == HostStatus::Unknown,
                 shared: storage.shared,
                 kind: storage.plugintype,
                 content: storage.content,
                 free_gib,
                 lacks_for_seeds: Vec::new(),
             };
-            if let Some(host) = hosts.get_mut(&storage.node) {
-                host.storages.insert(storage.storage, facts);
-            }
+            host.storages.insert(storage.storage, facts);
         }
         let guests = resources.guests.into_iter().map(|guest| {
             let facts = Guest {

@@ -17,6 +17,7 @@ mod inventory;
 pub mod node;
 mod ownership;
 pub mod pace;
+pub mod pci;
 pub mod placement;
 pub mod privileges;
 mod purpose;

@@ -15,6 +15,12 @@ pub fn after_failures(failures: u32, jitter: f64) -> Duration {
     full.mul_f64(1.0 - jitter.clamp(0.0, 1.0) / 4.0)
 }
 
+/// Whether to give up a clone whose machine has had so many failed migrations. Another VMID or host
+/// may do better, but each new clone is a whole copy, so they come ever more rarely.
+pub fn starts_over(failed_migrations: u32) -> bool {
+    failed_migrations >= 4 && failed_migrations.is_power_of_two()
+}
+
 /// The pause after an action has succeeded `successes` times in quick succession. That happens
 /// under HA, where success means only "requested", and when someone keeps undoing our work.
 pub fn after_successes(successes: u32, jitter: f64) -> Duration {

@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use capve_api::ProxmoxImageSpec;
 use capve_proxmox::{Permissions, VmId};
 
-use crate::{Subject, Template};
+use crate::{Subject, Template, pci};
 
 const ROOT: &str = "/";
 const GUESTS: &str = "/vms";
@@ -103,6 +103,9 @@ impl Needs {
             for (_, nic) in template.config.nics() {
                 self.bridge(nic.bridge(), nic.get("tag"));
             }
+            for device in pci::in_config(&template.config) {
+                self.pci(Some(&device.mapping));
+            }
         }
         for device in spec.network_devices() {
             if let Some(bridge) = device.bridge.as_deref() {
@@ -131,6 +134,13 @@ impl Needs {
         let pool = spec.pool.as_deref().map(str::trim);
         self.guests(pool.filter(|pool| !pool.is_empty()));
         self.disks(Some(&spec.storage));
+        if let Some(bridge) = spec
+            .hardware
+            .as_ref()
+            .and_then(|hardware| hardware.bridge.as_deref())
+        {
+            self.bridge(Some(bridge.trim()), None);
+        }
         self.downloads(import_storage.or(spec.import_storage.as_deref()));
     }
 
@@ -381,6 +391,17 @@ mod tests {
         assert_eq!(grants["/storage"], ["Datastore.Audit"].into());
         assert!(grants["/pool/k8s"].contains("VM.Allocate"));
         assert!(needs.unmet(&holding(&grants, true)).is_empty());
+    }
+
+    #[test]
+    fn an_image_needs_its_own_bridge_without_a_tag() {
+        let spec = json!({
+            "clusterName": "a", "url": "https://images.example/a.qcow2", "checksum": "",
+            "storage": "ceph", "hardware": {"bridge": "vmbr7"},
+        });
+        let mut needs = Needs::new(9);
+        needs.image(&serde_json::from_value(spec).unwrap(), None);
+        assert!(needs.grants()["/sdn/zones/localnetwork/vmbr7"].contains("SDN.Use"));
     }
 
     #[test]

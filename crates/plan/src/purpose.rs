@@ -122,9 +122,9 @@ impl Purpose {
                 Deleting,
                 DeletionFailed,
             ),
-            Self::RemoveHaGroup => (
-                "remove_ha_group",
-                "removing the VM's HA group",
+            Self::UnconfineHa => (
+                "unconfine_ha",
+                "removing the VM's HA group or rule",
                 Deleting,
                 DeletionFailed,
             ),

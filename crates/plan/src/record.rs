@@ -64,6 +64,9 @@ pub struct Placement {
     pub template_host: NodeName,
     /// The storage that the clone writes to, which on the migration route may not be the last.
     pub clone_storage: HostStorage,
+    /// No other format would survive the migration.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub needs_raw: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failure_domain: Option<String>,
     /// The disks that a whole clone has.
@@ -73,6 +76,9 @@ pub struct Placement {
     /// GiB that the VM is expected to take on each storage.
     #[serde(default, skip_serializing_if = "is_default")]
     pub space_gib: BTreeMap<StorageId, u64>,
+    /// The PCI mappings of which the VM inherits a whole device each.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub inherited_devices: Vec<String>,
     /// The template's `onboot`, which is held back until the VM has run.
     #[serde(default, skip_serializing_if = "is_default")]
     pub template_onboot: bool,
@@ -112,7 +118,7 @@ pub struct SeedRecord {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum HaProgress {
-    /// A group may exist, and has to be removed with the VM.
+    /// A group or rule may exist, and has to be removed with the VM.
     Begun,
     Registered,
 }

@@ -13,6 +13,7 @@ use capve_proxmox::{
 };
 use capve_seed::Format;
 
+use crate::placement::Survey;
 use crate::{
     Assigned, GuestSettings, HostVolume, Inventory, LaneId, OwnedVm, Placement, Problem, Reason,
     Record, Subject, Vm,
@@ -38,8 +39,9 @@ pub struct Witnessed {
     /// The clone's task succeeded, so the VM is whole and in its pool.
     pub cloned: bool,
     pub tried_pool: bool,
-    /// A clone failed since an earlier guest's cloud-init volume has the name that it needs.
-    pub vmid_blocked: bool,
+    /// The VMID or the host stands in the way: an earlier guest's cloud-init volume has the name
+    /// that the clone needs, or the clone's migration keeps failing.
+    pub must_start_over: bool,
     /// The disk and its GiB. The config keeps the old size if an earlier try grew the disk and
     /// then failed.
     pub resized: Option<(Slot, u64)>,
@@ -49,7 +51,8 @@ pub struct Witnessed {
     pub uploaded: Option<(HostVolume, Box<GuestSettings>)>,
     /// Volumes that were deleted, or that capve has reported and given up on.
     pub dealt_with: BTreeSet<HostVolume>,
-    pub removed_ha_group: bool,
+    /// The VM's HA group or rule is gone.
+    pub unconfined: bool,
     /// The image file whose download succeeded, checksum and all.
     pub downloaded: Option<HostVolume>,
     /// Importing that file failed in a way that trying again at once would not cure.
@@ -69,6 +72,7 @@ pub struct Seen {
     /// Those of the volumes asked about that exist.
     pub volumes: Option<BTreeSet<HostVolume>>,
     pub ha: Option<HaSetup>,
+    pub equipment: Option<Survey>,
     pub version: Option<Version>,
     pub free_vmid: Option<VmId>,
     /// The files that hosts were asked about, and whether each is being downloaded.
@@ -124,6 +128,10 @@ pub enum Look {
     /// Which of these exist. The VM is then read again, so its state is the later of the two.
     Volumes(BTreeSet<HostVolume>),
     Ha(VmId, HaName),
+    /// The hosts' bridges, and perhaps their PCI mappings.
+    Equipment {
+        with_devices: bool,
+    },
     Version,
     FreeVmid,
     Download(HostVolume),
@@ -169,7 +177,7 @@ pub enum Action {
         name: HaName,
         hosts: Vec<NodeName>,
     },
-    RemoveHaGroup(HaName),
+    UnconfineHa(HaName),
     Download(DownloadRequest, HostVolume),
     /// Makes a VM whose disk is filled from a download.
     Import {
@@ -205,7 +213,7 @@ pub enum Purpose {
     Destroy,
     DeleteSeed,
     DeleteDisk,
-    RemoveHaGroup,
+    UnconfineHa,
     Download,
     Import,
     MakeTemplate,
@@ -228,7 +236,7 @@ impl Action {
             Self::DeleteCloudInit(_) => Purpose::ReplaceCloudInit,
             Self::AddHaGroup(..) | Self::AddHaRule { .. } => Purpose::ConfineHa,
             Self::AddHaResource { .. } => Purpose::RegisterHa,
-            Self::RemoveHaGroup(_) => Purpose::RemoveHaGroup,
+            Self::UnconfineHa(_) => Purpose::UnconfineHa,
             Self::Download(..) => Purpose::Download,
             Self::Import { .. } => Purpose::Import,
             Self::MakeTemplate(_) => Purpose::MakeTemplate,

@@ -3,6 +3,8 @@
 //! Every key is always written, because cloud-init renders a missing one as a marker and goes on.
 //! Keys that become Node labels are always valid label values.
 
+use std::net::{Ipv4Addr, Ipv6Addr};
+
 use serde::Serialize;
 
 use crate::Error;
@@ -22,6 +24,9 @@ pub struct Metadata {
     pub proxmox_node: String,
     pub instance_type: String,
     pub kubernetes_version: Option<String>,
+    /// For the kubelet, which reports both families only if it is told its addresses.
+    pub ipv4_address: Option<Ipv4Addr>,
+    pub ipv6_address: Option<Ipv6Addr>,
     /// For kube-vip, when the address is not known as the manifest is written.
     pub control_plane_endpoint: Option<Endpoint>,
 }
@@ -46,6 +51,8 @@ struct Document<'a> {
     proxmox_node: String,
     instance_type: String,
     kubernetes_version: &'a str,
+    ipv4_address: String,
+    ipv6_address: String,
     control_plane_endpoint_host: &'a str,
     control_plane_endpoint_port: String,
 }
@@ -71,11 +78,17 @@ impl Metadata {
             proxmox_node: label_value(&self.proxmox_node),
             instance_type: label_value(&self.instance_type),
             kubernetes_version: self.kubernetes_version.as_deref().unwrap_or_default(),
+            ipv4_address: text(self.ipv4_address),
+            ipv6_address: text(self.ipv6_address),
             control_plane_endpoint_host: endpoint.map_or("", |e| &e.host),
-            control_plane_endpoint_port: endpoint.map(|e| e.port.to_string()).unwrap_or_default(),
+            control_plane_endpoint_port: text(endpoint.map(|e| e.port)),
         };
         serde_saphyr::to_string(&document).map_err(|e| Error::write("meta-data", e))
     }
+}
+
+fn text(value: Option<impl ToString>) -> String {
+    value.map(|value| value.to_string()).unwrap_or_default()
 }
 
 /// The nearest valid label value. A kubelet refuses to start with an invalid one.

@@ -16,7 +16,20 @@ fn obey(script: &str, mut token: Token) -> Token {
     let mut roles = BTreeMap::new();
     for command in script.lines().flat_map(|line| line.split(" && ")) {
         match command.split(' ').collect::<Vec<_>>()[..] {
-            ["pveum", "role", "add", role, "--privs", privileges] => {
+            [
+                "pveum",
+                "role",
+                "add",
+                role,
+                "--privs",
+                privileges,
+                ref otherwise @ ..,
+            ] => {
+                let widen = format!("|| pveum role modify {role} --privs {privileges} --append 1");
+                assert!(
+                    otherwise.is_empty() || otherwise.join(" ") == widen,
+                    "{command}"
+                );
                 assert_eq!(roles.insert(role, privileges), None, "{role} is made twice");
             }
             ["pveum", "acl", "modify", path, "--roles", role, ..] => {

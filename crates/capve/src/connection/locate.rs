@@ -4,9 +4,7 @@
 //! absence: only `/cluster/nextid`, which sees every guest, can say that.
 
 use capve_plan::{Problem, Reason, Vm, diagnose, examine, host_down};
-use capve_proxmox::{
-    Client, ConfigView, Error, ErrorKind, GuestKind, HostStatus, NodeName, VmConfig, VmId,
-};
+use capve_proxmox::{Client, Error, ErrorKind, GuestKind, HostStatus, NodeName, VmConfig, VmId};
 use uuid::Uuid;
 
 use super::Connection;
@@ -19,6 +17,24 @@ pub enum Found {
     Nothing,
     Container(NodeName),
     Vm(NodeName, VmConfig),
+}
+
+/// What to make of the changes that a running VM has not taken yet.
+#[derive(Clone, Copy)]
+pub enum ConfigView {
+    /// They are shown as applied.
+    Intended,
+    /// They are left out.
+    InEffect,
+}
+
+impl ConfigView {
+    async fn read(self, client: &Client, host: &NodeName, vmid: VmId) -> Result<VmConfig, Error> {
+        match self {
+            Self::Intended => client.vm_config(host, vmid).await,
+            Self::InEffect => client.current_vm_config(host, vmid).await,
+        }
+    }
 }
 
 impl Connection {
@@ -40,7 +56,7 @@ impl Connection {
             Found::Vm(host, config) => examine(uuid, host, vmid, config),
         };
         for host in hints {
-            if let Ok(config) = self.client.vm_config_as(view, host, vmid).await
+            if let Ok(config) = view.read(&self.client, host, vmid).await
                 && let vm @ (Vm::Ours(_) | Vm::Undecided { .. }) =
                     judge(Found::Vm(host.clone(), config))
             {
@@ -105,7 +121,7 @@ impl Connection {
             None => Ok(None),
             Some((GuestKind::Lxc, host)) => Ok(Some(Found::Container(host))),
             Some((GuestKind::Qemu, host)) if is_down => Err(host_down(&host)),
-            Some((GuestKind::Qemu, host)) => match client.vm_config_as(view, &host, vmid).await {
+            Some((GuestKind::Qemu, host)) => match view.read(client, &host, vmid).await {
                 Ok(config) => Ok(Some(Found::Vm(host, config))),
                 Err(error) if *error.kind() == ErrorKind::NotOnNode => Ok(None),
                 Err(error) if *error.kind() == ErrorKind::UnknownNode => Err(host_down(&host)),

@@ -19,7 +19,7 @@ use kube::runtime::reflector::ObjectRef;
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
 
-pub use self::locate::Found;
+pub use self::locate::{ConfigView, Found};
 pub use self::tasks::{Progress, Task};
 use self::{poller::Poller, survey::Surveyor, tasks::Tasks};
 use crate::clock::Clock;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use capve_plan::placement::{self, Survey};
 use capve_plan::{
-    Inventory, Problem, Reason, Record, Subject, Template, TemplateQuery, diagnose, host_down,
+    Inventory, Problem, Reason, Record, Subject, Template, TemplateQuery, diagnose, host_down, pci,
 };
 use capve_proxmox::{ErrorKind, NodeName, Result, VmConfig, VmId};
 use futures::future::join_all;
@@ -44,21 +44,44 @@ impl Connection {
         inventory: Arc<Inventory>,
     ) -> Result<Survey, Problem> {
         let candidates = placement::candidates(subject, record, &templates, &inventory)?;
-        let online = candidates
+        let inherited = templates
+            .iter()
+            .flat_map(|template| pci::in_config(&template.config));
+        let has_devices = inherited
+            .chain(pci::asked_for(subject.spec))
+            .next()
+            .is_some();
+        let (equipment, in_maintenance) = tokio::join!(
+            self.equipment(&candidates, has_devices, inventory),
+            self.in_maintenance()
+        );
+        Ok(Survey {
+            templates,
+            in_maintenance: in_maintenance.map_err(|error| diagnose(&error))?,
+            ..equipment?
+        })
+    }
+
+    /// The bridges of `hosts`, and the PCI mappings if they are wanted.
+    pub async fn equipment(
+        &self,
+        hosts: &[String],
+        with_devices: bool,
+        inventory: Arc<Inventory>,
+    ) -> Result<Survey, Problem> {
+        let online = hosts
             .iter()
             .filter_map(|name| inventory.host(name))
             .filter(|(_, host)| host.is_online());
         let bridges = join_all(
             online.map(|(host, _)| async move { (host.clone(), self.bridges(host).await) }),
         );
-        let (bridges, in_maintenance, pci_mappings) =
-            tokio::join!(bridges, self.in_maintenance(), self.pci_mappings(subject));
+        let (bridges, pci_mappings) = tokio::join!(bridges, self.pci_mappings(with_devices));
         Ok(Survey {
-            templates,
             bridges: bridges.into_iter().collect(),
-            in_maintenance: in_maintenance.map_err(|error| diagnose(&error))?,
             pci_mappings: pci_mappings.map_err(|error| diagnose(&error))?,
             inventory,
+            ..Survey::default()
         })
     }
 
@@ -208,8 +231,8 @@ impl Connection {
         }
     }
 
-    async fn pci_mappings(&self, subject: &Subject<'_>) -> Result<PciMappings> {
-        if subject.spec.pci_devices.is_empty() {
+    async fn pci_mappings(&self, are_wanted: bool) -> Result<PciMappings> {
+        if !are_wanted {
             return Ok(PciMappings::new());
         }
         let mappings = async {

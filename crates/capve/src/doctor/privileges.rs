@@ -184,12 +184,10 @@ pub fn commands(needs: &Needs) -> Vec<String> {
                 )
             ),
         };
-        commands.extend(granting(
-            &role,
-            &path,
-            &privileges,
-            &format!("--users {USER}"),
-        ));
+        let [add, grant] = granting(&role, &path, &privileges, &format!("--users {USER}"));
+        // An earlier script may have made the role, with fewer privileges.
+        let widen = add.replacen("role add", "role modify", 1);
+        commands.extend([format!("{add} || {widen} --append 1"), grant]);
     }
     commands.push(format!("pveum user token add {USER} {TOKEN} --privsep 0"));
     commands

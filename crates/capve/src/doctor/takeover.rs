@@ -6,7 +6,7 @@ use capve_api::{ProxmoxCluster, ProxmoxMachine, capi::Cluster, v1alpha1, validat
 use capve_plan::privileges::Needs;
 use capve_plan::standing::{self, HalfMade, Standing};
 use capve_plan::{Problem, Reason, Subject, Vm, examine};
-use capve_proxmox::{ConfigView, Settings, Trust, VmId};
+use capve_proxmox::{Settings, Trust, VmId};
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::{ApiResource, DynamicObject, ListParams};
 use kube::{Api, Client, ResourceExt};
@@ -15,7 +15,7 @@ use uuid::Uuid;
 use super::access::{self, Site};
 use super::report::{Check, Finding, Report, quoted};
 use super::{Options, export_fingerprint, privileges};
-use crate::connection::Found;
+use crate::connection::{ConfigView, Found};
 use crate::credentials::{Credentials, SecretName, admits};
 use crate::k8s;
 

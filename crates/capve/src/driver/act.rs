@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use capve_plan::{
     Action, GuestSettings, HostVolume, Problem, Purpose, Reason, Retry, TemplateQuery, Wait,
 };
-use capve_proxmox::{Client, Error, ErrorKind, HaGroup, HaNodes, HaRule, NodeName, Upid};
+use capve_proxmox::{Client, Error, ErrorKind, HaGroup, HaName, HaNodes, HaRule, NodeName, Upid};
 use capve_seed::{Format, Seed};
 
 use super::memory::{Effect, Running};
@@ -137,7 +137,7 @@ impl<K: Keeper> Driver<'_, K> {
                 memory.witnessed.cloned = false;
                 memory.witnessed.tried_pool = false;
                 memory.witnessed.resized = None;
-                memory.witnessed.vmid_blocked = false;
+                memory.witnessed.must_start_over = false;
                 return Effect::Cloned;
             }
             Action::Upload { file, settings, .. } => {
@@ -169,7 +169,7 @@ impl<K: Keeper> Driver<'_, K> {
             }
             Action::Import { host, .. } => memory.host = Some(host.clone()),
             Action::JoinPool(..) => return Effect::TriedPool,
-            Action::RemoveHaGroup(_) => return Effect::RemovedHaGroup,
+            Action::UnconfineHa(_) => return Effect::Unconfined,
             Action::Migrate { target, .. } => memory.host = Some(target.clone()),
             Action::Destroy(vm) => {
                 memory.host = None;
@@ -220,7 +220,7 @@ impl<K: Keeper> Driver<'_, K> {
                 true
             }
             (Action::DeleteSeed(_) | Action::DeleteDisk(_), UnknownStorage | UnknownNode)
-            | (Action::RemoveHaGroup(_), UnknownHaEntry | Unsupported) => true,
+            | (Action::UnconfineHa(_), UnknownHaEntry | Unsupported) => true,
             _ => false,
         }
     }
@@ -337,8 +337,24 @@ async fn send(
             .await
             .map(Some),
         Action::MakeTemplate(vm) => client.make_template(vm.host(), vm.vmid()).await.map(Some),
-        Action::RemoveHaGroup(name) => client.delete_ha_group(name).await.map(done),
+        Action::UnconfineHa(name) => unconfine(client, name).await.map(done),
     }
+}
+
+/// Before Proxmox VE 9.1, a destroy leaves the VM's rule, which would bind the next VM with that ID.
+async fn unconfine(client: &Client, name: &HaName) -> Result<(), Error> {
+    match client.delete_ha_group(name).await {
+        Err(error) if *error.kind() == ErrorKind::Unsupported => {}
+        outcome => return outcome,
+    }
+    // The upgrade from Proxmox VE 8 turns each group into a rule.
+    let migrated = format!("ha-group-{name}");
+    for rule in client.ha_rules().await? {
+        if rule.name == *name || rule.name.as_str() == migrated {
+            client.delete_ha_rule(&rule.name).await?;
+        }
+    }
+    Ok(())
 }
 
 fn unranked(hosts: &[NodeName]) -> HaNodes {

@@ -6,9 +6,10 @@ use capve_plan::{
     HaSetup, HostVolume, LaneId, Look, Placement, Power, Problem, Track, Vm, clone_request,
     diagnose,
 };
-use capve_proxmox::{ConfigView, Content, ErrorKind, HaName, NodeName, TaskFilter, Upid, VmId};
+use capve_proxmox::{Content, ErrorKind, HaName, NodeName, TaskFilter, Upid, VmId};
 
 use super::{Driver, Keeper, Pause, Setting};
+use crate::connection::ConfigView;
 
 impl<K: Keeper> Driver<'_, K> {
     pub(super) async fn look(&mut self, look: Look, track: Track<'_>) -> Result<(), Pause> {
@@ -73,6 +74,15 @@ impl<K: Keeper> Driver<'_, K> {
                 self.seen.volumes = Some(self.existing(volumes).await?);
                 self.seen.vm = None;
             }
+            Look::Equipment { with_devices } => {
+                let hosts = Vec::from_iter(self.inventory.hosts.keys().map(NodeName::to_string));
+                let survey = (self.setting.connection).equipment(
+                    &hosts,
+                    with_devices,
+                    self.inventory.clone(),
+                );
+                self.seen.equipment = Some(survey.await?);
+            }
             Look::Ha(vmid, name) => {
                 self.seen.ha = Some(
                     self.ha_setup(vmid, &name)
@@ -93,9 +103,12 @@ impl<K: Keeper> Driver<'_, K> {
         let mut hints: Vec<_> = self.memory.host.take().into_iter().chain(listed).collect();
         hints.dedup();
         hints.retain(|host| !self.inventory.is_down(host));
-        // Before the first start, absence leads only to a clone, which needs quorum itself.
-        let absence_matters =
-            track == Track::Teardown || self.record.started || !self.record.volumes.is_empty();
+        // Otherwise absence leads only to a clone, which needs quorum itself.
+        let may_change_vmid = self.record.vmid_from_user || self.memory.witnessed.must_start_over;
+        let absence_matters = track == Track::Teardown
+            || self.record.started
+            || !self.record.volumes.is_empty()
+            || may_change_vmid;
         // The first start applies what is pending. After it, only what the guest has counts.
         let view = match self.record.ran {
             true => ConfigView::InEffect,

@@ -29,6 +29,7 @@ pub struct Memory {
     /// A clone that an earlier manager began, and that this one has yet to follow.
     pub(super) inherited_clone: Option<Upid>,
     doubt: Option<Instant>,
+    failed_migrations: u32,
     attempts: HashMap<Purpose, Attempts>,
 }
 
@@ -47,7 +48,7 @@ pub(super) enum Effect {
     Uploaded(HostVolume, Box<GuestSettings>),
     Downloaded(HostVolume),
     Deleted(HostVolume),
-    RemovedHaGroup,
+    Unconfined,
 }
 
 struct Attempts {
@@ -70,6 +71,7 @@ impl Memory {
             format: None,
             inherited_clone: None,
             doubt: None,
+            failed_migrations: 0,
             attempts: HashMap::new(),
         }
     }
@@ -120,7 +122,7 @@ impl Memory {
             Effect::Uploaded(file, settings) => self.witnessed.uploaded = Some((file, settings)),
             Effect::Downloaded(file) => self.witnessed.downloaded = Some(file),
             Effect::Deleted(volume) => self.witnessed.dealt_with.extend([volume]),
-            Effect::RemovedHaGroup => self.witnessed.removed_ha_group = true,
+            Effect::Unconfined => self.witnessed.unconfined = true,
         }
         let attempts = self.attempts(clock, purpose);
         attempts.successes = attempts.successes.saturating_add(1);
@@ -135,9 +137,6 @@ impl Memory {
         if may_land && purpose.makes_something() {
             self.doubt = Some(Instant::now());
         }
-        if purpose == Purpose::Clone && *error.kind() == ErrorKind::CloudInitVolumeExists {
-            self.witnessed.vmid_blocked = true;
-        }
         let attempts = self.attempts(clock, purpose);
         attempts.failures = attempts.failures.saturating_add(1);
         attempts.problem = Some(purpose.failure(error));
@@ -146,6 +145,19 @@ impl Memory {
             attempts.pause *= pace::DEARLY;
             self.witnessed.import_failed = true;
         }
+    }
+
+    pub(super) fn task_failed(&mut self, clock: Clock, task: &Running, error: &Error) {
+        self.failed(clock, task.purpose, error, false);
+        self.witnessed.must_start_over |= match (task.purpose, &task.effect) {
+            // An earlier manager's clone has no effect, and may have been for another VMID.
+            (_, Effect::Cloned) => *error.kind() == ErrorKind::CloudInitVolumeExists,
+            (Purpose::Migrate, _) => {
+                self.failed_migrations = self.failed_migrations.saturating_add(1);
+                pace::starts_over(self.failed_migrations)
+            }
+            _ => false,
+        };
     }
 
     /// Why the action may not be tried yet.

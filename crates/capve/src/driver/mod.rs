@@ -239,7 +239,7 @@ impl<'a, K: Keeper> Driver<'a, K> {
             self.memory.host = None;
             // That makes a blocked VMID the last resort of every machine for a while.
             if let Some(vmid) = self.record.vmid
-                && std::mem::take(&mut self.memory.witnessed.vmid_blocked)
+                && std::mem::take(&mut self.memory.witnessed.must_start_over)
             {
                 self.setting.connection.note_freed(vmid);
             }
@@ -314,7 +314,7 @@ impl<'a, K: Keeper> Driver<'a, K> {
                     }
                     self.memory.succeeded(clock, purpose, running.effect);
                 }
-                Progress::Failed(error) => self.memory.failed(clock, purpose, &error, false),
+                Progress::Failed(error) => self.memory.task_failed(clock, &running, &error),
                 Progress::Lost(error) => self.memory.failed(clock, purpose, &error, true),
             }
         }

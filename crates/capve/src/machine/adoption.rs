@@ -2,14 +2,14 @@
 
 use capve_plan::standing::{self, HalfMade};
 use capve_plan::{Problem, Reason, Record, Retry, Vm, Wait, examine};
-use capve_proxmox::{ConfigView, VmId};
+use capve_proxmox::VmId;
 use uuid::Uuid;
 
 use super::family::Family;
 use super::keeper::MachineKeeper;
 use super::state::State;
 use super::{deletion, refuse};
-use crate::connection::Found;
+use crate::connection::{ConfigView, Found};
 use crate::context::Context;
 use crate::driver::{Halt, Keeper};
 use crate::k8s;

@@ -54,7 +54,7 @@ pub(super) fn enter(ctx: &Context, machine: Arc<ProxmoxMachine>) {
                     .filter(|_| !is_off)
                     .map_or(0, |placement| placement.memory_mib),
                 space_gib: BTreeMap::new(),
-                pci_mappings: Tenant::whole_devices(spec),
+                pci_mappings: Tenant::whole_devices(spec, placement.as_ref()),
             }
         }
     };

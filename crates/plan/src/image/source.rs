@@ -175,6 +175,10 @@ pub fn template_config(
         let mut disk = Drive::import(&storage, file);
         disk.set("discard", "on")?;
         disk.set("iothread", 1)?;
+        // A directory would keep the source's format, and Proxmox cannot grow a vmdk.
+        if file.file_name().ends_with(".vmdk") {
+            disk.set("format", "qcow2")?;
+        }
         let mut cpu = PropertyString::new(Some("cputype"));
         cpu.set(
             "cputype",

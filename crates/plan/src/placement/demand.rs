@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use capve_proxmox::{Bus, NodeName, StorageId};
 
 use crate::hardware::{self, GIB};
+use crate::pci::{self, MappedDevice};
 use crate::{Inventory, Subject, Template, boot};
 
 /// A thin disk takes only what is written to it. A template's disk is taken to hold at most this.
@@ -14,6 +15,7 @@ pub(super) struct Demand {
     pub memory_mib: u64,
     pub vcpus: u64,
     pub bridges: BTreeSet<String>,
+    pub pci_devices: Vec<MappedDevice>,
     /// Has an entry for every storage that the VM uses, even for no space.
     pub space_gib: BTreeMap<StorageId, u64>,
 }
@@ -45,6 +47,9 @@ impl Demand {
             bridges: nics
                 .values()
                 .filter_map(|nic| nic.bridge().map(String::from))
+                .collect(),
+            pci_devices: pci::asked_for(spec)
+                .chain(pci::inherited(spec, config))
                 .collect(),
             space_gib: space(subject, template, host, inventory),
         }

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use capve_api::ProxmoxClusterSpec;
 use capve_proxmox::{NodeName, StorageId};
 
-use super::{Survey, Tenant, demand::Demand, tenants::Occupancy};
-use crate::{Host, Inventory, Subject};
+use super::{Survey, demand::Demand, tenants::Occupancy};
+use crate::{Host, Inventory, Subject, pci};
 
 pub(super) fn usable_host<'a>(
     name: &str,
@@ -93,9 +93,8 @@ pub(super) fn shortfalls(
     }
     against.extend(seed_storage(subject.cluster, inventory, host).err());
 
-    let whole = Tenant::whole_devices(subject.spec);
-    for mapping in subject
-        .spec
+    let whole = pci::whole(demand.pci_devices.clone());
+    for mapping in demand
         .pci_devices
         .iter()
         .map(|device| &device.mapping)

@@ -9,12 +9,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use capve_api::{AntiAffinity, CloneRoute};
-use capve_proxmox::NodeName;
+use capve_proxmox::{NodeName, VmConfig};
 
 pub use fit::seed_storage;
 pub use tenants::{Kin, Tenant};
 
-use crate::{Inventory, Placement, Problem, Reason, Record, Subject, Template};
+use crate::{Inventory, Placement, Problem, Reason, Record, Subject, Template, pci};
 use demand::Demand;
 use tenants::Occupancy;
 
@@ -29,6 +29,26 @@ pub struct Survey {
     pub in_maintenance: BTreeSet<NodeName>,
     /// The hosts that have each PCI mapping, and how many devices each has under it.
     pub pci_mappings: BTreeMap<String, BTreeMap<NodeName, usize>>,
+}
+
+impl Survey {
+    /// Whether `host` has the storages, bridges and PCI mappings of a VM, as far as is known.
+    pub fn could_run(&self, host: &NodeName, config: &VmConfig) -> bool {
+        let mut volumes = config.drives().filter_map(|(_, drive)| drive.volume());
+        let has_bridge = |bridge: &str| match self.bridges.get(host) {
+            Some(Ok(bridges)) => bridges.contains(bridge),
+            Some(Err(_)) | None => true,
+        };
+        let has_device = |mapping| {
+            let hosts = self.pci_mappings.get(&mapping);
+            hosts.is_none_or(|hosts| hosts.contains_key(host))
+        };
+        volumes.all(|volume| self.inventory.storage(host, volume.storage()).is_some())
+            && config
+                .nics()
+                .all(|(_, nic)| nic.bridge().is_none_or(has_bridge))
+            && pci::in_config(config).all(|device| has_device(device.mapping))
+    }
 }
 
 /// How one host does for a machine.
@@ -193,10 +213,12 @@ fn judge(
         template: template.vmid,
         template_host: template.host.clone(),
         clone_storage: route.clone_storage,
+        needs_raw: route.needs_raw,
         failure_domain: subject.domain_of(host.as_str()).map(String::from),
         disks: disks.map(|(slot, _)| slot).collect(),
         memory_mib: demand.memory_mib,
         space_gib: demand.space_gib,
+        inherited_devices: pci::whole(pci::inherited(subject.spec, &template.config)),
         template_onboot: template.config.flag("onboot"),
     };
     Ok((placement, rank))

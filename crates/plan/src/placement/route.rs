@@ -12,6 +12,7 @@ use crate::{HostStorage, Inventory, Storage, Subject, Template, boot};
 pub(super) struct Route {
     pub kind: CloneRoute,
     pub clone_storage: HostStorage,
+    pub needs_raw: bool,
 }
 
 /// The copy of the template with the shortest route to `host`, or one with none and the reason.
@@ -59,8 +60,12 @@ fn route(
     let asked = asked_storage(subject);
     let destination = asked.as_ref().unwrap_or(boot_disk.storage());
     let via = |kind, storage: &StorageId| {
+        // Only a raw disk can be migrated to any kind of storage, or out of thick LVM.
+        let facts = inventory.storage(source, storage);
+        let is_local_lvm = facts.is_some_and(|facts| facts.kind == "lvm" && !facts.shared);
         Ok(Route {
             kind,
+            needs_raw: kind == CloneRoute::Migration && (storage != destination || is_local_lvm),
             clone_storage: inventory.host_storage(source, storage),
         })
     };

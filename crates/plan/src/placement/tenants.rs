@@ -68,17 +68,21 @@ impl Tenant {
             kin,
             memory_mib: placement.memory_mib,
             space_gib: placement.space_gib.clone(),
-            pci_mappings: Self::whole_devices(spec),
+            pci_mappings: Self::whole_devices(spec, Some(placement)),
         }
     }
 
-    /// A mediated device is a slice, of which one card has many.
-    pub fn whole_devices(spec: &capve_api::ProxmoxMachineSpec) -> Vec<String> {
-        spec.pci_devices
-            .iter()
-            .filter(|device| device.mdev.is_none())
-            .map(|device| device.mapping.clone())
-            .collect()
+    pub fn whole_devices(
+        spec: &capve_api::ProxmoxMachineSpec,
+        placement: Option<&Placement>,
+    ) -> Vec<String> {
+        let mut mappings = crate::pci::whole(crate::pci::asked_for(spec));
+        mappings.extend(
+            placement
+                .iter()
+                .flat_map(|placed| placed.inherited_devices.clone()),
+        );
+        mappings
     }
 }
 

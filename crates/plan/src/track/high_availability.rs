@@ -7,7 +7,7 @@ use capve_proxmox::{HaName, NodeName};
 use super::Needs;
 use crate::{
     Action, HaProgress, Look, OwnedVm, Power, Problem, Reason, Record, Retry, Step, Wait, World,
-    hardware::invalid,
+    hardware::invalid, pci,
 };
 
 /// Nothing announces that a disk was moved or an ISO ejected.
@@ -33,24 +33,22 @@ pub(super) fn registered(world: &World) -> Needs<Reason> {
         .seen
         .ha
         .ok_or_else(|| Look::Ha(vm.vmid(), name.clone()))?;
-    let allowed = subject.allowed_hosts(subject.binding_domain(record))?;
-    let hosts: Vec<NodeName> = allowed
-        .iter()
-        .filter_map(|host| Some(world.inventory.host(host)?.0.clone()))
-        .collect();
-    let confined = hosts.is_empty() || setup.has_confinement;
+    let hosts = confined_to(world, vm)?;
+    let confined = hosts.is_none() || setup.has_confinement;
+    // A group or rule can outlive its VM.
+    if !confined && record.ha.is_none() {
+        return Err(Step::Save(
+            record.with(|record| record.ha = Some(HaProgress::Begun)),
+        ));
+    }
+    let hosts = hosts.unwrap_or_default();
 
-    // A group must exist before its members, a rule after them. Only a group outlives its VM.
-    let group = (!setup.uses_rules && !hosts.is_empty()).then(|| name.clone());
+    // A group must exist before its members, a rule after them.
+    let group = (!setup.uses_rules && (setup.has_confinement || !confined)).then(|| name.clone());
     if !setup.has_resource {
         if *world.power(vm)? == Power::Stopped {
             let message = "the VM is registered once it runs again, because HA would start it";
             return Err(waiting(Reason::VmStopped, message.into()));
-        }
-        if group.is_some() && record.ha.is_none() {
-            return Err(Step::Save(
-                record.with(|record| record.ha = Some(HaProgress::Begun)),
-            ));
         }
         if group.is_some() && !confined {
             return Err(Action::AddHaGroup(name, hosts).into());
@@ -74,6 +72,26 @@ pub(super) fn registered(world: &World) -> Needs<Reason> {
     Err(Step::Save(
         record.with(|record| record.ha = Some(HaProgress::Registered)),
     ))
+}
+
+/// The allowed hosts that could run the VM, unless that is every host. HA itself would try any, and
+/// give up after a few.
+fn confined_to(world: &World, vm: &OwnedVm) -> Needs<Option<Vec<NodeName>>> {
+    let with_devices = pci::in_config(vm.config()).next().is_some();
+    let equipment = (world.seen.equipment.as_ref()).ok_or(Look::Equipment { with_devices })?;
+    let subject = &world.subject;
+    let allowed = subject.allowed_hosts(subject.binding_domain(world.record))?;
+    let all = world.inventory.hosts.keys();
+    let mut hosts: Vec<_> = all
+        .filter(|host| allowed.is_empty() || allowed.contains(&host.as_str()))
+        .filter(|host| *host == vm.host() || equipment.could_run(host, vm.config()))
+        .cloned()
+        .collect();
+    if hosts.is_empty() {
+        hosts.push(vm.host().clone());
+    }
+    let is_free = allowed.is_empty() && hosts.len() == world.inventory.hosts.len();
+    Ok((!is_free).then_some(hosts))
 }
 
 /// HA would start the VM on another host, where a local volume is missing.

@@ -60,7 +60,7 @@ pub(super) fn running(world: &World) -> Needs<Reason> {
             let message =
                 format!("VM {vmid} on {host} is stopped: start it, or set restartPolicy to Always");
             Err(wait(
-                !listed.is_some_and(Guest::is_running),
+                listed.is_none_or(Guest::is_stopped),
                 Reason::VmStopped,
                 message,
             ))

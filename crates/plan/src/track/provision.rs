@@ -8,8 +8,8 @@ use capve_proxmox::{PoolId, StorageId, VmId};
 use super::{Needs, applied, cloud_init_drive, seed_files, teardown};
 use crate::hardware::{self, invalid};
 use crate::{
-    Action, GuestSettings, HostVolume, Look, OwnedVm, Placement, Power, Problem, Purpose, Reason,
-    Step, Vm, World, boot, clone_request, planned_network, seed_drive,
+    Action, GuestSettings, Host, HostVolume, Look, OwnedVm, Placement, Power, Problem, Purpose,
+    Reason, Step, Vm, World, boot, clone_request, planned_network, seed_drive,
 };
 
 pub(super) fn ready_to_start(world: &World) -> Needs<Reason> {
@@ -122,8 +122,13 @@ fn format(world: &World) -> Needs<capve_seed::Format> {
 fn cloned(world: &World) -> Needs<Step> {
     let record = world.record;
     teardown::disks_freed(world)?;
-    if world.witnessed.vmid_blocked && !record.vmid_from_user {
-        return with_vmid(world, None);
+    let written = written_vmid(world)?;
+    let is_spent = match record.vmid_from_user {
+        true => written != record.vmid,
+        false => world.witnessed.must_start_over && record.vmid.is_some(),
+    };
+    if is_spent {
+        return with_vmid(world, written);
     }
     if let Some(placement) = &record.placement {
         its_turn(world, placement)?;
@@ -143,13 +148,21 @@ fn cloned(world: &World) -> Needs<Step> {
     })))
 }
 
-fn another_vmid(world: &World, holder: &str) -> Needs<Step> {
-    let record = world.record;
-    let written = world.subject.spec.vmid().filter(|_| record.vmid_from_user);
-    let written = written
+/// The VMID in the spec, unless capve put it there.
+fn written_vmid(world: &World) -> Result<Option<VmId>, Problem> {
+    let written = world
+        .subject
+        .spec
+        .vmid()
+        .filter(|_| world.record.vmid_from_user);
+    written
         .map(VmId::new)
         .transpose()
-        .map_err(invalid("virtualMachineID"))?;
+        .map_err(invalid("virtualMachineID"))
+}
+
+fn another_vmid(world: &World, holder: &str) -> Needs<Step> {
+    let (record, written) = (world.record, written_vmid(world)?);
     if written == record.vmid {
         let vmid = record.vmid.map(VmId::get).unwrap_or_default();
         let message = format!(
@@ -221,12 +234,8 @@ fn on_its_host(world: &World, vm: &OwnedVm) -> Needs {
         return Ok(());
     }
     // It has never run, so starting over elsewhere loses nothing.
-    if !world
-        .inventory
-        .hosts
-        .get(&placement.host)
-        .is_some_and(|host| host.is_online())
-    {
+    let target = world.inventory.hosts.get(&placement.host);
+    if world.witnessed.must_start_over || !target.is_some_and(Host::is_online) {
         return Err(teardown::destroyed(world, vm)?);
     }
     if *world.power(vm)? != Power::Stopped {

@@ -21,8 +21,8 @@ pub(super) fn gone(world: &World) -> Needs<Reason> {
     }
     world.settled(Reason::Deleting)?;
     seed_files::deleted_from_storage(world, None, Reason::Deleting)?;
-    if world.record.ha.is_some() && !world.witnessed.removed_ha_group {
-        return Err(Action::RemoveHaGroup(confinement_name(world.record)?).into());
+    if world.record.ha.is_some() && !world.witnessed.unconfined {
+        return Err(Action::UnconfineHa(confinement_name(world.record)?).into());
     }
     Ok(Reason::Deleting)
 }

@@ -131,3 +131,12 @@ proptest! {
         prop_assert_eq!(difference(&after), ConfigUpdate::new());
     }
 }
+
+#[test]
+fn a_templates_count_of_plugged_cpus_gives_way_to_the_manifest() {
+    let inherited = [("vcpus", "2")];
+    for (spec, left) in [(json!({"numCores": 8}), None), (json!({}), Some("2"))] {
+        let after = updated(&config(&inherited), &first_write(spec, &inherited));
+        assert_eq!(after.get("vcpus"), left);
+    }
+}

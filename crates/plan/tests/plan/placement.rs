@@ -293,3 +293,34 @@ fn the_default_seed_storage_is_permitted_then_shared_then_first_by_name() {
     let refusal = chosen("/storage/local", &both[..1]).unwrap_err();
     assert!(refusal.contains("grant Datastore.Allocate on /storage/local"));
 }
+
+#[test]
+fn a_templates_mapped_device_counts_unless_the_manifest_replaces_it() {
+    let mut site = Site::with(template(
+        9000,
+        "pve1",
+        &[("hostpci0", "mapping=gpu,pcie=1")],
+    ));
+    let only_on = |host| [(parse(host), 1)].into();
+    site.survey.pci_mappings = [
+        ("gpu".into(), only_on("pve2")),
+        ("nic".into(), only_on("pve3")),
+    ]
+    .into();
+    assert_eq!(site.place(json!({})).unwrap().host.as_str(), "pve2");
+    assert_problem(site.place(json!({})), Reason::NoHostFits, "has 0 of its 1");
+    let replaced = site.place(json!({"pciDevices": [{"mapping": "nic"}]}));
+    assert_eq!(replaced.unwrap().host.as_str(), "pve3");
+}
+
+#[test]
+fn a_clone_that_is_to_be_migrated_out_of_thick_lvm_is_raw() {
+    for (host, storage, is_raw) in [
+        ("pve2", "thick", true),
+        ("pve2", "thin", false),
+        ("pve1", "thick", false),
+    ] {
+        let placement = Site::new().place(json!({"allowedNodes": [host], "storage": storage}));
+        assert_eq!(placement.unwrap().needs_raw, is_raw, "{host} {storage}");
+    }
+}

@@ -93,3 +93,17 @@ fn what_would_fail_after_the_clone_is_found_before_it() {
         assert!(faults[0].message.contains(words), "{faults:?}");
     }
 }
+
+#[test]
+fn a_vmdk_is_imported_in_a_format_that_can_grow() {
+    let spec = serde_json::json!({"clusterName": "a", "url": "", "checksum": "", "storage": "nfs"});
+    let spec = serde_json::from_value(spec).unwrap();
+    for (file, converts) in [("a.vmdk", true), ("a.raw", false)] {
+        let file = parse(&format!("local:import/{file}"));
+        let config = capve_plan::image::template_config(&spec, "a", UUID, &file).unwrap();
+        assert_eq!(
+            config.get("scsi0").unwrap().contains("format=qcow2"),
+            converts
+        );
+    }
+}

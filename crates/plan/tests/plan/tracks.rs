@@ -1,5 +1,6 @@
 //! The order of a machine's steps, played against a Proxmox that does as it is told.
 
+use capve_plan::placement::Survey;
 use capve_plan::{
     Action, Assigned, HaSetup, Inventory, Look, Power, Reason, Record, Seen, Step, Track, Vm,
     Witnessed, World, description, examine,
@@ -122,6 +123,13 @@ impl Stage {
             Look::Power(..) => seen.power = Some(self.power.clone()),
             Look::Format => seen.format = Some(Ok(Format::CloudConfig)),
             Look::Admission(lane) => seen.admitted = Some((lane, true)),
+            Look::Equipment { .. } => {
+                let inventory = self.inventory.clone().into();
+                seen.equipment = Some(Survey {
+                    inventory,
+                    ..Survey::default()
+                });
+            }
             Look::Ha(..) => seen.ha = Some(self.ha),
             Look::LockTask { .. } => seen.lock_has_task = Some(true),
             other => panic!("unexpected {other:?}"),
@@ -157,13 +165,12 @@ impl Stage {
                 self.vm = None;
             }
             Action::DeleteSeed(file) => self.witnessed.dealt_with.extend([file]),
-            Action::AddHaGroup(..) => {
+            Action::AddHaGroup(..) | Action::AddHaRule { .. } => {
                 assert!(self.record.ha.is_some());
                 self.ha.has_confinement = true;
             }
-            Action::AddHaRule { .. } => self.ha.has_confinement = true,
             Action::AddHaResource { .. } => self.ha.has_resource = true,
-            Action::RemoveHaGroup(_) => self.witnessed.removed_ha_group = true,
+            Action::UnconfineHa(_) => self.witnessed.unconfined = true,
             other => panic!("unexpected {other:?}"),
         }
     }
@@ -256,7 +263,7 @@ fn an_ha_group_comes_before_its_member_and_a_rule_after() {
         stage.expect(Track::HighAvailability, actions, Reason::Registered);
         stage.expect(
             Track::Teardown,
-            "stop destroy remove_ha_group",
+            "stop destroy unconfine_ha",
             Reason::Deleting,
         );
     }

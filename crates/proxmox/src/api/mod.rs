@@ -21,7 +21,7 @@ pub use task::{
     Task, TaskFilter, TaskLog, TaskSource, TaskState, clone_progress, download_progress,
     lock_tries, unfreed_volumes,
 };
-pub use vm::{CloneRequest, ConfigView, DiskFormat, VmStatus};
+pub use vm::{CloneRequest, DiskFormat, VmStatus};
 
 /// Defines an enum whose variants are words in Proxmox's API.
 macro_rules! words {

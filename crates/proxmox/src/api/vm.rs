@@ -139,15 +139,6 @@ fn with_update(request: Request, update: &ConfigUpdate, digest: Option<&str>) ->
         .effect(Effect::PiecemealWrite)
 }
 
-/// What to make of the changes that a running VM has not taken yet. A failed hot-plug leaves one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ConfigView {
-    /// They are shown as applied.
-    Intended,
-    /// They are left out.
-    InEffect,
-}
-
 impl Client {
     /// Performs a call that starts a task.
     pub(super) async fn begin(&self, request: Request) -> Result<Upid> {
@@ -156,20 +147,15 @@ impl Client {
 
     /// Pending values are shown as applied.
     pub async fn vm_config(&self, node: &NodeName, vmid: VmId) -> Result<VmConfig> {
-        self.vm_config_as(ConfigView::Intended, node, vmid).await
+        let path = path!["nodes", node, "qemu", vmid, "config"];
+        self.call(Request::get("vm_config", path), read_config)
+            .await
     }
 
-    pub async fn vm_config_as(
-        &self,
-        view: ConfigView,
-        node: &NodeName,
-        vmid: VmId,
-    ) -> Result<VmConfig> {
-        let request = Request::get("vm_config", path!["nodes", node, "qemu", vmid, "config"]);
-        let request = match view {
-            ConfigView::Intended => request,
-            ConfigView::InEffect => request.with("current", 1),
-        };
+    /// Without the changes that a running VM has not taken yet. A failed hot-plug leaves one.
+    pub async fn current_vm_config(&self, node: &NodeName, vmid: VmId) -> Result<VmConfig> {
+        let path = path!["nodes", node, "qemu", vmid, "config"];
+        let request = Request::get("current_vm_config", path).with("current", 1);
         self.call(request, read_config).await
     }
 

@@ -94,13 +94,12 @@ impl Check {
 
 #[derive(Debug, thiserror::Error)]
 #[error(
-    "its certificate is not trusted ({reason}). Its SHA-256 fingerprint is {fingerprint}. \
-     Set root_ca to the authority that signed it, or set fingerprint after comparing it on the \
-     host, or set insecure to true to do without verification"
+    "its certificate is not trusted ({reason}). Its SHA-256 fingerprint is {fingerprint}. {advice}"
 )]
 pub(super) struct Untrusted {
     pub fingerprint: String,
     reason: String,
+    advice: &'static str,
 }
 
 impl Untrusted {
@@ -153,6 +152,16 @@ impl ServerCertVerifier for Verifier {
             fingerprint: digest.map(|byte| format!("{byte:02X}")).join(":"),
             // A certificate with many names must not crowd the advice out of the message.
             reason: crate::value::excerpt(&reason, 400),
+            advice: match self.check {
+                Check::Pins(_) => {
+                    "Proxmox may have renewed it: update fingerprint after comparing it on the \
+                     host, or remove fingerprint and set root_ca, which outlasts renewals"
+                }
+                _ => {
+                    "Set root_ca to the authority that signed it, or set fingerprint after \
+                     comparing it on the host, or set insecure to true to do without verification"
+                }
+            },
         };
         Err(CertificateError::Other(OtherError(Arc::new(untrusted))).into())
     }

@@ -69,8 +69,13 @@ async fn an_untrusted_certificate_gets_no_request_and_shows_the_ways_out() {
         ("elsewhere.example", Trust::RootCa(ours.pem())),
     ] {
         let (mock, fingerprint) = server(&ours, name).await;
+        // A pin wins over `root_ca`, so setting that alone would not help.
+        let ways = match trust {
+            Trust::Fingerprint(_) => ["update fingerprint", "remove fingerprint"],
+            _ => ["set fingerprint", "insecure"],
+        };
         let error = client(&mock, trust).start(&node(), VM).await.unwrap_err();
-        for words in [&fingerprint, "root_ca", "set fingerprint", "insecure"] {
+        for words in [&fingerprint, "root_ca"].into_iter().chain(ways) {
             assert!(error.to_string().contains(words), "{error}");
         }
         assert_eq!(error.kind(), &ErrorKind::Tls { fingerprint });

@@ -134,6 +134,8 @@ fn meta_data_has_the_keys_that_guests_and_add_ons_read() {
         "proxmox_node": "pve2",
         "instance-type": "4VCPU-8GB",
         "kubernetes-version": "v1.34.3",
+        "ipv4-address": "192.0.2.10",
+        "ipv6-address": "2001:db8::10",
         "control-plane-endpoint-host": "192.0.2.4",
         "control-plane-endpoint-port": "6443",
     });

@@ -41,6 +41,8 @@ pub fn metadata() -> Metadata {
         proxmox_node: "pve2".into(),
         instance_type: "4VCPU-8GB".into(),
         kubernetes_version: Some("v1.34.3".into()),
+        ipv4_address: "192.0.2.10".parse().ok(),
+        ipv6_address: "2001:db8::10".parse().ok(),
         control_plane_endpoint: Some(Endpoint {
             host: "192.0.2.4".into(),
             port: 6443,

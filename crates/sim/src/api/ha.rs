@@ -288,7 +288,7 @@ impl Kind {
             if call.get("purge") != Some("0") {
                 world.purge_from_ha(&id);
             }
-        } else {
+        } else if self != Rule {
             exists?;
             let user = world
                 .ha

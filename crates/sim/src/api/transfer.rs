@@ -83,14 +83,9 @@ fn destination(call: &Call, world: &World, verb: &str) -> Result<Volume> {
         |c: char| !c.is_ascii_alphanumeric() && !"_.-".contains(c),
         "_",
     );
-    let release: Vec<u32> = world
-        .release
-        .split('.')
-        .filter_map(|n| n.parse().ok())
-        .collect();
     let (content, extensions, complaint): (_, &[&str], _) = match call.text("content") {
         "iso" => ("iso", &[".iso", ".img"], "wrong file extension"),
-        "import" if release < vec![8, 4] => {
+        "import" if world.is_older_than([8, 4]) => {
             ("import", &[".ova"], "invalid filename or wrong extension")
         }
         "import" => (

@@ -129,6 +129,14 @@ impl World {
         }
     }
 
+    pub fn is_older_than(&self, release: [u32; 2]) -> bool {
+        let own = self
+            .release
+            .split('.')
+            .filter_map(|n| n.parse::<u32>().ok());
+        own.lt(release)
+    }
+
     /// A number that was never given before.
     pub fn next_serial(&mut self) -> u64 {
         self.serial += 1;

@@ -110,9 +110,13 @@ impl World {
             .collect()
     }
 
-    /// Takes a VM out of HA and its rules. A rule without members goes too.
+    /// Takes a VM out of HA and its rules. A rule without members goes too. Release 9.0 leaves
+    /// the rules as they are.
     pub fn purge_from_ha(&mut self, sid: &str) {
         self.ha.resources.remove(sid);
+        if self.is_older_than([9, 1]) {
+            return;
+        }
         self.ha.rules.retain(|_, rule| {
             let members = rule.entry("resources".into()).or_default();
             *members = Vec::from_iter(split_list(members).filter(|m| *m != sid)).join(",");

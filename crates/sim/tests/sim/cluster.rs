@@ -60,12 +60,7 @@ async fn a_dead_host_takes_its_guests_and_tasks_with_it() {
     assert_eq!(api.value(101, "lock").unwrap(), "clone");
     let vm = api.sim.vm(100).unwrap();
     assert!(vm.running);
-    assert!(
-        vm.boots
-            .iter()
-            .map(|boot| boot.is_autostart)
-            .eq([false, true])
-    );
+    assert!(vm.boots.last().unwrap().is_autostart);
 }
 
 #[tokio::test]

@@ -17,3 +17,23 @@ patches:
           addresses: ${NODE_IPV6_RANGES}
           prefix: ${IPV6_PREFIX:=64}
           gateway: '"${IPV6_GATEWAY}"'
+  # A kubelet that is not told its addresses reports only one of them.
+  - target: {kind: KubeadmControlPlane}
+    patch: |
+      - op: add
+        path: /spec/kubeadmConfigSpec/initConfiguration/nodeRegistration/kubeletExtraArgs/-
+        value:
+          name: node-ip
+          value: '{{ ds.meta_data.ipv4_address }},{{ ds.meta_data.ipv6_address }}'
+      - op: add
+        path: /spec/kubeadmConfigSpec/joinConfiguration/nodeRegistration/kubeletExtraArgs/-
+        value:
+          name: node-ip
+          value: '{{ ds.meta_data.ipv4_address }},{{ ds.meta_data.ipv6_address }}'
+  - target: {kind: KubeadmConfigTemplate}
+    patch: |
+      - op: add
+        path: /spec/template/spec/joinConfiguration/nodeRegistration/kubeletExtraArgs/-
+        value:
+          name: node-ip
+          value: '{{ ds.meta_data.ipv4_address }},{{ ds.meta_data.ipv6_address }}'

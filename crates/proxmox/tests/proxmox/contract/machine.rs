@@ -196,6 +196,7 @@ async fn configure(bed: &Bed, node: &NodeName, vmid: VmId, seed: &VolumeId) {
     bed.outcome(resize.map(Option::unwrap)).await.unwrap();
 
     let after = client.vm_config(node, vmid).await.unwrap();
+    assert_eq!(client.current_vm_config(node, vmid).await.unwrap(), after);
     assert_eq!(
         (after.cores(), after.sockets(), after.memory_mib()),
         (4, 2, 4096)
