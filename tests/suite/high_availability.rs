@@ -1,6 +1,6 @@
 //! Registration with Proxmox HA.
 
-use capve_sim::{Config, Fault, Host, Rule, Storage, StorageKind, Version};
+use capve_sim::{Config, Fault, Host, Rule, Storage, StorageKind, Version, VmSpec};
 
 use crate::prelude::*;
 
@@ -78,6 +78,56 @@ async fn on_pve_9_a_rule_confines_the_vm_and_goes_with_it() -> Result<()> {
 async fn on_pve_9_0_the_rule_that_a_destroy_leaves_is_deleted() -> Result<()> {
     let (_, ha) = registered_and_removed(Version::Pve9, "9.0.10").await?;
     assert_eq!(ha.rules.len(), 1);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_group_or_rule_that_an_admin_put_another_guest_in_stays_for_it() -> Result<()> {
+    for (version, release) in [
+        (Version::Pve8, "8.4.14"),
+        (Version::Pve9, "9.0.10"),
+        (Version::Pve9, "9.2.11"),
+    ] {
+        let cluster = |sim: Config| Config {
+            release: Some(release.into()),
+            ..sim.version(version).cephfs()
+        };
+        let world = World::setup().sim(cluster).start().await?;
+        let spec = json!({"allowedNodes": ["pve2", "pve3"], "highAvailability": {}});
+        world.machine("a").spec(spec).await?;
+        world.reason("a", "Registered").await?;
+        world.sim.add_vm(VmSpec::new(70_000, "pve2", "ceph"))?;
+        world
+            .sim
+            .add_to_ha_like(70_000, world.vm("a").await?.vmid)?;
+
+        world.delete_machine("a").await?;
+        let ha = world.sim.snapshot().ha;
+        assert_eq!(ha.groups.len() + ha.rules.len(), 1, "{release}: {ha:?}");
+        for rule in ha.rules.values() {
+            assert_eq!(rule["resources"], "vm:70000", "{release}");
+        }
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_bridge_that_no_host_lists_rules_out_none() -> Result<()> {
+    let world = World::start().await?;
+    let spec = json!({"allowedNodes": ["pve2", "pve3"], "highAvailability": {}});
+    world.machine("a").spec(spec).await?;
+    world.reason("a", "LocalSeed").await?;
+    let nic = "virtio=BC:24:11:00:00:09,bridge=hidden";
+    world
+        .sim
+        .set_config(world.vm("a").await?.vmid, "net5", nic)?;
+    world.join("a").await?;
+    world.reason("a", "Registered").await?;
+    let rules = world.sim.snapshot().ha.rules;
+    assert!(
+        rules.values().map(|rule| &rule["nodes"]).eq(["pve2,pve3"]),
+        "{rules:?}"
+    );
     Ok(())
 }
 

@@ -133,6 +133,33 @@ async fn a_vmid_that_a_stranger_takes_is_replaced_unless_the_user_wrote_it() -> 
 }
 
 #[tokio::test]
+async fn vmids_that_were_taken_since_the_last_poll_are_given_up_at_once() -> Result<()> {
+    let world = World::start().await?;
+    let hold_next_lookup = || {
+        let gate = Gate::new();
+        let held = Rule::on("GET", "/cluster/nextid", Fault::HoldBefore(gate.clone()));
+        world.sim.inject(held).map(|()| gate)
+    };
+    let mut gate = hold_next_lookup()?;
+    world.machine("a").await?;
+    // Unlike the first choice, later ones are looked up in the pass that makes them.
+    for _ in 0..3 {
+        world.until_sim("it asks", |_| gate.is_reached()).await?;
+        let chosen = world.kube.get(kind::PROXMOX_MACHINE, "a").await?.vmid()?;
+        if world.sim.vm(chosen).is_none() {
+            world.sim.take_vmid(chosen)?;
+        }
+        std::mem::replace(&mut gate, hold_next_lookup()?).release();
+    }
+    gate.release();
+
+    booted(&world, "a").await?;
+    let lookups = world.calls("GET", "/nextid");
+    assert!(lookups < 15, "{lookups} lookups");
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_manager_killed_at_its_clone_leaves_one_vm_to_the_next() -> Result<()> {
     let world = World::start().await?;
     let (before, after) = (Gate::new(), Gate::new());

@@ -304,6 +304,16 @@ async fn dhcp_addresses_are_learnt_from_the_agent_without_those_of_pods_and_vips
 }
 
 #[tokio::test]
+async fn a_machine_that_lists_no_nic_is_told_its_address() -> Result<()> {
+    let world = World::start().await?;
+    world.machine("a").spec(json!({"network": null})).await?;
+    let metadata = seed_file(&world, "a", "meta-data").await?;
+    let addresses = json!(world.provisioned("a").await?.addresses());
+    assert_eq!(json!([metadata["ipv4-address"]]), addresses);
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_claimed_endpoint_reaches_the_guest_and_no_machine_takes_it() -> Result<()> {
     let range = |addresses| json!({"addresses": [addresses]});
     let cluster = json!({

@@ -6,7 +6,7 @@ use capve_sim::{
 use serde_json::Value;
 
 use crate::prelude::*;
-use crate::support::{CLONE, UPLOAD, VM, sent};
+use crate::support::{CLONE, UPLOAD, VM, booted, clean_end, sent};
 
 const MIGRATE: &str = "/nodes/{node}/qemu/{vmid}/migrate";
 
@@ -107,6 +107,20 @@ async fn a_clone_whose_migration_keeps_failing_is_made_anew_under_another_vmid()
     assert_eq!((proxmox.created().len(), proxmox.destroyed.len()), (1, 1));
     assert!(proxmox.orphaned_volumes().is_empty());
     Ok(())
+}
+
+#[tokio::test]
+async fn a_host_that_no_migration_reaches_is_given_up_for_another() -> Result<()> {
+    let world = homelab().await?;
+    world.sim.set_hook(|request| {
+        (request.route == MIGRATE && request.param("target") == Some("pve2"))
+            .then(|| Fault::task_fails("migration aborted"))
+    });
+    let spec = json!({"allowedNodes": ["pve2", "pve3"], "full": true});
+    world.machine("a").spec(spec).await?;
+    assert_eq!(booted(&world, "a").await?.host, "pve3");
+    assert_eq!(world.sim.fired().len(), 4);
+    clean_end(&world).await
 }
 
 #[tokio::test]

@@ -649,7 +649,8 @@ spec:
                       virtualMachineID:
                         description: >-
                           VMID of the VM. The controller chooses one if this is left out, 0 or -1. One
-                          that you write is never replaced.
+                          that the machine is created with is never replaced, but you may change it until the
+                          VM exists.
                         format: int64
                         type: integer
                       vmIDRange:
@@ -1534,7 +1535,8 @@ spec:
                       virtualMachineID:
                         description: >-
                           VMID of the VM. The controller chooses one if this is left out, 0 or -1. One
-                          that you write is never replaced.
+                          that the machine is created with is never replaced, but you may change it until the
+                          VM exists.
                         format: int64
                         type: integer
                       vmIDRange:

@@ -111,8 +111,8 @@ pub struct ProxmoxMachineSpec {
     #[schemars(length(equal = 46), regex(pattern = PROVIDER_ID))]
     #[serde(rename = "providerID", skip_serializing_if = "Option::is_none")]
     pub provider_id: Option<String>,
-    /// VMID of the VM. The controller chooses one if this is left out, 0 or -1. One that you write
-    /// is never replaced.
+    /// VMID of the VM. The controller chooses one if this is left out, 0 or -1. One that the
+    /// machine is created with is never replaced, but you may change it until the VM exists.
     #[serde(rename = "virtualMachineID", skip_serializing_if = "Option::is_none")]
     pub virtual_machine_id: Option<i64>,
     /// The VMIDs that the controller may choose from.

@@ -25,10 +25,12 @@ impl GuestSettings {
     ) -> Result<Self, Problem> {
         let config = vm.config();
         let vcpus = u64::from(config.sockets()) * u64::from(config.cores());
+        let devices = subject.devices();
         let by_nic = || {
-            let devices = subject.spec.network_devices().iter();
             let of = |name| addresses.iter().filter(move |given| given.device == name);
-            devices.flat_map(move |device| of(device.name.as_str()))
+            devices
+                .iter()
+                .flat_map(move |device| of(device.name.as_str()))
         };
         let metadata = Metadata {
             instance_id: record.uuid.to_string(),

@@ -177,7 +177,7 @@ pub enum Action {
         name: HaName,
         hosts: Vec<NodeName>,
     },
-    UnconfineHa(HaName),
+    UnconfineHa(HaName, VmId),
     Download(DownloadRequest, HostVolume),
     /// Makes a VM whose disk is filled from a download.
     Import {
@@ -236,7 +236,7 @@ impl Action {
             Self::DeleteCloudInit(_) => Purpose::ReplaceCloudInit,
             Self::AddHaGroup(..) | Self::AddHaRule { .. } => Purpose::ConfineHa,
             Self::AddHaResource { .. } => Purpose::RegisterHa,
-            Self::UnconfineHa(_) => Purpose::UnconfineHa,
+            Self::UnconfineHa(..) => Purpose::UnconfineHa,
             Self::Download(..) => Purpose::Download,
             Self::Import { .. } => Purpose::Import,
             Self::MakeTemplate(_) => Purpose::MakeTemplate,

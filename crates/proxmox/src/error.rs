@@ -38,6 +38,8 @@ pub enum ErrorKind {
     UnknownTask,
     /// No such HA resource, group or rule.
     UnknownHaEntry,
+    /// The HA group still has a member.
+    HaGroupInUse,
     VmIdTaken,
     /// An earlier guest left a cloud-init volume, whose name a clone to that VMID needs.
     CloudInitVolumeExists,
@@ -88,6 +90,7 @@ impl ErrorKind {
             Self::UnknownStorage => "unknown_storage",
             Self::UnknownTask => "unknown_task",
             Self::UnknownHaEntry => "unknown_ha_entry",
+            Self::HaGroupInUse => "ha_group_in_use",
             Self::VmIdTaken => "vmid_taken",
             Self::CloudInitVolumeExists => "cloud_init_volume_exists",
             Self::AlreadyExists => "already_exists",
@@ -206,6 +209,7 @@ const PHRASES: &[(&str, ErrorKind)] = {
         ("no such ha rule", UnknownHaEntry),
         ("HA group '*' does not exist", UnknownHaEntry),
         ("HA rule '*' does not exist", UnknownHaEntry),
+        ("ha group is used by service", HaGroupInUse),
         ("ha groups have*been migrated", Unsupported),
     ]
 };

@@ -125,6 +125,23 @@ impl Sim {
         Ok(())
     }
 
+    /// Makes a guest an HA resource, in the group or the rules that `model` is in.
+    pub fn add_to_ha_like(&self, vmid: u32, model: u32) -> Result<()> {
+        self.add_to_ha(vmid)?;
+        let mut world = self.cluster.world();
+        let (sid, model) = (world.vm(vmid)?.sid(), world.vm(model)?.sid());
+        if let Some(settings) = world.ha.resources.get(&model).cloned() {
+            world.ha.resources.insert(sid.clone(), settings);
+        }
+        let rules = world.ha.rules.values_mut();
+        for members in rules.filter_map(|rule| rule.get_mut("resources")) {
+            if members.split(',').any(|member| member == model) {
+                *members = format!("{members},{sid}");
+            }
+        }
+        Ok(())
+    }
+
     pub fn set_agent(&self, vmid: u32, agent: Agent) -> Result<()> {
         let mut world = self.cluster.world();
         let incarnation = world.vm(vmid)?.incarnation;

@@ -9,7 +9,9 @@ use std::time::{Duration, Instant};
 use capve_plan::{
     Action, GuestSettings, HostVolume, Problem, Purpose, Reason, Retry, TemplateQuery, Wait,
 };
-use capve_proxmox::{Client, Error, ErrorKind, HaGroup, HaName, HaNodes, HaRule, NodeName, Upid};
+use capve_proxmox::{
+    Client, Error, ErrorKind, HaGroup, HaName, HaNodes, HaRule, NodeName, Upid, VmId,
+};
 use capve_seed::{Format, Seed};
 
 use super::memory::{Effect, Running};
@@ -169,8 +171,11 @@ impl<K: Keeper> Driver<'_, K> {
             }
             Action::Import { host, .. } => memory.host = Some(host.clone()),
             Action::JoinPool(..) => return Effect::TriedPool,
-            Action::UnconfineHa(_) => return Effect::Unconfined,
-            Action::Migrate { target, .. } => memory.host = Some(target.clone()),
+            Action::UnconfineHa(..) => return Effect::Unconfined,
+            Action::Migrate { target, .. } => {
+                memory.host = Some(target.clone());
+                return Effect::Moved(target.clone());
+            }
             Action::Destroy(vm) => {
                 memory.host = None;
                 memory.witnessed.cloned = false;
@@ -205,7 +210,8 @@ impl<K: Keeper> Driver<'_, K> {
     /// Whether a refusal leaves nothing more to do about the action.
     fn excuses(&self, action: &Action, error: &Error) -> bool {
         use ErrorKind::{
-            AlreadyExists, Forbidden, UnknownHaEntry, UnknownNode, UnknownStorage, Unsupported,
+            AlreadyExists, Forbidden, HaGroupInUse, UnknownHaEntry, UnknownNode, UnknownStorage,
+            Unsupported,
         };
         match (action, error.kind()) {
             // A token that is confined to the pool may not even ask. Its next write shows the truth.
@@ -220,7 +226,7 @@ impl<K: Keeper> Driver<'_, K> {
                 true
             }
             (Action::DeleteSeed(_) | Action::DeleteDisk(_), UnknownStorage | UnknownNode)
-            | (Action::UnconfineHa(_), UnknownHaEntry | Unsupported) => true,
+            | (Action::UnconfineHa(..), UnknownHaEntry | HaGroupInUse | Unsupported) => true,
             _ => false,
         }
     }
@@ -337,21 +343,26 @@ async fn send(
             .await
             .map(Some),
         Action::MakeTemplate(vm) => client.make_template(vm.host(), vm.vmid()).await.map(Some),
-        Action::UnconfineHa(name) => unconfine(client, name).await.map(done),
+        Action::UnconfineHa(name, vmid) => unconfine(client, name, *vmid).await.map(done),
     }
 }
 
 /// Before Proxmox VE 9.1, a destroy leaves the VM's rule, which would bind the next VM with that ID.
-async fn unconfine(client: &Client, name: &HaName) -> Result<(), Error> {
+/// A rule that an admin has put other guests in stays for them.
+async fn unconfine(client: &Client, name: &HaName, vmid: VmId) -> Result<(), Error> {
     match client.delete_ha_group(name).await {
         Err(error) if *error.kind() == ErrorKind::Unsupported => {}
         outcome => return outcome,
     }
     // The upgrade from Proxmox VE 8 turns each group into a rule.
     let migrated = format!("ha-group-{name}");
-    for rule in client.ha_rules().await? {
-        if rule.name == *name || rule.name.as_str() == migrated {
+    let is_ours = |rule: &HaRule| rule.name == *name || rule.name.as_str() == migrated;
+    for mut rule in client.ha_rules().await?.into_iter().filter(is_ours) {
+        let was_member = rule.vms.remove(&vmid);
+        if rule.vms.is_empty() && rule.containers.is_empty() {
             client.delete_ha_rule(&rule.name).await?;
+        } else if was_member {
+            client.update_ha_rule(&rule).await?;
         }
     }
     Ok(())

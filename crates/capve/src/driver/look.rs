@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use capve_plan::placement::Survey;
 use capve_plan::{
     HaSetup, HostVolume, LaneId, Look, Placement, Power, Problem, Track, Vm, clone_request,
     diagnose,
@@ -148,12 +149,16 @@ impl<K: Keeper> Driver<'_, K> {
             connection.survey(subject, record, self.inventory.clone()),
             connection.vmid_range()
         );
+        let survey = Survey {
+            unreached: self.memory.unreached.clone(),
+            ..survey?
+        };
         let just_freed = |vmid| connection.was_just_freed(vmid);
         let (vmid, placement) = self.setting.fleet.ledger.choose(
             subject,
             record,
             self.setting.kin,
-            &survey?,
+            &survey,
             &datacenter?,
             just_freed,
         )?;

@@ -30,6 +30,8 @@ pub struct Memory {
     pub(super) inherited_clone: Option<Upid>,
     doubt: Option<Instant>,
     failed_migrations: u32,
+    /// The hosts that clones were given up for, the latest last.
+    pub(super) unreached: Vec<NodeName>,
     attempts: HashMap<Purpose, Attempts>,
 }
 
@@ -44,6 +46,7 @@ pub(super) enum Effect {
     Nothing,
     Cloned,
     TriedPool,
+    Moved(NodeName),
     Resized(Slot, u64),
     Uploaded(HostVolume, Box<GuestSettings>),
     Downloaded(HostVolume),
@@ -72,6 +75,7 @@ impl Memory {
             inherited_clone: None,
             doubt: None,
             failed_migrations: 0,
+            unreached: Vec::new(),
             attempts: HashMap::new(),
         }
     }
@@ -115,7 +119,7 @@ impl Memory {
 
     pub(super) fn succeeded(&mut self, clock: Clock, purpose: Purpose, effect: Effect) {
         match effect {
-            Effect::Nothing => {}
+            Effect::Nothing | Effect::Moved(_) => {}
             Effect::Cloned => self.witnessed.cloned = true,
             Effect::TriedPool => self.witnessed.tried_pool = true,
             Effect::Resized(slot, gib) => self.witnessed.resized = Some((slot, gib)),
@@ -149,12 +153,14 @@ impl Memory {
 
     pub(super) fn task_failed(&mut self, clock: Clock, task: &Running, error: &Error) {
         self.failed(clock, task.purpose, error, false);
-        self.witnessed.must_start_over |= match (task.purpose, &task.effect) {
+        self.witnessed.must_start_over |= match &task.effect {
             // An earlier manager's clone has no effect, and may have been for another VMID.
-            (_, Effect::Cloned) => *error.kind() == ErrorKind::CloudInitVolumeExists,
-            (Purpose::Migrate, _) => {
+            Effect::Cloned => *error.kind() == ErrorKind::CloudInitVolumeExists,
+            Effect::Moved(target) => {
                 self.failed_migrations = self.failed_migrations.saturating_add(1);
-                pace::starts_over(self.failed_migrations)
+                let gives_up = pace::starts_over(self.failed_migrations);
+                self.unreached.extend(gives_up.then(|| target.clone()));
+                gives_up
             }
             _ => false,
         };

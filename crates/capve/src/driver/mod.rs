@@ -237,6 +237,8 @@ impl<'a, K: Keeper> Driver<'a, K> {
         if record.vmid != self.record.vmid {
             self.seen.vm = None;
             self.memory.host = None;
+            // A VMID that was given up must not be offered again.
+            (self.seen.placement).take_if(|(offered, _)| Some(*offered) != record.vmid);
             // That makes a blocked VMID the last resort of every machine for a while.
             if let Some(vmid) = self.record.vmid
                 && std::mem::take(&mut self.memory.witnessed.must_start_over)

@@ -9,12 +9,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use capve_api::{AntiAffinity, CloneRoute};
-use capve_proxmox::{NodeName, VmConfig};
+use capve_proxmox::{NodeName, StorageId, VmConfig};
 
 pub use fit::seed_storage;
 pub use tenants::{Kin, Tenant};
 
-use crate::{Inventory, Placement, Problem, Reason, Record, Subject, Template, pci};
+use crate::{Inventory, OwnedVm, Placement, Problem, Reason, Record, Subject, Template, pci};
 use demand::Demand;
 use tenants::Occupancy;
 
@@ -29,26 +29,48 @@ pub struct Survey {
     pub in_maintenance: BTreeSet<NodeName>,
     /// The hosts that have each PCI mapping, and how many devices each has under it.
     pub pci_mappings: BTreeMap<String, BTreeMap<NodeName, usize>>,
+    /// The hosts that the machine's earlier clones could not be moved to, the latest last.
+    pub unreached: Vec<NodeName>,
 }
 
 impl Survey {
-    /// Whether `host` has the storages, bridges and PCI mappings of a VM, as far as is known.
-    pub fn could_run(&self, host: &NodeName, config: &VmConfig) -> bool {
-        let mut volumes = config.drives().filter_map(|(_, drive)| drive.volume());
+    /// Whether `host` has the storages, bridges and PCI mappings of `vm`, as far as is known. What
+    /// the VM's own host seems to lack is hidden from the token, and rules out no other.
+    pub fn could_run(&self, host: &NodeName, vm: &OwnedVm) -> bool {
+        self.lacks(host, vm.config())
+            .is_subset(&self.lacks(vm.host(), vm.config()))
+    }
+
+    fn lacks(&self, host: &NodeName, config: &VmConfig) -> BTreeSet<Equipment> {
         let has_bridge = |bridge: &str| match self.bridges.get(host) {
             Some(Ok(bridges)) => bridges.contains(bridge),
             Some(Err(_)) | None => true,
         };
-        let has_device = |mapping| {
-            let hosts = self.pci_mappings.get(&mapping);
+        let has_device = |mapping: &str| {
+            let hosts = self.pci_mappings.get(mapping);
             hosts.is_none_or(|hosts| hosts.contains_key(host))
         };
-        volumes.all(|volume| self.inventory.storage(host, volume.storage()).is_some())
-            && config
-                .nics()
-                .all(|(_, nic)| nic.bridge().is_none_or(has_bridge))
-            && pci::in_config(config).all(|device| has_device(device.mapping))
+        let storages = (config.drives())
+            .filter_map(|(_, drive)| Some(drive.volume()?.storage().clone()))
+            .filter(|storage| self.inventory.storage(host, storage).is_none());
+        let bridges = (config.nics())
+            .filter_map(|(_, nic)| nic.bridge().map(String::from))
+            .filter(|bridge| !has_bridge(bridge));
+        let mappings = pci::in_config(config)
+            .map(|device| device.mapping)
+            .filter(|mapping| !has_device(mapping));
+        (storages.map(Equipment::Storage))
+            .chain(bridges.map(Equipment::Bridge))
+            .chain(mappings.map(Equipment::PciMapping))
+            .collect()
     }
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Equipment {
+    Storage(StorageId),
+    Bridge(String),
+    PciMapping(String),
 }
 
 /// How one host does for a machine.
@@ -124,7 +146,7 @@ pub fn verdicts<'a>(
     )
 }
 
-/// The best host. One that the record names is kept for as long as it fits.
+/// The best host. One that the record names is kept for as long as it fits and can be reached.
 pub fn place<'a>(
     subject: &Subject,
     record: &Record,
@@ -145,7 +167,10 @@ pub fn place<'a>(
     let fitting = verdicts
         .iter()
         .filter_map(|verdict| Some((verdict.outcome.as_ref().ok()?, verdict.rank)));
-    let best = fitting.min_by_key(|(placement, rank)| (Some(&placement.host) != chosen, *rank));
+    let best = fitting.min_by_key(|(Placement { host, .. }, rank)| {
+        let last_failure = survey.unreached.iter().rposition(|other| other == host);
+        (last_failure, Some(host) != chosen, *rank)
+    });
     best.map(|(placement, _)| placement.clone()).ok_or_else(|| {
         let against = |verdict: &Verdict| {
             Some(format!(

@@ -84,7 +84,7 @@ fn confined_to(world: &World, vm: &OwnedVm) -> Needs<Option<Vec<NodeName>>> {
     let all = world.inventory.hosts.keys();
     let mut hosts: Vec<_> = all
         .filter(|host| allowed.is_empty() || allowed.contains(&host.as_str()))
-        .filter(|host| *host == vm.host() || equipment.could_run(host, vm.config()))
+        .filter(|host| equipment.could_run(host, vm))
         .cloned()
         .collect();
     if hosts.is_empty() {

@@ -21,8 +21,10 @@ pub(super) fn gone(world: &World) -> Needs<Reason> {
     }
     world.settled(Reason::Deleting)?;
     seed_files::deleted_from_storage(world, None, Reason::Deleting)?;
-    if world.record.ha.is_some() && !world.witnessed.unconfined {
-        return Err(Action::UnconfineHa(confinement_name(world.record)?).into());
+    if let (Some(_), Some(vmid)) = (world.record.ha, world.record.vmid)
+        && !world.witnessed.unconfined
+    {
+        return Err(Action::UnconfineHa(confinement_name(world.record)?, vmid).into());
     }
     Ok(Reason::Deleting)
 }

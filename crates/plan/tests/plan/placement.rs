@@ -240,6 +240,19 @@ fn among_equals_a_host_that_needs_no_migration_wins_and_then_the_emptiest() {
 }
 
 #[test]
+fn hosts_that_were_not_reached_come_last_and_take_turns() {
+    let mut site = Site::new();
+    let hosts = [(); 4].map(|()| {
+        let placement = site
+            .place(json!({"allowedNodes": ["pve2", "pve3"]}))
+            .unwrap();
+        site.survey.unreached.push(placement.host.clone());
+        site.record.placement.insert(placement).host.to_string()
+    });
+    assert_eq!(hosts, ["pve2", "pve3", "pve2", "pve3"]);
+}
+
+#[test]
 fn a_recorded_host_is_kept_while_it_fits() {
     let mut site = Site::new();
     site.record.placement = site.place(json!({"allowedNodes": ["pve3"]})).ok();

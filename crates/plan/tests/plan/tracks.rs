@@ -170,7 +170,7 @@ impl Stage {
                 self.ha.has_confinement = true;
             }
             Action::AddHaResource { .. } => self.ha.has_resource = true,
-            Action::UnconfineHa(_) => self.witnessed.unconfined = true,
+            Action::UnconfineHa(..) => self.witnessed.unconfined = true,
             other => panic!("unexpected {other:?}"),
         }
     }
