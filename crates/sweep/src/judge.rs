@@ -21,6 +21,11 @@ fn life_of(vm: &Vm) -> Option<usize> {
     life::named_in(vm.name()?).filter(|_| vm.created_by.is_some())
 }
 
+/// A destroy that is cut short leaves a config without a name, but the VM's boots still have it.
+fn ran_for(vm: &Vm) -> Option<usize> {
+    life::named_in(first_boot(vm)?.config.get("name")?).filter(|_| vm.created_by.is_some())
+}
+
 /// The life's VM, if it stands at the VMID that the machine gives.
 pub fn vm_of(stage: &Stage, life: &Life) -> Option<Vm> {
     let vmid = life.facts.lock().vmid?;
@@ -274,8 +279,7 @@ pub fn history(stage: &Stage, proxmox: &Snapshot) -> Vec<String> {
     let mut found = foreign_writes(stage, proxmox);
     for life in &stage.lives {
         let all = proxmox.vms.values().chain(&proxmox.destroyed);
-        let started = |vm: &&Vm| life_of(vm) == Some(life.index) && first_boot(vm).is_some();
-        let vms: Vec<_> = all.filter(started).collect();
+        let vms: Vec<_> = all.filter(|vm| ran_for(vm) == Some(life.index)).collect();
         let (name, facts) = (&life.name, life.facts());
         if vms.len() > 1 {
             found.push(format!("{name}: {} VMs were started for it", vms.len()));
@@ -321,4 +325,26 @@ fn foreign_writes(stage: &Stage, proxmox: &Snapshot) -> Vec<String> {
         (!is_intact).then(|| format!("the foreign VM {vmid} was changed, or lost a disk"))
     };
     strangers.iter().filter_map(judge).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use anyhow::Context;
+    use capve_sim::{Config, Sim, VmSpec};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_half_destroyed_vm_still_counts_as_started_for_its_machine() -> Result<()> {
+        let named = VmSpec::new(100, "pve1", "ceph").set("name", &Life::new(6).name);
+        let sim = Sim::start(Config::default().vm(named)).await?;
+        sim.start_vm(100)?;
+        let mut vm = sim.vm(100).context("the VM is missing")?;
+        assert_eq!(ran_for(&vm), None, "an admin made it");
+
+        vm.created_by = Some("capve".into());
+        vm.config = [("lock".into(), "destroyed".into())].into();
+        assert_eq!(ran_for(&vm), Some(6));
+        Ok(())
+    }
 }
