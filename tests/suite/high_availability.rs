@@ -112,6 +112,41 @@ async fn a_group_or_rule_that_an_admin_put_another_guest_in_stays_for_it() -> Re
 }
 
 #[tokio::test]
+async fn on_pve_9_0_destroyed_guests_neither_keep_a_rule_nor_block_its_update() -> Result<()> {
+    let cluster = |sim: Config| Config {
+        release: Some("9.0.10".into()),
+        ..sim.cephfs()
+    };
+    let world = World::setup().sim(cluster).start().await?;
+    for (name, guests) in [("a", 70_000..70_002), ("b", 70_002..70_005)] {
+        let spec = json!({"allowedNodes": ["pve2", "pve3"], "highAvailability": {}});
+        world.machine(name).spec(spec).await?;
+        world.reason(name, "Registered").await?;
+        let model = world.vm(name).await?.vmid;
+        for vmid in guests {
+            world.sim.add_vm(match vmid % 2 {
+                0 => VmSpec::container(vmid, "pve2"),
+                _ => VmSpec::new(vmid, "pve2", "ceph"),
+            })?;
+            world.sim.add_to_ha_like(vmid, model)?;
+        }
+    }
+    (70_000..70_004).try_for_each(|vmid| world.sim.remove_vm(vmid))?;
+    for method in ["PUT", "DELETE"] {
+        let lost = Rule::on(method, "/cluster/ha/rules/{rule}", Fault::DropAfter);
+        world.sim.inject(lost)?;
+    }
+
+    world.delete_machine("a").await?;
+    world.delete_machine("b").await?;
+    let rules = world.sim.snapshot().ha.rules;
+    let members = rules.values().map(|rule| &rule["resources"]);
+    assert!(members.eq(["ct:70004"]), "{rules:?}");
+    assert_eq!(world.sim.fired().len(), 2);
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_bridge_that_no_host_lists_rules_out_none() -> Result<()> {
     let world = World::start().await?;
     let spec = json!({"allowedNodes": ["pve2", "pve3"], "highAvailability": {}});

@@ -357,11 +357,16 @@ async fn unconfine(client: &Client, name: &HaName, vmid: VmId) -> Result<(), Err
     // The upgrade from Proxmox VE 8 turns each group into a rule.
     let migrated = format!("ha-group-{name}");
     let is_ours = |rule: &HaRule| rule.name == *name || rule.name.as_str() == migrated;
-    for mut rule in client.ha_rules().await?.into_iter().filter(is_ours) {
-        let was_member = rule.vms.remove(&vmid);
+    for found in client.ha_rules().await?.into_iter().filter(is_ours) {
+        // Proxmox refuses an update that names any guest that is no longer a resource.
+        let managed = client.ha_guests().await?;
+        let stays = |member: &VmId| *member != vmid && managed.contains(member);
+        let mut rule = found.clone();
+        rule.vms.retain(stays);
+        rule.containers.retain(stays);
         if rule.vms.is_empty() && rule.containers.is_empty() {
             client.delete_ha_rule(&rule.name).await?;
-        } else if was_member {
+        } else if rule != found {
             client.update_ha_rule(&rule).await?;
         }
     }

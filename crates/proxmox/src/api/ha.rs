@@ -210,6 +210,17 @@ impl Client {
         Ok(rows.into_iter().flatten().collect())
     }
 
+    /// The IDs of all resources, containers included.
+    pub async fn ha_guests(&self) -> Result<BTreeSet<VmId>> {
+        let request = Request::get("ha_resources", path!["cluster", "ha", "resources"]);
+        let read_id = |row: Json<'_>| {
+            let sid: String = row.required("sid")?;
+            parse_id(sid.rsplit(':').next().unwrap_or_default())
+        };
+        let ids = self.call(request, |r| r.data().rows(read_id)).await?;
+        Ok(ids.into_iter().collect())
+    }
+
     /// HA then starts the VM if it is stopped. `group` is for Proxmox 8.
     pub async fn add_ha_resource(
         &self,
