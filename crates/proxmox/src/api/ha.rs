@@ -212,7 +212,7 @@ impl Client {
 
     /// The IDs of all resources, containers included.
     pub async fn ha_guests(&self) -> Result<BTreeSet<VmId>> {
-        let request = Request::get("ha_resources", path!["cluster", "ha", "resources"]);
+        let request = Request::get("ha_guests", path!["cluster", "ha", "resources"]);
         let read_id = |row: Json<'_>| {
             let sid: String = row.required("sid")?;
             parse_id(sid.rsplit(':').next().unwrap_or_default())

@@ -67,6 +67,7 @@ pub async fn high_availability(bed: &Bed, version: Version) {
         &AlreadyExists
     );
     assert_eq!(client.ha_resources().await.unwrap()[0].vmid, vmid);
+    assert_eq!(client.ha_guests().await.unwrap(), [vmid].into());
     assert!(client.vm_status(&pve1, vmid).await.unwrap().ha_managed);
 
     bed.sim.set_maintenance("pve3", true).unwrap();
