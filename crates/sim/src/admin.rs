@@ -3,14 +3,23 @@
 //! Each operation takes effect at once, needs no privilege and is not in the request log.
 //! The statistics in `/cluster/resources` follow with their usual lag.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use crate::api::ha_manager;
-use crate::error::error;
+use crate::error::{ensure, error};
 use crate::{
-    Agent, Download, Host, Hypervisor, Result, Sim, Storage, Timings, Token, VmSpec, Volume, http,
-    iso,
+    Agent, Download, Host, Hypervisor, Result, Sim, Storage, TagAccess, Timings, Token, VmSpec,
+    Volume, http, iso,
 };
+
+fn mark(set: &mut BTreeSet<String>, name: &str, on: bool) {
+    if on {
+        set.insert(name.into());
+    } else {
+        set.remove(name);
+    }
+}
 
 /// Guests.
 impl Sim {
@@ -140,6 +149,49 @@ impl Sim {
             }
         }
         Ok(())
+    }
+
+    /// Puts an HA resource into state `error`. Its guest stays as it is, running or not.
+    pub fn fail_in_ha(&self, vmid: u32) -> Result<()> {
+        let mut world = self.cluster.world();
+        let sid = world.vm(vmid)?.sid();
+        ensure!(
+            world.ha.resources.contains_key(&sid),
+            "no such resource '{sid}'"
+        );
+        world.ha.states.insert(sid, "error".into());
+        Ok(())
+    }
+
+    /// Adds an HA group. On release 9 that makes the cluster half upgraded: groups work, and
+    /// rules are refused.
+    pub fn add_ha_group(&self, name: &str, hosts: &[&str]) {
+        let group = [("nodes".into(), hosts.join(","))].into();
+        self.cluster.world().ha.groups.insert(name.into(), group);
+    }
+
+    /// Finishes an upgrade to release 9: each group with members becomes rule `ha-group-<name>`.
+    pub fn migrate_ha_groups(&self) {
+        let ha = &mut self.cluster.world().ha;
+        for (name, mut rule) in std::mem::take(&mut ha.groups) {
+            let members = ha
+                .resources
+                .iter()
+                .filter(|(_, resource)| resource.get("group") == Some(&name));
+            let members = Vec::from_iter(members.map(|(sid, _)| sid.as_str())).join(",");
+            if members.is_empty() {
+                continue;
+            }
+            let strict = rule.remove("restricted");
+            rule.remove("nofailback");
+            rule.extend(strict.map(|strict| ("strict".into(), strict)));
+            rule.insert("type".into(), "node-affinity".into());
+            rule.insert("resources".into(), members);
+            ha.rules.insert(format!("ha-group-{name}"), rule);
+        }
+        for resource in ha.resources.values_mut() {
+            resource.remove("group");
+        }
     }
 
     pub fn set_agent(&self, vmid: u32, agent: Agent) -> Result<()> {
@@ -322,6 +374,18 @@ impl Sim {
         removed
             .map(drop)
             .ok_or_else(|| error!("volume '{volid}' does not exist"))
+    }
+
+    /// While a Ceph pool holds a half-removed image, of any owner, no listing of its disks works.
+    pub fn break_listing(&self, storage: &str, on: bool) -> Result<()> {
+        let mut world = self.cluster.world();
+        world.storage(storage)?;
+        mark(&mut world.broken_listings, storage, on);
+        Ok(())
+    }
+
+    pub fn set_tag_access(&self, access: TagAccess) {
+        self.cluster.world().tag_access = access;
     }
 
     pub fn add_download(&self, url: &str, download: Download) {

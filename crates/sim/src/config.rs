@@ -52,6 +52,7 @@ pub struct Config {
     pub pools: BTreeSet<String>,
     /// PCI resource mappings, each with one host name per device.
     pub pci_mappings: BTreeMap<String, Vec<String>>,
+    pub tag_access: TagAccess,
     pub tokens: Vec<Token>,
     pub vms: Vec<VmSpec>,
     /// What runs in guests that were not given an agent of their own.
@@ -77,6 +78,7 @@ impl Default for Config {
             vnets: BTreeMap::new(),
             pools: BTreeSet::new(),
             pci_mappings: BTreeMap::new(),
+            tag_access: TagAccess::default(),
             tokens: vec![Token::new(TOKEN_ID, TOKEN_SECRET).grant("/", &["Administrator"])],
             vms: vec![VmSpec::template(TEMPLATE, "pve1", "ceph")],
             agent: Agent::Absent,
@@ -180,6 +182,28 @@ impl Config {
     }
 }
 
+/// The datacenter's limits on tags. They bind all who lack `Sys.Modify` on `/`.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct TagAccess {
+    pub user_allow: UserTags,
+    pub user_allow_list: BTreeSet<String>,
+    /// Tags that no such user may add or remove.
+    pub registered: BTreeSet<String>,
+}
+
+/// The tags that a user may add or remove.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum UserTags {
+    #[default]
+    Free,
+    /// Those on the list, and those of the guests that the user sees.
+    Existing,
+    List,
+    None,
+}
+
 /// One node of the cluster.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -238,6 +262,8 @@ pub enum StorageKind {
     LvmThin,
     ZfsPool,
     Rbd,
+    /// LINSTOR's plugin. It is shared, has no linked clones and calls a disk `pm-<hex>_<vmid>`.
+    Drbd,
 }
 
 impl StorageKind {
@@ -266,6 +292,9 @@ pub struct Storage {
     pub size_gib: u64,
     #[serde(default)]
     pub disabled: bool,
+    /// Images that are not simulated, but slow down the listing of a Ceph pool.
+    #[serde(default)]
+    pub other_images: u32,
 }
 
 impl Storage {
@@ -282,11 +311,12 @@ impl Storage {
             content: strings(content),
             shared: matches!(
                 kind,
-                StorageKind::Nfs | StorageKind::CephFs | StorageKind::Rbd
+                StorageKind::Nfs | StorageKind::CephFs | StorageKind::Rbd | StorageKind::Drbd
             ),
             hosts: BTreeSet::new(),
             size_gib: 256 * 1024,
             disabled: false,
+            other_images: 0,
         }
     }
 
@@ -302,6 +332,11 @@ impl Storage {
 
     pub fn size_gib(mut self, size_gib: u64) -> Self {
         self.size_gib = size_gib;
+        self
+    }
+
+    pub fn other_images(mut self, count: u32) -> Self {
+        self.other_images = count;
         self
     }
 

@@ -11,6 +11,8 @@ pub struct Error {
     pub(crate) status: u16,
     pub(crate) message: String,
     pub(crate) errors: BTreeMap<String, String>,
+    /// Lines that only the log of a task shows.
+    pub(crate) log: Vec<String>,
 }
 
 fn list(errors: &BTreeMap<String, String>) -> String {
@@ -31,6 +33,7 @@ impl Error {
             status,
             message: message.into(),
             errors: BTreeMap::new(),
+            log: Vec::new(),
         }
     }
 
@@ -43,6 +46,25 @@ impl Error {
 
     pub(crate) fn param(name: &str, reason: impl Into<String>) -> Self {
         Self::params([(name.to_owned(), reason.into())].into())
+    }
+
+    pub(crate) fn logging(mut self, line: impl Into<String>) -> Self {
+        self.log.push(line.into());
+        self
+    }
+
+    /// The error as Perl prints it, when a task or another error passes it on.
+    pub(crate) fn flatten(&self) -> String {
+        let status = if self.status == 500 {
+            String::new()
+        } else {
+            format!("{} ", self.status)
+        };
+        let reasons = self
+            .errors
+            .iter()
+            .map(|(name, reason)| format!("\n{name}: {}", reason.trim_end()));
+        status + &self.message + &reasons.collect::<String>()
     }
 
     pub(crate) fn forbidden(detail: &str) -> Self {

@@ -11,7 +11,7 @@ use serde_json::Value;
 use crate::api::Call;
 use crate::cluster::Cluster;
 use crate::model::World;
-use crate::{Error, Fault, Result, Task, TaskFault, Timings};
+use crate::{Error, Fault, Result, TaskFault, Timings};
 
 /// Task `n` gets this PID plus `n`, so that a UPID leads straight to its task.
 pub const FIRST_PID: usize = 0x1000;
@@ -78,29 +78,8 @@ impl Job {
     where
         F: Future<Output = Result<()>> + Send + 'static,
     {
-        let (host, user, id) = (&call.host, &call.user, id.to_string());
-        let alive = world.host(host)?.alive.child_token();
-        let index = world.tasks.len();
-        let (pid, start_time) = (FIRST_PID + index, world.clock.unix());
-        let upid = format!("UPID:{host}:{pid:08X}:{pid:08X}:{start_time:08X}:{kind}:{id}:{user}:");
-        world.tasks.push(Task {
-            upid: upid.clone(),
-            host: host.clone(),
-            kind,
-            id,
-            user: user.clone(),
-            started: world.clock.now(),
-            ended: None,
-            exit_status: None,
-            log: Vec::new(),
-            pid,
-            start_time,
-            end_time: None,
-        });
-        world.active_tasks.insert(index, alive.clone());
-        if alive.is_cancelled() {
-            world.kill_task(index);
-        }
+        let host = &call.host;
+        let (index, upid, alive) = world.begin_task(host, &call.user, kind, id.to_string())?;
         let job = Arc::new(Self::new(call, world, host, Some(index)));
         let work = work(job.clone());
         call.cluster.spawn(alive, async move {
@@ -108,7 +87,10 @@ impl Job {
             let (prefix, status) = match (outcome, job.warnings.load(Ordering::Relaxed)) {
                 (Ok(()), 0) => ("", "OK".into()),
                 (Ok(()), warnings) => ("", format!("WARNINGS: {warnings}")),
-                (Err(error), _) => ("ERROR: ", error.to_string()),
+                (Err(error), _) => {
+                    error.log.iter().for_each(|line| job.log(line));
+                    ("ERROR: ", error.flatten().replace('\n', " "))
+                }
             };
             job.log(format!("TASK {prefix}{status}"));
             job.world().end_task(index, &status);

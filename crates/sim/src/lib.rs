@@ -20,20 +20,24 @@ mod job;
 mod locks;
 mod model;
 mod observe;
+mod operations;
 pub mod schema;
 mod sim;
 mod timings;
 
 pub use api::routes;
 pub use config::{
-    Config, Download, Host, Storage, StorageKind, TEMPLATE, TOKEN_ID, TOKEN_SECRET, Token, Version,
-    VmSpec,
+    Config, Download, Host, Storage, StorageKind, TEMPLATE, TOKEN_ID, TOKEN_SECRET, TagAccess,
+    Token, UserTags, Version, VmSpec,
 };
 pub use error::{Error, Result};
 pub use faults::{BadReply, Fault, Gate, Rule, TaskFault};
 pub use guest::{
     Agent, AgentAnswers, AgentCall, AgentError, Boot, Exec, GuestEvent, Hypervisor, Interface,
 };
-pub use observe::{Counters, Ha, HaSection, Request, Snapshot, Task, Vm, VmConfig, Volume};
+pub use observe::{
+    Counters, Ha, HaSection, ReplicationJob, Request, Snapshot, Task, Vm, VmConfig, Volume,
+};
+pub use operations::{Archive, Operation};
 pub use sim::Sim;
 pub use timings::Timings;

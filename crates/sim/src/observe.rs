@@ -92,6 +92,8 @@ pub struct Snapshot {
     /// Downloaded or uploaded images to import.
     pub imports: Vec<Volume>,
     pub ha: Ha,
+    /// Replication jobs by ID, such as `100-0`.
+    pub replication: BTreeMap<String, ReplicationJob>,
     pub tasks: Vec<Task>,
 }
 
@@ -104,7 +106,7 @@ impl Snapshot {
             .collect()
     }
 
-    /// The disks that no guest's config names.
+    /// The disks that no guest's config names, replicas included.
     pub fn orphaned_volumes(&self) -> Vec<&Volume> {
         self.volumes
             .iter()
@@ -125,6 +127,8 @@ pub struct Vm {
     pub host: String,
     pub container: bool,
     pub running: bool,
+    /// Whether a backup keeps a paused QEMU process for it, though its guest is off.
+    pub prelaunch: bool,
     pub pool: Option<String>,
     pub config: VmConfig,
     /// Changes that wait for the next start; `None` deletes the key.
@@ -224,10 +228,20 @@ pub type HaSection = BTreeMap<String, BTreeMap<String, String>>;
 #[derive(Clone, Debug, Default)]
 pub struct Ha {
     pub resources: HaSection,
-    /// Proxmox VE 8 only.
+    /// Proxmox VE 8, or 9 while an upgrade is not finished.
     pub groups: HaSection,
     /// Proxmox VE 9 only.
     pub rules: HaSection,
+    /// The manager's state of each resource that it has seen, such as `request_stop` or `error`.
+    pub states: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct ReplicationJob {
+    pub guest: u32,
+    pub target: String,
+    /// Once it is marked for removal: `full`, or `local` if the replicas are to stay.
+    pub remove_job: Option<&'static str>,
 }
 
 #[derive(Clone, Debug)]

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
-/// Durations in simulated seconds. They are assumptions, not measurements.
+/// Durations in simulated seconds. Most are assumptions; `docs/simulator.md` says which were measured.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Timings {
@@ -32,7 +32,7 @@ pub struct Timings {
     pub destroy: f64,
     /// A migration, apart from copying local disks.
     pub migrate: f64,
-    /// Until the HA manager acts on a request.
+    /// Until the HA manager has carried out a request. It takes note of it halfway.
     pub ha_reaction: f64,
     /// The period of the statistics in `/cluster/resources`; 0 makes them live.
     pub statistics: f64,
@@ -40,6 +40,10 @@ pub struct Timings {
     pub agent_timeout: f64,
     /// The delay of a 401.
     pub auth_failure: f64,
+    /// What each image of a Ceph pool adds to a listing, whatever that asks for.
+    pub list_image: f64,
+    /// Until the scheduler deals with a replication job that is marked for removal.
+    pub replication_removal: f64,
 }
 
 impl Default for Timings {
@@ -60,10 +64,12 @@ impl Default for Timings {
             stop: 1.0,
             destroy: 0.3,
             migrate: 2.0,
-            ha_reaction: 5.0,
+            ha_reaction: 30.0,
             statistics: 10.0,
             agent_timeout: 3.0,
             auth_failure: 3.0,
+            list_image: 0.0125,
+            replication_removal: 60.0,
         }
     }
 }

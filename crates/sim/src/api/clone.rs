@@ -12,9 +12,9 @@ use super::Call;
 use super::route::{Route, post};
 use crate::error::{ensure, error};
 use crate::grammar::types::{CONFIG_ID, COUNT, DNS_NAME, NODE, POOL, STORAGE, TEXT, Type, VMID};
-use crate::grammar::{self, Drive, Nic, bus};
+use crate::grammar::{self, Drive, bus};
 use crate::job::Job;
-use crate::model::{NewDisk, World, check_unlocked, new_mac, new_uuid};
+use crate::model::{NewDisk, World, check_unlocked};
 use crate::{Error, Result, StorageKind, TaskFault, Vm, VmConfig};
 
 /// How long a clone waits for each file lock, in seconds.
@@ -169,31 +169,9 @@ fn plan(call: &Call, world: &World) -> Result<Plan> {
 
 /// All that the new VM inherits or is given, apart from the drives to clone.
 fn settings(call: &Call, world: &mut World, plan: &Plan) -> VmConfig {
-    let mut config = plan.source.clone();
-    config.retain(|key, _| {
-        key != "template" && bus(key) != "unused" && !plan.drives.iter().any(|(k, ..)| k == key)
-    });
-    for (_, value) in config.iter_mut().filter(|(key, _)| bus(key) == "net") {
-        *value = Nic {
-            mac: Some(new_mac(world.next_serial())),
-            ..Nic::parse(value)
-        }
-        .to_string();
-    }
-    let smbios = config.remove("smbios1").unwrap_or_default();
-    let kept = smbios
-        .split(',')
-        .filter(|part| !part.is_empty() && !part.starts_with("uuid="));
-    let kept: String = kept.map(|part| format!(",{part}")).collect();
-    config.insert("smbios1".into(), format!("uuid={}{kept}", new_uuid()));
-    config
-        .entry("vmgenid".into())
-        .and_modify(|id| *id = new_uuid());
-    let copy = format!(
-        "Copy-of-VM-{}",
-        config.get("name").map_or(call.text("vmid"), String::as_str)
-    );
-    config.insert("name".into(), call.get("name").map_or(copy, String::from));
+    let mut config = world.inherited_config(call.vmid(), &plan.source);
+    config.retain(|key, _| !plan.drives.iter().any(|(cloned, ..)| cloned == key));
+    config.extend(call.get("name").map(|name| ("name".into(), name.into())));
     if let Some(description) = call.get("description").filter(|text| !text.is_empty()) {
         config.insert("description".into(), description.trim_end().into());
     }

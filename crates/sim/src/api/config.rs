@@ -90,6 +90,9 @@ fn check_access(call: &Call, world: &World, key: &str, value: Option<&str>) -> R
         (Guard::Drive, Some(drive)) if drive.is_cdrom() => require(&["VM.Config.CDROM"])?,
         (Guard::Drive, Some(_)) => require(&["VM.Config.Disk"])?,
     }
+    if key == "vmstate" {
+        require(&["VM.PowerMgmt"])?;
+    }
     if key == "startup" {
         world.require(&call.user, "/", &["Sys.Modify"])?;
     }
@@ -160,7 +163,8 @@ fn check_vm(call: &Call, values: &VmConfig) -> Result<()> {
     let world = call.cluster.world();
     let vm = world.qemu(&call.host, call.vmid())?;
     check_digest(call, vm)?;
-    if !call.flag("skiplock") {
+    let wakes = vm.is_hibernated() && split_list(call.text("delete")).any(|key| key == "vmstate");
+    if !call.flag("skiplock") && !wakes {
         check_unlocked(vm)?;
     }
     let mut config = vm.config_with_pending();
@@ -174,14 +178,6 @@ fn check_vm(call: &Call, values: &VmConfig) -> Result<()> {
             || !(values.contains_key("memory") || values.contains_key("balloon")),
         "balloon value too large (must be smaller than assigned memory)"
     );
-    let file = format!(
-        "/etc/pve/nodes/{}/qemu-server/{}.conf.tmp.1",
-        call.host, vm.vmid
-    );
-    ensure!(
-        world.has_quorum(&call.host),
-        "unable to open file '{file}' - Permission denied"
-    );
     Ok(())
 }
 
@@ -193,7 +189,7 @@ async fn update_now(call: Arc<Call>) -> Result<Value> {
     update(&job, values).await.map(|()| Value::Null)
 }
 
-/// Release 8 locks and checks before it replies; release 9 does so in the task.
+/// Release 8 locks before it replies. Release 9 checks at once, and again under the lock.
 async fn update_in_task(call: Arc<Call>) -> Result<Value> {
     let values = check_request(&call)?;
     let mut lock = None;
@@ -203,8 +199,8 @@ async fn update_in_task(call: Arc<Call>) -> Result<Value> {
                 .lock_vm(call.vmid(), FILE_LOCK_WAIT)
                 .await?,
         );
-        check_vm(&call, &values)?;
     }
+    check_vm(&call, &values)?;
     let upid = Job::fork(
         &call,
         &mut call.cluster.world(),
@@ -224,6 +220,7 @@ async fn update_in_task(call: Arc<Call>) -> Result<Value> {
 
 async fn update(job: &Job, values: VmConfig) -> Result<()> {
     let (call, vmid) = (&job.call, job.call.vmid());
+    job.world().check_writable(&job.host, vmid)?;
     let order = job
         .world()
         .vm(vmid)?
@@ -293,8 +290,21 @@ impl Update<'_> {
         old.map_or(Ok(()), |old| check_access(self.call, world, key, Some(old)))
     }
 
+    fn check_tags(&self, world: &World, new: &str) -> Result<()> {
+        let old = world.vm(self.vmid)?.get("tags").unwrap_or_default();
+        world.check_tags(&self.call.user, old, new)
+    }
+
     fn delete(&mut self, world: &mut World, key: &str) -> Result<()> {
         self.check_replace(world, key)?;
+        match key {
+            "tags" => self.check_tags(world, "")?,
+            "vmstate" => {
+                check_protection(world.vm(self.vmid)?, "can't remove vmstate")?;
+                return world.discard_saved_state(self.vmid);
+            }
+            _ => {}
+        }
         let owned = world.owned_volumes(world.vm(self.vmid)?);
         let vm = world.vm_mut(self.vmid)?;
         let Some(old) = vm.config_with_pending().remove(key) else {
@@ -324,6 +334,9 @@ impl Update<'_> {
     }
 
     fn set(&mut self, world: &mut World, key: &str, mut value: String) -> Result<()> {
+        if key == "tags" {
+            self.check_tags(world, &value)?;
+        }
         let vm = world.vm_mut(self.vmid)?;
         let is_new_cdrom = is_drive(key) && Drive::parse(&value).is_removable();
         if is_new_cdrom && !self.order.is_empty() && !self.order.iter().any(|device| device == key)

@@ -36,7 +36,7 @@ fn create(call: &Arc<Call>, world: &mut World) -> Result<Value> {
     let may_allocate = call.require_on_vm(world, vmid, &["VM.Allocate"]);
     may_allocate.map_err(|_| Error::status(403, "Permission check failed"))?;
     let values = config::values(call, world)?;
-    let failed = move |error| error!("unable to create VM {vmid} - {error}");
+    let failed = move |error: Error| error!("unable to create VM {vmid} - {}", error.flatten());
     let vm = Vm {
         vmid,
         host: call.host.clone(),
@@ -82,7 +82,9 @@ async fn build(job: &Job, mut config: VmConfig, volumes: &mut Vec<String>) -> Re
     config.entry("vmgenid".into()).or_insert_with(new_uuid);
     config.retain(|_, value| !value.is_empty());
     let mut world = job.world();
-    world.check_quorum(&job.host)?;
+    let tags = config.get("tags").map_or("", String::as_str);
+    world.check_tags(&job.call.user, "", tags)?;
+    world.check_writable(&job.host, vmid)?;
     let vm = world.qemu_mut(&job.host, vmid)?;
     (vm.config, vm.pool) = (config, job.call.get("pool").map(String::from));
     if vm.is_template() {

@@ -33,14 +33,20 @@ fn early_checks<'a>(call: &Call, world: &'a World) -> Result<&'a Vm> {
         call.flag("purge") || !world.ha.resources.contains_key(&vm.sid()),
         "unable to remove VM {vmid} - used in HA resources and purge parameter not set."
     );
-    ensure!(!vm.running, "VM {vmid} is running - destroy failed");
+    let mut jobs = world.replication.iter().filter(|_| !call.flag("purge"));
+    if let Some((id, _)) = jobs.find(|(_, job)| job.guest == vmid) {
+        return Err(error!(
+            "There is a replication job '{id}' for guest '{vmid}' - Please remove that first."
+        ));
+    }
+    ensure!(!vm.has_process(), "VM {vmid} is running - destroy failed");
     Ok(vm)
 }
 
 /// The VM, and the volumes to free with it.
 fn doomed(call: &Call, world: &World) -> Result<(Vm, Vec<Volume>)> {
     let vm = early_checks(call, world)?;
-    if !call.flag("skiplock") && vm.get("lock") != Some("suspended") {
+    if !call.flag("skiplock") && !vm.is_hibernated() {
         check_unlocked(vm)?;
     }
     world.check_quorum(&call.host)?;
@@ -103,10 +109,15 @@ async fn work(job: Arc<Job>) -> Result<()> {
         world.vm_mut(vmid)?.config = [("lock".into(), "destroyed".into())].into();
     }
     job.sleep(job.timings.destroy).await;
+    if job.call.flag("purge") {
+        job.log(format!("purging VM {vmid} from related configurations.."));
+    }
     let mut world = job.world();
     if is_same(&world) {
         if job.call.flag("purge") {
             world.purge_from_ha(&vm.sid());
+            // The replicas stay.
+            world.replication.retain(|_, job| job.guest != vmid);
         }
         // So that the record of a destroyed VM shows what it was.
         world.vm_mut(vmid)?.config = vm.config.clone();

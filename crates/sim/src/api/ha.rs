@@ -131,6 +131,15 @@ fn list_of<'a>(entry: &'a Entry, key: &str) -> impl Iterator<Item = &'a str> + u
     split_list(entry.get(key).map_or("", String::as_str))
 }
 
+fn has_groups(world: &World) -> bool {
+    world.version == Version::Pve8 || !world.ha.groups.is_empty()
+}
+
+fn vmid_of(sid: &str) -> u32 {
+    let digits = sid.rsplit(':').next().unwrap_or_default();
+    digits.parse().unwrap_or_default()
+}
+
 impl Kind {
     fn key(self) -> &'static str {
         match self {
@@ -147,16 +156,29 @@ impl Kind {
         }
     }
 
-    fn section(self, world: &World) -> Result<&HaSection> {
-        ensure!(
-            self != Group || world.version == Version::Pve8,
-            "cannot use groups: ha groups have been migrated to rules"
-        );
-        Ok(match self {
+    /// Release 9 has groups for as long as any is left from release 8, and no new rules until then.
+    fn check_usable(self, world: &World, verb: &str) -> Result<()> {
+        match (self, verb) {
+            (Group, _) => ensure!(
+                has_groups(world),
+                "cannot {verb} {}: ha groups have been migrated to rules",
+                if verb == "index" { "groups" } else { "group" }
+            ),
+            (Rule, "create" | "update") => ensure!(
+                !has_groups(world),
+                "cannot {verb} ha rule: ha groups have not been migrated yet"
+            ),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn section(self, world: &World) -> &HaSection {
+        match self {
             Resource => &world.ha.resources,
             Group => &world.ha.groups,
             Rule => &world.ha.rules,
-        })
+        }
     }
 
     fn section_mut(self, world: &mut World) -> &mut HaSection {
@@ -168,7 +190,7 @@ impl Kind {
     }
 
     fn entry<'a>(self, world: &'a World, id: &str) -> Result<&'a Entry> {
-        self.section(world)?.get(id).ok_or_else(|| match self {
+        self.section(world).get(id).ok_or_else(|| match self {
             Resource => error!("no such resource '{id}'"),
             _ => error!("no such ha {} '{id}'", self.key()),
         })
@@ -194,7 +216,8 @@ impl Kind {
     }
 
     fn list(self, call: &Call, world: &World) -> Result<Value> {
-        let section = self.section(world)?;
+        self.check_usable(world, "index")?;
+        let section = self.section(world);
         let digest = digest(section);
         let named = |entry| {
             call.get("resource")
@@ -209,12 +232,14 @@ impl Kind {
 
     fn read(self, call: &Call, world: &World) -> Result<Value> {
         let id = self.id(call);
-        Ok(self.render(&id, self.entry(world, &id)?, &digest(self.section(world)?)))
+        self.check_usable(world, "read")?;
+        Ok(self.render(&id, self.entry(world, &id)?, &digest(self.section(world))))
     }
 
     fn create(self, call: &Call, world: &mut World) -> Result<Value> {
         let id = self.id(call);
-        let is_new = !self.section(world)?.contains_key(&id);
+        self.check_usable(world, "create")?;
+        let is_new = !self.section(world).contains_key(&id);
         match self {
             Resource => ensure!(
                 is_new,
@@ -233,9 +258,13 @@ impl Kind {
     }
 
     fn update(self, call: &Call, world: &mut World) -> Result<Value> {
+        self.check_usable(world, "update")?;
         let mut entry = self.entry(world, &self.id(call))?.clone();
+        if self == Resource && call.get("state") != Some("disabled") {
+            ha_manager::check_not_in_error(world, &self.id(call))?;
+        }
         ensure!(
-            call.selects("digest", &digest(self.section(world)?)),
+            call.selects("digest", &digest(self.section(world))),
             "detected modified configuration - file changed by other user? Try again."
         );
         entry.retain(|key, _| !split_list(call.text("delete")).any(|deleted| deleted == key));
@@ -256,18 +285,21 @@ impl Kind {
             world.host(node.split(':').next().unwrap_or_default())?;
         }
         if self == Rule {
-            check_rule(world, &id, &entry)?;
+            let is_new = !world.ha.rules.contains_key(&id);
+            let act = if is_new {
+                "create ha rule"
+            } else {
+                "update HA rules"
+            };
+            check_rule(world, &id, &entry)
+                .map_err(|why| error!("{act} failed: {}", why.flatten()))?;
         }
         if self == Resource {
-            let vmid = id
-                .rsplit(':')
-                .next()
-                .and_then(|vmid| vmid.parse().ok())
-                .unwrap_or_default();
+            let vmid = vmid_of(&id);
             let exists = world.vm(vmid).is_ok_and(|vm| vm.sid() == id);
             ensure!(exists, "resource '{id}' does not exist in cluster");
             ensure!(
-                !entry.contains_key("group") || world.version == Version::Pve8,
+                call.get("group").is_none() || has_groups(world),
                 "invalid parameter 'group': ha groups have been migrated to rules"
             );
             entry
@@ -280,16 +312,19 @@ impl Kind {
     }
 
     fn remove(self, call: &Call, world: &mut World) -> Result<Value> {
+        self.check_usable(world, "delete")?;
         world.check_quorum(&call.host)?;
         let id = self.id(call);
-        let exists = self.entry(world, &id).map(drop);
         if self == Resource {
-            exists.map_err(|_| error!("cannot delete service '{id}', not HA managed!"))?;
+            ensure!(
+                world.ha.resources.contains_key(&id),
+                "cannot delete service '{id}', not HA managed!"
+            );
+            ha_manager::react(&call.cluster, world, vmid_of(&id));
             if call.get("purge") != Some("0") {
                 world.purge_from_ha(&id);
             }
-        } else if self != Rule {
-            exists?;
+        } else if self == Group {
             let user = world
                 .ha
                 .resources

@@ -1,5 +1,7 @@
-//! The HA manager: it brings resources to their requested state, a little later, and
-//! restarts those of a dead host elsewhere. It does not rebalance.
+//! The HA manager: it brings resources to their requested state, in rounds that take tens of
+//! seconds, and restarts those of a dead host elsewhere. It does not rebalance.
+//!
+//! A resource that it cannot start or stop goes into `error`, and stays there until disabled.
 
 use std::sync::Arc;
 
@@ -8,12 +10,15 @@ use serde_json::{Map, Value, json};
 use super::route::{Route, get};
 use super::{Call, merge};
 use crate::cluster::Cluster;
+use crate::error::{ensure, error};
 use crate::grammar::split_list;
-use crate::model::{HostState, World};
+use crate::model::{HostState, World, check_unlocked};
 use crate::{Result, Vm};
 
 /// From a host's death to the recovery of its resources, in seconds.
 const FENCE_DELAY: f64 = 120.0;
+/// What the default `max_restart` and `max_relocate` amount to. Here all are on one host.
+const START_RETRIES: u32 = 3;
 
 pub fn routes() -> Vec<Route> {
     vec![
@@ -39,6 +44,31 @@ pub fn service_state<'a>(world: &'a World, vm: &Vm) -> Option<&'a str> {
             Some(state) => state,
         },
     )
+}
+
+/// The manager's state of a guest, or the requested one until the manager has seen it.
+pub fn shown_state<'a>(world: &'a World, vm: &Vm) -> Option<&'a str> {
+    let state = world.ha.states.get(&vm.sid()).map(String::as_str);
+    state.or_else(|| service_state(world, vm))
+}
+
+pub fn check_not_in_error(world: &World, sid: &str) -> Result<()> {
+    ensure!(
+        world
+            .ha
+            .states
+            .get(sid)
+            .is_none_or(|state| state != "error"),
+        "service '{sid}' in error state, must be disabled and fixed first"
+    );
+    Ok(())
+}
+
+/// The same for a task that runs `ha-manager`, whose complaint is only in the log.
+pub fn check_command(world: &World, vmid: u32, command: &str) -> Result<()> {
+    check_not_in_error(world, &format!("vm:{vmid}")).map_err(|cause| {
+        error!("command 'ha-manager {command}' failed: exit code 255").logging(cause.message)
+    })
 }
 
 pub fn host_state(call: &Call, world: &World, host: &HostState) -> &'static str {
@@ -68,27 +98,72 @@ pub fn later(
     });
 }
 
-fn converge(world: &mut World, vmid: u32) -> Result<()> {
+/// The cluster's manager takes note of the requested state.
+fn decide(world: &mut World, vmid: u32) -> Result<()> {
     let vm = world.vm(vmid)?;
-    let host = vm.host.clone();
-    match service_state(world, vm) {
-        Some("started") if !vm.running => return world.power_on(&host, vmid),
-        Some("stopped" | "disabled") => world.power_off(vmid),
-        _ => {}
+    let sid = vm.sid();
+    let current = world.ha.states.get(&sid).map(String::as_str);
+    let next = match (service_state(world, vm), current) {
+        (None | Some("ignored"), _) => {
+            world.ha.states.remove(&sid);
+            return Ok(());
+        }
+        (Some("disabled"), Some("error")) => "stopped",
+        (_, Some("error")) => "error",
+        (Some("started"), _) => "started",
+        (_, Some("stopped")) => "stopped",
+        _ => "request_stop",
+    };
+    world.ha.states.insert(sid, next.into());
+    Ok(())
+}
+
+/// The host's manager carries the decision out. A start gets `retries` more attempts.
+fn execute(cluster: &Arc<Cluster>, world: &mut World, vmid: u32, retries: u32) -> Result<()> {
+    let vm = world.vm(vmid)?.clone();
+    if !manages(world, vmid) || !world.host(&vm.host)?.is_up() {
+        return Ok(());
     }
+    let next = match world.ha.states.get(&vm.sid()).map(String::as_str) {
+        Some("started") if !vm.has_process() => match world.power_on(&vm.host, vmid) {
+            Ok(()) => "started",
+            Err(_) if retries == 0 => "error",
+            Err(_) => {
+                let shared = cluster.clone();
+                later(cluster, world.timings.ha_reaction, move |world| {
+                    execute(&shared, world, vmid, retries - 1)
+                });
+                "started"
+            }
+        },
+        Some("request_stop") if vm.has_process() && check_unlocked(&vm).is_err() => "error",
+        Some("request_stop" | "stopped") => {
+            if check_unlocked(&vm).is_ok() {
+                world.power_off(vmid);
+            }
+            "stopped"
+        }
+        _ => return Ok(()),
+    };
+    world.ha.states.insert(vm.sid(), next.into());
     Ok(())
 }
 
 /// Lets the manager notice a change to a resource.
 pub fn react(cluster: &Arc<Cluster>, world: &World, vmid: u32) {
-    later(cluster, world.timings.ha_reaction, move |world| {
-        converge(world, vmid)
+    let (shared, half) = (cluster.clone(), world.timings.ha_reaction / 2.0);
+    later(cluster, half, move |world| {
+        decide(world, vmid)?;
+        later(&shared.clone(), half, move |world| {
+            execute(&shared, world, vmid, START_RETRIES)
+        });
+        Ok(())
     });
 }
 
 /// Recovers a host's resources if it stays down, each on a host that it is allowed.
 pub fn fence(cluster: &Arc<Cluster>, host: &str) {
-    let host = host.to_owned();
+    let (shared, host) = (cluster.clone(), host.to_owned());
     later(cluster, FENCE_DELAY, move |world| {
         if world.host(&host).is_ok_and(HostState::is_up) || !world.quorum {
             return Ok(());
@@ -97,7 +172,8 @@ pub fn fence(cluster: &Arc<Cluster>, host: &str) {
             if let Some(target) = recovery_host(world, world.vm(vmid)?) {
                 world
                     .relocate(vmid, &target)
-                    .and_then(|()| converge(world, vmid))
+                    .and_then(|()| decide(world, vmid))
+                    .and_then(|()| execute(&shared, world, vmid, START_RETRIES))
                     .ok();
             }
         }
@@ -107,8 +183,9 @@ pub fn fence(cluster: &Arc<Cluster>, host: &str) {
 
 fn recovery_host(world: &World, vm: &Vm) -> Option<String> {
     let sid = vm.sid();
-    let movable =
-        manages(world, vm.vmid) && world.owned_volumes(vm).iter().all(|v| v.host.is_none());
+    let movable = manages(world, vm.vmid)
+        && check_not_in_error(world, &sid).is_ok()
+        && world.owned_volumes(vm).iter().all(|v| v.host.is_none());
     let group = world
         .ha
         .resources
@@ -139,7 +216,7 @@ fn recovery_host(world: &World, vm: &Vm) -> Option<String> {
 fn services(world: &World) -> impl Iterator<Item = (&Vm, &str)> {
     world
         .vms()
-        .filter_map(|vm| Some((vm, service_state(world, vm)?)))
+        .filter_map(|vm| Some((vm, shown_state(world, vm)?)))
 }
 
 fn master(world: &World) -> &str {
@@ -177,7 +254,7 @@ fn current(call: &Call, world: &World) -> Result<Value> {
         let mut entry = json!({"id": format!("service:{sid}"), "type": "service", "node": node, "status": status});
         merge(
             &mut entry,
-            json!({"sid": sid, "state": state, "crm_state": state, "request_state": state}),
+            json!({"sid": sid, "state": state, "crm_state": world.ha.states.get(&sid), "request_state": service_state(world, vm)}),
         );
         entries.push(entry);
     }

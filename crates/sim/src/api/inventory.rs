@@ -7,7 +7,7 @@ use super::{Call, compact, digest, ha_manager, merge, nodes, storage};
 use crate::error::error;
 use crate::grammar::types::{NODE, Type, VMID};
 use crate::model::World;
-use crate::{Error, Result, Vm};
+use crate::{Error, Result, UserTags, Vm};
 
 pub fn routes() -> Vec<Route> {
     vec![
@@ -15,9 +15,7 @@ pub fn routes() -> Vec<Route> {
             .takes(&[("type?", Type::OneOf("vm|storage|node|sdn"))]),
         get("/cluster/nextid", next_id).takes(&[("vmid?", VMID)]),
         get("/cluster/status", status).needs("/", &["Sys.Audit"]),
-        get("/cluster/options", |_, _| {
-            Ok(json!({"keyboard": "en-us", "mac_prefix": "BC:24:11"}))
-        }),
+        get("/cluster/options", options),
         get("/cluster/mapping/pci", pci_mappings).takes(&[("check-node?", NODE)]),
         get("/cluster/mapping/pci/{id}", pci_mapping).needs("/mapping/pci/{id}", SEE_MAPPING),
         get("/cluster/sdn/vnets", vnets)
@@ -31,6 +29,22 @@ const SEE_MAPPING: &[&str] = &["Mapping.Use", "Mapping.Modify", "Mapping.Audit"]
 fn version(_: &Call, world: &World) -> Result<Value> {
     let release = Vec::from_iter(world.release.split('.').take(2)).join(".");
     Ok(json!({"version": world.release, "release": release, "repoid": "51a1a7ed51a1a7ed"}))
+}
+
+fn options(call: &Call, world: &World) -> Result<Value> {
+    let mut options = json!({"allowed-tags": world.allowed_tags(&call.user)});
+    if world.can(&call.user, "/", "Sys.Audit") {
+        let tags = &world.tag_access;
+        let access =
+            json!({"user-allow": tags.user_allow, "user-allow-list": tags.user_allow_list});
+        let settings = json!({
+            "keyboard": "en-us", "mac_prefix": "BC:24:11",
+            "registered-tags": (!tags.registered.is_empty()).then_some(&tags.registered),
+            "user-tag-access": (tags.user_allow != UserTags::Free).then_some(access),
+        });
+        merge(&mut options, settings);
+    }
+    Ok(options)
 }
 
 fn next_id(call: &Call, world: &World) -> Result<Value> {
@@ -67,12 +81,12 @@ pub fn guest(world: &World, vm: &Vm) -> Value {
     let mut entry = compact(json!({
         "id": format!("{kind}/{}", vm.vmid), "type": kind, "vmid": vm.vmid, "node": vm.host,
         "status": "unknown", "lock": vm.get("lock"), "tags": vm.get("tags"),
-        "hastate": ha_manager::service_state(world, vm),
+        "hastate": ha_manager::shown_state(world, vm),
     }));
     if let Some(stats) = world.stats(vm.vmid).filter(|_| !world.is_stalled(&vm.host)) {
         let used = if stats.running { stats.memory } else { 0 };
         let figures = json!({
-            "name": stats.name, "status": stats.status(), "template": u8::from(stats.template),
+            "name": stats.name, "status": stats.qmp_status(), "template": u8::from(stats.template),
             "maxmem": stats.memory, "mem": used, "maxcpu": stats.cpus, "cpu": 0,
             "maxdisk": stats.disk, "disk": 0, "uptime": u8::from(stats.running),
         });

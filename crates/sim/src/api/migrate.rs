@@ -1,6 +1,6 @@
 //! Migrating a VM, after `migrate_vm` and `QemuMigrate.pm`.
 //!
-//! The VM is locked throughout. Local disks are copied and the config moves last, so a
+//! The VM is locked throughout, at the end on its target. Local disks are copied and the config moves last, so a
 //! failure leaves the VM whole on its source.
 
 use std::sync::Arc;
@@ -101,6 +101,7 @@ fn migrate(call: &Arc<Call>, world: &mut World) -> Result<Value> {
     }
     Job::fork(call, world, "hamigrate", vmid, |job| async move {
         let target = job.call.text("target").to_owned();
+        ha_manager::check_command(&job.world(), vmid, &format!("migrate vm:{vmid} {target}"))?;
         ha_manager::later(&job.cluster, job.timings.ha_reaction, move |world| {
             ensure!(
                 local_iso(world, world.vm(vmid)?).is_none(),
@@ -169,7 +170,7 @@ async fn work(job: Arc<Job>) -> Result<()> {
             copies.push(job.allocate(target, &disk).await?);
             job.copy(target, &disk).await;
         }
-        job.sleep(job.timings.migrate).await;
+        job.sleep(job.timings.migrate / 2.0).await;
         job.midway().await?;
         let mut world = job.world();
         world.check_quorum(&job.host)?;
@@ -189,13 +190,15 @@ async fn work(job: Arc<Job>) -> Result<()> {
         for (index, copy) in copies.iter().enumerate() {
             world.replace_volume(vmid, &index.to_string(), copy)?;
         }
-        let moved = world.vm_mut(vmid)?;
-        moved.host = target.into();
-        moved.config.remove("lock");
+        world.vm_mut(vmid)?.host = target.into();
         Ok(())
     };
     let outcome: Result<()> = outcome.await;
-    let Err(error) = outcome else { return Ok(()) };
+    let Err(error) = outcome else {
+        job.sleep(job.timings.migrate / 2.0).await;
+        job.world().qemu_mut(target, vmid)?.config.remove("lock");
+        return Ok(());
+    };
     job.log(format!("ERROR: {error}"));
     job.discard(target, &copies).await;
     job.world().qemu_mut(&job.host, vmid)?.config.remove("lock");

@@ -17,6 +17,7 @@ mod migrate;
 mod nodes;
 mod pools;
 mod power;
+mod replication;
 mod route;
 mod storage;
 mod tasks;
@@ -59,6 +60,7 @@ static ROUTES: LazyLock<Vec<Route>> = LazyLock::new(|| {
         pools::routes(),
         ha::routes(),
         ha_manager::routes(),
+        replication::routes(),
     ];
     modules.into_iter().flatten().collect()
 });
@@ -99,7 +101,11 @@ pub async fn run(route: &Route, request: &Request, call: &Arc<Call>) -> Result<V
         if !world.reaches(&request.endpoint, name) {
             return Err(Error::status(595, "No route to host"));
         }
-        (host.clone(), world.timings.api_call, world.version)
+        (
+            host.clone(),
+            world.timings.api_call + (route.cost)(call, &world),
+            world.version,
+        )
     };
     // As in Proxmox, a call that its sender has given up on still runs.
     let (sender, receiver) = tokio::sync::oneshot::channel();

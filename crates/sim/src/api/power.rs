@@ -52,8 +52,21 @@ fn request_of_ha(
     state: &str,
 ) -> Result<Value> {
     let state = state.to_owned();
-    Job::fork(call, world, kind, call.vmid(), |job| async move {
-        let (vmid, mut world) = (job.call.vmid(), job.world());
+    let vmid = call.vmid();
+    let command = match kind {
+        "hastart" => format!("set vm:{vmid} --state started"),
+        _ if call.get("timeout").is_some() => {
+            format!("crm-command stop vm:{vmid} {}", call.text("timeout"))
+        }
+        _ => format!("crm-command stop vm:{vmid} 0"),
+    };
+    Job::fork(call, world, kind, vmid, |job| async move {
+        job.log(format!(
+            "Requesting HA {} for VM {vmid}",
+            kind.trim_start_matches("ha")
+        ));
+        let mut world = job.world();
+        ha_manager::check_command(&world, vmid, &command)?;
         world.check_quorum(&job.host)?;
         if let Some(resource) = world.ha.resources.get_mut(&format!("vm:{vmid}")) {
             resource.insert("state".into(), state);
@@ -72,6 +85,10 @@ fn start(call: &Arc<Call>, world: &mut World) -> Result<Value> {
     Job::fork(call, world, "qmstart", call.vmid(), |job| async move {
         let vmid = job.call.vmid();
         let _lock = job.lock_vm(vmid, FILE_LOCK_WAIT).await?;
+        let vm = job.world().qemu(&job.host, vmid)?.clone();
+        if vm.running && vm.is_being_backed_up() {
+            return Ok(());
+        }
         job.world().check_startable(&job.host, vmid)?;
         job.sleep(job.timings.start).await;
         job.midway().await?;
@@ -84,7 +101,7 @@ async fn halt(job: &Job, patience: f64) -> Result<()> {
     let vmid = job.call.vmid();
     let _lock = job.lock_vm(vmid, FILE_LOCK_WAIT).await?;
     let vm = job.world().qemu_on_node(&job.host, vmid)?.clone();
-    if !vm.running {
+    if !vm.has_process() {
         return Ok(());
     }
     if !job.call.flag("skiplock") {

@@ -15,6 +15,7 @@ use crate::{Error, Result, Version};
 type Read = fn(&Call, &World) -> Result<Value>;
 type Write = fn(&Arc<Call>, &mut World) -> Result<Value>;
 type Blocking = fn(Arc<Call>) -> BoxFuture<'static, Result<Value>>;
+type Cost = fn(&Call, &World) -> f64;
 type Check = fn(&Call, &World) -> Result<()>;
 
 /// The parameters that a path can hold.
@@ -48,6 +49,8 @@ pub struct Route {
     pub method: &'static str,
     pub path: &'static str,
     pub handler: Handler,
+    /// The simulated seconds for which it holds a worker, beyond those of any call.
+    pub cost: Cost,
     access: Access,
     params: Fields,
     /// Further parameters that only release 9 takes.
@@ -62,6 +65,7 @@ fn route(method: &'static str, path: &'static str, handler: Handler) -> Route {
         path,
         handler,
         access: Access::Anyone,
+        cost: |_, _| 0.0,
         params: &[],
         params_since_9: &[],
         takes_vm_keys: false,
@@ -106,6 +110,10 @@ impl Route {
             access: Access::Checked(check),
             ..self
         }
+    }
+
+    pub fn costs(self, cost: Cost) -> Self {
+        Self { cost, ..self }
     }
 
     pub fn takes(self, params: Fields) -> Self {

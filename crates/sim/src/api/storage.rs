@@ -11,7 +11,7 @@ use crate::grammar::split_list;
 use crate::grammar::types::{NODE, STORAGE, TEXT, Type, VMID};
 use crate::job::Job;
 use crate::model::World;
-use crate::{Result, Storage, Volume};
+use crate::{Result, Storage, StorageKind, Volume};
 
 pub const SEE_STORAGE: &[&str] = &["Datastore.Audit", "Datastore.AllocateSpace"];
 const CONTENT: Type = Type::Format(
@@ -34,6 +34,7 @@ pub fn routes() -> Vec<Route> {
             .needs("/storage/{storage}", SEE_STORAGE),
         get("/nodes/{node}/storage/{storage}/content", content)
             .needs("/storage/{storage}", SEE_STORAGE)
+            .costs(listing_cost)
             .takes(&[("content?", CONTENT), ("vmid?", VMID)]),
         get(VOLUME, attributes),
         blocking("DELETE", VOLUME, |call| Box::pin(remove(call)))
@@ -157,8 +158,23 @@ pub fn check_access(call: &Call, world: &World, volume: &Volume) -> Result<()> {
     }
 }
 
+/// Listing a Ceph pool opens every image in it.
+fn listing_cost(call: &Call, world: &World) -> f64 {
+    match world.storage(call.text("storage")) {
+        Ok(pool) if pool.kind == StorageKind::Rbd && call.selects("content", "images") => {
+            let images = world.volumes_on(&call.host, &pool.name).count() as f64;
+            (images + f64::from(pool.other_images)) * world.timings.list_image
+        }
+        _ => 0.0,
+    }
+}
+
 fn content(call: &Call, world: &World) -> Result<Value> {
     let storage = world.storage_on(&call.host, call.text("storage"))?;
+    ensure!(
+        !(world.broken_listings.contains(&storage.name) && call.selects("content", "images")),
+        "rbd error: rbd: listing images failed: (2) No such file or directory"
+    );
     let vmid = call.number("vmid");
     let volumes = world
         .volumes_on(&call.host, &storage.name)
@@ -190,13 +206,28 @@ fn volume_id(call: &Call) -> Result<String> {
     }
 }
 
+/// Where a host keeps the file of a volume.
+pub fn file_path(volid: &str) -> String {
+    let (storage, name) = volid.split_once(':').unwrap_or_default();
+    let root = if storage == "local" {
+        "/var/lib/vz".into()
+    } else {
+        format!("/mnt/pve/{storage}")
+    };
+    match name.split('/').next() {
+        Some("iso") => format!("{root}/template/{name}"),
+        Some("import") => format!("{root}/{name}"),
+        _ => format!("{root}/images/{name}"),
+    }
+}
+
 fn attributes(call: &Call, world: &World) -> Result<Value> {
     let volid = volume_id(call)?;
     call.require_on_storage(world, call.text("storage"), SEE_STORAGE)?;
     let volume = world.volume(&call.host, &volid);
     let volume = volume.map_err(|_| error!("volume_size_info on '{volid}' failed"))?;
     check_access(call, world, volume)?;
-    let path = format!("/mnt/pve/{}", volid.replacen(':', "/", 1));
+    let path = file_path(&volid);
     Ok(json!({"path": path, "size": volume.size, "used": volume.size, "format": volume.format()}))
 }
 
@@ -217,6 +248,9 @@ async fn remove(call: Arc<Call>) -> Result<Value> {
             job.midway().await?;
             let exists = job.world().volume(&job.host, &volid).is_ok();
             ensure!(exists || holds_files, "no such volume '{volid}'");
+            if !exists {
+                job.log(format!("disk image '{}' does not exist", file_path(&volid)));
+            }
             job.world().check_base_unused(&job.host, &volid)?;
             job.free(&job.host, &volid).await?;
             job.log(format!("Removed volume '{volid}'"));

@@ -120,11 +120,12 @@ fn summary(world: &World, vm: &Vm) -> Value {
 
 fn status(call: &Call, world: &World) -> Result<Value> {
     let vm = world.qemu(&call.host, call.vmid())?;
-    let ha = match ha_manager::service_state(world, vm) {
-        Some(state) => json!({"managed": 1, "state": state}),
-        None => json!({"managed": 0}),
+    let ha = if ha_manager::manages(world, vm.vmid) {
+        json!({"managed": 1, "state": world.ha.states.get(&vm.sid())})
+    } else {
+        json!({"managed": 0})
     };
-    let qmp_status = if vm.running { "running" } else { "stopped" };
+    let qmp_status = Stats::of(vm).qmp_status();
     let mut reply = summary(world, vm);
     merge(
         &mut reply,

@@ -54,13 +54,13 @@ pub fn is_drive(key: &str) -> bool {
     )
 }
 
-/// The drives of a config, unused disks included.
+/// The drives of a config, with unused disks and the memory of a hibernated VM.
 pub fn drives<'a>(
     config: impl IntoIterator<Item = (&'a String, &'a String)>,
 ) -> impl Iterator<Item = (&'a str, Drive)> {
     let drives = config
         .into_iter()
-        .filter(|(key, _)| is_drive(key) || bus(key) == "unused");
+        .filter(|(key, _)| is_drive(key) || bus(key) == "unused" || *key == "vmstate");
     drives.map(|(key, value)| (key.as_str(), Drive::parse(value)))
 }
 

@@ -197,6 +197,7 @@ fn plain_key_type(key: &str) -> Option<Type> {
         "shares" => Int(0, 50_000),
         "smbios1" => Short(512, &Props("", &[SMBIOS])),
         "tags" => List(&TAG),
+        "vmstate" => VOLUME,
         "vmstatestorage" => STORAGE,
         _ => return None,
     })
@@ -215,7 +216,9 @@ pub enum Guard {
 pub fn guard(key: &str) -> Guard {
     Guard::Any(match (bus(key), key) {
         _ if is_drive(key) => return Guard::Drive,
-        ("unused", _) | (_, "boot" | "bootdisk" | "vmstatestorage") => &["VM.Config.Disk"],
+        ("unused", _) | (_, "boot" | "bootdisk" | "vmstate" | "vmstatestorage") => {
+            &["VM.Config.Disk"]
+        }
         ("net", _) => &["VM.Config.Network"],
         ("numa", _)
         | (_, "cores" | "cpu" | "cpulimit" | "cpuunits" | "numa" | "smp" | "sockets" | "vcpus") => {

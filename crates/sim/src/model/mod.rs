@@ -3,9 +3,11 @@
 //! One lock guards a [`World`], so each method here is one atomic step.
 
 mod access;
+mod copies;
 mod power;
 mod statistics;
 mod storage;
+mod tags;
 mod vms;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -21,10 +23,11 @@ pub use storage::NewDisk;
 pub use vms::{check_protection, check_unlocked, new_mac, new_uuid};
 
 use crate::error::{ensure, error};
+use crate::job::FIRST_PID;
 use crate::timings::Clock;
 use crate::{
-    Agent, Config, Counters, Download, Exec, GuestEvent, Ha, Host, Hypervisor, Result, Snapshot,
-    Storage, Task, Timings, Token, Version, Vm, Volume,
+    Agent, Config, Counters, Download, Exec, GuestEvent, Ha, Host, Hypervisor, ReplicationJob,
+    Result, Snapshot, Storage, TagAccess, Task, Timings, Token, Version, Vm, Volume,
 };
 
 #[derive(Clone)]
@@ -62,6 +65,10 @@ pub struct World {
     /// Each login ticket with its user and CSRF token.
     pub tickets: BTreeMap<String, (String, String)>,
     pub ha: Ha,
+    pub replication: BTreeMap<String, ReplicationJob>,
+    pub tag_access: TagAccess,
+    /// The storages that hold a half-removed image.
+    pub broken_listings: BTreeSet<String>,
     pub tasks: Vec<Task>,
     /// The running tasks by their index, each with the means to kill it.
     pub active_tasks: BTreeMap<usize, CancellationToken>,
@@ -112,6 +119,9 @@ impl World {
                 .collect(),
             tickets: BTreeMap::new(),
             ha: Ha::default(),
+            replication: BTreeMap::new(),
+            tag_access: config.tag_access.clone(),
+            broken_listings: BTreeSet::new(),
             tasks: Vec::new(),
             active_tasks: BTreeMap::new(),
             downloads: BTreeMap::new(),
@@ -171,11 +181,54 @@ impl World {
         Ok(())
     }
 
+    /// Without quorum, `/etc/pve` is read-only.
+    pub fn check_writable(&self, host: &str, vmid: u32) -> Result<()> {
+        let file = format!("/etc/pve/nodes/{host}/qemu-server/{vmid}.conf.tmp.1");
+        ensure!(
+            self.has_quorum(host),
+            "unable to open file '{file}' - Permission denied"
+        );
+        Ok(())
+    }
+
     pub fn check_bridge(&self, host: &str, bridge: &str) -> Result<()> {
         let exists =
             self.vnets.contains_key(bridge) || self.host(host)?.spec.bridges.contains(bridge);
         ensure!(exists, "bridge '{bridge}' does not exist");
         Ok(())
+    }
+
+    /// Lists a task as running. Returns its index, its UPID and the token that its end cancels.
+    pub fn begin_task(
+        &mut self,
+        host: &str,
+        user: &str,
+        kind: &'static str,
+        id: String,
+    ) -> Result<(usize, String, CancellationToken)> {
+        let alive = self.host(host)?.alive.child_token();
+        let index = self.tasks.len();
+        let (pid, start_time) = (FIRST_PID + index, self.clock.unix());
+        let upid = format!("UPID:{host}:{pid:08X}:{pid:08X}:{start_time:08X}:{kind}:{id}:{user}:");
+        self.tasks.push(Task {
+            upid: upid.clone(),
+            host: host.into(),
+            kind,
+            id,
+            user: user.into(),
+            started: self.clock.now(),
+            ended: None,
+            exit_status: None,
+            log: Vec::new(),
+            pid,
+            start_time,
+            end_time: None,
+        });
+        self.active_tasks.insert(index, alive.clone());
+        if alive.is_cancelled() {
+            self.kill_task(index);
+        }
+        Ok((index, upid, alive))
     }
 
     pub fn end_task(&mut self, index: usize, exit_status: &str) {
@@ -227,6 +280,7 @@ impl World {
             isos: holding("iso"),
             imports: holding("import"),
             ha: self.ha.clone(),
+            replication: self.replication.clone(),
             tasks: self.tasks.clone(),
         }
     }

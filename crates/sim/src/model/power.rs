@@ -86,7 +86,10 @@ impl World {
     pub fn check_startable(&self, host: &str, vmid: u32) -> Result<()> {
         let vm = self.qemu(host, vmid)?;
         ensure!(!vm.is_template(), "you can't start a vm if it's a template");
-        check_unlocked(vm)?;
+        // A hibernated VM resumes, and so does the process that a backup reads from.
+        if !vm.is_hibernated() && !vm.is_being_backed_up() {
+            check_unlocked(vm)?;
+        }
         ensure!(!vm.running, "VM {vmid} already running");
         ensure!(self.host(host)?.is_up(), "node '{host}' is down");
         Ok(())
@@ -134,17 +137,21 @@ impl World {
 
     fn start(&mut self, host: &str, vmid: u32, is_autostart: bool) -> Result<()> {
         self.check_startable(host, vmid)?;
-        for volid in self.displaced_cloudinit(vmid)? {
-            self.remove_volume(host, &volid);
+        let vm = self.vm(vmid)?;
+        if !vm.is_hibernated() && !vm.prelaunch {
+            for volid in self.displaced_cloudinit(vmid)? {
+                self.remove_volume(host, &volid);
+            }
+            self.apply_pending(vmid)?;
         }
-        self.apply_pending(vmid)?;
         let booted = self.boot(self.vm(vmid)?, is_autostart);
         let vm = self.vm_mut(vmid)?;
         let incarnation = vm.incarnation;
         match booted {
             Ok(boot) => {
-                vm.running = true;
+                (vm.running, vm.prelaunch) = (true, false);
                 vm.boots.push(boot.clone());
+                self.discard_saved_state(vmid)?;
                 self.emit(&GuestEvent::Started(boot));
                 Ok(())
             }
@@ -221,6 +228,20 @@ impl World {
         Ok(Arc::new(boot))
     }
 
+    /// Makes a hibernated VM an ordinary stopped one.
+    pub fn discard_saved_state(&mut self, vmid: u32) -> Result<()> {
+        let vm = self.vm_mut(vmid)?;
+        let Some(volid) = vm.config.remove("vmstate") else {
+            return Ok(());
+        };
+        vm.config.retain(|key, value| {
+            !key.starts_with("running") && (key != "lock" || value != "suspended")
+        });
+        let host = vm.host.clone();
+        self.remove_volume(&host, &volid);
+        Ok(())
+    }
+
     /// The ISO in a CD drive.
     pub fn medium(&self, host: &str, drive: &Drive) -> Option<Bytes> {
         self.volume(host, &drive.file)
@@ -230,10 +251,11 @@ impl World {
 
     /// Stops a guest at once, if it exists and runs.
     pub fn power_off(&mut self, vmid: u32) {
-        let Some(vm) = self.vm_mut(vmid).ok().filter(|vm| vm.running) else {
+        let Ok(vm) = self.vm_mut(vmid) else { return };
+        vm.prelaunch = false;
+        if !std::mem::take(&mut vm.running) {
             return;
-        };
-        vm.running = false;
+        }
         let incarnation = vm.incarnation;
         if let Some(hypervisor) = &self.hypervisor {
             hypervisor.stop(vmid);
@@ -243,6 +265,19 @@ impl World {
 }
 
 impl Vm {
+    /// Whether QEMU runs, which is what Proxmox means by "running".
+    pub(crate) fn has_process(&self) -> bool {
+        self.running || self.prelaunch
+    }
+
+    pub(crate) fn is_hibernated(&self) -> bool {
+        self.get("lock") == Some("suspended")
+    }
+
+    pub(crate) fn is_being_backed_up(&self) -> bool {
+        self.get("lock") == Some("backup") && self.has_process()
+    }
+
     /// The name under which HA knows it.
     pub(crate) fn sid(&self) -> String {
         format!("{}:{}", if self.container { "ct" } else { "vm" }, self.vmid)

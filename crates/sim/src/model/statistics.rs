@@ -16,6 +16,7 @@ const KEPT_FOR: f64 = 300.0;
 pub struct Stats {
     pub name: String,
     pub running: bool,
+    pub prelaunch: bool,
     pub template: bool,
     pub memory: u64,
     pub cpus: u32,
@@ -32,6 +33,7 @@ impl Stats {
                 .name()
                 .map_or_else(|| format!("VM {}", vm.vmid), String::from),
             running: vm.running,
+            prelaunch: vm.prelaunch,
             template: vm.is_template(),
             memory: grammar::memory_mib(&vm.config).saturating_mul(1 << 20),
             cpus: grammar::cpus(&vm.config),
@@ -42,8 +44,22 @@ impl Stats {
         }
     }
 
+    /// Whether it has a QEMU process.
     pub fn status(&self) -> &'static str {
-        if self.running { "running" } else { "stopped" }
+        if self.running || self.prelaunch {
+            "running"
+        } else {
+            "stopped"
+        }
+    }
+
+    /// What that process does.
+    pub fn qmp_status(&self) -> &'static str {
+        if self.prelaunch {
+            "prelaunch"
+        } else {
+            self.status()
+        }
     }
 }
 

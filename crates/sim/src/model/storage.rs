@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::World;
+use super::{World, new_uuid};
 use crate::config::GIB;
 use crate::error::{ensure, error};
 use crate::grammar::Drive;
@@ -197,7 +197,9 @@ impl World {
         };
         let stem = stem.ok_or_else(|| error!("disk image 'vm-{vmid}-cloudinit' already exists"))?;
         let mut file = format!("vm-{stem}");
-        if storage.kind.holds_files() {
+        if storage.kind == StorageKind::Drbd && !disk.cloudinit {
+            file = format!("pm-{:.8}_{vmid}", new_uuid());
+        } else if storage.kind.holds_files() {
             let format = if disk.base.is_some() {
                 Some("qcow2")
             } else {
@@ -222,7 +224,7 @@ impl World {
 }
 
 impl NewDisk {
-    pub(super) fn volume(&self, volid: &str) -> Volume {
+    pub fn volume(&self, volid: &str) -> Volume {
         Volume {
             volid: volid.into(),
             content: "images",

@@ -92,7 +92,10 @@ impl World {
     pub fn remove_config(&mut self, vmid: u32) {
         self.power_off(vmid);
         self.statistics.changed.insert(vmid);
-        self.destroyed.extend(self.vms.remove(&vmid));
+        if let Some(vm) = self.vms.remove(&vmid) {
+            self.ha.states.remove(&vm.sid());
+            self.destroyed.push(vm);
+        }
         for token in self.tokens.values_mut() {
             token.acl.remove(&format!("/vms/{vmid}"));
         }
@@ -277,11 +280,10 @@ impl World {
 
 /// The VMID in a disk's name.
 fn owner(volid: &str) -> Option<u32> {
-    volid
-        .rsplit([':', '/'])
-        .next()?
-        .split('-')
-        .nth(1)?
-        .parse()
-        .ok()
+    let name = volid.rsplit([':', '/']).next()?;
+    let digits = match name.strip_prefix("pm-") {
+        Some(rest) => rest.rsplit('_').next(),
+        None => name.split('-').nth(1),
+    };
+    digits?.parse().ok()
 }

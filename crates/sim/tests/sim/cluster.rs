@@ -151,13 +151,16 @@ async fn ha_rules_need_managed_members_and_go_with_the_last() {
         ];
         api.post("/cluster/ha/rules", &params).await
     };
-    apart("vm:100")
-        .await
-        .is(500, "cannot use unmanaged resource(s) vm:100.");
+    apart("vm:100").await.is(
+        500,
+        "create ha rule failed: cannot use unmanaged resource(s) vm:100.",
+    );
     for vmid in [100, 101] {
         api.sim.add_to_ha(vmid).unwrap();
     }
-    apart("vm:100").await.is(400, "Rule 'apart' is invalid.");
+    apart("vm:100")
+        .await
+        .is(500, "create ha rule failed: 400 Rule 'apart' is invalid.");
     apart("vm:100,vm:101").await.data();
     for sid in ["vm:100", "101"] {
         assert_eq!(api.sim.snapshot().ha.rules.len(), 1);

@@ -127,17 +127,13 @@ async fn a_running_vm_keeps_cold_changes_pending() {
 }
 
 #[tokio::test]
-async fn release_9_reports_a_lock_in_the_task_and_release_8_at_once() {
-    let locked = fast().vm(vm().set("lock", "backup"));
-    let api = Api::start(locked.clone()).await;
-    assert_eq!(
-        api.run(CONFIG, &[("cores", "1")]).await,
-        "VM is locked (backup)"
-    );
-    let api = Api::start(locked.version(Version::Pve8)).await;
-    api.post(CONFIG, &[("cores", "1")])
-        .await
-        .is(500, "VM is locked (backup)");
+async fn an_update_in_a_task_reports_a_lock_at_once() {
+    for version in [Version::Pve8, Version::Pve9] {
+        let api = Api::start(fast().version(version).vm(vm().set("lock", "backup"))).await;
+        api.post(CONFIG, &[("cores", "1")])
+            .await
+            .is(500, "VM is locked (backup)");
+    }
 }
 
 #[tokio::test]

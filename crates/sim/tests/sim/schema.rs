@@ -54,6 +54,8 @@ const TOUR: &str = "
     GET /cluster/mapping/pci/gpu
     GET /cluster/nextid
     GET /cluster/options
+    GET /cluster/replication
+    DELETE /cluster/replication/100-0 force=1
     GET /cluster/resources
     GET /cluster/sdn/vnets
     GET /cluster/status
@@ -139,8 +141,9 @@ async fn every_call_is_served_and_agrees_with_the_schema_of_its_release() {
                 .iter()
                 .any(|r| r.is(method, route) && r.reply.is_some())
         });
-        // The schema files cover no container calls.
-        requests.retain(|request| request.route != "/nodes/{node}/lxc");
+        // The schema files do not cover these calls.
+        let uncovered = ["/lxc", "/replication", "/capabilities"];
+        requests.retain(|request| !uncovered.iter().any(|part| request.route.contains(part)));
         let test = "every_call_is_served_and_agrees_with_the_schema_of_its_release";
         if let Some(path) = shared_data(test, &format!("pve{release}-api-schema.json")) {
             assert_eq!(

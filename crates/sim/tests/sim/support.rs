@@ -19,6 +19,8 @@ pub const CLONE: &str = "/nodes/pve1/qemu/9000/clone";
 pub const CLONE_ROUTE: &str = "/nodes/{node}/qemu/{vmid}/clone";
 pub const CONFIG: &str = "/nodes/pve1/qemu/100/config";
 pub const START: &str = "/nodes/pve1/qemu/100/status/start";
+pub const STATUS: &str = "/nodes/pve1/qemu/100/status/current";
+pub const STOP: &str = "/nodes/pve1/qemu/100/status/stop";
 pub const VM: &str = "/nodes/pve1/qemu/100";
 
 /// The default cluster, fast, with live statistics.
@@ -189,6 +191,11 @@ impl Api {
             .find(|vm| vm["vmid"] == vmid)
             .cloned()
             .unwrap_or_default()
+    }
+
+    /// The log of the task that began last.
+    pub fn last_log(&self) -> String {
+        self.sim.snapshot().tasks.last().unwrap().log.join("\n")
     }
 
     pub fn value(&self, vmid: u32, key: &str) -> Option<String> {
