@@ -30,6 +30,7 @@ mod life_cycle;
 mod machine_contract;
 mod manager;
 mod mistakes;
+mod neighbours;
 mod networks;
 mod other_guests;
 mod placement;

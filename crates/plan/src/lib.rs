@@ -23,6 +23,7 @@ pub mod privileges;
 mod purpose;
 mod reason;
 mod record;
+pub mod reservation;
 pub mod seed_drive;
 pub mod standing;
 mod step;

@@ -47,6 +47,7 @@ reasons! {
     WaitingForEndpoint,
     UnknownHost,
     RangesOverlap,
+    AddressesOutsideRanges,
     CopiedObject,
     UnreadableRecord,
 

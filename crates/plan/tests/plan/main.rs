@@ -7,6 +7,7 @@ mod hardware;
 mod identity;
 mod placement;
 mod record;
+mod reservation;
 mod support;
 mod template;
 mod tracks;

@@ -1,0 +1,1 @@
+//! What a stored machine may reserve, and for how long.

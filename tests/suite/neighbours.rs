@@ -1,0 +1,1 @@
+//! One cluster's machines take nothing from another's that they cannot use.
