@@ -16,7 +16,8 @@ pub struct Manager {
 }
 
 impl Manager {
-    pub(crate) fn spawn(sandbox: &Sandbox, name: &str, mut command: Command) -> Result<Self> {
+    /// Starts `command`, which is a `capve manager`, with a port for its probes.
+    pub fn spawn(sandbox: &Sandbox, name: &str, mut command: Command) -> Result<Self> {
         let health = Port::claim()?;
         command
             .env("POD_NAME", name)

@@ -21,14 +21,17 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 
 pub use self::clusterctl::NewCluster;
+pub(crate) use self::objects::create_cluster;
 pub use self::objects::{CLUSTER, NewMachine, cluster_spec, machine_spec};
+pub(crate) use self::report::describe_objects;
 use crate::bed::{Bed, Level};
 use crate::client::{Access, Kube};
 use crate::full::Guests;
 use crate::manager::Manager;
+use crate::namespace::Namespace;
 use crate::object::kind;
+use crate::programs;
 use crate::sandbox::Sandbox;
-use crate::{programs, stand_in};
 
 const TIME_SCALE: f64 = 20.0;
 
@@ -144,10 +147,12 @@ impl Setup {
         };
         let namespace = (self.namespace)
             .unwrap_or_else(|| format!("world-{}", WORLDS.fetch_add(1, Ordering::Relaxed)));
-        let kube = bed.admin().connect(&namespace)?;
-        kube.apply(&kind::NAMESPACE.object(&namespace, json!({})))
-            .await?;
-        let account = bed.capve_account(&kube).await?;
+        let Namespace {
+            kube,
+            account,
+            changed,
+            _core,
+        } = Namespace::create(&bed, &namespace).await?;
         let (sim, guests) = match self.shared {
             Some(shared) => shared,
             None => {
@@ -178,10 +183,9 @@ impl Setup {
             ("PROXMOX_SECRET", TOKEN_SECRET.into()),
             ("CAPVE_TIME_SCALE", sim.time_scale().to_string()),
         ];
-        let changed = watch::Sender::new(());
         let world = World {
             managers: Mutex::default(),
-            _core: stand_in::start(&kube, bed.level(), &changed),
+            _core,
             changed,
             program,
             flags: overridden(flags, self.flags),

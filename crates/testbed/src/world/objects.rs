@@ -6,6 +6,7 @@ use futures::future::BoxFuture;
 use serde_json::{Value, json};
 
 use super::World;
+use crate::client::Kube;
 use crate::object::{CLUSTER_LABEL, Object, kind, merged};
 use crate::stand_in::FINALIZER;
 
@@ -42,7 +43,7 @@ pub fn machine_spec() -> Value {
 /// them and gives the ProxmoxMachine.
 #[must_use = "await it to create the machine"]
 pub struct NewMachine<'a> {
-    world: &'a World,
+    kube: &'a Kube,
     name: String,
     cluster: String,
     spec: Value,
@@ -51,7 +52,19 @@ pub struct NewMachine<'a> {
     bootstrap: Option<(String, String)>,
 }
 
-impl NewMachine<'_> {
+impl<'a> NewMachine<'a> {
+    pub(crate) fn new(kube: &'a Kube, name: &str, spec: Value) -> Self {
+        Self {
+            kube,
+            name: name.to_owned(),
+            cluster: CLUSTER.to_owned(),
+            spec,
+            metadata: json!({}),
+            machine: json!({}),
+            bootstrap: Some(("cloud-config".to_owned(), BOOTSTRAP_DATA.to_owned())),
+        }
+    }
+
     /// Merges into the ProxmoxMachine's spec; `null` removes a default.
     pub fn spec(mut self, spec: Value) -> Self {
         self.spec = merged(self.spec, &spec);
@@ -103,7 +116,7 @@ impl NewMachine<'_> {
     }
 
     async fn create(self) -> Result<Value> {
-        let (world, name) = (self.world, &self.name);
+        let (kube, name) = (self.kube, &self.name);
         let labels = json!({CLUSTER_LABEL: self.cluster});
         let config = json!({
             "apiGroup": "bootstrap.cluster.x-k8s.io", "kind": "KubeadmConfig", "name": name,
@@ -121,14 +134,14 @@ impl NewMachine<'_> {
             },
         });
         let machine = kind::MACHINE.object(name, merged(machine, &self.machine));
-        let machine = world.kube.create(&machine).await?;
+        let machine = kube.create(&machine).await?;
         if let Some((format, data)) = &self.bootstrap {
-            world.bootstrap_secret(&machine, format, data).await?;
+            bootstrap_secret(kube, &machine, format, data).await?;
         }
         let metadata = json!({"labels": labels, "ownerReferences": [machine.as_owner()]});
         let body = json!({"metadata": merged(metadata, &self.metadata), "spec": self.spec});
         let object = kind::PROXMOX_MACHINE.object(name, body);
-        world.kube.create(&object).await
+        kube.create(&object).await
     }
 }
 
@@ -141,56 +154,51 @@ impl<'a> IntoFuture for NewMachine<'a> {
     }
 }
 
+pub(crate) async fn create_cluster(kube: &Kube, name: &str, spec: Value) -> Result<Value> {
+    let cluster = json!({
+        "metadata": {"finalizers": [FINALIZER]},
+        "spec": {"infrastructureRef": kind::PROXMOX_CLUSTER.reference(name)},
+    });
+    let cluster = kind::CLUSTER.object(name, cluster);
+    let cluster = kube.create(&cluster).await?;
+    let body = json!({
+        "metadata": {"labels": {CLUSTER_LABEL: name}, "ownerReferences": [cluster.as_owner()]},
+        "spec": spec,
+    });
+    let object = kind::PROXMOX_CLUSTER.object(name, body);
+    kube.create(&object).await
+}
+
+async fn bootstrap_secret(kube: &Kube, machine: &Value, format: &str, data: &str) -> Result<Value> {
+    let body = json!({
+        "metadata": {
+            "labels": {CLUSTER_LABEL: machine["spec"]["clusterName"]},
+            "ownerReferences": [machine.as_owner()],
+        },
+        "type": "cluster.x-k8s.io/secret",
+        "stringData": {"value": data, "format": format},
+    });
+    let secret = kind::SECRET.object(machine.name(), body);
+    kube.apply(&secret).await
+}
+
 impl World {
     /// Creates a Cluster and its ProxmoxCluster, with `spec` merged into [`cluster_spec`].
     pub async fn cluster(&self, name: &str, spec: Value) -> Result<Value> {
-        let cluster = json!({
-            "metadata": {"finalizers": [FINALIZER]},
-            "spec": {"infrastructureRef": kind::PROXMOX_CLUSTER.reference(name)},
-        });
-        let cluster = kind::CLUSTER.object(name, cluster);
-        let cluster = self.kube.create(&cluster).await?;
-        let body = json!({
-            "metadata": {"labels": {CLUSTER_LABEL: name}, "ownerReferences": [cluster.as_owner()]},
-            "spec": merged(cluster_spec(), &spec),
-        });
-        let object = kind::PROXMOX_CLUSTER.object(name, body);
-        self.kube.create(&object).await
+        create_cluster(&self.kube, name, merged(cluster_spec(), &spec)).await
     }
 
     /// Describes a worker of the cluster [`CLUSTER`]. Await the result to create it.
     pub fn machine(&self, name: &str) -> NewMachine<'_> {
-        NewMachine {
-            world: self,
-            name: name.to_owned(),
-            cluster: CLUSTER.to_owned(),
-            spec: machine_spec(),
-            metadata: json!({}),
-            machine: json!({}),
-            bootstrap: Some(("cloud-config".to_owned(), BOOTSTRAP_DATA.to_owned())),
-        }
+        NewMachine::new(&self.kube, name, machine_spec())
     }
 
     /// Gives a Machine its bootstrap data.
     pub async fn bootstrap(&self, name: &str) -> Result<()> {
         let machine = self.kube.get(kind::MACHINE, name).await?;
-        self.bootstrap_secret(&machine, "cloud-config", BOOTSTRAP_DATA)
-            .await?;
+        bootstrap_secret(&self.kube, &machine, "cloud-config", BOOTSTRAP_DATA).await?;
         let patch = json!({"spec": {"bootstrap": {"dataSecretName": name}}});
         self.kube.patch(kind::MACHINE, name, patch).await.map(drop)
-    }
-
-    async fn bootstrap_secret(&self, machine: &Value, format: &str, data: &str) -> Result<Value> {
-        let body = json!({
-            "metadata": {
-                "labels": {CLUSTER_LABEL: machine["spec"]["clusterName"]},
-                "ownerReferences": [machine.as_owner()],
-            },
-            "type": "cluster.x-k8s.io/secret",
-            "stringData": {"value": data, "format": format},
-        });
-        let secret = kind::SECRET.object(machine.name(), body);
-        self.kube.apply(&secret).await
     }
 
     /// Creates or replaces a Secret for `credentialsRef`: the simulator's, merged with `changes`.

@@ -5,6 +5,7 @@ use capve_sim::Request;
 use serde_json::Value;
 
 use super::World;
+use crate::client::Kube;
 use crate::object::{Kind, Object, kind};
 
 const LINES: usize = 40;
@@ -28,17 +29,11 @@ impl World {
 
     /// The objects and their conditions, the VMs, the last requests and the logs.
     pub async fn report(&self) -> String {
-        let mut lines = vec![format!("--- namespace {}", self.kube.namespace())];
-        for kind in KINDS {
-            match self.kube.list(kind).await {
-                Ok(objects) => {
-                    let shown = objects.iter().take(OBJECTS_PER_KIND);
-                    lines.extend(shown.flat_map(|object| summary(kind, object)));
-                }
-                Err(error) => lines.push(format!("{kind}: {error:#}")),
-            }
-        }
-        format!("{}\n{}", lines.join("\n"), self.activity())
+        format!(
+            "{}\n{}",
+            describe_objects(&self.kube).await,
+            self.activity()
+        )
     }
 
     pub(super) fn activity(&self) -> String {
@@ -65,6 +60,20 @@ impl World {
         lines.extend(managers.iter().map(|each| each.process.report(LINES)));
         lines.join("\n") + "\n"
     }
+}
+
+pub(crate) async fn describe_objects(kube: &Kube) -> String {
+    let mut lines = vec![format!("--- namespace {}", kube.namespace())];
+    for kind in KINDS {
+        match kube.list(kind).await {
+            Ok(objects) => {
+                let shown = objects.iter().take(OBJECTS_PER_KIND);
+                lines.extend(shown.flat_map(|object| summary(kind, object)));
+            }
+            Err(error) => lines.push(format!("{kind}: {error:#}")),
+        }
+    }
+    lines.join("\n")
 }
 
 fn summary(kind: Kind, object: &Value) -> Vec<String> {
