@@ -277,3 +277,45 @@ async fn ranges_that_overlap_across_namespaces_get_a_warning() -> Result<()> {
         .await?;
     one.assert_permitted().await
 }
+
+#[tokio::test]
+async fn a_range_that_is_shrunk_past_addresses_in_use_gets_a_warning() -> Result<()> {
+    let range = |addresses| json!({"ipv4Config": {"addresses": [addresses]}});
+    let claimed = json!({"controlPlaneEndpoint": null, "controlPlaneEndpointClaim": {}});
+    let spec = merged(claimed, &range("192.0.2.10-192.0.2.11"));
+    let world = World::setup().cluster(spec).start().await?;
+    world.machine("a").await?;
+    world.provisioned("a").await?;
+
+    world.edit_cluster(CLUSTER, range("192.0.2.12")).await?;
+    let message = reason(&world, "AddressesOutsideRanges").await?;
+    assert!(message.contains("192.0.2.10, 192.0.2.11,"), "{message}");
+    world.edit_cluster(CLUSTER, range("192.0.2.8/29")).await?;
+    let is_clear = |cluster: &Value| cluster.condition("AddressesOutsideRanges").is_null();
+    let cluster = world.until(kind::PROXMOX_CLUSTER, CLUSTER, "has no warning", is_clear);
+    assert!(cluster.await?.is_true("Ready"));
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_managed_cluster_that_cannot_reach_proxmox_says_so_in_an_event() -> Result<()> {
+    let world = World::setup().replicas(0).start().await?;
+    let managed = json!({
+        "metadata": {"annotations": {"cluster.x-k8s.io/managed-by": "someone"}},
+        "spec": {"credentialsRef": {"name": "absent"}},
+    });
+    (world.kube.patch(kind::PROXMOX_CLUSTER, CLUSTER, managed)).await?;
+    world.machine("a").await?;
+    world.start_manager().await?;
+    let look = || async {
+        let mut events = world.kube.list(kind::EVENT).await?.into_iter();
+        Ok(events.find(|event| event["reason"] == "InvalidCredentials"))
+    };
+    let event = world.eventually("the failure is told", look).await?;
+    assert!(
+        event.to_string().contains("absent does not exist"),
+        "{event}"
+    );
+    assert!(world.kube.get(kind::PROXMOX_CLUSTER, CLUSTER).await?["status"].is_null());
+    Ok(())
+}

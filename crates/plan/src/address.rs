@@ -162,21 +162,49 @@ pub fn named_by(object_name: &str) -> Option<IpAddr> {
         .ok()
 }
 
+fn ranges(cluster: &ProxmoxClusterSpec) -> Vec<AddressSet> {
+    let configs = cluster
+        .zones()
+        .flat_map(|zone| [zone.ipv4_config, zone.ipv6_config])
+        .flatten();
+    configs
+        .filter_map(|config| config.address_set().ok())
+        .collect()
+}
+
 /// Whether two clusters list a common address.
 pub fn ranges_overlap(one: &ProxmoxClusterSpec, other: &ProxmoxClusterSpec) -> bool {
-    let sets = |cluster: &ProxmoxClusterSpec| -> Vec<AddressSet> {
-        let configs = cluster
-            .zones()
-            .flat_map(|zone| [zone.ipv4_config, zone.ipv6_config])
-            .flatten();
-        configs
-            .filter_map(|config| config.address_set().ok())
-            .collect()
-    };
-    let theirs = sets(other);
-    sets(one)
+    let theirs = ranges(other);
+    ranges(one)
         .iter()
         .any(|set| theirs.iter().any(|their| set.overlaps(their)))
+}
+
+/// Those of the addresses `given` from a cluster's ranges that the ranges no longer list.
+pub fn outside_ranges(
+    cluster: &ProxmoxClusterSpec,
+    given: impl IntoIterator<Item = IpAddr>,
+) -> Vec<IpAddr> {
+    let ranges = ranges(cluster);
+    let is_outside = |address: &IpAddr| !ranges.iter().any(|set| set.contains(*address));
+    let mut outside: Vec<_> = given.into_iter().filter(is_outside).collect();
+    outside.sort_unstable();
+    outside
+}
+
+/// On a ProxmoxCluster: a name for the network that its addresses are on.
+pub const NETWORK_ANNOTATION: &str = "capve.cluster.x-k8s.io/network";
+
+/// Whether one address can be used in both clusters at once. Only their owners can say so: two
+/// Proxmox clusters may well share a VLAN. Clusters that name no network are on a common one.
+pub fn on_separate_networks(one: &ProxmoxCluster, other: &ProxmoxCluster) -> bool {
+    fn network(cluster: &ProxmoxCluster) -> &str {
+        let annotations = cluster.metadata.annotations.as_ref();
+        let name = annotations.and_then(|all| all.get(NETWORK_ANNOTATION));
+        name.map_or("", |name| name.trim())
+    }
+    // An IPAddress is named after its address, so a namespace has room for only one holder.
+    one.metadata.namespace != other.metadata.namespace && network(one) != network(other)
 }
 
 /// An object whose existence keeps addresses from being given out.

@@ -1,1 +1,358 @@
 //! What is set aside on a Proxmox cluster for machines that its resource list does not show yet.
+//!
+//! Anyone who can create a ProxmoxMachine can write a record, so a record alone reserves nothing.
+//! Dropping a reservation too soon is cheap: the host is checked again just before each clone.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use capve_api::{ProxmoxMachine, ProxmoxMachineSpec};
+use capve_proxmox::{NodeName, StorageId, VmId};
+
+use crate::placement::{Kin, Tenant};
+use crate::vmid::Use;
+use crate::{Guest, Inventory, Reason, Record, Template, pci};
+
+/// How long a choice is held for a machine that does not go on to its clone. It outlasts a clone
+/// request that lands late.
+pub const HOLD: Duration = Duration::from_secs(90);
+/// The most that a record is believed about the template's disks, beyond the sizes in the spec.
+const TEMPLATE_DISKS_GIB: u64 = 32;
+const NAMED_MACHINES: usize = 3;
+
+/// The reasons that a machine reports only while its VM is made, under credentials that work.
+const UNDER_WAY: [Reason; 9] = [
+    Reason::WaitingForStorage,
+    Reason::Cloning,
+    Reason::Migrating,
+    Reason::Configuring,
+    Reason::ConfigurationFailed,
+    Reason::SeedFailed,
+    Reason::Starting,
+    Reason::StartFailed,
+    Reason::Ready,
+];
+
+/// A machine's namespace and name.
+type Path = (String, String);
+
+#[derive(Clone, Debug)]
+pub struct Reservation {
+    tenant: Tenant,
+    /// Whether the machine has a VM, or is being given one. Otherwise it lapses.
+    is_firm: bool,
+    lapses_at: Duration,
+    source: Source,
+}
+
+/// Where a reservation's figures come from.
+#[derive(Clone, Debug)]
+enum Source {
+    Placement,
+    Record {
+        template: Option<VmId>,
+        /// Whether the spec leaves the memory to the template.
+        inherits_memory: bool,
+        /// A spec with nothing but the machine's PCI devices, if the record claims further ones.
+        devices: Option<Box<ProxmoxMachineSpec>>,
+    },
+}
+
+impl Reservation {
+    /// Believed as it is, until it is replaced or removed.
+    pub fn firm(tenant: Tenant) -> Self {
+        Self {
+            tenant,
+            is_firm: true,
+            lapses_at: Duration::ZERO,
+            source: Source::Placement,
+        }
+    }
+
+    /// What a stored machine may reserve, going by its spec and by the status that a manager wrote.
+    pub fn stored(machine: &ProxmoxMachine, record: &Record, kin: Kin) -> Option<Self> {
+        let (spec, status) = (&machine.spec, machine.status.as_ref());
+        let vmid = record.vmid.filter(|vmid| may_have(spec, record, *vmid))?;
+        let placement = record.placement.as_ref();
+        let power = status.and_then(|status| status.vm_status.as_deref());
+        let reported = status
+            .and_then(|status| NodeName::new(status.proxmox_node.as_ref()?).ok())
+            .filter(|_| record.ran);
+        let memory_mib = placement
+            .filter(|_| !(record.ran && matches!(power, Some("stopped" | "lost"))))
+            .map_or(0, |placement| placement.memory_mib);
+        let tenant = Tenant {
+            host: reported.or_else(|| Some(placement?.host.clone())),
+            kin,
+            memory_mib: memory_mib.min(spec.memory_mib().map_or(u64::MAX, u64::from)),
+            space_gib: placement
+                .filter(|_| !record.ran)
+                .map(|placement| space_within(spec, &placement.space_gib))
+                .unwrap_or_default(),
+            pci_mappings: Tenant::whole_devices(spec, placement),
+            ..Tenant::unplaced(vmid)
+        };
+        // The NICs are reported only from a VM that has proved to be the machine's.
+        let has_vm = status.is_some_and(|status| !status.network.is_empty());
+        let named = spec.template_id.and_then(|id| u32::try_from(id).ok());
+        Some(Self {
+            tenant,
+            is_firm: power != Some("lost") && (has_vm || is_under_way(machine)),
+            lapses_at: Duration::ZERO,
+            source: Source::Record {
+                template: (named.and_then(|id| VmId::new(id).ok()))
+                    .or(placement.map(|placement| placement.template)),
+                inherits_memory: spec.memory_mib().is_none(),
+                devices: placement
+                    .filter(|placement| !placement.inherited_devices.is_empty())
+                    .map(|_| {
+                        Box::new(ProxmoxMachineSpec {
+                            pci_devices: spec.pci_devices.clone(),
+                            ..ProxmoxMachineSpec::default()
+                        })
+                    }),
+            },
+        })
+    }
+
+    /// A VM that exists keeps its reservation, whatever its machine is waiting for.
+    fn holds(&self, name: &str, inventory: &Inventory, now: Duration) -> bool {
+        let listed = inventory.guests.get(&self.tenant.vmid);
+        self.is_firm
+            || now < self.lapses_at
+            || listed.is_some_and(|guest| guest.name.as_deref() == Some(name))
+    }
+
+    /// Cuts a record's figures down to what Proxmox shows of the template and of the VM.
+    fn check(&mut self, inventory: &Inventory, templates: &[Template]) {
+        let Source::Record {
+            template,
+            inherits_memory,
+            devices,
+        } = &self.source
+        else {
+            return;
+        };
+        let tenant = &mut self.tenant;
+        let listed = |vmid: VmId| inventory.guests.get(&vmid);
+        // A guest has no figures for its first seconds.
+        let sizes = [Some(tenant.vmid), *template].map(|vmid| listed(vmid?));
+        let size = (sizes.into_iter().flatten().map(|guest| guest.memory_mib)).find(|mib| *mib > 0);
+        if let Some(size) = size.filter(|_| *inherits_memory) {
+            tenant.memory_mib = tenant.memory_mib.min(size);
+        }
+        // The template may have lost a device since, which a VM that exists still has.
+        let read = templates.iter().find(|read| Some(read.vmid) == *template);
+        if let (Some(spec), Some(read), None) = (devices, read, listed(tenant.vmid)) {
+            let inherited = pci::inherited(spec, &read.config);
+            tenant.pci_mappings = pci::whole(pci::asked_for(spec).chain(inherited));
+        }
+    }
+
+    /// Keeps the figures within those that this manager worked out when it placed the machine.
+    fn keep_within(&mut self, placed: &Tenant) {
+        let tenant = &mut self.tenant;
+        tenant.memory_mib = tenant.memory_mib.min(placed.memory_mib);
+        tenant.pci_mappings.clone_from(&placed.pci_mappings);
+        if !tenant.space_gib.is_empty() {
+            tenant.space_gib.clone_from(&placed.space_gib);
+        }
+    }
+}
+
+/// Whether the spec could have led to this VMID. A VM that has run outlives a change of range.
+fn may_have(spec: &ProxmoxMachineSpec, record: &Record, vmid: VmId) -> bool {
+    let in_range = (spec.vm_id_range.as_ref())
+        .is_none_or(|range| (range.start..=range.end).contains(&vmid.get()));
+    spec.vmid().is_none_or(|written| written == vmid.get())
+        && (in_range || record.vmid_from_user || record.started || record.clone_task.is_some())
+}
+
+fn is_under_way(machine: &ProxmoxMachine) -> bool {
+    let condition = |type_| (machine.conditions().iter()).find(|found| found.type_ == type_);
+    condition("Paused").is_none_or(|paused| paused.status != "True")
+        && condition("Ready").is_some_and(|ready| {
+            UNDER_WAY
+                .iter()
+                .any(|reason| reason.as_str() == ready.reason)
+        })
+}
+
+fn space_within(
+    spec: &ProxmoxMachineSpec,
+    recorded: &BTreeMap<StorageId, u64>,
+) -> BTreeMap<StorageId, u64> {
+    let data_disks = spec.additional_volumes().iter().map(|disk| disk.size_gb);
+    let sizes = data_disks.chain(spec.boot_volume().map(|disk| disk.size_gb));
+    let mut left = sizes.map(u64::from).sum::<u64>() + TEMPLATE_DISKS_GIB;
+    let believed = recorded.iter().map(|(storage, gib)| {
+        let gib = left.min(*gib);
+        left -= gib;
+        (storage.clone(), gib)
+    });
+    believed.collect()
+}
+
+/// The reservations on one Proxmox cluster. Times count from any fixed moment.
+#[derive(Debug, Default)]
+pub struct Reservations {
+    all: BTreeMap<Path, Reservation>,
+    /// What this manager last worked out for each machine.
+    placed: BTreeMap<Path, Tenant>,
+}
+
+impl Reservations {
+    /// Takes in a stored machine. One that is new here and not firm is held for [`HOLD`], and only
+    /// if its cluster `has_access`: the manager that placed it may have yet to report on it.
+    pub fn enter(
+        &mut self,
+        record: &Record,
+        mut new: Reservation,
+        has_access: bool,
+        now: Duration,
+    ) {
+        let path = path(record);
+        new.lapses_at = match self.all.get(&path) {
+            Some(old) if !old.is_firm => old.lapses_at,
+            None if !new.is_firm && !has_access => return,
+            _ => now + HOLD,
+        };
+        if let Some(placed) = self.placed.get(&path) {
+            // The record is older than the choice, or was edited.
+            if placed.vmid != new.tenant.vmid && !record.vmid_from_user {
+                return self.let_lapse(record, now);
+            }
+            new.keep_within(placed);
+        }
+        self.all.insert(path, new);
+    }
+
+    /// Holds what was just chosen for a machine.
+    pub fn hold(&mut self, record: &Record, tenant: Tenant, now: Duration) {
+        let path = path(record);
+        let reservation = Reservation {
+            tenant: tenant.clone(),
+            is_firm: self.all.get(&path).is_some_and(|old| old.is_firm),
+            lapses_at: now + HOLD,
+            source: Source::Placement,
+        };
+        self.placed.insert(path.clone(), tenant);
+        self.all.insert(path, reservation);
+    }
+
+    /// Leaves a machine its reservation for no longer than [`HOLD`].
+    pub fn let_lapse(&mut self, record: &Record, now: Duration) {
+        if let Some(old) = self.all.get_mut(&path(record)).filter(|old| old.is_firm) {
+            (old.is_firm, old.lapses_at) = (false, now + HOLD);
+        }
+    }
+
+    /// Ends the reservation of a machine that fits nowhere, or two could wait for each other's room.
+    pub fn lapse(&mut self, record: &Record) {
+        if let Some(reservation) = self.all.get_mut(&path(record)) {
+            (reservation.is_firm, reservation.lapses_at) = (false, Duration::ZERO);
+        }
+    }
+
+    pub fn remove(&mut self, namespace: &str, name: &str) {
+        let path = (namespace.to_owned(), name.to_owned());
+        self.all.remove(&path);
+        self.placed.remove(&path);
+    }
+
+    /// What the machines other than `record`'s hold now.
+    pub fn beside(
+        &mut self,
+        record: &Record,
+        inventory: &Inventory,
+        templates: &[Template],
+        now: Duration,
+    ) -> Others<'_> {
+        let own = path(record);
+        let mut others = Others::default();
+        for (path, reservation) in self.all.iter_mut().filter(|(path, _)| **path != own) {
+            if reservation.holds(&path.1, inventory, now) {
+                reservation.check(inventory, templates);
+                others.vmids.insert(reservation.tenant.vmid);
+                others.holding.push((path, &reservation.tenant));
+            } else {
+                others.lapsed_vmids.insert(reservation.tenant.vmid);
+            }
+        }
+        others
+    }
+}
+
+/// The other machines, as one choice sees them.
+#[derive(Debug, Default)]
+pub struct Others<'a> {
+    holding: Vec<(&'a Path, &'a Tenant)>,
+    vmids: BTreeSet<VmId>,
+    lapsed_vmids: BTreeSet<VmId>,
+}
+
+impl Others<'_> {
+    pub fn tenants(&self) -> impl ExactSizeIterator<Item = &Tenant> {
+        self.holding.iter().map(|(_, tenant)| *tenant)
+    }
+
+    /// A machine whose reservation has lapsed loses its VMID only when no other is left.
+    pub fn use_of(&self, vmid: VmId) -> Use {
+        if self.vmids.contains(&vmid) {
+            Use::Taken
+        } else if self.lapsed_vmids.contains(&vmid) {
+            Use::JustFreed
+        } else {
+            Use::Free
+        }
+    }
+
+    /// Says who holds room on `hosts` that Proxmox shows as free, in words for `namespace`.
+    pub fn room_held(&self, namespace: &str, hosts: &[String], inventory: &Inventory) -> String {
+        let is_unseen = |tenant: &Tenant| {
+            let runs = (inventory.guests.get(&tenant.vmid)).is_some_and(Guest::holds_memory);
+            !runs && (tenant.memory_mib > 0 || !tenant.pci_mappings.is_empty())
+        };
+        let on = |host: &String| {
+            let holders = self.names(namespace, |tenant| {
+                (tenant.host.as_ref()).is_some_and(|own| own.as_str() == host) && is_unseen(tenant)
+            })?;
+            Some(format!(". Room on {host} is reserved for {holders}"))
+        };
+        hosts.iter().filter_map(on).collect()
+    }
+
+    /// Says who holds those of the VMIDs in `range` that Proxmox shows as free.
+    pub fn vmids_held(
+        &self,
+        namespace: &str,
+        range: &std::ops::RangeInclusive<u32>,
+        inventory: &Inventory,
+    ) -> String {
+        let holders = self.names(namespace, |tenant| {
+            range.contains(&tenant.vmid.get()) && !inventory.guests.contains_key(&tenant.vmid)
+        });
+        holders.map_or_else(String::new, |holders| {
+            format!(". VMIDs are reserved for {holders}")
+        })
+    }
+
+    /// Machines of other namespaces are not named.
+    fn names(&self, namespace: &str, chosen: impl Fn(&Tenant) -> bool) -> Option<String> {
+        let holders = self.holding.iter().filter(|(_, tenant)| chosen(tenant));
+        let (own, foreign): (Vec<&Path>, Vec<_>) =
+            (holders.map(|(path, _)| *path)).partition(|path| path.0 == namespace);
+        let mut names: Vec<&str> = own
+            .iter()
+            .take(NAMED_MACHINES)
+            .map(|path| &*path.1)
+            .collect();
+        names.extend((own.len() > NAMED_MACHINES).then_some("more"));
+        names.extend((!foreign.is_empty()).then_some("machines of other namespaces"));
+        (!names.is_empty()).then(|| names.join(", "))
+    }
+}
+
+fn path(record: &Record) -> Path {
+    (record.namespace.clone(), record.name.clone())
+}

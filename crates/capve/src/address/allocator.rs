@@ -10,6 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use capve_api::ipam::{self, IPAddress, IPAddressClaim, IPAddressSpec};
+use capve_api::names::PROXMOX_CLUSTER_ANNOTATION;
 use capve_api::{IpFamily, LocalReference, ProxmoxCluster};
 use capve_plan::address::{Pool, hash, named_by, object_name, serving_cluster};
 use kube::api::ListParams;
@@ -20,8 +21,9 @@ use serde_json::json;
 use super::claims::{
     FAMILY_ANNOTATION, ZONE_ANNOTATION, given_to, is_imported, is_native, owned_by,
 };
+use super::users::{is_used, overlapping};
 use crate::context::Context;
-use crate::k8s::{self, Error, Key, Next};
+use crate::k8s::{self, Error, Next};
 
 /// On an IPAddress: a hash of its claim's name, which may be too long for a label.
 const CLAIM_LABEL: &str = "capve.cluster.x-k8s.io/claim";
@@ -75,6 +77,11 @@ impl Allocator {
                 "the claim comes from a backup or a move, and its IPAddress may still follow"
                     .into(),
             ),
+            (None, Some(pool), Some(_)) if !has_reached_proxmox(&claim, &pool) => {
+                not_ready(format!(
+                    "ProxmoxCluster {pool_name} has not reached Proxmox yet: see its conditions"
+                ))
+            }
             (None, Some(pool), Some(_)) => self.allocate(&ctx, &claim, &pool).await?,
             (None, Some(_), None) => not_ready(format!(
                 "ProxmoxCluster {pool_name} belongs to no Cluster yet"
@@ -192,12 +199,19 @@ impl Allocator {
         let former = claim.address_name().and_then(named_by);
 
         for _ in 0..ATTEMPTS {
-            let Some(address) = former.or_else(|| self.promise(ctx, claim, &pool)) else {
-                let message = format!(
+            let Some(address) = former.or_else(|| self.promise(ctx, claim, cluster, &pool)) else {
+                let mut message = format!(
                     "every address in {}.addresses of ProxmoxCluster {} is in use: add addresses, or delete a machine",
                     pool.field,
                     cluster.name_any()
                 );
+                let overlapping = overlapping(&ctx.caches, cluster);
+                if !overlapping.is_empty() {
+                    message += &format!(
+                        ". The ranges overlap those of {}, whose addresses count too: see the ProxmoxCluster's RangesOverlap",
+                        overlapping.join(", ")
+                    );
+                }
                 return Ok(Outcome::Waiting {
                     reason: ipam::POOL_EXHAUSTED,
                     message,
@@ -237,7 +251,13 @@ impl Allocator {
         Err(Error::Conflict)
     }
 
-    fn promise(&self, ctx: &Context, claim: &IPAddressClaim, pool: &Pool) -> Option<IpAddr> {
+    fn promise(
+        &self,
+        ctx: &Context,
+        claim: &IPAddressClaim,
+        cluster: &ProxmoxCluster,
+        pool: &Pool,
+    ) -> Option<IpAddr> {
         let uid = claim.uid().unwrap_or_default();
         let mut promised = self.promised.lock();
         if let Some((address, _)) = promised.iter().find(|(_, holder)| **holder == uid) {
@@ -246,21 +266,22 @@ impl Allocator {
         let namespace = k8s::namespace(claim);
         let caches = &ctx.caches;
         let address = pool.choose(&format!("{namespace}/{}", claim.name_any()), |address| {
-            let key = Key::address(address);
             promised.contains_key(&address)
-                || caches.addresses.first(&key).is_some()
                 || caches
                     .addresses
                     .get(namespace, &object_name(address))
                     .is_some()
-                || caches.proxmox_machines.first(&key).is_some()
-                || caches.proxmox_clusters.first(&key).is_some()
-                || caches.clusters.first(&key).is_some()
-                || caches.tombstones.first(&key).is_some()
+                || is_used(caches, cluster, address)
         })?;
         promised.insert(address, uid);
         Some(address)
     }
+}
+
+/// A cluster without working credentials can make no VM, so it takes no address from its
+/// neighbours. A claim that has had an address gets it back regardless.
+fn has_reached_proxmox(claim: &IPAddressClaim, cluster: &ProxmoxCluster) -> bool {
+    claim.address_name().is_some() || k8s::annotation(cluster, PROXMOX_CLUSTER_ANNOTATION).is_some()
 }
 
 /// A new address for a restored claim might not be the one that its guest has.

@@ -5,13 +5,14 @@
 
 mod allocator;
 mod claims;
+mod users;
 
 use std::sync::Arc;
 
 use capve_api::capi::Cluster;
 use capve_api::ipam::{IPAddress, IPAddressClaim};
 use capve_api::{IpFamily, ProxmoxCluster};
-use capve_plan::address::{Pool, UsesAddresses, serving_cluster};
+use capve_plan::address::{NETWORK_ANNOTATION, Pool, UsesAddresses, serving_cluster};
 use futures::stream::{self, Stream, select_all};
 use kube::runtime::reflector::ObjectRef;
 use kube::{Resource, ResourceExt};
@@ -20,8 +21,9 @@ use self::allocator::Allocator;
 pub use self::claims::{
     FAMILY_ANNOTATION, ZONE_ANNOTATION, bound, claim_on_cluster, claim_on_pool,
 };
+pub(crate) use self::users::{outside_ranges, overlapping};
 use crate::context::Context;
-use crate::k8s::{self, Cache, Caches, Change, Error, Key, Next, Object};
+use crate::k8s::{self, Caches, Change, Error, Key, Next};
 use crate::metrics::FreeAddresses;
 
 pub async fn run(ctx: Arc<Context>) {
@@ -126,7 +128,8 @@ fn claim_triggers<'a>(
             .proxmox_machines
             .triggers(move |change| waiting_if(frees_an_address(change))),
         caches.proxmox_clusters.triggers(move |change| {
-            let mut woken = waiting_if(frees_an_address(change));
+            let left_network = change.touches(|pool| k8s::annotation(pool, NETWORK_ANNOTATION));
+            let mut woken = waiting_if(left_network || frees_an_address(change));
             if let Some(pool) = &change.new
                 && change.touches(|pool| (&pool.spec, pool.annotations(), pool.owner_references()))
             {
@@ -194,23 +197,10 @@ fn frees_an_address<K: UsesAddresses>(change: &Change<K>) -> bool {
 
 /// How many addresses each range of each cluster has left.
 pub(crate) fn free_addresses(caches: &Caches) -> Vec<FreeAddresses> {
-    fn used<K: Object + UsesAddresses>(cache: &Cache<K>) -> Vec<std::net::IpAddr> {
-        cache
-            .all()
-            .iter()
-            .flat_map(|object| object.used_addresses())
-            .collect()
-    }
-    let taken = [
-        used(&caches.addresses),
-        used(&caches.proxmox_machines),
-        used(&caches.proxmox_clusters),
-        used(&caches.clusters),
-        used(&caches.tombstones),
-    ]
-    .concat();
     let mut ranges = Vec::new();
+    let used = users::all(caches);
     for cluster in caches.proxmox_clusters.all() {
+        let taken = used.on_network_of(&cluster);
         for (zone, family) in cluster
             .spec
             .zones()

@@ -15,16 +15,16 @@ use std::time::Duration;
 use capve_api::capi::{CLUSTER_NAME_LABEL, Cluster, MANAGED_BY_ANNOTATION, Machine};
 use capve_api::names::{CLUSTER_FINALIZER, MACHINE_FINALIZER, PROXMOX_CLUSTER_ANNOTATION};
 use capve_api::{ProxmoxCluster, ProxmoxClusterStatus, ProxmoxMachine};
-use capve_plan::address::ranges_overlap;
 use capve_plan::{Problem, Reason};
 use kube::{Resource, ResourceExt};
 use serde_json::json;
 
 use self::report::Findings;
+pub(crate) use self::report::is_available;
 pub use self::report::unknown_hosts;
-use crate::connection;
 use crate::context::Context;
 use crate::k8s::{self, Error, Key, Next};
+use crate::{address, connection};
 
 /// Secrets are not watched, and neither is the list of hosts.
 const RECHECK: Duration = Duration::from_secs(30);
@@ -75,8 +75,12 @@ async fn reconcile(ctx: &Context, mut cluster: Arc<ProxmoxCluster>) -> Result<Ne
     }
     if external {
         // The one thing written to it: its machines cannot be safe without the note.
-        if has_dependants(ctx, &cluster) {
-            let _ = contact(ctx, &mut cluster).await?;
+        if has_dependants(ctx, &cluster)
+            && let Err(problem) = contact(ctx, &mut cluster).await?
+        {
+            // Its status is its manager's, so an event has to tell.
+            ctx.events
+                .warning(&*cluster, problem.reason, &problem.message);
         }
         return Ok(Next::After(RECHECK_IN_TROUBLE));
     }
@@ -102,14 +106,16 @@ async fn provide(
         .add_finalizer(&cluster, CLUSTER_FINALIZER)
         .await?;
     let mut cluster = secret::hold(ctx, cluster).await?;
+    let hosts = contact(ctx, &mut cluster).await?;
     let spec = match report::invalid_spec(&cluster.spec) {
         Some(problem) => Some(problem),
         None => endpoint::ensure(ctx, &mut cluster, owner).await?,
     };
     let findings = Findings {
         spec,
-        hosts: contact(ctx, &mut cluster).await?,
-        overlapping: overlapping(ctx, &cluster),
+        hosts,
+        overlapping: address::overlapping(&ctx.caches, &cluster),
+        outside_ranges: address::outside_ranges(&ctx.caches, &cluster),
         was_provisioned: owner.is_infrastructure_provisioned(),
         machines: machines(ctx, &cluster),
     };
@@ -196,7 +202,11 @@ async fn publish(
         .proxmox_clusters
         .write_status(cluster, status)
         .await?;
-    for type_ in [report::READY, report::RANGES_OVERLAP] {
+    for type_ in [
+        report::READY,
+        report::RANGES_OVERLAP,
+        report::OUTSIDE_RANGES,
+    ] {
         let before =
             k8s::find_condition(cluster.conditions(), type_).map(|condition| &condition.reason);
         let Some(now) = k8s::find_condition(&status.conditions, type_)
@@ -215,17 +225,6 @@ async fn publish(
         }
     }
     Ok(())
-}
-
-fn overlapping(ctx: &Context, cluster: &ProxmoxCluster) -> Vec<String> {
-    let others = ctx.caches.proxmox_clusters.all().into_iter();
-    others
-        .filter(|other| {
-            other.metadata.namespace != cluster.metadata.namespace
-                && ranges_overlap(&cluster.spec, &other.spec)
-        })
-        .map(|other| format!("{}/{}", k8s::namespace(&*other), other.name_any()))
-        .collect()
 }
 
 fn owner_name(cluster: &ProxmoxCluster) -> Option<&str> {

@@ -1,5 +1,6 @@
 //! What a ProxmoxCluster's status says, given what was found. No I/O.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use capve_api::capi::CONTROL_PLANE_LABEL;
@@ -7,6 +8,7 @@ use capve_api::{
     FailureDomainStatus, Initialization, LocalReference, NodeLocation, NodeLocations,
     ProxmoxCluster, ProxmoxClusterSpec, ProxmoxClusterStatus, ProxmoxMachine, validate,
 };
+use capve_plan::address::NETWORK_ANNOTATION;
 use capve_plan::{Problem, Reason};
 use kube::ResourceExt;
 
@@ -14,7 +16,9 @@ use crate::k8s::{self, set_condition};
 
 pub(super) const READY: &str = "Ready";
 pub(super) const RANGES_OVERLAP: &str = "RangesOverlap";
+pub(super) const OUTSIDE_RANGES: &str = "AddressesOutsideRanges";
 const PROXMOX_AVAILABLE: &str = "ProxmoxAvailable";
+const NAMED_ADDRESSES: usize = 8;
 
 pub(super) struct Findings {
     /// What is wrong with the spec, or still missing from it.
@@ -23,6 +27,8 @@ pub(super) struct Findings {
     pub hosts: Result<Vec<String>, Problem>,
     /// Clusters of other namespaces whose ranges overlap ours.
     pub overlapping: Vec<String>,
+    /// Addresses in use that the ranges gave, and no longer list.
+    pub outside_ranges: Vec<IpAddr>,
     /// Whether the Cluster remembers that we were provisioned, should our status have been erased.
     pub was_provisioned: bool,
     pub machines: Vec<Arc<ProxmoxMachine>>,
@@ -54,7 +60,11 @@ pub(super) fn verdict(cluster: &ProxmoxCluster, problem: Option<&Problem>) -> Pr
 }
 
 pub(super) fn status(cluster: &ProxmoxCluster, findings: &Findings) -> ProxmoxClusterStatus {
-    let obstacle = findings.spec.as_ref().or(findings.hosts.as_ref().err());
+    // No address is given before Proxmox has answered.
+    let obstacle = match (&findings.spec, &findings.hosts) {
+        (Some(spec), Err(cause)) if spec.reason == Reason::WaitingForAddress => Some(cause),
+        (spec, hosts) => spec.as_ref().or(hosts.as_ref().err()),
+    };
     // A misspelt or retired host is reported, but machines can still go to the others.
     let misspelt = findings
         .hosts
@@ -82,22 +92,17 @@ pub(super) fn status(cluster: &ProxmoxCluster, findings: &Findings) -> ProxmoxCl
             &problem.message,
         ),
     }
-    if findings.overlapping.is_empty() {
-        conditions.retain(|condition| condition.type_ != RANGES_OVERLAP);
-    } else {
-        let message = format!(
-            "The address ranges overlap those of {}. capve skips the addresses that it sees in use there, but Kubernetes \
-             rules out duplicates only within a namespace: give each namespace its own ranges.",
-            findings.overlapping.join(", ")
-        );
-        set_condition(
-            conditions,
-            generation,
-            RANGES_OVERLAP,
-            true,
-            Reason::RangesOverlap,
-            &message,
-        );
+    let warnings = [
+        (RANGES_OVERLAP, overlap(&findings.overlapping)),
+        (OUTSIDE_RANGES, outside_ranges(&findings.outside_ranges)),
+    ];
+    for (type_, warning) in warnings {
+        match warning {
+            Some(Problem { reason, message }) => {
+                set_condition(conditions, generation, type_, true, reason, &message);
+            }
+            None => conditions.retain(|condition| condition.type_ != type_),
+        }
     }
     if obstacle.is_none() || findings.was_provisioned {
         status.initialization = Some(Initialization {
@@ -107,6 +112,35 @@ pub(super) fn status(cluster: &ProxmoxCluster, findings: &Findings) -> ProxmoxCl
     status.failure_domains = failure_domains(&cluster.spec);
     status.node_locations = node_locations(&findings.machines);
     status
+}
+
+fn overlap(clusters: &[String]) -> Option<Problem> {
+    let message = format!(
+        "The address ranges overlap those of {}. capve skips the addresses that it sees in use there, on any Proxmox \
+         cluster, but Kubernetes rules out duplicates only within a namespace: give each namespace its own ranges. \
+         If the networks are separate, name this one in the annotation {NETWORK_ANNOTATION}.",
+        clusters.join(", ")
+    );
+    (!clusters.is_empty()).then(|| Problem::new(Reason::RangesOverlap, message))
+}
+
+fn outside_ranges(addresses: &[IpAddr]) -> Option<Problem> {
+    let named = addresses.iter().take(NAMED_ADDRESSES);
+    let mut names = Vec::from_iter(named.map(ToString::to_string)).join(", ");
+    if addresses.len() > NAMED_ADDRESSES {
+        names += &format!(" and {} more", addresses.len() - NAMED_ADDRESSES);
+    }
+    let message = format!(
+        "The ranges no longer list {names}, which the cluster still uses. Give them to nothing else. List them again, \
+         or replace the machines that have them; a claimed endpoint never changes."
+    );
+    (!addresses.is_empty()).then(|| Problem::new(Reason::AddressesOutsideRanges, message))
+}
+
+/// Whether a manager has last reported that the cluster's credentials work.
+pub(crate) fn is_available(cluster: &ProxmoxCluster) -> bool {
+    k8s::find_condition(cluster.conditions(), PROXMOX_AVAILABLE)
+        .is_some_and(|available| available.status == "True")
 }
 
 pub(super) fn invalid_spec(spec: &ProxmoxClusterSpec) -> Option<Problem> {
@@ -198,6 +232,7 @@ mod tests {
             spec: None,
             hosts: hosts.map_err(|reason| Problem::new(reason, "why")),
             overlapping: Vec::new(),
+            outside_ranges: Vec::new(),
             was_provisioned: false,
             machines: Vec::new(),
         }

@@ -103,10 +103,12 @@ fn itself(ctx: &Context, states: &States, change: &Change<ProxmoxMachine>) -> Wo
         let status = machine
             .status
             .as_ref()
-            .map(|status| (&status.proxmox_node, &status.vm_status));
+            .map(|status| (&status.proxmox_node, &status.vm_status, &status.network));
+        let reasons = machine.conditions().iter().map(|found| &found.reason);
         (
             k8s::annotation(machine, RECORD_ANNOTATION),
-            status.filter(|_| machine.is_provisioned()),
+            status,
+            Vec::from_iter(reasons),
         )
     });
     if let Some(machine) = change.new.clone().filter(|_| moved) {

@@ -1,1 +1,165 @@
 //! What a stored machine may reserve, and for how long.
+
+use std::time::Duration;
+
+use capve_api::ProxmoxMachine;
+use capve_plan::placement::{Kin, Tenant};
+use capve_plan::reservation::{HOLD, Reservation, Reservations};
+use capve_plan::vmid::Use;
+use capve_plan::{Guest, Inventory, Record};
+use serde_json::{Value, from_value, json};
+
+use crate::support::{UUID, guest, id, inventory, record, template};
+
+const START: Duration = Duration::ZERO;
+
+/// A record that claims all of pve1.
+fn greedy() -> Record {
+    let placement = json!({
+        "site": "lab", "host": "pve1", "route": "Local", "template": 9000, "templateHost": "pve1",
+        "cloneStorage": {"id": "ceph"}, "memoryMib": 16384, "spaceGib": {"ceph": 9999, "thin": 9999},
+        "inheritedDevices": ["gpu", "gpu"],
+    });
+    *record().with(|record| {
+        record.vmid = Some(id(200));
+        record.placement = Some(from_value(placement).unwrap());
+    })
+}
+
+fn reporting(conditions: &[(&str, &str, &str)]) -> Value {
+    let condition = |(type_, status, reason): &(&str, &str, &str)| {
+        json!({
+            "type": type_, "status": status, "reason": reason, "message": "",
+            "lastTransitionTime": "2026-01-01T00:00:00Z",
+        })
+    };
+    json!({"conditions": Vec::from_iter(conditions.iter().map(condition))})
+}
+
+fn waiting(reason: &str) -> Value {
+    reporting(&[("Ready", "False", reason)])
+}
+
+fn stored(spec: Value, status: Value) -> Option<Reservation> {
+    let machine = json!({"metadata": {}, "spec": spec, "status": status});
+    let machine: ProxmoxMachine = from_value(machine).unwrap();
+    Reservation::stored(&machine, &greedy(), Kin::default())
+}
+
+fn entered(spec: Value, status: Value, has_access: bool) -> Reservations {
+    let mut all = Reservations::default();
+    all.enter(&greedy(), stored(spec, status).unwrap(), has_access, START);
+    all
+}
+
+fn neighbour(namespace: &str) -> Record {
+    Record::new(namespace, "b", UUID)
+}
+
+fn held(all: &mut Reservations, inventory: &Inventory, now: Duration) -> Option<Tenant> {
+    let templates = [template(9000, "pve1", &[("hostpci0", "mapping=gpu")])];
+    let others = all.beside(&neighbour("default"), inventory, &templates, now);
+    others.tenants().next().cloned()
+}
+
+#[test]
+fn only_a_machine_that_has_or_is_getting_a_vm_keeps_its_reservation() {
+    let running = json!({"vmStatus": "running", "network": [{"macAddr": "BC:24:11:00:00:01"}]});
+    let lost = json!({"vmStatus": "lost", "network": running["network"]});
+    let paused = reporting(&[("Ready", "False", "Cloning"), ("Paused", "True", "Paused")]);
+    for (status, has_access, at_first, later) in [
+        (running, false, true, true),
+        (waiting("WaitingForStorage"), false, true, true),
+        (waiting("AddressesExhausted"), true, true, false),
+        (waiting("WaitingForAddress"), true, true, false),
+        (waiting("InvalidSpec"), true, true, false),
+        (paused, true, true, false),
+        (lost, true, true, false),
+        (waiting("Unauthorized"), false, false, false),
+        (json!({"vmStatus": "unknown"}), false, false, false),
+        (Value::Null, false, false, false),
+    ] {
+        let mut all = entered(json!({}), status.clone(), has_access);
+        let holds = [START, HOLD].map(|now| held(&mut all, &inventory(), now).is_some());
+        assert_eq!(holds, [at_first, later], "{status}");
+    }
+}
+
+#[test]
+fn a_lapsed_reservation_comes_back_with_a_vm_and_not_with_an_edit() {
+    let mut all = entered(json!({}), waiting("AddressesExhausted"), true);
+    let edited = stored(json!({}), waiting("InvalidSpec")).unwrap();
+    all.enter(&greedy(), edited, true, HOLD);
+    let mut inventory = inventory();
+    let others = all.beside(&neighbour("default"), &inventory, &[], HOLD);
+    assert_eq!(others.use_of(id(200)), Use::JustFreed);
+
+    for (name, holds) in [("another", false), ("a", true)] {
+        let name = Some(name.into());
+        (inventory.guests).insert(
+            id(200),
+            Guest {
+                name,
+                ..guest("pve1")
+            },
+        );
+        assert_eq!(held(&mut all, &inventory, HOLD).is_some(), holds);
+    }
+}
+
+#[test]
+fn a_record_gets_no_more_than_the_spec_and_the_template_justify() {
+    let mut inventory = inventory();
+    inventory.guests.insert(id(9000), guest("pve1"));
+    let tenant = |spec| {
+        held(
+            &mut entered(spec, waiting("Cloning"), true),
+            &inventory,
+            START,
+        )
+        .unwrap()
+    };
+    assert_eq!(tenant(json!({"memoryMiB": 1024})).memory_mib, 1024);
+    let inheriting = tenant(json!({"disks": {"bootVolume": {"disk": "scsi0", "sizeGb": 50}}}));
+    assert_eq!(inheriting.memory_mib, 4096);
+    assert_eq!(inheriting.space_gib.values().sum::<u64>(), 50 + 32);
+    assert_eq!(inheriting.pci_mappings, ["gpu"]);
+
+    for spec in [
+        json!({"virtualMachineID": 201}),
+        json!({"vmIDRange": {"start": 300, "end": 399}}),
+    ] {
+        assert!(stored(spec, waiting("Cloning")).is_none());
+    }
+}
+
+#[test]
+fn an_edited_record_gets_no_more_than_was_chosen() {
+    let mut all = Reservations::default();
+    let chosen = Tenant {
+        memory_mib: 512,
+        ..Tenant::unplaced(id(200))
+    };
+    all.hold(&greedy(), chosen, START);
+    let edited = stored(json!({}), waiting("Cloning")).unwrap();
+    all.enter(&greedy(), edited, true, START);
+    let tenant = held(&mut all, &inventory(), HOLD).unwrap();
+    assert_eq!((tenant.memory_mib, tenant.space_gib.len()), (512, 0));
+}
+
+#[test]
+fn holders_are_named_only_within_their_namespace() {
+    let (mut all, inventory) = (entered(json!({}), waiting("Cloning"), true), inventory());
+    let hosts = ["pve1".to_owned(), "pve2".to_owned()];
+    for (namespace, holder) in [("default", "a"), ("other", "machines of other namespaces")] {
+        let others = all.beside(&neighbour(namespace), &inventory, &[], START);
+        assert_eq!(
+            others.room_held(namespace, &hosts, &inventory),
+            format!(". Room on pve1 is reserved for {holder}")
+        );
+        assert_eq!(
+            others.vmids_held(namespace, &(200..=200), &inventory),
+            format!(". VMIDs are reserved for {holder}")
+        );
+    }
+}
