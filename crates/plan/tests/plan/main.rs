@@ -5,6 +5,7 @@ mod boot;
 mod guest;
 mod hardware;
 mod identity;
+mod marks;
 mod placement;
 mod record;
 mod reservation;
