@@ -29,6 +29,8 @@ pub enum ErrorKind {
     Unreachable,
     /// The endpoint could not reach the host that the call is for.
     HostUnreachable,
+    /// A command that one host ran on another over SSH failed.
+    SshFailed,
     /// The request went out and no answer came back.
     OutcomeUnknown,
     /// The VM is not on the host that was asked. It may be on another.
@@ -84,6 +86,7 @@ impl ErrorKind {
             Self::Tls { .. } => "tls",
             Self::Unreachable => "unreachable",
             Self::HostUnreachable => "host_unreachable",
+            Self::SshFailed => "ssh_failed",
             Self::OutcomeUnknown => "outcome_unknown",
             Self::NotOnNode => "not_on_node",
             Self::UnknownNode => "unknown_node",
@@ -172,6 +175,9 @@ const PHRASES: &[(&str, ErrorKind)] = {
     use ErrorKind::*;
     &[
         ("no quorum", NoQuorum),
+        // Without quorum the cluster file system is read-only, even for root.
+        ("'/etc/pve/*' - Permission denied", NoQuorum),
+        ("'/etc/pve/*' failed: Permission denied", NoQuorum),
         ("can't lock file '*' - got timeout", LockTimeout),
         ("got lock request timeout", LockTimeout),
         ("VM is locked (", Locked),
@@ -211,6 +217,13 @@ const PHRASES: &[(&str, ErrorKind)] = {
         ("HA rule '*' does not exist", UnknownHaEntry),
         ("ha group is used by service", HaGroupInUse),
         ("ha groups have*been migrated", Unsupported),
+        ("can't activate storage '*' on node '", SshFailed),
+        ("mkdir failed: ", SshFailed),
+        ("ssh: connect to host", SshFailed),
+        (
+            "Can't connect to destination address using public key",
+            SshFailed,
+        ),
     ]
 };
 
@@ -229,14 +242,9 @@ struct Details {
 
 impl Error {
     pub fn new(call: &str, kind: ErrorKind, message: impl AsRef<str>) -> Self {
-        let words: Vec<&str> = message
-            .as_ref()
-            .split(|c: char| c.is_whitespace() || c.is_control())
-            .filter(|word| !word.is_empty())
-            .collect();
         Self(Box::new(Details {
             call: call.to_owned(),
-            message: excerpt(&words.join(" "), MESSAGE_LIMIT),
+            message: one_line(message.as_ref()),
             status: None,
             may_have_run: matches!(
                 kind,
@@ -268,6 +276,25 @@ impl Error {
         self
     }
 
+    /// Adds `text` to the message, which gives way if both do not fit.
+    pub(crate) fn followed_by(mut self, text: &str) -> Self {
+        let room = MESSAGE_LIMIT.saturating_sub(text.chars().count());
+        let message = excerpt(self.message(), room.max(MESSAGE_LIMIT / 4)) + text;
+        self.0.message = one_line(&message);
+        self
+    }
+
+    pub(crate) fn classified_by(mut self, words: &str) -> Self {
+        self.0.kind = ErrorKind::of_words(words);
+        self
+    }
+
+    /// Whether the endpoint passed the call on and gave up waiting. The host may hang, or only this
+    /// call may be slow.
+    pub fn is_forwarding_timeout(&self) -> bool {
+        self.status() == Some(596) && self.message().contains("timed out")
+    }
+
     /// The name of the client's method, or `task` and the task's type.
     pub fn call(&self) -> &str {
         &self.0.call
@@ -291,6 +318,14 @@ impl Error {
     pub fn may_have_run(&self) -> bool {
         self.0.may_have_run
     }
+}
+
+fn one_line(text: &str) -> String {
+    let words: Vec<&str> = text
+        .split(|c: char| c.is_whitespace() || c.is_control())
+        .filter(|word| !word.is_empty())
+        .collect();
+    excerpt(&words.join(" "), MESSAGE_LIMIT)
 }
 
 /// Proxmox's message followed by what it says about each parameter.

@@ -1,6 +1,7 @@
 //! What the manager holds for each Proxmox cluster and token: a client, the polled inventory, the
 //! tasks being followed, and a short memory of what placement reads.
 
+mod liveness;
 mod locate;
 mod memo;
 mod poller;
@@ -11,8 +12,8 @@ use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
 use capve_api::{ProxmoxCluster, names::PROXMOX_CLUSTER_ANNOTATION};
-use capve_plan::{Inventory, Problem, Reason, diagnose};
-use capve_proxmox::{Client, ClusterIdentity, NodeName, Settings, VmId};
+use capve_plan::{HostVolume, Inventory, Problem, Reason, diagnose};
+use capve_proxmox::{Client, ClusterIdentity, NodeName, Settings, Upid, VmId};
 use futures::channel::mpsc;
 use futures::{Stream, StreamExt, future};
 use kube::runtime::reflector::ObjectRef;
@@ -103,6 +104,26 @@ impl Connection {
 
     pub fn take_turn(&self) -> Option<SemaphorePermit<'_>> {
         self.turns.try_acquire().ok()
+    }
+
+    /// Uploads a seed by the cheapest way that `inventory` shows.
+    pub async fn upload_iso(
+        &self,
+        inventory: &Inventory,
+        file: &HostVolume,
+        iso: Vec<u8>,
+    ) -> capve_proxmox::Result<Upid> {
+        let storage = file.volume.storage();
+        let shares = |host: &&NodeName| {
+            let storage = inventory.storage(host, storage);
+            storage.is_some_and(|storage| storage.shared && storage.available)
+        };
+        let hosts = inventory.hosts.keys();
+        let peers: Vec<_> = hosts.filter(shares).cloned().collect();
+        let name = file.volume.file_name();
+        self.client
+            .upload_shared_iso(&file.host, &peers, storage, name, iso)
+            .await
     }
 
     /// The right to put a question to a guest agent on `host`, unless another is under way. A silent
@@ -204,6 +225,10 @@ pub async fn connect(ctx: &Context, cluster: &ProxmoxCluster) -> Result<Arc<Conn
             opened
         }
     };
+    // A cluster leaves the cache before it is closed, and nothing would close it a second time.
+    if !ctx.caches.proxmox_clusters.holds(cluster) {
+        return Ok(connection);
+    }
     let before = open
         .by_cluster
         .insert(ObjectRef::from_obj(cluster), connection.clone());

@@ -1,22 +1,24 @@
 //! Keeps the inventory of one Proxmox cluster, at a cost that does not grow with its machines.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
+use std::panic::AssertUnwindSafe;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use capve_plan::{Inventory, Problem, Reason, diagnose};
 use capve_proxmox::{Client, HostStatus, NodeName, Permissions, Resources, VmId};
-use futures::future::join_all;
+use futures::FutureExt;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
-use super::{News, Subscribers};
+use super::{News, Subscribers, liveness::Liveness};
 use crate::clock::Clock;
 
 /// As often as Proxmox's statistics change.
 const PERIOD: Duration = Duration::from_secs(10);
 /// One failed poll would rewrite the status of every machine, so a second comes first.
 const SECOND_TRY: Duration = Duration::from_secs(2);
+const QUICK_ANSWER: Duration = Duration::from_millis(500);
 const PRIVILEGES_PERIOD: Duration = Duration::from_mins(5);
 /// Sooner while a machine may be waiting for a privilege.
 const GRANT_PERIOD: Duration = Duration::from_secs(25);
@@ -31,8 +33,7 @@ pub(super) struct Poller {
     clock: Clock,
     subscribers: Subscribers,
     latest: watch::Sender<Latest>,
-    /// Hosts that the cluster calls online, but that calls do not reach.
-    silent: Mutex<BTreeSet<NodeName>>,
+    pub liveness: Liveness,
     freed: Mutex<HashMap<VmId, Instant>>,
     permissions: Mutex<Option<Permissions>>,
 }
@@ -50,7 +51,7 @@ impl Poller {
             clock,
             subscribers,
             latest: watch::Sender::new(None),
-            silent: Mutex::default(),
+            liveness: Liveness::default(),
             freed: Mutex::default(),
             permissions: Mutex::default(),
         });
@@ -77,13 +78,35 @@ impl Poller {
         })
     }
 
-    /// Counts `host` as down until a poll reaches it.
+    /// Counts `host` as down until a probe reaches it.
     pub fn suspect(&self, host: &NodeName) {
-        if self.silent.lock().insert(host.clone())
+        if self.liveness.fell_silent(host)
             && let Some(Ok(inventory)) = self.latest()
         {
             self.publish(Ok(Inventory::clone(&inventory)));
         }
+    }
+
+    /// Asks in the background whether `host` answers at all. The next poll shows one that has
+    /// returned.
+    pub fn probe(self: &Arc<Self>, host: &NodeName) {
+        if !self.liveness.begin_probe(host) {
+            return;
+        }
+        let (poller, client, host) = (Arc::downgrade(self), self.client.clone(), host.clone());
+        tokio::spawn(async move {
+            let failure = client.node_status(&host).await.err();
+            let Some(poller) = poller.upgrade() else {
+                return;
+            };
+            // Without a status it is the endpoint that failed, which says nothing of the host.
+            match failure.map(|error| error.status()) {
+                Some(Some(595..)) => poller.suspect(&host),
+                Some(None) => {}
+                None | Some(Some(_)) => poller.liveness.answered(&host),
+            }
+            poller.liveness.end_probe(&host);
+        });
     }
 
     pub fn note_freed(&self, vmid: VmId) {
@@ -104,12 +127,12 @@ impl Poller {
     async fn run(poller: Weak<Self>, clock: Clock) {
         let mut privileges_checked = None;
         while let Some(poller) = poller.upgrade() {
-            let mut found = poller.poll(&mut privileges_checked).await;
-            if found.is_err() && !matches!(poller.latest(), Some(Err(_))) {
-                clock.sleep(SECOND_TRY).await;
-                found = poller.poll(&mut privileges_checked).await;
+            let round = AssertUnwindSafe(poller.refresh(&mut privileges_checked));
+            if round.catch_unwind().await.is_err() {
+                let message =
+                    "polling Proxmox panicked, which the manager's log shows; capve keeps trying";
+                poller.publish(Err(Problem::new(Reason::ProxmoxError, message)));
             }
-            poller.publish(found);
             poller
                 .freed
                 .lock()
@@ -119,11 +142,23 @@ impl Poller {
         }
     }
 
+    async fn refresh(self: &Arc<Self>, privileges_checked: &mut Option<Instant>) {
+        let mut found = self.poll(privileges_checked).await;
+        if found.is_err() && !matches!(self.latest(), Some(Err(_))) {
+            self.clock.sleep(SECOND_TRY).await;
+            found = self.poll(privileges_checked).await;
+        }
+        if let Ok(inventory) = &found {
+            self.probe_silent_hosts(inventory).await;
+        }
+        self.publish(found);
+    }
+
     async fn poll(&self, privileges_checked: &mut Option<Instant>) -> Result<Inventory, Problem> {
         // A host without quorum goes on answering, with stale lists.
         let client = self
             .client
-            .trusted()
+            .up_to_date()
             .await
             .map_err(|error| diagnose(&error))?;
         let period = match self.latest() {
@@ -138,28 +173,19 @@ impl Poller {
             *privileges_checked = Some(Instant::now());
         }
         let resources = client.resources().await.map_err(|error| diagnose(&error))?;
-        let inventory = Inventory::new(&self.site, resources);
-        self.probe_silent_hosts(&inventory).await;
-        Ok(inventory)
+        Ok(Inventory::new(&self.site, resources))
     }
 
-    async fn probe_silent_hosts(&self, inventory: &Inventory) {
-        let mut silent = self.silent.lock().clone();
-        silent.retain(|host| {
-            inventory
-                .hosts
-                .get(host)
-                .is_some_and(|host| !host.is_down())
-        });
-        let probes = silent.iter().map(|host| async move {
-            let reply = self.client.node_status(host).await;
-            let answered = reply
-                .err()
-                .is_none_or(|error| error.status().is_some_and(|status| status < 595));
-            answered.then_some(host)
-        });
-        for host in join_all(probes).await.into_iter().flatten() {
-            self.silent.lock().remove(host);
+    /// Waits only for as long as a host that has returned needs to say so.
+    async fn probe_silent_hosts(self: &Arc<Self>, inventory: &Inventory) {
+        let mut silent = self.liveness.silent();
+        silent.retain(|host| inventory.hosts.contains_key(host) && !inventory.is_down(host));
+        for host in &silent {
+            self.probe(host);
+        }
+        let deadline = tokio::time::Instant::now() + self.clock.scaled(QUICK_ANSWER);
+        for host in &silent {
+            self.liveness.await_probe(host, |_| deadline).await;
         }
     }
 
@@ -168,7 +194,7 @@ impl Poller {
             if let Some(permissions) = &*self.permissions.lock() {
                 inventory.restrict_to(permissions);
             }
-            let silent = self.silent.lock();
+            let silent = self.liveness.silent();
             for (name, host) in &mut inventory.hosts {
                 if silent.contains(name) {
                     host.status = HostStatus::Offline;

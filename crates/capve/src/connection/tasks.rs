@@ -2,18 +2,20 @@
 //!
 //! One poll of the cluster's task list serves all of them, and polling stops with the last task.
 //! That list is capped and can be stale, so a task that it does not settle is asked for directly.
+//! No poll waits for those answers, so a host that hangs delays only its own tasks.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use capve_plan::Lesson;
 use capve_proxmox::{
-    Client, Error, ErrorKind, TaskState, Upid, VolumeId, clone_progress, download_progress,
-    lock_tries, unfreed_volumes,
+    Client, Error, ErrorKind, NodeName, TaskState, Upid, VolumeId, clone_progress,
+    download_progress, lock_tries, unfreed_volumes,
 };
-use futures::{StreamExt, stream};
 use parking_lot::Mutex;
+use tokio::sync::Semaphore;
+use tokio::task::JoinSet;
 
 use super::{Connection, Wake};
 use crate::clock::Clock;
@@ -29,8 +31,11 @@ const AGE_PER_PAUSE: u32 = 30;
 const DIRECT_PERIOD: Duration = Duration::from_secs(10);
 /// After this long without an answer, the world is observed in place of the task.
 const PATIENCE: Duration = Duration::from_secs(20);
-const DIRECT_AT_ONCE: usize = 8;
+/// For each host.
+const DIRECT_AT_ONCE: usize = 4;
 const LOG_TAIL: u64 = 20;
+/// The types of task that free volumes, and may fail to without failing.
+const FREEING: [&str; 2] = ["qmdestroy", "qmconfig"];
 
 #[derive(Clone, Debug)]
 pub enum Progress {
@@ -39,7 +44,7 @@ pub enum Progress {
     },
     Succeeded {
         took: Duration,
-        /// The disks that a destroy left behind.
+        /// The disks that a destroy left behind. Only [`Task::freed_all`] says that it left none.
         unfreed: Vec<VolumeId>,
     },
     Failed(Error),
@@ -52,12 +57,30 @@ pub enum Progress {
 pub struct Task {
     pub upid: Upid,
     progress: Arc<Mutex<Progress>>,
+    log: Arc<OnceLock<LogSummary>>,
 }
 
 impl Task {
     pub fn progress(&self) -> Progress {
         self.progress.lock().clone()
     }
+
+    /// Whether a destroy or a change of config has succeeded, and its whole log was read and shows
+    /// no fault.
+    pub fn freed_all(&self) -> bool {
+        self.log.get().is_some_and(|log| log.is_clean)
+    }
+
+    /// What a task that has succeeded warned of.
+    pub fn warnings(&self) -> &[String] {
+        self.log.get().map_or(&[], |log| &log.warnings)
+    }
+}
+
+/// What the log of a task that succeeded has shown.
+struct LogSummary {
+    is_clean: bool,
+    warnings: Vec<String>,
 }
 
 struct Followed {
@@ -70,12 +93,27 @@ struct Followed {
     log_lines: u64,
 }
 
+impl Drop for Followed {
+    /// However the following ends, even by a panic, the machine learns of it.
+    fn drop(&mut self) {
+        self.ticket = None;
+        let mut progress = self.task.progress.lock();
+        if matches!(*progress, Progress::Running { .. }) {
+            let problem = "capve lost track of the task; the manager's log may say why";
+            *progress = Progress::Lost(Error::new("task_state", ErrorKind::Other, problem));
+        }
+        drop(progress);
+        (self.wake)();
+    }
+}
+
 #[derive(Clone)]
 pub(super) struct Tasks {
     client: Client,
     clock: Clock,
     /// `None` while no poller runs; otherwise the tasks that it has yet to take up.
     arrivals: Arc<Mutex<Option<Vec<Followed>>>>,
+    questions: Arc<Mutex<HashMap<NodeName, Arc<Semaphore>>>>,
 }
 
 impl Connection {
@@ -84,6 +122,7 @@ impl Connection {
         let task = Task {
             upid,
             progress: Arc::new(Mutex::new(Progress::Running { percent: None })),
+            log: Arc::default(),
         };
         let now = Instant::now();
         let followed = Followed {
@@ -96,7 +135,7 @@ impl Connection {
         };
         let mut arrivals = self.tasks.arrivals.lock();
         if arrivals.is_none() {
-            tokio::spawn(self.tasks.clone().run());
+            tokio::spawn(self.tasks.clone().supervise());
         }
         arrivals.get_or_insert_default().push(followed);
         task
@@ -109,36 +148,49 @@ impl Tasks {
             client,
             clock,
             arrivals: Arc::default(),
+            questions: Arc::default(),
+        }
+    }
+
+    async fn supervise(self) {
+        while let Err(error) = tokio::spawn(self.clone().run()).await
+            && error.is_panic()
+        {
+            tracing::error!(%error, "following tasks failed; their machines look for themselves");
         }
     }
 
     async fn run(self) {
-        let mut followed: Vec<Followed> = Vec::new();
+        let mut idle: Vec<Followed> = Vec::new();
+        let mut checks = JoinSet::new();
         let mut polled = Instant::now();
         loop {
             tokio::time::sleep(self.clock.scaled(QUICKEST_POLL).max(QUICKEST_REAL_POLL)).await;
+            while let Some(checked) = checks.try_join_next() {
+                match checked {
+                    Ok(still_running) => idle.extend(still_running),
+                    Err(error) => tracing::error!(%error, "following a task failed"),
+                }
+            }
             {
                 let mut arrivals = self.arrivals.lock();
-                followed.extend(arrivals.replace(Vec::new()).into_iter().flatten());
-                if followed.is_empty() {
+                idle.extend(arrivals.replace(Vec::new()).into_iter().flatten());
+                if idle.is_empty() && checks.is_empty() {
                     *arrivals = None;
                     return;
                 }
             }
-            let youngest = followed
-                .iter()
-                .map(|one| self.clock.elapsed(one.began))
-                .min()
-                .unwrap_or_default();
-            if self.clock.elapsed(polled) >= (youngest / AGE_PER_PAUSE).min(SLOWEST_POLL) {
+            let youngest = idle.iter().map(|one| self.clock.elapsed(one.began)).min();
+            let pause = youngest.map(|age| (age / AGE_PER_PAUSE).min(SLOWEST_POLL));
+            if pause.is_some_and(|pause| self.clock.elapsed(polled) >= pause) {
                 polled = Instant::now();
-                followed = self.poll(followed).await;
+                self.poll(std::mem::take(&mut idle), &mut checks).await;
             }
         }
     }
 
-    /// Returns the tasks that still run.
-    async fn poll(&self, followed: Vec<Followed>) -> Vec<Followed> {
+    /// Starts a check of each task, which gives the task back if it still runs.
+    async fn poll(&self, followed: Vec<Followed>, checks: &mut JoinSet<Option<Followed>>) {
         let listed = match followed.len() {
             1 => Vec::new(),
             _ => self.client.cluster_tasks().await.unwrap_or_default(),
@@ -147,19 +199,17 @@ impl Tasks {
             .into_iter()
             .map(|task| (task.upid, task.state))
             .collect();
-        let checks: Vec<_> = followed
-            .into_iter()
-            .map(|one| (listed.remove(&one.task.upid), one))
-            .collect();
-        let checks = stream::iter(checks)
-            .map(|(state, one)| self.check(one, state))
-            .buffer_unordered(DIRECT_AT_ONCE);
-        checks
-            .collect::<Vec<_>>()
-            .await
-            .into_iter()
-            .flatten()
-            .collect()
+        for one in followed {
+            let (tasks, state) = (self.clone(), listed.remove(&one.task.upid));
+            let questions = (self.questions.lock())
+                .entry(one.task.upid.node().clone())
+                .or_insert_with(|| Arc::new(Semaphore::new(DIRECT_AT_ONCE)))
+                .clone();
+            checks.spawn(async move {
+                let _permit = questions.acquire().await;
+                tasks.check(one, state).await
+            });
+        }
     }
 
     async fn check(&self, mut one: Followed, listed: Option<TaskState>) -> Option<Followed> {
@@ -181,14 +231,17 @@ impl Tasks {
                 }
                 return Some(one);
             }
-            Ok(TaskState::Succeeded { .. }) => (
-                Progress::Succeeded {
-                    took,
-                    unfreed: self.unfreed(&one.task.upid).await,
-                },
-                Some(Lesson::Succeeded),
-            ),
+            Ok(TaskState::Succeeded { warnings }) => {
+                let unfreed = self.read_success(&one.task, warnings).await;
+                (
+                    Progress::Succeeded { took, unfreed },
+                    Some(Lesson::Succeeded),
+                )
+            }
             Ok(TaskState::Failed(error)) => {
+                let upid = &one.task.upid;
+                let log = self.client.task_log(upid, 0, 0).await;
+                let error = log.unwrap_or_default().explain(upid, error);
                 let lesson =
                     (*error.kind() == ErrorKind::LockTimeout).then_some(Lesson::LockTimedOut);
                 (Progress::Failed(error), lesson)
@@ -201,11 +254,10 @@ impl Tasks {
             }
             Err(error) => (Progress::Lost(error), None),
         };
-        if let (Some(ticket), Some(lesson)) = (one.ticket, lesson) {
+        if let (Some(ticket), Some(lesson)) = (one.ticket.take(), lesson) {
             ticket.finish(lesson);
         }
         *one.task.progress.lock() = end;
-        (one.wake)();
         None
     }
 
@@ -217,14 +269,25 @@ impl Tasks {
         }
     }
 
-    /// A token that is confined to a pool cannot list the disks of a VM that is gone, so only the
-    /// log tells it of them.
-    async fn unfreed(&self, upid: &Upid) -> Vec<VolumeId> {
-        if upid.kind() != "qmdestroy" {
+    /// Notes a task's warnings, and returns the disks that it left. A token that is confined to a
+    /// pool cannot list the disks of a VM that is gone, so only the log tells it of them.
+    async fn read_success(&self, task: &Task, warnings: u32) -> Vec<VolumeId> {
+        if !FREEING.contains(&task.upid.kind()) && warnings == 0 {
             return Vec::new();
         }
-        let log = self.client.task_log(upid, 0, 0).await;
-        unfreed_volumes(&log.unwrap_or_default().lines)
+        match self.client.ended_task_log(&task.upid).await {
+            Ok(log) => {
+                task.log.get_or_init(|| LogSummary {
+                    is_clean: log.is_clean(),
+                    warnings: log.warnings(),
+                });
+                unfreed_volumes(&log.lines)
+            }
+            Err(error) => {
+                tracing::warn!(task = %task.upid, warnings, %error, "cannot read a task's log");
+                Vec::new()
+            }
+        }
     }
 
     async fn read_progress(&self, one: &mut Followed) {

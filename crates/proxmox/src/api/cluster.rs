@@ -44,7 +44,8 @@ impl fmt::Display for Version {
 pub struct ClusterStatus {
     /// `None` for a standalone host.
     pub name: Option<String>,
-    /// A standalone host always has quorum.
+    /// A standalone host always has quorum. One whose corosync has stopped wrongly claims it, which
+    /// [`Client::trusted`] finds out.
     pub quorate: bool,
     pub nodes: Vec<ClusterMember>,
 }
@@ -63,6 +64,12 @@ impl ClusterStatus {
             name: self.name.clone(),
             nodes: self.nodes.iter().map(|node| node.name.clone()).collect(),
         }
+    }
+
+    /// The host that answered.
+    pub fn local_host(&self) -> Option<&NodeName> {
+        let local = self.nodes.iter().find(|node| node.local);
+        local.map(|node| &node.name)
     }
 
     pub(crate) fn request() -> Request {
@@ -92,6 +99,25 @@ impl ClusterStatus {
             quorate,
             nodes,
         })
+    }
+}
+
+/// Whether the cluster file system of the host that answered has quorum. It is part of the HA
+/// status, which a host gives also where HA is not in use.
+pub(crate) struct Quorum(pub bool);
+
+impl Quorum {
+    pub(crate) fn request() -> Request {
+        Request::get("quorum", path!["cluster", "ha", "status", "current"])
+    }
+
+    pub(crate) fn read(reply: Json<'_>) -> Parsed<Self> {
+        for row in reply.data().items()? {
+            if row.required::<String>("type")? == "quorum" {
+                return row.flag("quorate").map(Self);
+            }
+        }
+        Err(Malformed("it has no row of type quorum".into()))
     }
 }
 

@@ -8,10 +8,12 @@ mod node;
 mod resources;
 mod storage;
 mod task;
+mod task_log;
 mod vm;
 
 pub use access::{Permissions, Pool};
 pub use agent::{GuestAddress, GuestFile, GuestInterface};
+pub(crate) use cluster::Quorum;
 pub use cluster::{ClusterIdentity, ClusterMember, ClusterStatus, Version};
 pub use ha::{HaGroup, HaNodes, HaResource, HaRule, HaService, HaStatus};
 pub use node::{Bridge, NodeStatus, PciMapping};

@@ -176,8 +176,9 @@ impl Client {
         self.call(request, |r| r.data().rows(Volume::read)).await
     }
 
-    /// Stores [`VolumeId::iso`]`(storage, name)`, replacing any file of that name. The task runs on
-    /// the endpoint's host, which need not be `node`.
+    /// Stores [`VolumeId::iso`]`(storage, name)`, replacing any file of that name. It goes to the
+    /// endpoint of `node` if there is one. Otherwise it waits for earlier uploads, and its task runs
+    /// on another host.
     pub async fn upload_iso(
         &self,
         node: &NodeName,
@@ -185,16 +186,33 @@ impl Client {
         name: &str,
         bytes: impl Into<Bytes>,
     ) -> Result<Upid> {
+        self.upload_shared_iso(node, &[], storage, name, bytes)
+            .await
+    }
+
+    /// Like [`Self::upload_iso`], where `node` shares the storage with `peers`. The file goes
+    /// through whichever of them has an endpoint, which needs no SSH between hosts.
+    pub async fn upload_shared_iso(
+        &self,
+        node: &NodeName,
+        peers: &[NodeName],
+        storage: &StorageId,
+        name: &str,
+        bytes: impl Into<Bytes>,
+    ) -> Result<Upid> {
         const CALL: &str = "upload_iso";
         VolumeId::iso(storage.clone(), name).map_err(|e| Error::invalid(CALL, &e))?;
         let bytes = bytes.into();
+        let checksum = hex::encode(Sha256::digest(&bytes));
         // Proxmox takes the fields in this order only.
-        let request = Request::post(CALL, path!["nodes", node, "storage", storage, "upload"])
-            .with("content", Content::Iso)
-            .with("checksum-algorithm", ChecksumAlgorithm::Sha256)
-            .with("checksum", hex::encode(Sha256::digest(&bytes)))
-            .file(name, bytes);
-        self.begin(request).await
+        let request = |host: &NodeName| {
+            Request::post(CALL, path!["nodes", host, "storage", storage, "upload"])
+                .with("content", Content::Iso)
+                .with("checksum-algorithm", ChecksumAlgorithm::Sha256)
+                .with("checksum", &checksum)
+                .file(name, bytes.clone())
+        };
+        self.upload(node, peers, request).await
     }
 
     /// Succeeds without fetching if the file is there with the right checksum.
@@ -215,7 +233,9 @@ impl Client {
     /// Deletes the volume even while a VM has it attached. A missing file is no failure.
     pub async fn delete_volume(&self, node: &NodeName, volume: &VolumeId) -> Result<Upid> {
         let storage = volume.storage();
-        let path = path!["nodes", node, "storage", storage, "content", volume];
+        let mut path = path!["nodes", node, "storage", storage, "content"];
+        // Proxmox takes the rest of the path as the volume, and some proxies refuse `%2F`.
+        path.extend(volume.to_string().split('/').map(str::to_owned));
         self.begin(Request::delete("delete_volume", path)).await
     }
 }

@@ -11,6 +11,8 @@ pub(crate) mod request;
 mod settings;
 mod tls;
 mod transport;
+mod upload;
+mod vetting;
 
 use std::{
     fmt,
@@ -22,6 +24,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
+use tokio::sync::Semaphore;
 
 pub use self::{
     endpoint::Endpoint,
@@ -32,14 +35,14 @@ use self::{
     reply::{Json, Parsed},
     request::{Effect, Request},
     transport::{Pace, Transport},
+    upload::Relays,
+    vetting::{Evidence, Vetted},
 };
-use crate::{ClusterIdentity, ClusterStatus, Error, ErrorKind, InvalidValue, Result};
+use crate::{ClusterIdentity, Error, ErrorKind, InvalidValue, NodeName, Result};
 
 const RETRY_PAUSES: [Duration; 2] = [Duration::from_millis(200), Duration::from_millis(800)];
 /// A read that took longer than this to fail is left to the caller's back-off.
 const RETRY_WINDOW: Duration = Duration::from_secs(3);
-/// Losing quorum fails no read, so where there is a choice of endpoints it is looked for.
-const VETTING_LIFETIME: Duration = Duration::from_secs(30);
 
 /// A connection to one Proxmox cluster. Clones share everything.
 #[derive(Clone)]
@@ -56,19 +59,16 @@ struct Shared {
     cluster: Option<ClusterIdentity>,
     pace: Pace,
     observer: Option<Observer>,
+    relays: Relays,
 }
 
 struct Target {
     position: usize,
     transport: Transport,
     vetted: Mutex<Option<Vetted>>,
-}
-
-/// The target showed the right identity.
-#[derive(Clone, Copy)]
-struct Vetted {
-    at: Instant,
-    has_quorum: bool,
+    /// The host that answered last. Behind a load balancer the next may be another.
+    host: Mutex<Option<NodeName>>,
+    uploads: Semaphore,
 }
 
 impl Client {
@@ -85,6 +85,8 @@ impl Client {
                 position: targets.len(),
                 transport: Transport::new(url, &settings.token, &tls, pace)?,
                 vetted: Mutex::new(None),
+                host: Mutex::new(None),
+                uploads: Semaphore::new(upload::DIRECT_AT_ONCE),
             }));
         }
         let shared = Arc::new(Shared {
@@ -94,6 +96,7 @@ impl Client {
             cluster: settings.cluster,
             pace,
             observer: settings.observer,
+            relays: Relays::default(),
         });
         Ok(Self {
             shared,
@@ -105,7 +108,15 @@ impl Client {
     /// quorum and the right identity. It neither retries nor fails over. Use it at once, then drop
     /// it.
     pub async fn trusted(&self) -> Result<Self> {
-        self.retrying(Effect::Read, || self.pin()).await
+        self.retrying(Effect::Read, || self.pin(Evidence::Confirmed))
+            .await
+    }
+
+    /// Like [`Self::trusted`], for lists that are only hints: it takes an endpoint's word for its
+    /// quorum when Proxmox refuses the call that would confirm it.
+    pub async fn up_to_date(&self) -> Result<Self> {
+        self.retrying(Effect::Read, || self.pin(Evidence::Undisputed))
+            .await
     }
 
     /// The address that the next request tries first.
@@ -114,22 +125,17 @@ impl Client {
         first.map_or_else(String::new, |target| target.transport.name().to_owned())
     }
 
-    async fn pin(&self) -> Result<Self> {
+    async fn pin(&self, evidence: Evidence) -> Result<Self> {
         let mut failures = Failures::default();
         for target in self.targets() {
-            match self.vet(&target).await {
-                Ok(true) => {
+            match self.vet(&target, evidence).await {
+                Ok(()) => {
                     self.prefer(&target);
                     return Ok(Self {
                         shared: self.shared.clone(),
                         pinned: Some(target),
                     });
                 }
-                Ok(false) => failures.note(target.transport.failure(
-                    &ClusterStatus::request(),
-                    ErrorKind::NoQuorum,
-                    "this host has no quorum, so what it knows may be out of date",
-                )),
                 Err(error) => failures.note(error),
             }
         }
@@ -142,8 +148,16 @@ impl Client {
         request: Request,
         read: impl Fn(Json<'_>) -> Parsed<T>,
     ) -> Result<T> {
-        self.retrying(request.effect, || self.fail_over(&request, &read))
-            .await
+        let (request, read) = (&request, &read);
+        let send = |target: Arc<Target>| async move {
+            let reply = self.attempt(&target, request, read).await?;
+            self.prefer(&target);
+            Ok(reply)
+        };
+        self.retrying(request.effect, || {
+            self.fail_over(self.targets(), request, send)
+        })
+        .await
     }
 
     async fn retrying<T, F: Future<Output = Result<T>>>(
@@ -163,13 +177,14 @@ impl Client {
         attempt().await
     }
 
-    async fn fail_over<T>(
+    async fn fail_over<T, F: Future<Output = Result<T>>>(
         &self,
+        targets: Vec<Arc<Target>>,
         request: &Request,
-        read: &impl Fn(Json<'_>) -> Parsed<T>,
+        send: impl Fn(Arc<Target>) -> F,
     ) -> Result<T> {
         let mut failures = Failures::default();
-        let mut untried = self.targets().into_iter();
+        let mut untried = targets.into_iter();
         let mut without_quorum = Vec::new();
         loop {
             let target = match untried.next() {
@@ -189,49 +204,11 @@ impl Client {
                     None => return Err(failures.most_telling(request.call)),
                 },
             };
-            match self.attempt(&target, request, read).await {
+            match send(target).await {
                 Err(error) if may_move_on(request.effect, &error) => failures.note(error),
-                Err(error) => return Err(error),
-                Ok(reply) => {
-                    self.prefer(&target);
-                    return Ok(reply);
-                }
+                outcome => return outcome,
             }
         }
-    }
-
-    /// Whether the target has quorum as far as is known, or why it must not be used.
-    async fn admit(&self, target: &Target) -> Result<bool> {
-        if self.shared.cluster.is_none() || self.pinned.is_some() {
-            return Ok(true);
-        }
-        let lifetime = self.shared.pace.scaled(VETTING_LIFETIME);
-        let is_current = |v: &Vetted| !self.shared.has_alternatives || v.at.elapsed() < lifetime;
-        let vetted = *target.vetted.lock();
-        match vetted.filter(is_current) {
-            Some(vetted) => Ok(vetted.has_quorum),
-            None => self.vet(target).await,
-        }
-    }
-
-    /// Asks the target afresh who it is, and whether it has quorum.
-    async fn vet(&self, target: &Target) -> Result<bool> {
-        let request = ClusterStatus::request();
-        let status = self.attempt(target, &request, &ClusterStatus::read).await?;
-        let found = status.identity();
-        if let Some(noted) = &self.shared.cluster
-            && !noted.is_same_cluster(&found)
-        {
-            self.distrust(target);
-            let problem = format!("this is {found}, but {noted} is expected");
-            let kind = ErrorKind::WrongCluster;
-            return Err(target.transport.failure(&request, kind, &problem));
-        }
-        *target.vetted.lock() = Some(Vetted {
-            at: Instant::now(),
-            has_quorum: status.quorate,
-        });
-        Ok(status.quorate)
     }
 
     async fn attempt<T>(
@@ -305,7 +282,7 @@ fn is_passing(error: &Error) -> bool {
     matches!(
         error.kind(),
         ErrorKind::Unreachable | ErrorKind::OutcomeUnknown
-    )
+    ) && !error.is_forwarding_timeout()
 }
 
 /// What went wrong at each endpoint that was tried.

@@ -1,5 +1,6 @@
 //! Which certificates to trust. Every refusal carries the certificate's fingerprint, so that the
-//! user can compare and pin it. The handshake's signature is checked in every mode.
+//! user can compare and pin it. The handshake's signature is checked in every mode, against the
+//! certificate's bare key: rustls' own check refuses version 1, which `openssl x509 -req` makes.
 
 use std::{error::Error as StdError, io, sync::Arc};
 
@@ -11,9 +12,11 @@ use rustls::{
         danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
     },
     crypto::{self, CryptoProvider, WebPkiSupportedAlgorithms},
-    pki_types::{CertificateDer, ServerName, UnixTime, pem::PemObject},
+    pki_types::{CertificateDer, ServerName, SubjectPublicKeyInfoDer, UnixTime, pem::PemObject},
 };
 use sha2::{Digest, Sha256};
+use webpki::{EndEntityCert, RawPublicKeyEntity};
+use x509_parser::{parse_x509_certificate, x509::X509Version};
 
 use crate::{InvalidValue, value::grammar};
 
@@ -31,7 +34,8 @@ pub enum Trust {
 }
 
 impl Trust {
-    pub(super) fn client_config(&self) -> Result<ClientConfig, InvalidValue> {
+    /// The TLS settings of a client that trusts these certificates.
+    pub fn client_config(&self) -> Result<ClientConfig, InvalidValue> {
         let provider = Arc::new(crypto::aws_lc_rs::default_provider());
         let check = match self {
             Self::SystemRoots => Check::roots(system_roots(), &provider),
@@ -141,6 +145,9 @@ impl ServerCertVerifier for Verifier {
                     Err(rustls::Error::InvalidCertificate(CertificateError::UnknownIssuer)) => {
                         "no trusted authority signed it".to_owned()
                     }
+                    Err(_) if is_version_1(certificate) => {
+                        "it is of X.509 version 1, which can only be pinned".to_owned()
+                    }
                     Err(error) => error.to_string(),
                 }
             }
@@ -172,7 +179,18 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        crypto::verify_tls12_signature(message, certificate, signature, &self.algorithms)
+        let key = public_key(certificate)?;
+        let key = RawPublicKeyEntity::try_from(&key).map_err(|_| CertificateError::BadEncoding)?;
+        // In TLS 1.2 a scheme does not fix the curve, so it stands for several algorithms.
+        (self.algorithms.mapping.iter())
+            .filter(|(scheme, _)| *scheme == signature.scheme)
+            .flat_map(|(_, algorithms)| algorithms.iter())
+            .find_map(|algorithm| {
+                key.verify_signature(*algorithm, message, signature.signature())
+                    .ok()
+            })
+            .map(|()| HandshakeSignatureValid::assertion())
+            .ok_or_else(|| CertificateError::BadSignature.into())
     }
 
     fn verify_tls13_signature(
@@ -181,10 +199,27 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        crypto::verify_tls13_signature(message, certificate, signature, &self.algorithms)
+        let key = public_key(certificate)?;
+        crypto::verify_tls13_signature_with_raw_key(message, &key, signature, &self.algorithms)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
         self.algorithms.supported_schemes()
     }
+}
+
+fn public_key<'a>(
+    certificate: &'a CertificateDer<'_>,
+) -> Result<SubjectPublicKeyInfoDer<'a>, CertificateError> {
+    // The parser that checked the chain has the last word on the certificates that it can read.
+    if let Ok(parsed) = EndEntityCert::try_from(certificate) {
+        return Ok(parsed.subject_public_key_info());
+    }
+    let (_, parsed) =
+        parse_x509_certificate(certificate).map_err(|_| CertificateError::BadEncoding)?;
+    Ok(parsed.tbs_certificate.subject_pki.raw.into())
+}
+
+fn is_version_1(certificate: &CertificateDer<'_>) -> bool {
+    parse_x509_certificate(certificate).is_ok_and(|(_, parsed)| parsed.version() == X509Version::V1)
 }

@@ -50,7 +50,7 @@ impl Pace {
             .max(Duration::from_secs(floor))
     }
 
-    fn connecting(self) -> Duration {
+    pub fn connecting(self) -> Duration {
         self.deadline(5, 4)
     }
 

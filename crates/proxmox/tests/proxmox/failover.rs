@@ -17,6 +17,7 @@ fn host(seen: &Seen, name: &str, quorate: bool) -> Answer {
             {"type": "cluster", "name": name, "quorate": u8::from(quorate)},
             {"type": "node", "name": "pve1"},
         ]),
+        "current" => json!([{"type": "quorum", "quorate": u8::from(quorate)}]),
         "version" => json!({"version": "9.0.3"}),
         _ => json!(UPID),
     })
@@ -27,7 +28,7 @@ async fn member(name: &'static str, quorate: bool) -> Mock {
 }
 
 /// A client of the cluster `lab`, in real time so that no vetting expires.
-fn of_lab(urls: &[&str]) -> Client {
+pub fn of_lab(urls: &[&str]) -> Client {
     let cluster = Some(ClusterIdentity {
         name: Some("lab".into()),
         nodes: [node()].into(),
@@ -56,6 +57,7 @@ async fn only_reads_are_retried_and_only_after_a_passing_fault() {
     for (status, reads) in [
         ("599 Too many redirections", 3),
         ("595 No route", 1),
+        ("596 Connection timed out", 1),
         ("500 no", 1),
     ] {
         let mock = Mock::always(Answer::http(status, "")).await;
@@ -122,7 +124,7 @@ async fn an_endpoint_with_quorum_is_preferred_and_vetted_once() {
     client.version().await.unwrap();
     client.start(&node(), VM).await.unwrap();
     assert_eq!(cut_off.calls(), ["status"]);
-    assert_eq!(good.calls(), ["status", "version", "start"]);
+    assert_eq!(good.calls(), ["status", "current", "version", "start"]);
 }
 
 #[tokio::test]
@@ -179,4 +181,53 @@ async fn a_trusted_client_stays_with_its_endpoint() {
     client.trusted().await.unwrap().version().await.unwrap_err();
     assert_eq!(standalone.calls(), ["status", "version"]);
     assert!(other.seen().is_empty());
+}
+
+/// A host of `lab` that claims quorum, and gives this answer for its HA status.
+async fn claimant(ha_status: Answer) -> Mock {
+    Mock::start(move |seen| match seen.target.ends_with("current") {
+        true => ha_status.clone(),
+        false => host(seen, "lab", true),
+    })
+    .await
+}
+
+#[tokio::test]
+async fn a_claim_of_quorum_that_the_ha_status_denies_is_not_believed() {
+    let stale = claimant(Answer::data(json!([{"type": "quorum", "quorate": 0}]))).await;
+    let alone = of_lab(&[&stale.url]);
+    for error in [
+        alone.trusted().await.unwrap_err(),
+        alone.up_to_date().await.unwrap_err(),
+    ] {
+        assert_eq!(error.kind(), &NoQuorum);
+        assert!(error.message().contains("corosync"), "{error}");
+    }
+
+    let good = member("lab", true).await;
+    of_lab(&[&stale.url, &good.url])
+        .start(&node(), VM)
+        .await
+        .unwrap();
+    assert!(!stale.calls().contains(&"start".into()));
+    let trusted = of_lab(&[&stale.url, &good.url]).trusted().await.unwrap();
+    assert_eq!(trusted.endpoint(), good.url);
+}
+
+#[tokio::test]
+async fn a_claim_that_cannot_be_checked_does_for_all_but_absence() {
+    let unchecked = claimant(Answer::http("500 cannot parse resources.cfg", "")).await;
+    let (_socket, closed) = closed_port();
+    let client = of_lab(&[&unchecked.url, &closed]);
+    client.start(&node(), VM).await.unwrap();
+    client.up_to_date().await.unwrap();
+    let error = client.trusted().await.unwrap_err();
+    assert!(error.message().contains("resources.cfg"), "{error}");
+
+    let silent_on_quorum = claimant(Answer::data(json!([]))).await;
+    let error = of_lab(&[&silent_on_quorum.url])
+        .trusted()
+        .await
+        .unwrap_err();
+    assert_eq!(error.kind(), &BadReply);
 }

@@ -9,7 +9,9 @@ mod mock;
 mod properties;
 mod replies;
 mod requests;
+mod task_logs;
 mod tls;
+mod uploads;
 mod values;
 
 use std::{fmt::Debug, io::Write, path::PathBuf, str::FromStr};

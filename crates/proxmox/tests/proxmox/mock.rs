@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use tokio::{
     io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader},
     net::{TcpListener, TcpSocket},
+    sync::Semaphore,
     task::{JoinHandle, JoinSet},
 };
 use tokio_rustls::TlsAcceptor;
@@ -53,6 +54,8 @@ pub enum Answer {
     Raw(String),
     /// These bytes, then nothing.
     Stall(String),
+    /// This answer, once the semaphore has a permit for it.
+    Held(Arc<Semaphore>, Box<Answer>),
     /// A body that never ends.
     Flood,
 }
@@ -155,7 +158,13 @@ async fn serve(stream: impl AsyncRead + AsyncWrite + Unpin, script: Script) -> s
         headers: headers.clone(),
         body: String::from_utf8(body).unwrap(),
     };
-    match script(&request) {
+    let mut answer = script(&request);
+    while let Answer::Held(permits, held) = answer {
+        permits.acquire().await.unwrap().forget();
+        answer = *held;
+    }
+    match answer {
+        Answer::Held(..) => unreachable!(),
         Answer::Raw(bytes) => stream.write_all(bytes.as_bytes()).await?,
         Answer::Stall(bytes) => {
             stream.write_all(bytes.as_bytes()).await?;

@@ -48,13 +48,13 @@ async fn hostile_text_stays_one_value_in_a_form_or_query() {
 }
 
 #[tokio::test]
-async fn a_volume_stays_one_segment_below_the_endpoints_prefix() {
+async fn a_volume_keeps_its_slashes_and_nothing_else_of_a_url() {
     let mock = Mock::always(Answer::data(json!(UPID))).await;
     let client = Client::new(settings(&[&format!("{}/pve/api2/json/", mock.url)])).unwrap();
     let volume: VolumeId = parse("local:iso/a b?delay=1#%2e.iso");
     client.delete_volume(&node(), &volume).await.unwrap();
     let seen = &mock.seen()[0];
-    let encoded = "local:iso%2Fa%20b%3Fdelay=1%23%252e.iso";
+    let encoded = "local:iso/a%20b%3Fdelay=1%23%252e.iso";
     assert_eq!(
         seen.target,
         format!("/pve/api2/json/nodes/pve1/storage/local/content/{encoded}")

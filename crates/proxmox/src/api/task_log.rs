@@ -1,0 +1,175 @@
+//! What a task's log says beyond its exit status, which is often no more than an exit code.
+
+use url::Url;
+
+use crate::{Client, Error, ErrorKind, Result, TaskLog, Upid, value::excerpt};
+
+/// The most lines that are quoted, and the most characters of each.
+const LINES: usize = 3;
+const LINE_LENGTH: usize = 200;
+
+/// Words by which a line reports a fault, in lower case.
+const FAULT_WORDS: &[&str] = &[
+    "can't",
+    "cannot",
+    "could not",
+    "denied",
+    "error",
+    "exists",
+    "fail",
+    "insufficient",
+    "invalid",
+    "no route",
+    "no space",
+    "no such",
+    "not exist",
+    "not found",
+    "refused",
+    "timed out",
+    "timeout",
+    "unable",
+];
+
+impl TaskLog {
+    /// Whether it goes on to the task's end. For a log that is gone Proxmox makes up one line.
+    fn is_complete(&self) -> bool {
+        self.lines.iter().any(|line| line.starts_with("TASK "))
+    }
+
+    /// Whether no line warns or reports a fault. Proxmox does not count every warning that it prints.
+    pub fn is_clean(&self) -> bool {
+        // The line that repeats a request's parameters may hold any words.
+        let mut lines = self
+            .lines
+            .iter()
+            .filter(|line| !line.starts_with("update VM "));
+        !lines.any(|line| line.contains("WARN") || reports_fault(line))
+    }
+
+    /// What the task warned of, without repeats.
+    pub fn warnings(&self) -> Vec<String> {
+        let lines = self.lines.iter().map(|line| undated(line));
+        last_distinct(lines.filter_map(|line| line.strip_prefix("WARN: ")))
+    }
+
+    /// Adds to a task's failure where it ran, what it reached for and the lines that tell why. They
+    /// also classify a failure whose exit status says nothing known.
+    pub fn explain(&self, upid: &Upid, failure: Error) -> Error {
+        let lines = self.telling_lines(failure.message());
+        let mut text = format!(" (on {}", upid.node());
+        if let Some(url) = self.after("downloading ", ' ') {
+            text += &format!(", from {}", quoted(url));
+        } else if let Some(host) = self.migration_target() {
+            text += &format!(", to {}", quoted(host));
+        }
+        text += ")";
+        if !lines.is_empty() {
+            text += &format!(". Its log says: {}", lines.join(" | "));
+        }
+        // A download's log holds the words of whatever server it asked.
+        let is_open = *failure.kind() == ErrorKind::Other && upid.kind() != "download";
+        let failure = match is_open {
+            true => failure.classified_by(&lines.join("\n")),
+            false => failure,
+        };
+        failure.followed_by(&text)
+    }
+
+    fn telling_lines(&self, exit_status: &str) -> Vec<String> {
+        let lines = self.lines.iter().map(|line| gist(line)).filter(|line| {
+            let is_aside = ["TASK ", "WARN: ", "# "]
+                .iter()
+                .any(|p| line.starts_with(p));
+            !is_aside && !line.is_empty() && !exit_status.contains(line)
+        });
+        let faults = last_distinct(lines.clone().filter(|line| reports_fault(line)));
+        // A program that exits with a code has usually said why just before.
+        let is_bare_code = ["exit code", "exited with code"]
+            .iter()
+            .any(|words| exit_status.contains(words));
+        if faults.is_empty() && is_bare_code {
+            return lines.rev().take(1).map(quoted).collect();
+        }
+        faults
+    }
+
+    fn migration_target(&self) -> Option<&str> {
+        (self.after("to node '", '\'')).or_else(|| self.after("'HostKeyAlias=", '\''))
+    }
+
+    /// The text between the first `start` and the next `end`.
+    fn after(&self, start: &str, end: char) -> Option<&str> {
+        let mut lines = self.lines.iter();
+        lines.find_map(|line| Some(line.split_once(start)?.1.split_once(end)?.0))
+    }
+}
+
+fn reports_fault(line: &str) -> bool {
+    let line = line.to_lowercase();
+    FAULT_WORDS.iter().any(|word| line.contains(word))
+}
+
+fn last_distinct<'a>(lines: impl DoubleEndedIterator<Item = &'a str>) -> Vec<String> {
+    let mut kept: Vec<&str> = Vec::new();
+    for line in lines.rev() {
+        if kept.len() < LINES && !kept.iter().any(|later| later.contains(line)) {
+            kept.push(line);
+        }
+    }
+    kept.into_iter().rev().map(quoted).collect()
+}
+
+/// A line without its times, so that a failure that repeats reads the same.
+fn gist(line: &str) -> &str {
+    let line = undated(line);
+    let timed = line.split_once(" (duration ");
+    match timed.and_then(|(_, rest)| rest.split_once(')')) {
+        Some((_, cause)) => cause.trim_start_matches([':', ' ']),
+        None => line.strip_prefix("ERROR: ").unwrap_or(line),
+    }
+}
+
+/// Drops a leading `2026-01-31 12:00:00`, which wget puts between dashes.
+fn undated(line: &str) -> &str {
+    const SHAPE: &str = "0000-00-00 00:00:00";
+    let fits = |(byte, shape): (u8, u8)| byte == shape || (shape == b'0' && byte.is_ascii_digit());
+    match line.trim_start_matches('-').split_at_checked(SHAPE.len()) {
+        Some((date, rest)) if date.bytes().zip(SHAPE.bytes()).all(fits) => {
+            rest.trim_start_matches('-').trim()
+        }
+        _ => line.trim(),
+    }
+}
+
+/// A line as it may be shown: short, and without the password or signature that a URL may hold.
+fn quoted(line: &str) -> String {
+    let words = line.split_whitespace().map(|word| {
+        let Some(start) = word.find("https://").or_else(|| word.find("http://")) else {
+            return word.to_owned();
+        };
+        let (before, url) = word.split_at(start);
+        Url::parse(url).map_or_else(
+            |_| format!("{before}(a URL)"),
+            |url| {
+                format!(
+                    "{before}{}{}",
+                    url.origin().ascii_serialization(),
+                    url.path()
+                )
+            },
+        )
+    });
+    excerpt(&words.collect::<Vec<_>>().join(" "), LINE_LENGTH)
+}
+
+impl Client {
+    /// The whole log of a task that has ended. One that is gone or cut short is an error.
+    pub async fn ended_task_log(&self, upid: &Upid) -> Result<TaskLog> {
+        let log = self.task_log(upid, 0, 0).await?;
+        if log.is_complete() {
+            return Ok(log);
+        }
+        let problem = format!("the log of {upid} is gone or cut short");
+        Err(Error::new("task_log", ErrorKind::UnknownTask, problem))
+    }
+}

@@ -1,0 +1,112 @@
+//! What an endpoint shows about itself: its cluster, its host, and whether it has quorum.
+//!
+//! When corosync stops on a host, its cluster status goes on claiming quorum and its list of guests
+//! is frozen. The HA status looks at the cluster file system instead, and tells the truth.
+
+use std::time::{Duration, Instant};
+
+use super::{Client, Target};
+use crate::{ClusterStatus, Error, ErrorKind, Result, api::Quorum};
+
+/// Losing quorum fails no read, so where there is a choice of endpoints it is looked for.
+const VETTING_LIFETIME: Duration = Duration::from_secs(30);
+
+/// The target showed the right identity.
+#[derive(Clone, Copy)]
+pub(super) struct Vetted {
+    at: Instant,
+    has_quorum: bool,
+}
+
+/// How well a target must show its quorum.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Evidence {
+    /// The cluster status says so.
+    Claimed,
+    /// And the HA status, if it can be read, agrees.
+    Undisputed,
+    /// Both say so.
+    Confirmed,
+}
+
+impl Client {
+    /// Whether the target has quorum as far as is known, or why it must not be used.
+    pub(super) async fn admit(&self, target: &Target) -> Result<bool> {
+        let shared = &self.shared;
+        if shared.cluster.is_none() || self.pinned.is_some() {
+            return Ok(true);
+        }
+        let lifetime = shared.pace.scaled(VETTING_LIFETIME);
+        let is_current = |v: &Vetted| !shared.has_alternatives || v.at.elapsed() < lifetime;
+        let vetted = *target.vetted.lock();
+        if let Some(vetted) = vetted.filter(is_current) {
+            return Ok(vetted.has_quorum);
+        }
+        // A lone endpoint is used whatever it says.
+        let evidence = match shared.has_alternatives {
+            true => Evidence::Undisputed,
+            false => Evidence::Claimed,
+        };
+        match self.vet(target, evidence).await {
+            Err(error) if *error.kind() == ErrorKind::NoQuorum => Ok(false),
+            outcome => outcome.map(|()| true),
+        }
+    }
+
+    /// Asks the target afresh who it is, and fails unless it has quorum.
+    pub(super) async fn vet(&self, target: &Target, evidence: Evidence) -> Result<()> {
+        let request = ClusterStatus::request();
+        let status = self.attempt(target, &request, &ClusterStatus::read).await?;
+        let refusal = |kind, problem: &str| target.transport.failure(&request, kind, problem);
+        let found = status.identity();
+        if let Some(noted) = &self.shared.cluster
+            && !noted.is_same_cluster(&found)
+        {
+            self.distrust(target);
+            *target.host.lock() = None;
+            let problem = format!("this is {found}, but {noted} is expected");
+            return Err(refusal(ErrorKind::WrongCluster, &problem));
+        }
+        let host = status.local_host();
+        *target.host.lock() = host.cloned();
+        let host = host.map_or("this host", |host| host.as_str());
+        let problem = if !status.quorate {
+            Some(format!(
+                "{host} has no quorum, so what it knows may be out of date"
+            ))
+        } else if status.name.is_some() && !self.upholds_claim(target, evidence).await? {
+            Some(format!(
+                "{host} has no quorum, though its cluster status claims it, so what it knows may \
+                 be out of date. Run `systemctl status corosync` there"
+            ))
+        } else {
+            None
+        };
+        *target.vetted.lock() = Some(Vetted {
+            at: Instant::now(),
+            has_quorum: problem.is_none(),
+        });
+        problem.map_or(Ok(()), |problem| {
+            Err(refusal(ErrorKind::NoQuorum, &problem))
+        })
+    }
+
+    async fn upholds_claim(&self, target: &Target, evidence: Evidence) -> Result<bool> {
+        if evidence == Evidence::Claimed {
+            return Ok(true);
+        }
+        match self
+            .attempt(target, &Quorum::request(), &Quorum::read)
+            .await
+        {
+            Ok(Quorum(is_quorate)) => Ok(is_quorate),
+            Err(error) if evidence == Evidence::Undisputed && is_refusal(&error) => Ok(true),
+            Err(error) => Err(error),
+        }
+    }
+}
+
+/// Proxmox answered, for example that a file of HA's cannot be parsed.
+fn is_refusal(error: &Error) -> bool {
+    error.status().is_some() && !super::blames_endpoint(error)
+}
