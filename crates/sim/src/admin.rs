@@ -6,6 +6,8 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use tokio_util::sync::CancellationToken;
+
 use crate::api::ha_manager;
 use crate::error::{ensure, error};
 use crate::{
@@ -94,16 +96,13 @@ impl Sim {
         Ok(())
     }
 
-    /// Moves a guest with its local disks. As in Proxmox, a lock or a local ISO forbids it.
+    /// Moves a guest with its local disks. As in Proxmox, a lock, a local ISO or a
+    /// host device forbids it.
     pub fn migrate(&self, vmid: u32, host: &str) -> Result<()> {
         let mut world = self.cluster.world();
         let vm = world.vm(vmid)?;
         crate::model::check_unlocked(vm)?;
-        if let Some(volid) = crate::api::local_iso(&world, vm) {
-            return Err(error!(
-                "can't migrate local disk '{volid}': local cdrom image"
-            ));
-        }
+        crate::api::check_movable(&world, vm, host)?;
         world.relocate(vmid, host)
     }
 
@@ -225,7 +224,11 @@ impl Sim {
     /// Cuts a host's power. Its guests stop, and its tasks die without cleaning up.
     pub fn host_down(&self, host: &str) -> Result<()> {
         let mut world = self.cluster.world();
-        world.host(host)?.alive.cancel();
+        let state = world.host_mut(host)?;
+        if state.is_up() {
+            state.died = self.cluster.clock.now();
+        }
+        state.alive.cancel();
         world.kill_tasks_on(host);
         for vmid in world.touch_vms_on(host) {
             world.power_off(vmid);
@@ -292,13 +295,63 @@ impl Sim {
         Ok(())
     }
 
-    pub fn reconnect(&self, host: &str) -> Result<()> {
+    /// Stops corosync on a host. It has no quorum, but `/cluster/status` there goes on claiming
+    /// it, with the hosts and guests as they are now. Calls are still forwarded both ways.
+    pub fn stop_corosync(&self, host: &str) -> Result<()> {
         let mut world = self.cluster.world();
-        world.host_mut(host)?.partition = None;
+        world.host_mut(host)?.corosync_stopped = true;
+        let mut view = world.clone();
+        for member in view.hosts.iter_mut().filter(|member| member.is_up()) {
+            member.alive = CancellationToken::new();
+        }
+        world
+            .host_mut(host)?
+            .partition
+            .get_or_insert(Arc::new(view));
         world.touch_vms_on(host);
         Ok(())
     }
 
+    /// Undoes [`Sim::cut_off`] and [`Sim::stop_corosync`].
+    pub fn reconnect(&self, host: &str) -> Result<()> {
+        let mut world = self.cluster.world();
+        let state = world.host_mut(host)?;
+        (state.partition, state.corosync_stopped) = (None, false);
+        world.touch_vms_on(host);
+        Ok(())
+    }
+
+    /// A host whose API hangs is listed as online, and its guests and tasks run. It answers
+    /// nothing, and the others give up on it after 30 s. The calls run when it recovers.
+    pub fn hang_host(&self, host: &str, on: bool) -> Result<()> {
+        let mut world = self.cluster.world();
+        let hang = &mut world.host_mut(host)?.hang;
+        if on {
+            hang.get_or_insert_default();
+        } else if let Some(hang) = hang.take() {
+            hang.cancel();
+        }
+        Ok(())
+    }
+
+    /// While a host refuses SSH, uploads through other hosts and migrations to it fail.
+    pub fn break_ssh(&self, host: &str, on: bool) -> Result<()> {
+        self.cluster.world().host_mut(host)?.ssh_broken = on;
+        Ok(())
+    }
+
+    /// While SDN has no address left in a vnet, a NIC that is put on it stays pending.
+    pub fn exhaust_vnet(&self, vnet: &str, on: bool) -> Result<()> {
+        let mut world = self.cluster.world();
+        ensure!(
+            world.vnets.contains_key(vnet),
+            "sdn vnet '{vnet}' does not exist"
+        );
+        mark(&mut world.exhausted_vnets, vnet, on);
+        Ok(())
+    }
+
+    /// Adds a bridge, or applies one that was staged.
     pub fn add_bridge(&self, host: &str, bridge: &str) -> Result<()> {
         self.cluster
             .world()
@@ -381,6 +434,15 @@ impl Sim {
         let mut world = self.cluster.world();
         world.storage(storage)?;
         mark(&mut world.broken_listings, storage, on);
+        Ok(())
+    }
+
+    /// While a storage's server does not answer, every call that asks all storages of a host
+    /// waits for it. An upload through another host is such a call.
+    pub fn silence_storage(&self, storage: &str, on: bool) -> Result<()> {
+        let mut world = self.cluster.world();
+        world.storage(storage)?;
+        mark(&mut world.silent_storages, storage, on);
         Ok(())
     }
 

@@ -49,9 +49,16 @@ pub struct Config {
     pub storages: Vec<Storage>,
     /// SDN vnets, each with its zone. They exist on every host.
     pub vnets: BTreeMap<String, String>,
+    /// The vnets on which a NIC may have a VLAN tag.
+    pub vlan_aware_vnets: BTreeSet<String>,
+    /// Custom CPU models, without `custom-`.
+    pub custom_cpus: BTreeSet<String>,
     pub pools: BTreeSet<String>,
     /// PCI resource mappings, each with one host name per device.
     pub pci_mappings: BTreeMap<String, Vec<String>>,
+    pub usb_mappings: BTreeMap<String, Vec<String>>,
+    /// Directory mappings, for virtiofs.
+    pub dir_mappings: BTreeMap<String, Vec<String>>,
     pub tag_access: TagAccess,
     pub tokens: Vec<Token>,
     pub vms: Vec<VmSpec>,
@@ -76,8 +83,12 @@ impl Default for Config {
                 Storage::new("ceph", StorageKind::Rbd),
             ],
             vnets: BTreeMap::new(),
+            vlan_aware_vnets: BTreeSet::new(),
+            custom_cpus: BTreeSet::new(),
             pools: BTreeSet::new(),
             pci_mappings: BTreeMap::new(),
+            usb_mappings: BTreeMap::new(),
+            dir_mappings: BTreeMap::new(),
             tag_access: TagAccess::default(),
             tokens: vec![Token::new(TOKEN_ID, TOKEN_SECRET).grant("/", &["Administrator"])],
             vms: vec![VmSpec::template(TEMPLATE, "pve1", "ceph")],
@@ -166,6 +177,26 @@ impl Config {
         self
     }
 
+    pub fn vlan_aware_vnet(mut self, name: &str, zone: &str) -> Self {
+        self.vlan_aware_vnets.insert(name.into());
+        self.vnet(name, zone)
+    }
+
+    pub fn custom_cpu(mut self, name: &str) -> Self {
+        self.custom_cpus.insert(name.into());
+        self
+    }
+
+    pub fn usb_mapping(mut self, name: &str, hosts: &[&str]) -> Self {
+        self.usb_mappings.insert(name.into(), strings(hosts));
+        self
+    }
+
+    pub fn dir_mapping(mut self, name: &str, hosts: &[&str]) -> Self {
+        self.dir_mappings.insert(name.into(), strings(hosts));
+        self
+    }
+
     pub fn pci_mapping(mut self, name: &str, hosts: &[&str]) -> Self {
         self.pci_mappings.insert(name.into(), strings(hosts));
         self
@@ -212,6 +243,12 @@ pub struct Host {
     pub cpus: u32,
     pub memory_gib: u64,
     pub bridges: BTreeSet<String>,
+    /// Bridges from `interfaces.d`: they work, but the API does not list them.
+    pub unlisted_bridges: BTreeSet<String>,
+    /// Bridges that are not applied yet: the API lists them, but they do not work.
+    pub staged_bridges: BTreeSet<String>,
+    /// The MTU of each bridge or vnet for which it is not 1500.
+    pub mtus: BTreeMap<String, u32>,
     /// The port on 127.0.0.1; 0 takes a free one.
     pub port: u16,
 }
@@ -230,6 +267,9 @@ impl Host {
             cpus: 64,
             memory_gib: 2048,
             bridges: strings(&["vmbr0"]),
+            unlisted_bridges: BTreeSet::new(),
+            staged_bridges: BTreeSet::new(),
+            mtus: BTreeMap::new(),
             port: 0,
         }
     }
@@ -241,6 +281,21 @@ impl Host {
 
     pub fn memory_gib(mut self, memory_gib: u64) -> Self {
         self.memory_gib = memory_gib;
+        self
+    }
+
+    pub fn unlisted_bridges(mut self, bridges: &[&str]) -> Self {
+        self.unlisted_bridges = strings(bridges);
+        self
+    }
+
+    pub fn staged_bridges(mut self, bridges: &[&str]) -> Self {
+        self.staged_bridges = strings(bridges);
+        self
+    }
+
+    pub fn mtu(mut self, bridge: &str, mtu: u32) -> Self {
+        self.mtus.insert(bridge.into(), mtu);
         self
     }
 
@@ -264,6 +319,8 @@ pub enum StorageKind {
     Rbd,
     /// LINSTOR's plugin. It is shared, has no linked clones and calls a disk `pm-<hex>_<vmid>`.
     Drbd,
+    /// A backup server.
+    Pbs,
 }
 
 impl StorageKind {
@@ -295,6 +352,12 @@ pub struct Storage {
     /// Images that are not simulated, but slow down the listing of a Ceph pool.
     #[serde(default)]
     pub other_images: u32,
+    /// Blocks that count as free in `/cluster/resources`, but cannot be written.
+    #[serde(default)]
+    pub reserved_gib: u64,
+    /// Whether thick LVM keeps snapshots as volume chains, which makes qcow2 its default format.
+    #[serde(default)]
+    pub volume_chains: bool,
 }
 
 impl Storage {
@@ -303,6 +366,7 @@ impl Storage {
         let content: &[&str] = match kind {
             StorageKind::Dir | StorageKind::CephFs => &["iso", "import"],
             StorageKind::Nfs => &["images", "iso", "import"],
+            StorageKind::Pbs => &["backup"],
             _ => &["images", "rootdir"],
         };
         Self {
@@ -311,12 +375,18 @@ impl Storage {
             content: strings(content),
             shared: matches!(
                 kind,
-                StorageKind::Nfs | StorageKind::CephFs | StorageKind::Rbd | StorageKind::Drbd
+                StorageKind::Nfs
+                    | StorageKind::CephFs
+                    | StorageKind::Rbd
+                    | StorageKind::Drbd
+                    | StorageKind::Pbs
             ),
             hosts: BTreeSet::new(),
             size_gib: 256 * 1024,
             disabled: false,
             other_images: 0,
+            reserved_gib: 0,
+            volume_chains: false,
         }
     }
 
@@ -338,6 +408,30 @@ impl Storage {
     pub fn other_images(mut self, count: u32) -> Self {
         self.other_images = count;
         self
+    }
+
+    pub fn reserved_gib(mut self, reserved_gib: u64) -> Self {
+        self.reserved_gib = reserved_gib;
+        self
+    }
+
+    pub fn volume_chains(mut self) -> Self {
+        self.volume_chains = true;
+        self
+    }
+
+    /// The formats that it takes, and its default.
+    pub(crate) fn formats(&self) -> (&'static [&'static str], &'static str) {
+        match self.kind {
+            kind if kind.holds_files() => (&["qcow2", "raw", "vmdk"], "raw"),
+            StorageKind::Lvm if self.volume_chains => (&["qcow2", "raw"], "qcow2"),
+            StorageKind::ZfsPool => (&["raw", "subvol"], "raw"),
+            _ => (&["raw"], "raw"),
+        }
+    }
+
+    pub(crate) fn holds_any(&self, list: &str) -> bool {
+        crate::grammar::split_list(list).any(|content| self.content.contains(content))
     }
 
     pub(crate) fn is_on(&self, host: &str) -> bool {

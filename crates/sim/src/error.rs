@@ -13,6 +13,15 @@ pub struct Error {
     pub(crate) errors: BTreeMap<String, String>,
     /// Lines that only the log of a task shows.
     pub(crate) log: Vec<String>,
+    pub(crate) delivery: Delivery,
+}
+
+/// How a client learns of an error.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Delivery {
+    Json,
+    StatusLine,
+    ClosedConnection,
 }
 
 fn list(errors: &BTreeMap<String, String>) -> String {
@@ -34,6 +43,7 @@ impl Error {
             message: message.into(),
             errors: BTreeMap::new(),
             log: Vec::new(),
+            delivery: Delivery::Json,
         }
     }
 
@@ -46,6 +56,10 @@ impl Error {
 
     pub(crate) fn param(name: &str, reason: impl Into<String>) -> Self {
         Self::params([(name.to_owned(), reason.into())].into())
+    }
+
+    pub(crate) fn delivered(self, delivery: Delivery) -> Self {
+        Self { delivery, ..self }
     }
 
     pub(crate) fn logging(mut self, line: impl Into<String>) -> Self {

@@ -21,6 +21,8 @@ pub enum Fault {
     DropAfter,
     /// Wait this many simulated seconds, then run the call, even if the client has gone.
     Delay(f64),
+    /// Answer 596 at once, and run the call this many simulated seconds later.
+    Late(f64),
     /// Run the call once the gate is released, even if the client has gone.
     HoldBefore(Gate),
     /// Run the call, and answer once the gate is released.

@@ -157,6 +157,9 @@ impl Job {
             None
         } else if shared {
             let quorum = self.world().has_quorum(host);
+            if !quorum {
+                self.sleep(timings.lock_timeout).await;
+            }
             ensure!(quorum, "cfs-lock 'storage-{storage}' error: no quorum!");
             let poll = timings.lock_poll.max(0.001);
             let mut left = timings.lock_timeout - poll;

@@ -24,6 +24,16 @@ pub struct Timings {
     pub lock_poll: f64,
     pub lock_timeout: f64,
     pub upload: f64,
+    /// The SSH calls before an upload to another host. They hold a worker.
+    pub upload_ssh: f64,
+    /// After this long without a reply, an upload's connection is closed.
+    pub upload_timeout: f64,
+    /// What a storage that does not answer adds to a call that asks every storage.
+    pub silent_storage: f64,
+    /// How long a host waits for another that hangs, or has just died.
+    pub forward_timeout: f64,
+    /// How long it takes to find that there is no route to a host.
+    pub no_route: f64,
     pub download: f64,
     pub resize: f64,
     pub start: f64,
@@ -38,7 +48,7 @@ pub struct Timings {
     pub statistics: f64,
     /// The time for which a call to an absent guest agent holds a worker.
     pub agent_timeout: f64,
-    /// The delay of a 401.
+    /// The delay of a 401, and of the 403 for an upload.
     pub auth_failure: f64,
     /// What each image of a Ceph pool adds to a listing, whatever that asks for.
     pub list_image: f64,
@@ -58,6 +68,11 @@ impl Default for Timings {
             lock_poll: 1.0,
             lock_timeout: 10.0,
             upload: 0.3,
+            upload_ssh: 2.6,
+            upload_timeout: 5.0,
+            silent_storage: 7.0,
+            forward_timeout: 30.0,
+            no_route: 3.0,
             download: 10.0,
             resize: 0.5,
             start: 2.0,
@@ -105,6 +120,17 @@ impl Clock {
     /// Unix time. It is not scaled, because clients compare it with their own clocks.
     pub fn unix(&self) -> u64 {
         self.epoch + self.origin.elapsed().as_secs()
+    }
+
+    /// The simulated time of day, on a fixed date, as a task's log writes it.
+    pub fn stamp(&self) -> String {
+        let now = self.now() as u64;
+        format!(
+            "2025-01-01 {:02}:{:02}:{:02}",
+            now / 3600 % 24,
+            now / 60 % 60,
+            now % 60
+        )
     }
 
     pub fn real(&self, seconds: f64) -> Duration {

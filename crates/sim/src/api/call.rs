@@ -1,5 +1,6 @@
 //! One call on its way to a handler.
 
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
@@ -18,6 +19,8 @@ pub struct Call {
     pub host: String,
     pub params: Vec<(String, String)>,
     pub upload: Option<Bytes>,
+    /// Whether the upload was cut off, which deletes its temporary file.
+    pub upload_lost: AtomicBool,
     pub task_fault: Option<TaskFault>,
     /// The `total` beside `data` in the reply, for calls that page.
     pub total: OnceLock<usize>,
@@ -51,6 +54,13 @@ impl Call {
     /// Whether a filter parameter is absent, or has this value.
     pub fn selects(&self, name: &str, value: &str) -> bool {
         self.get(name).is_none_or(|wanted| wanted == value)
+    }
+
+    /// The host in the path.
+    pub fn node(&self) -> &str {
+        self.get("node")
+            .filter(|node| *node != "localhost")
+            .unwrap_or(&self.host)
     }
 
     pub fn vmid(&self) -> u32 {

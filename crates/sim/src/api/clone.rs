@@ -84,6 +84,9 @@ fn check_destination(call: &Call, world: &World, target: Option<&str>) -> Result
 /// The privileges that the source's devices need.
 fn check_devices(call: &Call, world: &World, source: &VmConfig) -> Result<()> {
     for (_, drive) in grammar::drives(source).filter(|(key, _)| grammar::is_drive(key)) {
+        if drive.file == "cdrom" {
+            world.require(&call.user, "/", &["Sys.Console"])?;
+        }
         if let Some(storage) = drive.storage().filter(|_| !drive.is_cdrom()) {
             let storage = call.get("storage").unwrap_or(storage);
             call.require_on_storage(world, storage, &["Datastore.AllocateSpace"])?;
@@ -239,6 +242,17 @@ async fn work(job: Arc<Job>, source_runs: bool) -> Result<()> {
     Err(error!("clone failed: {error}"))
 }
 
+/// A clone gives a cloud-init volume an extension only where that is a file, and LVM insists on one.
+fn check_cloudinit_name(world: &World, disk: &NewDisk) -> Result<()> {
+    let storage = world.storage(&disk.storage)?;
+    let name = format!("vm-{}-cloudinit", disk.vmid);
+    ensure!(
+        !(disk.cloudinit && storage.volume_chains && world.format_for(storage, disk)? == "qcow2"),
+        "volume name '{name}' does not match requested format 'qcow2' (did you mean '{name}.qcow2'?)"
+    );
+    Ok(())
+}
+
 struct Cloning<'a> {
     job: &'a Job,
     vmid: u32,
@@ -249,7 +263,7 @@ struct Cloning<'a> {
 impl Cloning<'_> {
     /// The new VM, while it is on the source host and its config can be written.
     fn vm<'w>(&self, world: &'w mut World) -> Result<&'w mut Vm> {
-        world.check_quorum(&self.job.host)?;
+        world.check_writable(&self.job.host, self.vmid)?;
         let vm = world.qemu_mut(&self.job.host, self.vmid)?;
         ensure!(
             vm.incarnation == self.incarnation,
@@ -272,6 +286,7 @@ impl Cloning<'_> {
                 "create {kind} clone of drive {key} ({})",
                 drive.file
             ));
+            check_cloudinit_name(&job.world(), disk)?;
             let mut drive = Drive {
                 file: job.allocate(&job.host, disk).await?,
                 ..drive.clone()

@@ -13,7 +13,7 @@ use super::{Call, drives, tasks};
 use crate::error::{ensure, error};
 use crate::grammar::types::{CONFIG_ID, STORAGE, Type};
 use crate::grammar::vm_keys::{self, Guard};
-use crate::grammar::{self, Drive, Nic, boot, bus, is_drive, split_list};
+use crate::grammar::{self, Drive, Nic, boot, bus, is_drive, mapping, split_list};
 use crate::job::Job;
 use crate::locks::FILE_LOCK_WAIT;
 use crate::model::{World, check_protection, check_unlocked, new_mac};
@@ -62,16 +62,22 @@ pub fn routes() -> Vec<Route> {
 
 /// The privileges on a NIC's bridge, or on a device's mapping.
 pub fn check_device_access(call: &Call, world: &World, key: &str, value: &str) -> Result<()> {
-    match (bus(key), grammar::property(value, "mapping")) {
-        ("net", _) => world.require_bridge(&call.user, &Nic::parse(value)),
-        ("hostpci", Some(name)) => world.require(
+    if let Some((kind, name)) = mapping(key, value) {
+        return world.require(
             &call.user,
-            &format!("/mapping/pci/{name}"),
+            &format!("/mapping/{kind}/{name}"),
             &["Mapping.Use"],
-        ),
-        ("hostpci", None) if !call.is_root() => Err(error!(
+        );
+    }
+    match bus(key) {
+        "net" => world.require_bridge(&call.user, &Nic::parse(value)),
+        _ if call.is_root() => Ok(()),
+        "hostpci" => Err(error!(
             "only root can set '{key}' config for non-mapped devices"
         )),
+        "usb" if grammar::is_host_device(key, value) => {
+            Err(error!("only root can set '{key}' config for real devices"))
+        }
         _ => Ok(()),
     }
 }
@@ -121,6 +127,13 @@ pub fn values(call: &Call, world: &mut World) -> Result<VmConfig> {
                 nic.mac.get_or_insert_with(|| new_mac(world.next_serial()));
                 nic.to_string()
             }
+            "cpu" => {
+                let model = grammar::default_property(value, "cputype").unwrap_or("kvm64");
+                world
+                    .check_cpu_model(model)
+                    .map_err(|why| Error::param(key, format!("invalid format - {why}\n")))?;
+                value.clone()
+            }
             key if is_drive(key) => drives::check(call, world, key, value)?.to_string(),
             _ => value.clone(),
         };
@@ -139,7 +152,7 @@ fn check_request(call: &Call) -> Result<VmConfig> {
                 return Err(Error::param(list, format!("unknown option '{key}'")));
             }
             if call.get(key).is_some() {
-                let reason = format!("you can't use '-{key}' and '-{list} {key}' at the same time");
+                let reason = format!("you can't use '-{key}' and -{list} {key}' at the same time");
                 return Err(Error::param("delete", reason));
             }
             check_access(call, &world, key, None)?;
@@ -395,11 +408,14 @@ fn apply(world: &mut World, vmid: u32) -> Result<()> {
                 true
             }
             ("net", ..) => {
-                if let Some(bridge) = new.and_then(|nic| grammar::property(nic, "bridge")) {
-                    let found = world.check_bridge(&vm.host, bridge);
-                    found
-                        .map_err(|error| Error::param(key, format!("hotplug problem - {error}")))?;
-                }
+                let plugged = new.map(Nic::parse).map_or(Ok(()), |nic| {
+                    world.check_address(&vm, key, &nic)?;
+                    world.check_nic(&vm.host, key, &nic)
+                });
+                plugged.map_err(|error| {
+                    let cause = error.log.first().unwrap_or(&error.message);
+                    Error::param(key, format!("hotplug problem - {cause}"))
+                })?;
                 true
             }
             ("scsi" | "virtio", Some(old), Some(new)) => old.file != new.file,

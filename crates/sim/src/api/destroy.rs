@@ -1,4 +1,6 @@
 //! Destroying a VM. A disk that cannot be freed does not fail the task, and ISOs stay.
+//!
+//! Nothing checks for quorum, so without it local disks go and the config stays.
 
 use std::sync::Arc;
 
@@ -49,7 +51,6 @@ fn doomed(call: &Call, world: &World) -> Result<(Vm, Vec<Volume>)> {
     if !call.flag("skiplock") && !vm.is_hibernated() {
         check_unlocked(vm)?;
     }
-    world.check_quorum(&call.host)?;
     let mut volumes = world.owned_volumes(vm);
     for volume in &volumes {
         world.check_base_unused(&call.host, &volume.volid)?;
@@ -105,7 +106,7 @@ async fn work(job: Arc<Job>) -> Result<()> {
     {
         let mut world = job.world();
         ensure!(is_same(&world), "VM {vmid} was removed meanwhile");
-        world.check_quorum(&job.host)?;
+        world.check_writable(&job.host, vmid)?;
         world.vm_mut(vmid)?.config = [("lock".into(), "destroyed".into())].into();
     }
     job.sleep(job.timings.destroy).await;

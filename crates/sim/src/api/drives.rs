@@ -51,7 +51,18 @@ pub fn check(call: &Call, world: &World, key: &str, value: &str) -> Result<Drive
             !source.starts_with('/'),
             "Only root can pass arbitrary filesystem paths."
         );
-        let volume = world.volume(&call.host, source)?;
+        // Only the worker opens a file to import.
+        let unopened = Volume {
+            volid: source.clone(),
+            ..Volume::default()
+        };
+        let volume = match world.volume(&call.host, source) {
+            Err(_) if source.contains(":import/") => {
+                world.storage_on(&call.host, unopened.storage())?;
+                &unopened
+            }
+            found => found?,
+        };
         if volume.content == "iso" {
             let reason =
                 format!("{source} has wrong type 'iso' - needs to be 'images' or 'import'");
@@ -95,6 +106,8 @@ pub fn check(call: &Call, world: &World, key: &str, value: &str) -> Result<Drive
             !is_iso || holds_isos,
             "storage '{name}' does not support content-type 'iso'"
         );
+    } else if drive.file == "cdrom" {
+        world.require(&call.user, "/", &["Sys.Console"])?;
     } else {
         ensure!(
             drive.file == "none" || call.is_root(),
@@ -110,7 +123,9 @@ pub async fn realize(job: &Job, value: &str) -> Result<String> {
     if let Some(mut disk) = NewDisk::asked_by(&drive, job.call.vmid()) {
         let source = drive.options.remove("import-from");
         if let Some(source) = &source {
-            let image = job.world().volume(&job.host, source)?.clone();
+            let image = job.world().volume(&job.host, source).cloned();
+            let image =
+                image.map_err(|_| error!("failed to stat '{}'", storage::file_path(source)))?;
             disk.size = if image.content == "import" {
                 image.disk_size
             } else {
@@ -148,7 +163,7 @@ fn resize(call: &Arc<Call>, world: &mut World) -> Result<Value> {
         job.world().put_volume(&job.host, volume);
         job.midway().await?;
         let mut world = job.world();
-        world.check_quorum(&job.host)?;
+        world.check_writable(&job.host, job.call.vmid())?;
         let vm = world.qemu_mut(&job.host, job.call.vmid())?;
         vm.config
             .insert(job.call.text("disk").into(), drive.to_string());

@@ -72,7 +72,7 @@ pub fn check_command(world: &World, vmid: u32, command: &str) -> Result<()> {
 }
 
 pub fn host_state(call: &Call, world: &World, host: &HostState) -> &'static str {
-    match (world.reaches(&call.host, &host.spec.name), host.maintenance) {
+    match (world.sees(&call.host, &host.spec.name), host.maintenance) {
         (false, _) => "unknown",
         (true, true) => "maintenance",
         (true, false) => "online",
@@ -229,18 +229,19 @@ fn master(world: &World) -> &str {
 
 fn current(call: &Call, world: &World) -> Result<Value> {
     let (now, master) = (world.clock.unix(), master(world));
-    let quorum = if world.quorum {
+    let quorate = world.has_quorum(&call.host);
+    let quorum = if quorate {
         "OK".into()
     } else {
         format!("No quorum on node '{}'!", call.host)
     };
     let mut entries = vec![
-        json!({"id": "quorum", "type": "quorum", "node": call.host, "status": quorum, "quorate": u8::from(world.quorum)}),
+        json!({"id": "quorum", "type": "quorum", "node": call.host, "status": quorum, "quorate": u8::from(quorate)}),
         json!({"id": "master", "type": "master", "node": master, "status": format!("{master} (active, {now})"), "timestamp": now}),
     ];
     for host in &world.hosts {
         let name = &host.spec.name;
-        let state = match (world.reaches(&call.host, name), host.maintenance) {
+        let state = match (world.sees(&call.host, name), host.maintenance) {
             (false, _) => "old timestamp - dead?",
             (true, true) => "maintenance mode",
             (true, false) => "active",
@@ -284,6 +285,6 @@ fn manager_status(call: &Call, world: &World) -> Result<Value> {
             "service_status": services.collect::<Map<_, _>>(),
         },
         "lrm_status": lrms,
-        "quorum": {"node": call.host, "quorate": u8::from(world.quorum).to_string()},
+        "quorum": {"node": call.host, "quorate": u8::from(world.has_quorum(&call.host)).to_string()},
     }))
 }

@@ -3,9 +3,9 @@
 use serde_json::{Value, json};
 
 use super::route::{Route, get};
-use super::{Call, compact, digest, ha_manager, merge, nodes, storage};
+use super::{Call, compact, ha_manager, merge, nodes, storage};
 use crate::error::error;
-use crate::grammar::types::{NODE, Type, VMID};
+use crate::grammar::types::{Type, VMID};
 use crate::model::World;
 use crate::{Error, Result, UserTags, Vm};
 
@@ -16,15 +16,11 @@ pub fn routes() -> Vec<Route> {
         get("/cluster/nextid", next_id).takes(&[("vmid?", VMID)]),
         get("/cluster/status", status).needs("/", &["Sys.Audit"]),
         get("/cluster/options", options),
-        get("/cluster/mapping/pci", pci_mappings).takes(&[("check-node?", NODE)]),
-        get("/cluster/mapping/pci/{id}", pci_mapping).needs("/mapping/pci/{id}", SEE_MAPPING),
         get("/cluster/sdn/vnets", vnets)
             .takes(&[("pending?", Type::Bool), ("running?", Type::Bool)]),
         get("/version", version),
     ]
 }
-
-const SEE_MAPPING: &[&str] = &["Mapping.Use", "Mapping.Modify", "Mapping.Audit"];
 
 fn version(_: &Call, world: &World) -> Result<Value> {
     let release = Vec::from_iter(world.release.split('.').take(2)).join(".");
@@ -69,7 +65,7 @@ fn status(call: &Call, world: &World) -> Result<Value> {
         json!({
             "type": "node", "id": format!("node/{name}"), "name": name, "nodeid": number,
             "ip": "127.0.0.1", "level": "", "local": u8::from(*name == call.host),
-            "online": u8::from(world.reaches(&call.host, name)),
+            "online": u8::from(world.sees(&call.host, name)),
         })
     });
     Ok([cluster].into_iter().chain(hosts).collect())
@@ -129,38 +125,6 @@ fn resources(call: &Call, world: &World) -> Result<Value> {
     Ok(entries.into())
 }
 
-fn mapping(name: &str, hosts: &[String]) -> Value {
-    let device = |(host, slot)| format!("id=10de:2236,node={host},path=0000:{slot:02x}:00.0");
-    let map: Vec<_> = hosts.iter().zip(1..).map(device).collect();
-    json!({"id": name, "type": "pci", "description": "", "map": map, "digest": digest(&hosts)})
-}
-
-fn pci_mappings(call: &Call, world: &World) -> Result<Value> {
-    let visible = |name| world.can_any(&call.user, &format!("/mapping/pci/{name}"), SEE_MAPPING);
-    let mappings = world.pci_mappings.iter().filter(|(name, _)| visible(*name));
-    let entries = mappings.map(|(name, hosts)| {
-        let mut entry = mapping(name, hosts);
-        if let Some(node) = call.get("check-node") {
-            let warning =
-                json!({"severity": "warning", "message": format!("No mapping for node {node}.")});
-            let checks =
-                Vec::from_iter((!hosts.iter().any(|host| host == node)).then_some(warning));
-            merge(&mut entry, json!({"checks": checks}));
-        }
-        entry
-    });
-    Ok(entries.collect())
-}
-
-fn pci_mapping(call: &Call, world: &World) -> Result<Value> {
-    let name = call.text("id");
-    let hosts = world
-        .pci_mappings
-        .get(name)
-        .ok_or_else(|| error!("mapping '{name}' not found"))?;
-    Ok(mapping(name, hosts))
-}
-
 fn vnets(call: &Call, world: &World) -> Result<Value> {
     let visible = |name| {
         world.can_any(
@@ -171,6 +135,9 @@ fn vnets(call: &Call, world: &World) -> Result<Value> {
     };
     let vnets = world.vnets.iter().filter(|(name, _)| visible(name));
     Ok(vnets
-        .map(|(name, zone)| json!({"type": "vnet", "vnet": name, "zone": zone}))
+        .map(|(name, zone)| {
+            let vlan_aware = world.vlan_aware_vnets.contains(name).then_some(1);
+            compact(json!({"type": "vnet", "vnet": name, "zone": zone, "vlanaware": vlan_aware}))
+        })
         .collect())
 }

@@ -14,7 +14,7 @@ use crate::grammar::types::{COUNT, NODE, TEXT, Type};
 use crate::grammar::{self, split_list};
 use crate::job::Job;
 use crate::locks::FILE_LOCK_WAIT;
-use crate::model::{NewDisk, World, check_unlocked};
+use crate::model::{NewDisk, World, check_unlocked, mappings};
 use crate::{Error, Result, Vm, Volume};
 
 const STORAGE_PAIR: Type = Type::Format(
@@ -39,13 +39,47 @@ pub fn routes() -> Vec<Route> {
     ]
 }
 
-/// An attached ISO that is not on shared storage.
-pub fn local_iso(world: &World, vm: &Vm) -> Option<String> {
-    let mut isos = grammar::drives(&vm.config)
-        .map(|(_, drive)| drive)
-        .filter(|d| d.is_removable());
-    isos.find(|drive| drive.storage().is_some_and(|name| !world.is_shared(name)))
-        .map(|d| d.file)
+/// Why a CD drive keeps a VM on its host.
+fn local_medium(world: &World, vm: &Vm) -> Option<String> {
+    let mut drives = grammar::drives(&vm.config).filter(|(_, drive)| drive.is_removable());
+    drives.find_map(|(_, drive)| match drive.storage() {
+        Some(name) if !world.is_shared(name) => Some(format!(
+            "can't migrate local disk '{}': local cdrom image",
+            drive.file
+        )),
+        _ => (drive.file == "cdrom").then(|| "can't migrate local cdrom drive".into()),
+    })
+}
+
+fn check_devices(world: &World, vm: &Vm, target: &str) -> Result<()> {
+    let local = vm
+        .config
+        .iter()
+        .filter(|(key, value)| grammar::is_host_device(key, value));
+    let local = Vec::from_iter(local.map(|(key, _)| key.as_str())).join(", ");
+    ensure!(
+        local.is_empty(),
+        "can't migrate VM which uses local devices: {local}"
+    );
+    let missing = mappings(vm).filter(|(_, mapping)| world.mapped_devices(target, *mapping) == 0);
+    let missing = Vec::from_iter(missing.map(|(key, _)| key)).join(", ");
+    ensure!(
+        missing.is_empty(),
+        "can't migrate to '{target}': missing mapped devices {missing}"
+    );
+    let in_use = mappings(vm).filter(|_| vm.running);
+    let in_use = Vec::from_iter(in_use.map(|(key, (_, name))| format!("{key}:{name}"))).join(", ");
+    ensure!(
+        in_use.is_empty(),
+        "can't live migrate running VM which uses following mapped devices: {in_use}"
+    );
+    Ok(())
+}
+
+/// Fails if a device or a medium keeps a VM from a host.
+pub fn check_movable(world: &World, vm: &Vm, target: &str) -> Result<()> {
+    check_devices(world, vm, target)?;
+    local_medium(world, vm).map_or(Ok(()), |why| Err(Error::new(why)))
 }
 
 /// Where `targetstorage` sends the local volumes of a storage.
@@ -103,10 +137,7 @@ fn migrate(call: &Arc<Call>, world: &mut World) -> Result<Value> {
         let target = job.call.text("target").to_owned();
         ha_manager::check_command(&job.world(), vmid, &format!("migrate vm:{vmid} {target}"))?;
         ha_manager::later(&job.cluster, job.timings.ha_reaction, move |world| {
-            ensure!(
-                local_iso(world, world.vm(vmid)?).is_none(),
-                "local cdrom image"
-            );
+            check_movable(world, world.vm(vmid)?, &target)?;
             world.relocate(vmid, &target)
         });
         Ok(())
@@ -115,8 +146,7 @@ fn migrate(call: &Arc<Call>, world: &mut World) -> Result<Value> {
 
 /// Why each volume that cannot move cannot.
 fn obstacles(call: &Call, world: &World, vm: &Vm, local: &[Volume]) -> Vec<String> {
-    let iso = local_iso(world, vm)
-        .map(|volid| format!("can't migrate local disk '{volid}': local cdrom image"));
+    let iso = local_medium(world, vm);
     let disks = local.iter().filter_map(|volume| {
         let volid = &volume.volid;
         if let Some(base) = volume.needed_base() {
@@ -135,6 +165,16 @@ fn obstacles(call: &Call, world: &World, vm: &Vm, local: &[Volume]) -> Vec<Strin
     iso.into_iter().chain(disks).collect()
 }
 
+/// The exit status is always the same, and the cause is only in the log.
+fn aborted(job: &Job, mut cause: Error) -> Error {
+    let stamp = job.cluster.clock.stamp();
+    cause.log.push(format!(
+        "ERROR: migration aborted (duration 00:00:01): {cause}"
+    ));
+    let lines = cause.log.iter().map(|line| format!("{stamp} {line}"));
+    lines.fold(error!("migration aborted"), Error::logging)
+}
+
 async fn work(job: Arc<Job>) -> Result<()> {
     let (call, vmid) = (&job.call, job.call.vmid());
     let target = call.text("target");
@@ -142,10 +182,13 @@ async fn work(job: Arc<Job>) -> Result<()> {
     let (vm, local, obstacles) = {
         let mut world = job.world();
         let vm = check(call, &world)?;
-        ensure!(
-            world.reaches(&job.host, target),
-            "Can't connect to destination address using public key"
-        );
+        check_devices(&world, &vm, target).map_err(|why| aborted(&job, why))?;
+        if let Some(cause) = world.ssh_failure(&job.host, target) {
+            let refusal = error!("Can't connect to destination address using public key");
+            let refusal =
+                refusal.logging(format!("ssh: connect to host 127.0.0.1 port 22: {cause}"));
+            return Err(aborted(&job, refusal));
+        }
         let mut local = world.owned_volumes(&vm);
         local.retain(|volume| volume.host.is_some());
         let obstacles = obstacles(call, &world, &vm, &local);
@@ -155,13 +198,17 @@ async fn work(job: Arc<Job>) -> Result<()> {
             .insert("lock".into(), "migrate".into());
         (vm, local, obstacles)
     };
-    job.log(format!(
+    let log = |line: &String| job.log(format!("{} {line}", job.cluster.clock.stamp()));
+    log(&format!(
         "starting migration of VM {vmid} to node '{target}'"
     ));
     let mut copies = Vec::new();
     let outcome = async {
-        obstacles.iter().for_each(|line| job.log(line));
-        ensure!(obstacles.is_empty(), "can't migrate VM - check log");
+        obstacles.iter().for_each(log);
+        ensure!(
+            obstacles.is_empty(),
+            "Problem found while scanning volumes - can't migrate VM - check log"
+        );
         for volume in &local {
             let disk = NewDisk {
                 storage: mapped(call, volume.storage()).into(),
@@ -199,8 +246,7 @@ async fn work(job: Arc<Job>) -> Result<()> {
         job.world().qemu_mut(target, vmid)?.config.remove("lock");
         return Ok(());
     };
-    job.log(format!("ERROR: {error}"));
     job.discard(target, &copies).await;
     job.world().qemu_mut(&job.host, vmid)?.config.remove("lock");
-    Err(error!("migration aborted"))
+    Err(aborted(&job, error))
 }

@@ -10,9 +10,11 @@ mod config;
 mod create;
 mod destroy;
 mod drives;
+mod forward;
 mod ha;
 pub mod ha_manager;
 mod inventory;
+mod mappings;
 mod migrate;
 mod nodes;
 mod pools;
@@ -25,20 +27,16 @@ mod transfer;
 mod vm_status;
 
 use std::sync::{Arc, LazyLock};
-use std::time::Duration;
 
 use serde_json::Value;
 
 pub use call::Call;
-pub use migrate::local_iso;
+pub use forward::run;
+pub use migrate::check_movable;
 use route::Handler;
 pub use route::Route;
 
-use crate::error::error;
-use crate::{Error, Request, Result, Version};
-
-/// In real time, like every network time-out here.
-const FORWARD_TIMEOUT: Duration = Duration::from_secs(30);
+use crate::{Result, Version};
 
 static ROUTES: LazyLock<Vec<Route>> = LazyLock::new(|| {
     let modules = [
@@ -61,6 +59,7 @@ static ROUTES: LazyLock<Vec<Route>> = LazyLock::new(|| {
         ha::routes(),
         ha_manager::routes(),
         replication::routes(),
+        mappings::routes(),
     ];
     modules.into_iter().flatten().collect()
 });
@@ -86,42 +85,6 @@ pub fn find(
     routes.find_map(|route| Some((route, route.capture(&segments)?)))
 }
 
-pub async fn run(route: &Route, request: &Request, call: &Arc<Call>) -> Result<Value> {
-    let (host, api_call, version) = {
-        let world = call.cluster.world();
-        let view = world.host(&request.endpoint)?.partition.as_deref();
-        route.authorize(call, view.unwrap_or(&world))?;
-        let name = &call.host;
-        let host = world.host(name).map_err(|_| {
-            error!(
-                "hostname lookup '{name}' failed - failed to get address info for: {name}: \
-                 Name or service not known"
-            )
-        })?;
-        if !world.reaches(&request.endpoint, name) {
-            return Err(Error::status(595, "No route to host"));
-        }
-        (
-            host.clone(),
-            world.timings.api_call + (route.cost)(call, &world),
-            world.version,
-        )
-    };
-    // As in Proxmox, a call that its sender has given up on still runs.
-    let (sender, receiver) = tokio::sync::oneshot::channel();
-    let (route, running) = (*route, call.clone());
-    call.cluster.spawn(host.alive, async move {
-        let _worker = host.workers.acquire().await;
-        running.cluster.clock.sleep(api_call).await;
-        sender.send(handle(&route, version, &running).await).ok();
-    });
-    let answer = tokio::time::timeout(FORWARD_TIMEOUT, receiver).await;
-    answer
-        .ok()
-        .and_then(Result::ok)
-        .ok_or_else(|| Error::status(596, "Connection timed out"))?
-}
-
 async fn handle(route: &Route, version: Version, call: &Arc<Call>) -> Result<Value> {
     route.validate(call, version)?;
     if route.method != "GET"
@@ -140,8 +103,11 @@ async fn handle(route: &Route, version: Version, call: &Arc<Call>) -> Result<Val
     match route.handler {
         Handler::Read(read) => {
             let world = call.cluster.world();
-            // Tasks and files are the host's own; the rest it learns from the others.
-            let is_local = route.path.contains("/tasks") || route.path.contains("/storage/");
+            // Tasks, files and processes are the host's own; the rest it learns from the others.
+            let is_own_vm = route.path.ends_with("/status/current")
+                && world.qemu(&call.host, call.vmid()).is_ok();
+            let is_local =
+                is_own_vm || route.path.contains("/tasks") || route.path.contains("/storage/");
             let stale = world
                 .host(&call.host)?
                 .partition

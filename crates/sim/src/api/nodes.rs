@@ -1,13 +1,14 @@
-//! Hosts: their capacity and their bridges.
+//! Hosts: their capacity, their CPU models and their bridges.
 
 use serde_json::{Value, json};
 
 use super::route::{Route, get};
-use super::{Call, merge};
-use crate::Result;
+use super::{Call, compact, mappings::SEE_MAPPING, merge};
 use crate::config::GIB;
+use crate::grammar::cpu_models::built_in;
 use crate::grammar::types::Type;
 use crate::model::{HostState, World};
+use crate::{Result, Version};
 
 const INTERFACE_TYPES: &str = "bridge|bond|eth|alias|vlan|OVSBridge|OVSBond|OVSPort|OVSIntPort|\
     vnet|any_bridge|any_local_bridge";
@@ -16,6 +17,7 @@ pub fn routes() -> Vec<Route> {
     vec![
         get("/nodes", list),
         get("/nodes/{node}/status", status).needs("/nodes/{node}", &["Sys.Audit"]),
+        get("/nodes/{node}/capabilities/qemu/cpu", cpu_models),
         get("/nodes/{node}/network", network).takes(&[("type?", Type::OneOf(INTERFACE_TYPES))]),
     ]
 }
@@ -29,7 +31,7 @@ fn memory(world: &World, host: &HostState) -> (u64, u64) {
 /// A host as `/nodes` and `/cluster/resources` list it.
 pub fn entry(call: &Call, world: &World, host: &HostState) -> Value {
     let name = &host.spec.name;
-    let status = match world.reaches(&call.host, name) {
+    let status = match world.sees(&call.host, name) {
         false => "offline",
         true if host.statistics_stalled => "unknown",
         true => "online",
@@ -78,6 +80,22 @@ fn status(call: &Call, world: &World) -> Result<Value> {
     }))
 }
 
+/// Custom models that the caller may not see are left out without a word.
+fn cpu_models(call: &Call, world: &World) -> Result<Value> {
+    let visible = |name: &&String| {
+        world.can(&call.user, "/nodes", "Sys.Audit")
+            || (world.version == Version::Pve9
+                && world.can_any(&call.user, &format!("/mapping/cpu/{name}"), SEE_MAPPING))
+    };
+    let custom =
+        world.custom_cpus.iter().filter(visible).map(
+            |name| json!({"name": format!("custom-{name}"), "custom": 1, "vendor": "default"}),
+        );
+    let models = built_in(world.version)
+        .map(|(name, vendor)| json!({"name": name, "custom": 0, "vendor": vendor}));
+    Ok(models.chain(custom).collect())
+}
+
 /// Bridges that the caller may not see or use are left out without a word.
 fn network(call: &Call, world: &World) -> Result<Value> {
     let kind = call.get("type");
@@ -85,11 +103,10 @@ fn network(call: &Call, world: &World) -> Result<Value> {
         kind,
         None | Some("bridge" | "any_bridge" | "any_local_bridge")
     );
-    let bridges = world
-        .host(&call.host)?
-        .spec
+    let host = &world.host(&call.host)?.spec;
+    let bridges = host
         .bridges
-        .iter()
+        .union(&host.staged_bridges)
         .filter(|_| with_bridges);
     let vnets = world
         .vnets
@@ -112,7 +129,18 @@ fn network(call: &Call, world: &World) -> Result<Value> {
         .map(|name| (name, "bridge"))
         .chain(vnets.map(|name| (name, "vnet")));
     let entries = all.filter(visible).map(|(name, kind)| {
-        json!({"iface": name, "type": kind, "active": 1, "autostart": 1, "method": "manual"})
+        if kind == "vnet" {
+            let vlan_aware = u8::from(world.vlan_aware_vnets.contains(name));
+            return compact(json!({
+                "iface": name, "type": kind, "active": "1",
+                "vlanaware": vlan_aware,
+            }));
+        }
+        compact(json!({
+            "iface": name, "type": kind, "autostart": 1, "method": "manual",
+            "active": host.bridges.contains(name).then_some(1),
+            "mtu": host.mtus.get(name).map(u32::to_string),
+        }))
     });
     Ok(entries.collect())
 }

@@ -12,7 +12,7 @@ use crate::error::error;
 use crate::grammar::types::{COUNT, Type::Bool};
 use crate::job::Job;
 use crate::locks::FILE_LOCK_WAIT;
-use crate::model::{World, check_unlocked};
+use crate::model::{World, check_unlocked, start_warnings};
 use crate::{Error, Result};
 
 const POWER: &[&str] = &["VM.PowerMgmt"];
@@ -90,6 +90,9 @@ fn start(call: &Arc<Call>, world: &mut World) -> Result<Value> {
             return Ok(());
         }
         job.world().check_startable(&job.host, vmid)?;
+        for warning in start_warnings(&vm) {
+            job.warn(warning);
+        }
         job.sleep(job.timings.start).await;
         job.midway().await?;
         job.world().power_on(&job.host, vmid)

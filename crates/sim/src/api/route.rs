@@ -146,8 +146,8 @@ impl Route {
     }
 
     /// An upload is handled by the host that receives it.
-    pub fn is_forwarded(&self) -> bool {
-        !self.path.ends_with("/upload")
+    pub fn is_upload(&self) -> bool {
+        self.path.ends_with("/upload")
     }
 
     /// The parameters in a path, if it is this route's. A volume may contain slashes.

@@ -7,11 +7,10 @@ use serde_json::{Value, json};
 use super::route::{Route, blocking, get};
 use super::{Call, compact, merge, tasks};
 use crate::error::{ensure, error};
-use crate::grammar::split_list;
 use crate::grammar::types::{NODE, STORAGE, TEXT, Type, VMID};
 use crate::job::Job;
 use crate::model::World;
-use crate::{Result, Storage, StorageKind, Volume};
+use crate::{Result, Storage, StorageKind, Version, Volume};
 
 pub const SEE_STORAGE: &[&str] = &["Datastore.Audit", "Datastore.AllocateSpace"];
 const CONTENT: Type = Type::Format(
@@ -23,14 +22,17 @@ const VOLUME: &str = "/nodes/{node}/storage/{storage}/content/{volume}";
 pub fn routes() -> Vec<Route> {
     vec![
         get("/storage", definitions).takes(&[("type?", TEXT)]),
-        get("/nodes/{node}/storage", list).takes(&[
-            ("content?", Type::List(&CONTENT)),
-            ("enabled?", Type::Bool),
-            ("format?", Type::Bool),
-            ("storage?", STORAGE),
-            ("target?", NODE),
-        ]),
+        get("/nodes/{node}/storage", list)
+            .costs(status_cost)
+            .takes(&[
+                ("content?", Type::List(&CONTENT)),
+                ("enabled?", Type::Bool),
+                ("format?", Type::Bool),
+                ("storage?", STORAGE),
+                ("target?", NODE),
+            ]),
         get("/nodes/{node}/storage/{storage}/status", status)
+            .costs(status_cost)
             .needs("/storage/{storage}", SEE_STORAGE),
         get("/nodes/{node}/storage/{storage}/content", content)
             .needs("/storage/{storage}", SEE_STORAGE)
@@ -73,7 +75,10 @@ pub fn resources(call: &Call, world: &World) -> Vec<Value> {
                 "storage": storage.name, "status": "unknown", "plugintype": storage.kind.name(),
                 "content": joined(&storage.content), "shared": u8::from(storage.shared),
             });
-            if world.reaches(&call.host, host) && !world.is_stalled(host) {
+            if world.sees(&call.host, host)
+                && !world.is_stalled(host)
+                && world.check_online(&storage.name).is_ok()
+            {
                 let (total, used) = world.space(host, storage);
                 merge(
                     &mut entry,
@@ -99,28 +104,51 @@ fn definitions(call: &Call, world: &World) -> Result<Value> {
     Ok(entries.collect())
 }
 
+/// A host asks every storage, whichever is wanted.
+fn status_cost(call: &Call, world: &World) -> f64 {
+    world.wait_for_storages(&call.host, call.get("content"))
+}
+
+/// Release 8 names formats only where there is a choice.
+fn formats(world: &World, storage: &Storage) -> Value {
+    let (valid, default) = storage.formats();
+    let flags: serde_json::Map<_, _> = valid
+        .iter()
+        .map(|name| ((*name).into(), 1.into()))
+        .collect();
+    match world.version {
+        Version::Pve8 => json!({"format": (valid.len() > 1).then(|| json!([flags, default]))}),
+        Version::Pve9 => {
+            json!({"format": [flags, default], "formats": {"supported": valid, "default": default}})
+        }
+    }
+}
+
 fn usage(world: &World, host: &str, storage: &Storage) -> Value {
     let enabled = world.storage_on(host, &storage.name).is_ok();
-    let (total, used) = if enabled {
-        world.space(host, storage)
+    let active = enabled && world.check_online(&storage.name).is_ok();
+    let ((total, used), avail) = if active {
+        (world.space(host, storage), world.available(host, storage))
     } else {
-        (0, 0)
+        ((0, 0), 0)
     };
     json!({
         "type": storage.kind.name(), "content": joined(&storage.content),
-        "shared": u8::from(storage.shared), "enabled": u8::from(enabled), "active": u8::from(enabled),
-        "total": total, "used": used, "avail": total - used,
+        "shared": u8::from(storage.shared), "enabled": u8::from(enabled), "active": u8::from(active),
+        "total": total, "used": used, "avail": avail,
     })
 }
 
-/// A storage that this host lacks is listed too, as not enabled.
+/// A storage that this host lacks is listed too, as not enabled, unless `content` is given.
 fn list(call: &Call, world: &World) -> Result<Value> {
     let target = call.get("target").filter(|target| *target != call.host);
     let wanted = |storage: &&Storage| {
-        let holds = |list| split_list(list).any(|content| storage.content.contains(content));
+        let enabled = world.storage_on(&call.host, &storage.name).is_ok();
         call.selects("storage", &storage.name)
-            && call.get("content").is_none_or(holds)
-            && (!call.flag("enabled") || world.storage_on(&call.host, &storage.name).is_ok())
+            && call
+                .get("content")
+                .is_none_or(|list| enabled && storage.holds_any(list))
+            && (!call.flag("enabled") || enabled)
             && target.is_none_or(|target| storage.shared && storage.is_on(target))
     };
     let entries = visible(call, world, SEE_STORAGE)
@@ -128,6 +156,9 @@ fn list(call: &Call, world: &World) -> Result<Value> {
         .map(|storage| {
             let mut entry = usage(world, &call.host, storage);
             merge(&mut entry, json!({"storage": storage.name}));
+            if call.flag("format") && entry["enabled"] == 1 {
+                merge(&mut entry, formats(world, storage));
+            }
             entry
         });
     Ok(entries.collect())
@@ -175,6 +206,7 @@ fn content(call: &Call, world: &World) -> Result<Value> {
         !(world.broken_listings.contains(&storage.name) && call.selects("content", "images")),
         "rbd error: rbd: listing images failed: (2) No such file or directory"
     );
+    world.check_online(&storage.name)?;
     let vmid = call.number("vmid");
     let volumes = world
         .volumes_on(&call.host, &storage.name)

@@ -10,13 +10,14 @@ use crate::grammar::split_list;
 use crate::grammar::types::{COUNT, TEXT, Type, VMID};
 use crate::job::FIRST_PID;
 use crate::model::World;
-use crate::{Error, Result, Task};
+use crate::{Error, Result, Task, Version};
 
 /// Roughly what the index holds with its one rotated predecessor.
 const ARCHIVED: usize = 1000;
 const BROADCAST_TASKS: usize = 25;
 /// Roughly what fits in a host's 32 KiB broadcast.
 const BROADCAST_LIMIT: usize = 150;
+const UNKNOWN: &str = "no such task";
 
 pub fn routes() -> Vec<Route> {
     vec![
@@ -54,7 +55,7 @@ fn find<'a>(call: &Call, world: &'a World, privilege: &str) -> Result<(usize, &'
         .tasks
         .get(index)
         .filter(|task| task.upid == upid && task.host == call.host);
-    let task = task.ok_or_else(|| Error::param("upid", "no such task"))?;
+    let task = task.ok_or_else(|| Error::param("upid", UNKNOWN))?;
     if task.user != call.user {
         world.require(&call.user, &format!("/nodes/{}", call.host), &[privilege])?;
     }
@@ -95,8 +96,28 @@ fn page<T>(call: &Call, items: Vec<T>, limit: usize) -> impl Iterator<Item = T> 
         .take(limit)
 }
 
+/// The log of an unknown task has one line, which release 8 does not even put in a list.
+fn missing_log(call: &Call, world: &World) -> Result<Value> {
+    if call.text("upid").split(':').nth(7) != Some(&call.user) {
+        world.require(&call.user, &format!("/nodes/{}", call.host), &["Sys.Audit"])?;
+    }
+    call.total.get_or_init(|| 1);
+    let line = json!({"n": 1, "t": "unable to open file - No such file or directory"});
+    Ok(if world.version == Version::Pve8 {
+        line
+    } else {
+        json!([line])
+    })
+}
+
 fn log(call: &Call, world: &World) -> Result<Value> {
-    let (_, task) = find(call, world, "Sys.Audit")?;
+    let task = match find(call, world, "Sys.Audit") {
+        Ok((_, task)) => task,
+        Err(error) if error.errors.values().any(|reason| reason == UNKNOWN) => {
+            return missing_log(call, world);
+        }
+        Err(error) => return Err(error),
+    };
     let limit = Some(call.number("limit").unwrap_or(50)).filter(|limit| *limit > 0);
     let mut lines: Vec<_> = task.log.iter().map(String::as_str).zip(1..).collect();
     if lines.is_empty() {
@@ -190,7 +211,7 @@ fn cluster_list(call: &Call, world: &World) -> Result<Value> {
     let auditor = world.can(&call.user, "/", "Sys.Audit");
     let hosts = world.hosts.iter().map(|host| &host.spec.name);
     let tasks = hosts
-        .filter(|host| world.reaches(&call.host, host))
+        .filter(|host| world.sees(&call.host, host))
         .flat_map(|host| {
             let mut tasks: Vec<_> = active(world, host).take(BROADCAST_LIMIT).collect();
             tasks.extend(finished(

@@ -3,12 +3,13 @@
 //! An upload overwrites in place, so a listed file may be incomplete.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use aws_lc_rs::digest;
 use serde_json::Value;
 
-use super::Call;
 use super::route::{Route, post};
+use super::{Call, storage};
 use crate::config::GIB;
 use crate::error::{ensure, error};
 use crate::grammar::types::{TEXT, Type};
@@ -23,6 +24,7 @@ pub fn routes() -> Vec<Route> {
     vec![
         post("/nodes/{node}/storage/{storage}/upload", upload)
             .needs("/storage/{storage}", &["Datastore.AllocateTemplate"])
+            .costs(ssh_cost)
             .takes(&[
                 ("content", CONTENT),
                 ("filename", Type::Text(255)),
@@ -46,7 +48,7 @@ pub fn routes() -> Vec<Route> {
 fn may_download(call: &Call, world: &World) -> Result<()> {
     call.require_on_storage(world, call.text("storage"), &["Datastore.AllocateTemplate"])?;
     let on_root = |privilege| world.can(&call.user, "/", privilege);
-    let node = format!("/nodes/{}", call.text("node"));
+    let node = format!("/nodes/{}", call.node());
     if on_root("Sys.Audit") && on_root("Sys.Modify")
         || world.can(&call.user, &node, "Sys.AccessNetwork")
     {
@@ -68,7 +70,7 @@ fn destination(call: &Call, world: &World, verb: &str) -> Result<Volume> {
             ));
         }
     }
-    let storage = world.storage_on(call.text("node"), call.text("storage"))?;
+    let storage = world.storage_on(call.node(), call.text("storage"))?;
     let (name, kind) = (&storage.name, storage.kind.name());
     ensure!(
         storage.kind.holds_files(),
@@ -105,10 +107,16 @@ fn destination(call: &Call, world: &World, verb: &str) -> Result<Volume> {
     {
         return Err(Error::param("filename", complaint));
     }
+    let holds_it = storage.content.contains(content);
     ensure!(
-        storage.content.contains(content),
+        holds_it || verb == "upload",
+        "storage '{name}' is not configured for content-type '{content}'"
+    );
+    ensure!(
+        holds_it,
         "storage '{name}' does not support '{content}' content"
     );
+    world.check_online(name)?;
     Ok(Volume {
         volid: format!("{name}:{content}/{filename}"),
         content,
@@ -136,23 +144,54 @@ fn verify_checksum(call: &Call, data: &[u8]) -> Result<()> {
     Ok(())
 }
 
+/// For another host, the handler runs `pvesm status` there, which asks every storage.
+fn ssh_cost(call: &Call, world: &World) -> f64 {
+    let node = call.node();
+    if node == call.host || world.host(node).is_err() {
+        0.0
+    } else if !world.reaches(&call.host, node) {
+        world.failure_to_reach(node).0
+    } else if world.ssh_failure(&call.host, node).is_some() {
+        0.0
+    } else {
+        world.timings.upload_ssh + world.wait_for_storages(node, None)
+    }
+}
+
 fn upload(call: &Arc<Call>, world: &mut World) -> Result<Value> {
-    let node = call.text("node").to_owned();
+    let node = call.node().to_owned();
     let mut file = destination(call, world, "upload")?;
     let data = call
         .upload
         .clone()
         .ok_or_else(|| error!("missing temporary file name"))?;
+    world.look_up(&node)?;
+    let name = file.storage();
     ensure!(
-        world.reaches(&call.host, &node),
-        "mkdir failed: ssh: connect to host {node} port 22: No route to host"
+        node == call.host || world.ssh_failure(&call.host, &node).is_none(),
+        "can't activate storage '{name}' on node '{node}': command '/usr/bin/ssh -o 'BatchMode=yes' \
+         -o 'HostKeyAlias={node}' -o 'UserKnownHostsFile=/etc/pve/nodes/{node}/ssh_known_hosts' \
+         -o 'GlobalKnownHostsFile=none' 127.0.0.1 -- /usr/sbin/pvesm status --storage {name}' \
+         failed: exit code 255"
     );
     Job::fork(call, world, "imgcopy", "", |job| async move {
+        let source = format!("/var/tmp/pveupload-{:032x}", job.call.index);
+        job.log(format!("starting file import from: {source}"));
+        let is_there = !job.call.upload_lost.load(Ordering::Relaxed);
+        ensure!(
+            is_there || job.call.get("checksum").is_none(),
+            "unable to open '{source}': No such file or directory"
+        );
         verify_checksum(&job.call, &data)?;
-        job.log(format!("target file: {}", file.volid));
+        job.log(format!("target node: {node}"));
+        job.log(format!("target file: {}", storage::file_path(&file.volid)));
         let volid = file.volid.clone();
         let size = data.len() as u64;
         let copy = async {
+            ensure!(
+                is_there,
+                "stat local \"{source}\": No such file or directory"
+            );
             job.world().check_space(&node, file.storage(), size)?;
             job.world().put_volume(
                 &node,
@@ -194,9 +233,19 @@ fn download(call: &Arc<Call>, world: &mut World) -> Result<Value> {
             );
             return verify_checksum(&job.call, &existing.data);
         }
-        job.log(format!("downloading {url} to {volid}"));
+        job.log(format!(
+            "downloading {url} to {}",
+            storage::file_path(volid)
+        ));
         let source = job.world().downloads.get(url).cloned();
-        let source = source.ok_or_else(|| error!("download failed: exit code 8"))?;
+        let source = source.ok_or_else(|| {
+            error!("download failed: exit code 8")
+                .logging("HTTP request sent, awaiting response... 404 File not found")
+                .logging(format!(
+                    "{} ERROR 404: File not found.",
+                    job.cluster.clock.stamp()
+                ))
+        })?;
         for percent in (10..=100).step_by(10) {
             job.sleep(job.timings.download / 10.0).await;
             let done = source.file_size / 1024 * percent / 100;

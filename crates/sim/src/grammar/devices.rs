@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use super::parts;
+use super::{default_property, parts, property};
 use crate::VmConfig;
 
 pub const NIC_MODELS: &str = "e1000|e1000-82540em|e1000-82544gc|e1000-82545em|e1000e|i82551|\
@@ -67,6 +67,28 @@ pub fn drives<'a>(
 pub fn nics(config: &VmConfig) -> impl Iterator<Item = (&str, Nic)> {
     let nics = config.iter().filter(|(key, _)| bus(key) == "net");
     nics.map(|(key, value)| (key.as_str(), Nic::parse(value)))
+}
+
+/// The kind and name of the resource mapping that a device uses.
+pub fn mapping<'a>(key: &str, value: &'a str) -> Option<(&'static str, &'a str)> {
+    match bus(key) {
+        "hostpci" => Some(("pci", property(value, "mapping")?)),
+        "usb" => Some(("usb", property(value, "mapping")?)),
+        "virtiofs" => Some(("dir", default_property(value, "dirid")?)),
+        _ => None,
+    }
+}
+
+/// Whether a key names a device of one host directly, and not through a mapping.
+pub fn is_host_device(key: &str, value: &str) -> bool {
+    match bus(key) {
+        "hostpci" | "usb" => {
+            default_property(value, "host").is_some_and(|host| !host.eq_ignore_ascii_case("spice"))
+        }
+        "serial" => value != "socket",
+        "parallel" => true,
+        _ => key == "ivshmem",
+    }
 }
 
 const UNITS: [(char, u32); 4] = [('T', 40), ('G', 30), ('M', 20), ('K', 10)];

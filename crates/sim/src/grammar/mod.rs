@@ -3,11 +3,12 @@
 //! Everything here is pure. Messages are Proxmox's own.
 
 pub mod boot;
+pub mod cpu_models;
 mod devices;
 pub mod types;
 pub mod vm_keys;
 
-pub use devices::{Drive, Nic, bus, drives, is_drive, nics, parse_size};
+pub use devices::{Drive, Nic, bus, drives, is_drive, is_host_device, mapping, nics, parse_size};
 
 use crate::VmConfig;
 

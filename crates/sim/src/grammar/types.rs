@@ -36,7 +36,7 @@ pub enum Type {
 pub const TEXT: Type = Type::Text(usize::MAX);
 pub const COUNT: Type = Type::Int(0, i64::MAX);
 pub const POSITIVE: Type = Type::Int(1, i64::MAX);
-pub const VMID: Type = Type::Int(100, 999_999_999);
+pub const VMID: Type = Type::Format("value does not look like a valid VM ID", "[1-9][0-9]{2,8}");
 pub const NODE: Type = Type::Format(
     "value does not look like a valid node name",
     "[a-zA-Z0-9]([a-zA-Z0-9-]*[a-zA-Z0-9])?",

@@ -2,6 +2,7 @@
 //!
 //! A request that has arrived runs to its end, whether or not its client is still there.
 
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
@@ -15,6 +16,7 @@ use super::decode::{self, Params};
 use super::reply::{self, Answer, Body};
 use crate::api::{self, Call, Route};
 use crate::cluster::Cluster;
+use crate::error::Delivery;
 use crate::faults::Faults;
 use crate::model::World;
 use crate::{Error, Fault, Request, Result};
@@ -50,11 +52,11 @@ pub async fn answer(
     }
     let alive = cluster.world().host(&request.endpoint).ok()?.alive.clone();
     let (sender, receiver) = oneshot::channel();
-    let exchange = Exchange {
+    let exchange = Arc::new(Exchange {
         cluster: cluster.clone(),
         request,
         uri: head.uri.to_string(),
-    };
+    });
     cluster.spawn(alive, async move {
         let response = exchange.run_with_fault(accepted).await;
         let status = response.as_ref().map(|response| response.status().as_u16());
@@ -154,7 +156,7 @@ impl Exchange {
         reply::failure(error)
     }
 
-    async fn run_with_fault(&self, accepted: Accepted) -> Option<Response<Body>> {
+    async fn run_with_fault(self: &Arc<Self>, accepted: Accepted) -> Option<Response<Body>> {
         let fault = Faults::pick(&self.cluster.faults, &self.request);
         let stale = match &fault {
             Some(Fault::Stale) if self.request.method == "GET" => {
@@ -174,13 +176,25 @@ impl Exchange {
             Some(Fault::Refuse(status, reason)) => return Some(injected(*status, reason.clone())),
             Some(Fault::DropBefore) => return None,
             Some(Fault::Delay(seconds)) => self.cluster.clock.sleep(*seconds).await,
+            Some(Fault::Late(seconds)) => {
+                let (late, seconds) = (self.clone(), *seconds);
+                self.cluster.spawn(self.cluster.alive.clone(), async move {
+                    late.cluster.clock.sleep(seconds).await;
+                    late.run(accepted, &None).await.ok();
+                });
+                return Some(injected(596, "Connection timed out".into()));
+            }
             Some(Fault::HoldBefore(gate)) => gate.pass().await,
             _ => {}
         }
-        let answer = self
-            .run(accepted, &fault)
-            .await
-            .unwrap_or_else(|error| self.fail(&error));
+        let answer = match self.run(accepted, &fault).await {
+            Ok(answer) => answer,
+            Err(error) if error.delivery == Delivery::ClosedConnection => {
+                self.note(|request| request.error = Some(error.to_string()));
+                return None;
+            }
+            Err(error) => self.fail(&error),
+        };
         if self.request.method == "GET" {
             self.cluster
                 .last_answers
@@ -206,7 +220,10 @@ impl Exchange {
             cluster.clock.sleep(delay).await;
         }
         let (route, upload) = accepted?;
-        let forwarded_to = request.node.as_ref().filter(|_| route.is_forwarded());
+        let forwarded_to = request
+            .node
+            .as_ref()
+            .filter(|node| !route.is_upload() && *node != "localhost");
         let call = Arc::new(Call {
             cluster: cluster.clone(),
             index: request.index,
@@ -220,6 +237,7 @@ impl Exchange {
                 None
             },
             total: OnceLock::new(),
+            upload_lost: AtomicBool::new(false),
         });
         let data = api::run(route, request, &call).await?;
         let answer = reply::success(&data, call.total.get());

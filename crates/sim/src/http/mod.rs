@@ -1,6 +1,6 @@
 //! One HTTPS listener per host, with the habits of `pveproxy`.
 //!
-//! Network time-outs are in real time: scaled down, they would only make tests flaky.
+//! The idle time-out is in real time: scaled down, it would only make tests flaky.
 
 mod decode;
 mod dispatch;
@@ -56,14 +56,7 @@ pub fn add_host(cluster: &Arc<Cluster>, mut spec: Host) -> Result<()> {
     spec.port = port;
     let workers = Arc::new(Semaphore::new(world.timings.api_workers.clamp(1, 1024)));
     let alive = cluster.alive.child_token();
-    world.hosts.push(HostState {
-        spec,
-        maintenance: false,
-        statistics_stalled: false,
-        partition: None,
-        alive,
-        workers,
-    });
+    world.hosts.push(HostState::new(spec, alive, workers));
     cluster.spawn(
         cluster.alive.clone(),
         listen(cluster.clone(), name, listener),
@@ -71,7 +64,8 @@ pub fn add_host(cluster: &Arc<Cluster>, mut spec: Host) -> Result<()> {
     Ok(())
 }
 
-/// A host that is down keeps its port, so that it can return, but closes each connection.
+/// A host that is down keeps its port, so that it can return. It says nothing on a connection,
+/// and closes it when a real one would have failed.
 async fn listen(cluster: Arc<Cluster>, host: String, listener: TcpListener) {
     loop {
         let Ok((stream, _)) = listener.accept().await else {
@@ -81,7 +75,15 @@ async fn listen(cluster: Arc<Cluster>, host: String, listener: TcpListener) {
         let Ok(alive) = cluster.world().host(&host).map(|host| host.alive.clone()) else {
             return;
         };
-        cluster.spawn(alive, serve(cluster.clone(), host.clone(), stream));
+        if alive.is_cancelled() {
+            let (clock, (wait, _)) = (cluster.clock, cluster.world().failure_to_reach(&host));
+            cluster.spawn(cluster.alive.clone(), async move {
+                clock.sleep(wait).await;
+                drop(stream);
+            });
+        } else {
+            cluster.spawn(alive, serve(cluster.clone(), host.clone(), stream));
+        }
     }
 }
 

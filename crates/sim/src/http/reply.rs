@@ -12,6 +12,7 @@ use hyper::body::Frame;
 use hyper::ext::ReasonPhrase;
 use serde_json::{Value, json};
 
+use crate::error::Delivery;
 use crate::{BadReply, Error};
 
 pub type Body = UnsyncBoxBody<Bytes, Infallible>;
@@ -36,7 +37,10 @@ pub fn success(data: &Value, total: Option<&usize>) -> Answer {
 pub fn failure(error: &Error) -> Answer {
     let reason = error.message.lines().next().unwrap_or_default();
     // These come from the HTTP server, not from a handler, and have no JSON body.
-    if reason.is_empty() || matches!(error.status, 401 | 506 | 595..=599) {
+    if reason.is_empty()
+        || error.delivery == Delivery::StatusLine
+        || matches!(error.status, 401 | 506 | 595..=599)
+    {
         return (error.status, reason.into(), Bytes::new());
     }
     let mut body = json!({"data": null, "message": format!("{}\n", error.message)});

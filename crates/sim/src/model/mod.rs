@@ -4,6 +4,8 @@
 
 mod access;
 mod copies;
+mod hardware;
+mod hosts;
 mod power;
 mod statistics;
 mod storage;
@@ -13,40 +15,22 @@ mod vms;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use tokio::sync::Semaphore;
 use tokio::sync::mpsc::UnboundedSender;
 use tokio_util::sync::CancellationToken;
 
 pub use access::ROOT;
+pub use hardware::{mappings, start_warnings};
+pub use hosts::HostState;
 pub use statistics::Stats;
 pub use storage::NewDisk;
 pub use vms::{check_protection, check_unlocked, new_mac, new_uuid};
 
-use crate::error::{ensure, error};
 use crate::job::FIRST_PID;
 use crate::timings::Clock;
 use crate::{
-    Agent, Config, Counters, Download, Exec, GuestEvent, Ha, Host, Hypervisor, ReplicationJob,
-    Result, Snapshot, Storage, TagAccess, Task, Timings, Token, Version, Vm, Volume,
+    Agent, Config, Counters, Download, Exec, GuestEvent, Ha, Hypervisor, ReplicationJob, Result,
+    Snapshot, Storage, TagAccess, Task, Timings, Token, Version, Vm, Volume,
 };
-
-#[derive(Clone)]
-pub struct HostState {
-    pub spec: Host,
-    pub maintenance: bool,
-    pub statistics_stalled: bool,
-    /// While it is cut off: the cluster as it last saw it.
-    pub partition: Option<Arc<World>>,
-    /// Cancelled while the host is down, which ends its connections and tasks.
-    pub alive: CancellationToken,
-    pub workers: Arc<Semaphore>,
-}
-
-impl HostState {
-    pub fn is_up(&self) -> bool {
-        !self.alive.is_cancelled()
-    }
-}
 
 #[derive(Clone)]
 pub struct World {
@@ -59,8 +43,13 @@ pub struct World {
     pub quorum: bool,
     pub storages: BTreeMap<String, Storage>,
     pub vnets: BTreeMap<String, String>,
+    pub vlan_aware_vnets: BTreeSet<String>,
+    /// The vnets in which SDN has no address left to give a NIC.
+    pub exhausted_vnets: BTreeSet<String>,
+    pub custom_cpus: BTreeSet<String>,
     pub pools: BTreeSet<String>,
-    pub pci_mappings: BTreeMap<String, Vec<String>>,
+    /// Resource mappings by kind and name, each with one host name per device.
+    pub mappings: BTreeMap<&'static str, BTreeMap<String, Vec<String>>>,
     pub tokens: BTreeMap<String, Token>,
     /// Each login ticket with its user and CSRF token.
     pub tickets: BTreeMap<String, (String, String)>,
@@ -69,6 +58,8 @@ pub struct World {
     pub tag_access: TagAccess,
     /// The storages that hold a half-removed image.
     pub broken_listings: BTreeSet<String>,
+    /// The storages whose server does not answer.
+    pub silent_storages: BTreeSet<String>,
     pub tasks: Vec<Task>,
     /// The running tasks by their index, each with the means to kill it.
     pub active_tasks: BTreeMap<usize, CancellationToken>,
@@ -110,8 +101,16 @@ impl World {
                 .map(|s| (s.name.clone(), s.clone()))
                 .collect(),
             vnets: config.vnets.clone(),
+            vlan_aware_vnets: config.vlan_aware_vnets.clone(),
+            exhausted_vnets: BTreeSet::new(),
+            custom_cpus: config.custom_cpus.clone(),
             pools: config.pools.clone(),
-            pci_mappings: config.pci_mappings.clone(),
+            mappings: [
+                ("pci", config.pci_mappings.clone()),
+                ("usb", config.usb_mappings.clone()),
+                ("dir", config.dir_mappings.clone()),
+            ]
+            .into(),
             tokens: config
                 .tokens
                 .iter()
@@ -122,6 +121,7 @@ impl World {
             replication: BTreeMap::new(),
             tag_access: config.tag_access.clone(),
             broken_listings: BTreeSet::new(),
+            silent_storages: BTreeSet::new(),
             tasks: Vec::new(),
             active_tasks: BTreeMap::new(),
             downloads: BTreeMap::new(),
@@ -151,51 +151,6 @@ impl World {
     pub fn next_serial(&mut self) -> u64 {
         self.serial += 1;
         self.serial
-    }
-
-    pub fn host(&self, name: &str) -> Result<&HostState> {
-        let host = self.hosts.iter().find(|host| host.spec.name == name);
-        host.ok_or_else(|| error!("no such cluster node '{name}'"))
-    }
-
-    pub fn host_mut(&mut self, name: &str) -> Result<&mut HostState> {
-        let host = self.hosts.iter_mut().find(|host| host.spec.name == name);
-        host.ok_or_else(|| error!("no such cluster node '{name}'"))
-    }
-
-    /// Whether `to` is up, and `from` can talk to it.
-    pub fn reaches(&self, from: &str, to: &str) -> bool {
-        let connected = |name| self.host(name).is_ok_and(|host| host.partition.is_none());
-        self.host(to).is_ok_and(HostState::is_up)
-            && (from == to || (connected(from) && connected(to)))
-    }
-
-    /// Quorum is lost on request, or by a host that is cut off. Hosts that are down are
-    /// not counted against it, as if the cluster had an outside vote.
-    pub fn has_quorum(&self, host: &str) -> bool {
-        self.quorum && self.host(host).is_ok_and(|host| host.partition.is_none())
-    }
-
-    pub fn check_quorum(&self, host: &str) -> Result<()> {
-        ensure!(self.has_quorum(host), "cluster not ready - no quorum?");
-        Ok(())
-    }
-
-    /// Without quorum, `/etc/pve` is read-only.
-    pub fn check_writable(&self, host: &str, vmid: u32) -> Result<()> {
-        let file = format!("/etc/pve/nodes/{host}/qemu-server/{vmid}.conf.tmp.1");
-        ensure!(
-            self.has_quorum(host),
-            "unable to open file '{file}' - Permission denied"
-        );
-        Ok(())
-    }
-
-    pub fn check_bridge(&self, host: &str, bridge: &str) -> Result<()> {
-        let exists =
-            self.vnets.contains_key(bridge) || self.host(host)?.spec.bridges.contains(bridge);
-        ensure!(exists, "bridge '{bridge}' does not exist");
-        Ok(())
     }
 
     /// Lists a task as running. Returns its index, its UPID and the token that its end cancels.

@@ -10,8 +10,8 @@ use bytes::Bytes;
 
 use super::{World, check_unlocked};
 use crate::error::{ensure, error};
-use crate::grammar::{self, Drive, boot, bus};
-use crate::{Boot, GuestEvent, Result, Vm, iso};
+use crate::grammar::{self, Drive, Nic, boot, bus};
+use crate::{Boot, Error, GuestEvent, Result, Vm, iso};
 
 impl World {
     fn emit(&mut self, event: &GuestEvent) {
@@ -77,10 +77,29 @@ impl World {
         Ok(self.vm(vmid)?.pending.keys().cloned().collect())
     }
 
+    /// Applies all that is pending. A NIC that gets no address stays so, and is in the error.
     pub fn apply_pending(&mut self, vmid: u32) -> Result<()> {
-        self.pending_keys(vmid)?
-            .iter()
-            .try_for_each(|key| self.apply_pending_key(vmid, key))
+        let mut errors = BTreeMap::new();
+        for key in self.pending_keys(vmid)? {
+            let vm = self.vm(vmid)?;
+            let nic = vm
+                .pending
+                .get(&key)
+                .and_then(Option::as_deref)
+                .filter(|_| bus(&key) == "net");
+            match nic.map_or(Ok(()), |nic| self.check_address(vm, &key, &Nic::parse(nic))) {
+                Ok(()) => self.apply_pending_key(vmid, &key)?,
+                Err(why) => errors.extend([(
+                    key.clone(),
+                    format!("unable to apply pending change {key} : {why}"),
+                )]),
+            }
+        }
+        if errors.is_empty() {
+            Ok(())
+        } else {
+            Err(Error::params(errors))
+        }
     }
 
     pub fn check_startable(&self, host: &str, vmid: u32) -> Result<()> {
@@ -92,36 +111,6 @@ impl World {
         }
         ensure!(!vm.running, "VM {vmid} already running");
         ensure!(self.host(host)?.is_up(), "node '{host}' is down");
-        Ok(())
-    }
-
-    /// Whether a host has what a VM needs to run.
-    pub fn check_hardware(&self, host: &str, vm: &Vm) -> Result<()> {
-        let cpus = self.host(host)?.spec.cpus;
-        ensure!(
-            grammar::cpus(&vm.config) <= cpus,
-            "MAX {cpus} vcpus allowed per VM on this node"
-        );
-        for (_, nic) in grammar::nics(&vm.config) {
-            nic.bridge()
-                .map_or(Ok(()), |bridge| self.check_bridge(host, bridge))?;
-        }
-        for (key, mapping) in mappings(vm) {
-            let hosts = self.pci_mappings.get(mapping).into_iter().flatten();
-            let devices = hosts.filter(|name| *name == host).count();
-            ensure!(devices > 0, "PCI device mapping not found for '{mapping}'");
-            let users = self
-                .vms()
-                .filter(|v| v.host == host && (v.running || v.vmid == vm.vmid));
-            let wanted = users
-                .flat_map(mappings)
-                .filter(|(_, name)| *name == mapping)
-                .count();
-            ensure!(
-                wanted <= devices,
-                "could not find a free device for '{key}'"
-            );
-        }
         Ok(())
     }
 
@@ -142,7 +131,8 @@ impl World {
             for volid in self.displaced_cloudinit(vmid)? {
                 self.remove_volume(host, &volid);
             }
-            self.apply_pending(vmid)?;
+            // The VM starts with its old NIC if the new one cannot be applied.
+            self.apply_pending(vmid).ok();
         }
         let booted = self.boot(self.vm(vmid)?, is_autostart);
         let vm = self.vm_mut(vmid)?;
@@ -156,11 +146,14 @@ impl World {
                 Ok(())
             }
             Err(error) => {
-                vm.refused_boots.push(error.to_string());
+                let reason = error.log.iter().fold(error.to_string(), |reason, line| {
+                    format!("{reason}: {line}")
+                });
+                vm.refused_boots.push(reason.clone());
                 self.emit(&GuestEvent::Refused {
                     vmid,
                     incarnation,
-                    reason: error.to_string(),
+                    reason,
                 });
                 Err(error)
             }
@@ -207,6 +200,15 @@ impl World {
         let device = device.ok_or_else(|| {
             error!("the simulated guest refuses to boot: no bootable disk in the boot order")
         })?;
+        // Small kernels lack a driver for the LSI controllers; one that boots from them has it.
+        let is_lsi = vm
+            .get("scsihw")
+            .is_none_or(|model| model.starts_with("lsi"));
+        let unseen = |key: &String| is_lsi && bus(key) == "scsi" && bus(&device) != "scsi";
+        ensure!(
+            seed.is_empty() || !cidata_drives.iter().any(unseen),
+            "the simulated guest refuses to boot: it has no driver for the LSI controller of its seed"
+        );
         let boot = Boot {
             vmid: vm.vmid,
             incarnation: vm.incarnation,
@@ -282,13 +284,4 @@ impl Vm {
     pub(crate) fn sid(&self) -> String {
         format!("{}:{}", if self.container { "ct" } else { "vm" }, self.vmid)
     }
-}
-
-/// A VM's mapped PCI devices: each key with its mapping.
-fn mappings(vm: &Vm) -> impl Iterator<Item = (&str, &str)> {
-    let devices = vm
-        .config
-        .iter()
-        .filter(|(key, _)| key.starts_with("hostpci"));
-    devices.filter_map(|(key, value)| Some((key.as_str(), grammar::property(value, "mapping")?)))
 }

@@ -6,7 +6,7 @@ use super::{World, new_uuid};
 use crate::config::GIB;
 use crate::error::{ensure, error};
 use crate::grammar::Drive;
-use crate::{Result, Storage, StorageKind, Volume};
+use crate::{Result, Storage, StorageKind, Version, Volume};
 
 const CLOUDINIT_SIZE: u64 = 4 << 20;
 
@@ -16,8 +16,9 @@ pub struct NewDisk {
     pub vmid: u32,
     pub storage: String,
     pub size: u64,
-    /// Used only where the storage holds files.
     pub format: Option<String>,
+    /// Whether a storage that lacks this format may use its own, as it does for a copy.
+    pub format_is_hint: bool,
     pub cloudinit: bool,
     pub bootable: bool,
     /// The base volume, for a linked clone.
@@ -49,6 +50,7 @@ impl NewDisk {
             storage: volume.storage().into(),
             size: volume.size,
             format: Some(volume.format().into()),
+            format_is_hint: true,
             cloudinit: volume.volid.contains("-cloudinit"),
             bootable: volume.bootable,
             base: None,
@@ -89,6 +91,24 @@ impl World {
             "storage '{name}' is not available on node '{host}'"
         );
         Ok(storage)
+    }
+
+    pub fn check_online(&self, name: &str) -> Result<()> {
+        ensure!(
+            !self.silent_storages.contains(name),
+            "storage '{name}' is not online"
+        );
+        Ok(())
+    }
+
+    /// How long it takes a host to ask all its storages, or those for some content, for their state.
+    pub fn wait_for_storages(&self, host: &str, content: Option<&str>) -> f64 {
+        let silent = self
+            .silent_storages
+            .iter()
+            .filter_map(|name| self.storage_on(host, name).ok());
+        let asked = silent.filter(|storage| content.is_none_or(|list| storage.holds_any(list)));
+        asked.count() as f64 * self.timings.silent_storage
     }
 
     /// Names one physical storage: `ceph` if it is shared, else `pve1/local-lvm`.
@@ -152,10 +172,15 @@ impl World {
         )
     }
 
+    /// The bytes that can still be written.
+    pub fn available(&self, host: &str, storage: &Storage) -> u64 {
+        let (total, used) = self.space(host, storage);
+        (total - used).saturating_sub(storage.reserved_gib.saturating_mul(GIB))
+    }
+
     pub fn check_space(&self, host: &str, storage: &str, size: u64) -> Result<()> {
-        let (total, used) = self.space(host, self.storage_on(host, storage)?);
         ensure!(
-            size <= total - used,
+            size <= self.available(host, self.storage_on(host, storage)?),
             "write to '{storage}' failed: No space left on device"
         );
         Ok(())
@@ -171,6 +196,25 @@ impl World {
         Ok(())
     }
 
+    /// The format that a new disk gets on a storage.
+    pub fn format_for<'a>(&self, storage: &Storage, disk: &'a NewDisk) -> Result<&'a str> {
+        let (valid, default) = storage.formats();
+        let is_file = storage.kind.holds_files();
+        match disk.format.as_deref() {
+            _ if is_file && disk.base.is_some() => Ok("qcow2"),
+            None if is_file && disk.cloudinit => Ok("qcow2"),
+            Some(format) if valid.contains(&format) => Ok(format),
+            None => Ok(default),
+            _ if disk.format_is_hint || storage.kind == StorageKind::Rbd => Ok(default),
+            Some("qcow2") if storage.kind == StorageKind::Lvm && self.version == Version::Pve9 => {
+                Err(error!(
+                    "snapshot-as-volume-chain option need to be enabled to use qcow2 format"
+                ))
+            }
+            Some(format) => Err(error!("unsupported format '{format}'")),
+        }
+    }
+
     /// Makes a disk under the first free name, and returns its ID.
     pub fn allocate(&mut self, host: &str, disk: &NewDisk, task: Option<usize>) -> Result<String> {
         let (vmid, name) = (disk.vmid, &disk.storage);
@@ -179,6 +223,8 @@ impl World {
             storage.content.contains("images"),
             "storage '{name}' does not support vm images"
         );
+        self.check_online(name)?;
+        let format = self.format_for(storage, disk)?;
         let own = self
             .volumes_on(host, name)
             .filter(|volume| volume.vmid == Some(vmid));
@@ -200,12 +246,9 @@ impl World {
         if storage.kind == StorageKind::Drbd && !disk.cloudinit {
             file = format!("pm-{:.8}_{vmid}", new_uuid());
         } else if storage.kind.holds_files() {
-            let format = if disk.base.is_some() {
-                Some("qcow2")
-            } else {
-                disk.format.as_deref()
-            };
-            file = format!("{vmid}/{file}.{}", format.unwrap_or("raw"));
+            file = format!("{vmid}/{file}.{format}");
+        } else if format == "qcow2" {
+            file += ".qcow2";
         }
         let volid = match &disk.base {
             Some(base) if storage.kind != StorageKind::LvmThin => format!("{base}/{file}"),

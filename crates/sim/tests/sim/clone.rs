@@ -347,7 +347,7 @@ async fn a_clone_without_quorum_frees_only_local_disks() {
         gate.reached().await;
         api.sim.set_quorum(false);
         gate.release();
-        assert!(api.finish(clone).await.ends_with("no quorum?"));
+        assert!(api.finish(clone).await.ends_with("Permission denied"));
         assert_eq!(disks_of_the_clone(&api), left, "on {storage}");
         assert_eq!(api.value(100, "lock").unwrap(), "clone");
     }

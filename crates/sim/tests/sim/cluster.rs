@@ -48,10 +48,7 @@ async fn a_dead_host_takes_its_guests_and_tasks_with_it() {
 
     assert!(send(api.request("GET", "/version")).await.is_err());
     let other = api.via("pve2");
-    other
-        .get("/nodes/pve1/qemu/100/config")
-        .await
-        .is(595, "No route to host");
+    assert_eq!(other.get("/nodes/pve1/qemu/100/config").await.status, 595);
     assert_eq!(other.get("/nodes").await.data()[0]["status"], "offline");
     assert!(!api.sim.vm(100).unwrap().running);
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use capve_sim::{BadReply, Fault, Gate, Rule};
 
-use crate::support::{Api, CONFIG, fast, send, until, vm};
+use crate::support::{Api, CONFIG, START, fast, send, until, vm};
 
 const CONFIG_ROUTE: &str = "/nodes/{node}/qemu/{vmid}/config";
 
@@ -112,4 +112,16 @@ async fn endless_and_stalled_replies_do_not_end() {
             .await
             .is_err()
     );
+}
+
+#[tokio::test]
+async fn a_late_call_lands_after_its_failure_was_reported() {
+    let api = Api::start(fast().vm(vm())).await;
+    api.sim.inject(Rule::any(Fault::Late(12.0))).unwrap();
+    let asked = api.sim.now();
+    api.post(START, &[]).await.is(596, "Connection timed out");
+    until(|| api.sim.vm(100).unwrap().running).await;
+    assert!(api.sim.snapshot().tasks[0].started - asked >= 12.0);
+    let incarnation = api.sim.vm(100).unwrap().incarnation;
+    assert_eq!(api.sim.requests()[0].incarnation, Some(incarnation));
 }

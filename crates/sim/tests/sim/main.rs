@@ -10,6 +10,8 @@ mod config;
 mod faults;
 mod guest;
 mod ha;
+mod hardware;
+mod hosts;
 mod http;
 mod operations;
 mod programs;

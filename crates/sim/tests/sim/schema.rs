@@ -52,6 +52,8 @@ const TOUR: &str = "
     GET /access/permissions
     GET /cluster/mapping/pci check-node=pve2
     GET /cluster/mapping/pci/gpu
+    GET /cluster/mapping/usb
+    GET /cluster/mapping/dir
     GET /cluster/nextid
     GET /cluster/options
     GET /cluster/replication
@@ -62,10 +64,11 @@ const TOUR: &str = "
     GET /cluster/tasks
     GET /nodes
     GET /nodes/pve1/network type=any_bridge
+    GET /nodes/pve1/capabilities/qemu/cpu
     GET /nodes/pve1/qemu
     GET /nodes/pve1/lxc
     GET /nodes/pve1/status
-    GET /nodes/pve1/storage
+    GET /nodes/pve1/storage format=1
     GET /nodes/pve1/storage/ceph/status
     GET /nodes/pve1/storage/ceph/content
     GET /nodes/pve1/storage/local/content
@@ -142,7 +145,7 @@ async fn every_call_is_served_and_agrees_with_the_schema_of_its_release() {
                 .any(|r| r.is(method, route) && r.reply.is_some())
         });
         // The schema files do not cover these calls.
-        let uncovered = ["/lxc", "/replication", "/capabilities"];
+        let uncovered = ["/lxc", "/replication", "/capabilities", "/usb", "/dir"];
         requests.retain(|request| !uncovered.iter().any(|part| request.route.contains(part)));
         let test = "every_call_is_served_and_agrees_with_the_schema_of_its_release";
         if let Some(path) = shared_data(test, &format!("pve{release}-api-schema.json")) {

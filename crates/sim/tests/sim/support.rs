@@ -171,15 +171,23 @@ impl Api {
     }
 
     pub async fn upload(&self, host: &str, storage: &str, name: &str, data: &[u8]) -> Reply {
+        self.try_upload(host, storage, name, data).await.unwrap()
+    }
+
+    pub async fn try_upload(
+        &self,
+        host: &str,
+        storage: &str,
+        name: &str,
+        data: &[u8],
+    ) -> reqwest::Result<Reply> {
         let form = Form::new()
             .text("content", "iso")
             .text("checksum-algorithm", "sha256");
         let file = Part::bytes(data.to_vec()).file_name(name.to_owned());
         let form = form.text("checksum", sha256(data)).part("filename", file);
         let path = format!("/nodes/{host}/storage/{storage}/upload");
-        send(self.request("POST", &path).multipart(form))
-            .await
-            .unwrap()
+        send(self.request("POST", &path).multipart(form)).await
     }
 
     /// A guest's entry in `/cluster/resources`, or null.
