@@ -43,8 +43,8 @@ pub struct NetworkDevice {
     /// The network card that the guest sees.
     #[serde(default)]
     pub model: NicModel,
-    /// VLAN tag.
-    #[schemars(range(min = 1, max = 4094))]
+    /// VLAN tag, or 0 for none. By default that of the template's device, if the bridge is the same.
+    #[schemars(range(min = 0, max = 4094))]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub vlan: Option<u16>,
     /// MTU of the device in Proxmox, from 576 to 65520. 1 takes the bridge's.

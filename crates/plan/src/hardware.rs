@@ -8,7 +8,7 @@ use capve_proxmox::{
     ConfigUpdate, Drive, InvalidValue, Nic, PropertyString, Slot, StorageId, Tags, VmConfig,
 };
 
-use crate::{Problem, Reason, Record, Subject, boot};
+use crate::{Problem, Reason, Record, Subject, boot, seed_drive};
 
 pub(crate) const GIB: u64 = 1 << 30;
 
@@ -90,17 +90,6 @@ pub fn settings(
         .map_err(invalid("tags"))?
         .union(&config.tags());
     set("tags", "tags", unless(Some(tags), Some(config.tags())))?;
-    // A clone of ours has had its notes from the start, and an admin may edit them.
-    if record.adopted
-        && let Some(text) = &spec.description
-    {
-        let notes = crate::description(Some(text), record.uuid);
-        set(
-            "description",
-            "description",
-            unless(Some(notes.as_str()), config.description()),
-        )?;
-    }
     for device in spec.network_devices() {
         let present = device.index().and_then(|index| config.nic(index.into()));
         let field = format!("network.networkDevices[{}]", device.name);
@@ -125,9 +114,42 @@ pub fn settings(
             unless(Some(pci(device).map_err(invalid(&field))?), present),
         )?;
     }
+    set(
+        "templateID",
+        "scsihw",
+        seed_drive::missing_controller(subject, config).map(String::from),
+    )?;
+    // The host's own CD drive would tie the VM to that host, and show it whatever is put in.
+    for (slot, _) in config.drives().filter(|(_, drive)| drive.file() == "cdrom") {
+        let empty = Drive::cdrom(None).to_string();
+        set("templateID", &slot.to_string(), Some(empty))?;
+    }
     // It says how many of the cores are plugged in, and would override the manifest.
     if config.get("vcpus").is_some() && spec.num_sockets.or(spec.num_cores).is_some() {
         update.delete("vcpus").map_err(invalid("numCores"))?;
+    }
+    Ok(update)
+}
+
+/// The config that a clone of `template` will start with, apart from its seed and data disks.
+pub(crate) fn configured(
+    subject: &Subject,
+    record: &Record,
+    template: &VmConfig,
+) -> Result<VmConfig, Problem> {
+    let update = settings(subject, record, template)?;
+    let kept = (template.iter()).filter(|(key, _)| update.keys().all(|changed| changed != *key));
+    Ok(VmConfig::from_pairs(kept.chain(update.sets())))
+}
+
+/// Sends again the NICs that a stopped VM has only as pending changes. Proxmox leaves one so when
+/// SDN has no address for it, shows it as applied, and would boot the VM with the template's.
+pub fn unapplied_nics(intended: &VmConfig, in_effect: &VmConfig) -> Result<ConfigUpdate, Problem> {
+    let mut update = ConfigUpdate::new();
+    for (index, nic) in intended.nics() {
+        if in_effect.nic(index).as_ref() != Some(&nic) {
+            (update.set(format!("net{index}"), nic)).map_err(invalid("network"))?;
+        }
     }
     Ok(update)
 }
@@ -172,15 +194,19 @@ pub(crate) fn nic(device: &NetworkDevice, present: Option<Nic>) -> Result<Nic, I
     let model = device.model.as_str();
     let mut nic = present.map_or_else(|| Nic::new(model), Ok)?;
     nic.set_model(model)?;
+    let bridge = device.bridge.as_deref().map(str::trim);
+    // A VLAN's number means something else on another bridge.
+    if bridge.is_some_and(|bridge| nic.bridge() != Some(bridge)) {
+        nic.remove("tag");
+        nic.remove("trunks");
+    }
+    if device.vlan == Some(0) {
+        nic.remove("tag");
+    }
+    let tag = device.vlan.filter(|tag| *tag != 0);
     let options = [
-        (
-            "bridge",
-            device
-                .bridge
-                .as_deref()
-                .map(|bridge| bridge.trim().to_owned()),
-        ),
-        ("tag", device.vlan.map(|tag| tag.to_string())),
+        ("bridge", bridge.map(String::from)),
+        ("tag", tag.map(|tag| tag.to_string())),
         ("mtu", device.mtu.map(|mtu| mtu.to_string())),
         ("queues", device.queues.map(|queues| queues.to_string())),
         ("firewall", device.firewall.map(flag)),

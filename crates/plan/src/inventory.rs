@@ -6,7 +6,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use capve_proxmox::{
-    GuestKind, HostStatus, NodeName, Permissions, Power, Resources, StorageId, Tags, VmId,
+    GuestKind, HostStatus, NodeName, Permissions, Power, Resources, StorageId, StorageResource,
+    Tags, VmId,
 };
 
 use crate::{HostStorage, HostVolume, hardware::GIB};
@@ -21,6 +22,8 @@ pub struct Inventory {
     pub site: String,
     pub hosts: BTreeMap<NodeName, Host>,
     pub guests: BTreeMap<VmId, Guest>,
+    /// The token lacks `Sys.Console` on `/`, which it takes to clone a VM that has its host's CD drive.
+    pub lacks_console: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -42,6 +45,8 @@ pub struct Storage {
     pub free_gib: Option<u64>,
     /// The privileges that the token would need to keep seeds here, but lacks.
     pub lacks_for_seeds: Vec<&'static str>,
+    /// The formats that its disks can have. Empty unless the host was asked.
+    pub formats: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -58,7 +63,7 @@ pub struct Guest {
 }
 
 impl Host {
-    /// Whether it can take machines, for which its capacity and storages must be known.
+    /// Whether it is up and sends statistics.
     pub fn is_online(&self) -> bool {
         self.status == HostStatus::Online
     }
@@ -67,7 +72,7 @@ impl Host {
         self.status == HostStatus::Offline
     }
 
-    /// Why it takes no machines, if it is not online.
+    /// What is the matter with it, if it is not online.
     pub fn absence(&self) -> Option<&'static str> {
         match self.status {
             HostStatus::Online => None,
@@ -92,6 +97,23 @@ impl Guest {
 }
 
 impl Storage {
+    fn new(listed: &StorageResource) -> Self {
+        Self {
+            available: listed.available,
+            shared: listed.shared,
+            kind: listed.plugintype.clone(),
+            content: listed.content.clone(),
+            free_gib: (listed.maxdisk > 0).then(|| listed.free_bytes() / GIB),
+            ..Self::default()
+        }
+    }
+
+    /// Whether all that the resource list shows as unused is free. A file system keeps some back.
+    pub fn has_exact_figures(&self) -> bool {
+        let kinds = ["lvm", "lvmthin", "rbd", "zfs", "zfspool"];
+        kinds.contains(&self.kind.as_str())
+    }
+
     pub fn holds(&self, content: &str) -> bool {
         self.available && self.content.contains(content)
     }
@@ -114,15 +136,10 @@ impl Inventory {
             let Some(host) = hosts.get_mut(&storage.node) else {
                 continue;
             };
-            let free_gib = (storage.maxdisk > 0).then(|| storage.free_bytes() / GIB);
             let facts = Storage {
                 // Without statistics, only trying it can tell.
                 available: storage.available || host.status == HostStatus::Unknown,
-                shared: storage.shared,
-                kind: storage.plugintype,
-                content: storage.content,
-                free_gib,
-                lacks_for_seeds: Vec::new(),
+                ..Storage::new(&storage)
             };
             host.storages.insert(storage.storage, facts);
         }
@@ -144,11 +161,27 @@ impl Inventory {
             site: site.into(),
             hosts,
             guests: guests.collect(),
+            lacks_console: false,
         }
     }
 
-    /// Notes what the token may not do on each storage.
+    /// Replaces what the list says of a storage with what its host has just said.
+    pub fn correct(&mut self, storage: &StorageResource, formats: BTreeSet<String>) {
+        let Some(host) = self.hosts.get_mut(&storage.node) else {
+            return;
+        };
+        let listed = host.storages.remove(&storage.storage);
+        let facts = Storage {
+            formats,
+            lacks_for_seeds: listed.unwrap_or_default().lacks_for_seeds,
+            ..Storage::new(storage)
+        };
+        host.storages.insert(storage.storage.clone(), facts);
+    }
+
+    /// Notes what the token may not do.
     pub fn restrict_to(&mut self, permissions: &Permissions) {
+        self.lacks_console = !permissions.allows("/", "Sys.Console");
         for (id, storage) in self.hosts.values_mut().flat_map(|host| &mut host.storages) {
             let path = format!("/storage/{id}");
             storage.lacks_for_seeds = SEED_PRIVILEGES

@@ -57,27 +57,58 @@ pub fn is_arm(config: &VmConfig) -> bool {
             .is_some_and(|machine| machine.split(',').any(is_virt))
 }
 
+pub(crate) fn is_q35(config: &VmConfig) -> bool {
+    (config.get("machine")).is_some_and(|machine| machine.contains("q35"))
+}
+
 /// The slot for the seed: that of the template's own cloud-init drive, or a free one.
+///
+/// Small kernels drive VirtIO SCSI and the IDE of `pc`, but often neither LSI, which is Proxmox's
+/// default SCSI controller, nor the AHCI behind SATA and the IDE of `q35`.
 pub fn slot(subject: &Subject, config: &VmConfig) -> Result<Slot, Problem> {
-    // ARM has no IDE, and guests that boot through OVMF often lack its driver.
-    let reads_ide = !is_arm(config) && config.get("bios") != Some("ovmf");
-    let readable = |slot: &Slot| slot.bus() == Bus::Scsi || reads_ide;
+    let (is_arm, is_ovmf) = (is_arm(config), config.get("bios") == Some("ovmf"));
+    let reads_scsi = reads_scsi(subject, config);
+    // ARM has neither IDE nor SATA, and guests that boot through OVMF often miss a drive on IDE.
+    let stays = |slot: &Slot| match slot.bus() {
+        Bus::Scsi => reads_scsi || is_arm || is_ovmf,
+        _ if is_arm => false,
+        bus => bus != Bus::Ide || !(is_ovmf && reads_scsi),
+    };
+    let takes_scsi = is_arm || (reads_scsi && (is_ovmf || is_q35(config)));
     // Older q35 machines have only ide0 and ide2. The CSI plugin fills SCSI from the bottom.
     let ide = [0, 2, 1, 3]
         .into_iter()
-        .filter_map(|index| Slot::new(Bus::Ide, index).ok());
+        .filter_map(|index| Slot::new(Bus::Ide, index).ok())
+        .filter(|_| !takes_scsi);
     let free = ide
         .chain(Bus::Scsi.slots().rev())
         .filter(|slot| config.drive(*slot).is_none());
-    rivals(config)
+    (rivals(config).filter(stays))
         .chain(free)
-        .find(|slot| readable(slot) && !boot::is_data_disk(subject, &slot.to_string()))
+        .find(|slot| !boot::is_data_disk(subject, &slot.to_string()))
         .ok_or_else(|| {
             Problem::new(
                 Reason::TemplateUnsuitable,
                 "no drive slot is free for the seed ISO: remove a drive from the template",
             )
         })
+}
+
+/// Whether the SCSI controller is VirtIO, will be, or is the one that the guest boots from.
+fn reads_scsi(subject: &Subject, config: &VmConfig) -> bool {
+    (config.get("scsihw")).is_some_and(|controller| controller.starts_with("virtio"))
+        || leaves_controller_open(config)
+        || boot::disk(subject, config).is_ok_and(|(slot, _)| slot.bus() == Bus::Scsi)
+}
+
+fn leaves_controller_open(config: &VmConfig) -> bool {
+    config.get("scsihw").is_none() && config.drives().all(|(slot, _)| slot.bus() != Bus::Scsi)
+}
+
+/// The SCSI controller to give a VM whose seed will be its first use of one.
+pub(crate) fn missing_controller(subject: &Subject, config: &VmConfig) -> Option<&'static str> {
+    let is_on_scsi = slot(subject, config).is_ok_and(|slot| slot.bus() == Bus::Scsi);
+    (is_on_scsi && leaves_controller_open(config)).then_some("virtio-scsi-single")
 }
 
 /// Makes `seed` the only `cidata` volume; empty if it is already.
@@ -106,7 +137,7 @@ pub(crate) fn change_medium(slot: Slot, medium: Option<VolumeId>) -> Result<Conf
 }
 
 /// The drives that hold a `cidata` volume. An ISO's label cannot be read, so its name has to tell.
-fn rivals(config: &VmConfig) -> impl Iterator<Item = Slot> + use<> {
+pub(crate) fn rivals(config: &VmConfig) -> impl Iterator<Item = Slot> + use<> {
     let is_seed = |volume: VolumeId| {
         let name = volume.file_name().to_lowercase();
         volume.is_iso()

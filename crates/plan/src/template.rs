@@ -1,12 +1,17 @@
 //! Finds the template that a machine names, and judges whether a machine can be made from it.
 
+mod host_devices;
+mod start;
+
 use capve_api::MatchPolicy;
 use capve_proxmox::{NodeName, StorageId, Tags, VmConfig, VmId};
 
 use crate::hardware::{self, invalid};
 use crate::image::Offer;
 use crate::ownership::is_marked;
-use crate::{Guest, Inventory, Problem, Reason, Record, Subject, boot, seed_drive};
+use crate::{Guest, Inventory, Marks, Problem, Reason, Record, Subject, boot, seed_drive};
+
+pub(crate) use host_devices::{HostDevice, host_devices};
 
 const NEAR_MISSES: usize = 5;
 
@@ -211,10 +216,34 @@ impl std::fmt::Display for TemplateQuery {
 }
 
 impl Template {
+    /// Whether this is the config of a machine's VM, or of a clone that may be about to become one.
+    pub fn is_forbidden(config: &VmConfig) -> bool {
+        config.is_clone_placeholder() || (!config.is_template() && Marks::of(config).is_machine())
+    }
+
+    /// The warning for a source that is an ordinary guest.
+    pub fn caution(&self) -> Option<Problem> {
+        (!self.config.is_template()).then(|| {
+            let message = format!(
+                "VM {0} is not a template, so each machine gets whatever its disks hold at that moment, keys and \
+                 machine ID included: convert it with `qm template {0}`, or name a template",
+                self.vmid
+            );
+            Problem::new(Reason::NotATemplate, message)
+        })
+    }
+
     /// Everything that would fail after the clone, found before it by planning the same writes.
     pub fn faults(&self, subject: &Subject, record: &Record) -> Vec<Problem> {
         let (config, spec) = (&self.config, subject.spec);
         let unsuitable = |message: String| Problem::new(Reason::TemplateUnsuitable, message);
+        // Nothing else is said of it, since it may be another tenant's.
+        if Self::is_forbidden(config) {
+            return vec![unsuitable(format!(
+                "VM {} is a machine's VM or an unfinished clone. It may hold another machine's keys, so it is never cloned: name a template",
+                self.vmid
+            ))];
+        }
         let mut faults: Vec<Problem> = [
             boot::disk(subject, config)
                 .and_then(|_| boot::order(subject, config))
@@ -230,6 +259,14 @@ impl Template {
         .flatten()
         .collect();
         faults.dedup();
+        faults.extend(host_devices::faults(self));
+        if let Ok(configured) = hardware::configured(subject, record, config) {
+            faults.extend(
+                start::refusals(subject, &configured)
+                    .into_iter()
+                    .map(unsuitable),
+            );
+        }
         for volume in spec
             .additional_volumes()
             .iter()

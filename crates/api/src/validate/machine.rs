@@ -105,15 +105,16 @@ fn hardware(at: &mut Field<'_>, spec: &ProxmoxMachineSpec) {
     let mut has_primary_gpu = false;
     at.child("pciDevices")
         .each(&spec.pci_devices, usize::MAX, |at, device| {
-            at.child("mapping").proxmox_name(&device.mapping);
-            if device.mdev.as_ref().is_some_and(|mdev| {
-                !mdev
-                    .chars()
-                    .all(|c| c.is_ascii_alphanumeric() || "-_.:".contains(c))
-            }) {
-                at.child("mdev").fault(
-                    "is not a mediated device type: write one, of letters, digits and - _ . :",
-                );
+            let mapping = &device.mapping;
+            let begins_well = mapping.starts_with(|c: char| c.is_ascii_alphabetic());
+            if !(is_word(mapping) && begins_well && mapping.len() > 1) {
+                at.child("mapping").fault(format!(
+                    "{mapping:?} is not the name of a resource mapping: write a letter, and then letters, digits and - _"
+                ));
+            }
+            if device.mdev.as_deref().is_some_and(|mdev| !is_word(mdev)) {
+                at.child("mdev")
+                    .fault("is not a mediated device type: write one, of letters, digits and - _");
             }
             if device.primary_gpu == Some(true) && std::mem::replace(&mut has_primary_gpu, true) {
                 at.child("primaryGpu")
@@ -151,6 +152,10 @@ fn disks(at: &mut Field<'_>, spec: &ProxmoxMachineSpec) {
             }
         },
     );
+}
+
+fn is_word(text: &str) -> bool {
+    !text.is_empty() && (text.chars()).all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
 }
 
 fn is_slot(name: &str, buses: &[(&str, usize)]) -> bool {

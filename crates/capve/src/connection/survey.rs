@@ -1,27 +1,86 @@
 //! Reads what placement needs beyond the inventory.
+//!
+//! Only the template is indispensable. Any other read that fails becomes a warning, unless its error
+//! shows that nothing else would work either.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 use std::sync::Arc;
+use std::time::Duration;
 
-use capve_plan::placement::{self, Survey};
+use capve_plan::placement::{self, Mappings, Questions, Survey};
 use capve_plan::{
-    Inventory, Problem, Reason, Record, Subject, Template, TemplateQuery, diagnose, host_down, pci,
+    Inventory, Problem, Reason, Record, Subject, Template, TemplateQuery, diagnose, host_down,
 };
-use capve_proxmox::{ErrorKind, NodeName, Result, VmConfig, VmId};
+use capve_proxmox::{
+    Bridge, Content, Error, ErrorKind, NodeName, Result, StorageId, StorageResource, VmConfig,
+    VmId, VolumeId,
+};
 use futures::future::join_all;
+use parking_lot::Mutex;
 
 use super::{Connection, memo::Memo};
 
-type PciMappings = BTreeMap<String, BTreeMap<NodeName, usize>>;
+/// A host that is well can take half a minute over a storage that is not. This is real time, since
+/// a busy machine is no faster under a scaled clock.
+const STORAGE_PATIENCE: Duration = Duration::from_secs(5);
+
+/// The answer of a storage, or the words for its absence. Both are remembered equally long.
+type Answer<T> = Result<T, String>;
+type DiskStorages = Vec<(StorageResource, BTreeSet<String>)>;
 
 #[derive(Default)]
 pub(super) struct Surveyor {
     configs: Memo<(NodeName, VmId, Option<String>), VmConfig>,
-    bridges: Memo<NodeName, BTreeSet<String>>,
+    bridges: Memo<NodeName, Vec<Bridge>>,
+    raises_an_mtu: Memo<NodeName, bool>,
+    storages: Memo<NodeName, Answer<DiskStorages>>,
+    isos: Memo<(NodeName, StorageId), Answer<BTreeSet<VolumeId>>>,
     maintenance: Memo<(), BTreeSet<NodeName>>,
-    pci_mappings: Memo<(), PciMappings>,
+    mappings: Memo<&'static str, Mappings>,
+    cpu_models: Memo<(), BTreeSet<String>>,
     vmid_range: Memo<(), RangeInclusive<VmId>>,
+    last_vmid_range: Mutex<Option<RangeInclusive<VmId>>>,
+}
+
+/// The answer if there is one, and otherwise a warning of what goes `unchecked` in the survey.
+fn optional<T>(
+    survey: &mut Survey,
+    read: Result<T>,
+    unchecked: &str,
+    path: &str,
+) -> Result<Option<T>, Problem> {
+    match read {
+        Ok(answer) => Ok(Some(answer)),
+        Err(error) if is_outage(&error) => Err(diagnose(&error)),
+        Err(error) => {
+            let message = format!("{unchecked} ({error}): try `pvesh get {path}`");
+            (survey.unread).push(Problem::new(Reason::NotChecked, message));
+            Ok(None)
+        }
+    }
+}
+
+fn is_outage(error: &Error) -> bool {
+    use ErrorKind::{NoQuorum, Tls, Unauthorized, Unreachable, WrongCluster};
+    matches!(
+        error.kind(),
+        Unreachable | Unauthorized | Tls { .. } | NoQuorum | WrongCluster
+    )
+}
+
+async fn patiently<T>(read: impl Future<Output = Result<T>>) -> Result<Answer<T>> {
+    Ok(match tokio::time::timeout(STORAGE_PATIENCE, read).await {
+        Ok(answer) => answer.map_err(|error| error.to_string()),
+        Err(_) => Err(format!("no answer in {} s", STORAGE_PATIENCE.as_secs())),
+    })
+}
+
+/// Those of `names` that are worth asking.
+fn hosts_up(names: &[String], inventory: &Inventory) -> Vec<NodeName> {
+    let known = names.iter().filter_map(|name| inventory.host(name));
+    let up = known.filter(|(_, host)| !host.is_down());
+    up.map(|(name, _)| name.clone()).collect()
 }
 
 impl Connection {
@@ -44,22 +103,53 @@ impl Connection {
         inventory: Arc<Inventory>,
     ) -> Result<Survey, Problem> {
         let candidates = placement::candidates(subject, record, &templates, &inventory)?;
-        let inherited = templates
-            .iter()
-            .flat_map(|template| pci::in_config(&template.config));
-        let has_devices = inherited
-            .chain(pci::asked_for(subject.spec))
-            .next()
-            .is_some();
-        let (equipment, in_maintenance) = tokio::join!(
-            self.equipment(&candidates, has_devices, inventory),
-            self.in_maintenance()
+        let hosts = hosts_up(&candidates, &inventory);
+        let questions = Questions::new(subject, &templates, &hosts, &inventory);
+        let (equipment, storages, isos, at_default_mtu, maintenance, cpu_models, vmids) = tokio::join!(
+            self.bridges_and_mappings(&hosts, &questions.mappings, inventory),
+            join_all(questions.storages_of.iter().map(|host| self.storages(host))),
+            self.isos(&hosts, &questions.iso_storages),
+            self.at_default_mtu(if questions.mtus { &hosts } else { &[] }),
+            self.in_maintenance(),
+            self.cpu_models(hosts.first().filter(|_| questions.cpu_models)),
+            self.datacenter_range(),
         );
-        Ok(Survey {
+        let mut survey = Survey {
             templates,
-            in_maintenance: in_maintenance.map_err(|error| diagnose(&error))?,
+            isos,
+            at_default_mtu,
             ..equipment?
-        })
+        };
+        for (host, answer) in questions.storages_of.iter().zip(storages) {
+            match answer {
+                Ok(storages) => {
+                    let inventory = Arc::make_mut(&mut survey.inventory);
+                    for (storage, formats) in storages {
+                        inventory.correct(&storage, formats);
+                    }
+                }
+                Err(why) => survey.unread.push(Problem::new(
+                    Reason::NotChecked,
+                    format!("the storages of {host} were judged by its statistics alone ({why}): try `pvesm status` there"),
+                )),
+            }
+        }
+        let (unchecked, path) = (
+            "HA maintenance was not checked",
+            "/cluster/ha/status/current",
+        );
+        survey.in_maintenance =
+            optional(&mut survey, maintenance, unchecked, path)?.unwrap_or_default();
+        let (unchecked, path) = (
+            "spec.cpuType was not checked",
+            "/nodes/localhost/capabilities/qemu/cpu",
+        );
+        survey.cpu_models = optional(&mut survey, cpu_models, unchecked, path)?.unwrap_or_default();
+        if subject.spec.vm_id_range.is_none() {
+            let unchecked = "the VMID may lie outside the datacenter's range";
+            optional(&mut survey, vmids, unchecked, "/cluster/options")?;
+        }
+        Ok(survey)
     }
 
     /// The bridges of `hosts`, and the PCI mappings if they are wanted.
@@ -69,20 +159,50 @@ impl Connection {
         with_devices: bool,
         inventory: Arc<Inventory>,
     ) -> Result<Survey, Problem> {
-        let online = hosts
-            .iter()
-            .filter_map(|name| inventory.host(name))
-            .filter(|(_, host)| host.is_online());
-        let bridges = join_all(
-            online.map(|(host, _)| async move { (host.clone(), self.bridges(host).await) }),
-        );
-        let (bridges, pci_mappings) = tokio::join!(bridges, self.pci_mappings(with_devices));
-        Ok(Survey {
-            bridges: bridges.into_iter().collect(),
-            pci_mappings: pci_mappings.map_err(|error| diagnose(&error))?,
+        let kinds = BTreeSet::from_iter(with_devices.then_some("pci"));
+        self.bridges_and_mappings(&hosts_up(hosts, &inventory), &kinds, inventory)
+            .await
+    }
+
+    async fn bridges_and_mappings(
+        &self,
+        hosts: &[NodeName],
+        kinds: &BTreeSet<&'static str>,
+        inventory: Arc<Inventory>,
+    ) -> Result<Survey, Problem> {
+        let memos = &self.surveyor;
+        let bridges = hosts.iter().map(|host| {
+            let read = (memos.bridges).get(self.clock, host.clone(), self.client.bridges(host));
+            self.unless_hung(host, read)
+        });
+        let mappings = (kinds.iter())
+            .map(|kind| (memos.mappings).get(self.clock, *kind, self.client.mappings(kind)));
+        let (bridges, mappings) = tokio::join!(join_all(bridges), join_all(mappings));
+        let mut survey = Survey {
             inventory,
             ..Survey::default()
-        })
+        };
+        for (host, listed) in hosts.iter().zip(bridges) {
+            if let Err(error) = &listed {
+                if is_outage(error) {
+                    return Err(diagnose(error));
+                }
+                if self.note_trouble(host, error) || *error.kind() == ErrorKind::OutcomeUnknown {
+                    survey.silent.insert(host.clone());
+                }
+            }
+            survey.add_bridges(host, listed.map_err(|error| error.to_string()));
+        }
+        for (kind, read) in kinds.iter().copied().zip(mappings) {
+            let unchecked = "the hosts' resource mappings were not checked";
+            let path = format!("/cluster/mapping/{kind}");
+            match optional(&mut survey, read, unchecked, &path)? {
+                Some(mappings) if kind == "pci" => survey.pci_mappings = mappings,
+                Some(mappings) => survey.other_mappings.extend([(kind, mappings)]),
+                None => survey.unread_mappings.extend([kind]),
+            }
+        }
+        Ok(survey)
     }
 
     /// The copies of the machine's template that can be read now; at least one.
@@ -120,21 +240,20 @@ impl Connection {
             ));
         }
         let configs = &self.surveyor.configs;
-        let config = match configs
-            .get(
-                self.clock,
-                (host.clone(), vmid, None),
-                self.client.vm_config(host, vmid),
-            )
-            .await
-        {
+        let read = configs.get(
+            self.clock,
+            (host.clone(), vmid, None),
+            self.client.vm_config(host, vmid),
+        );
+        let config = match self.unless_hung(host, read).await {
             Ok(config) if query.is_met_by(vmid, &config) => config,
             Err(error) if *error.kind() != ErrorKind::NotOnNode => {
                 return Err(self.trouble_on(host, &error));
             }
             _ => return Err(query.not_found(inventory)),
         };
-        let Some(snapshot) = snapshot else {
+        // A snapshot has notes of its own, which would hide whose VM this is.
+        let Some(snapshot) = snapshot.filter(|_| !Template::is_forbidden(&config)) else {
             return Ok(Template {
                 vmid,
                 host: host.clone(),
@@ -142,13 +261,12 @@ impl Connection {
             });
         };
         let key = (host.clone(), vmid, Some(snapshot.into()));
-        let then = configs
-            .get(
-                self.clock,
-                key,
-                self.client.snapshot_config(host, vmid, snapshot),
-            )
-            .await;
+        let read = configs.get(
+            self.clock,
+            key,
+            self.client.snapshot_config(host, vmid, snapshot),
+        );
+        let then = self.unless_hung(host, read).await;
         let then = then.map_err(|error| {
             Problem::new(Reason::TemplateNotFound, format!("spec.snapName: {error}"))
         })?;
@@ -188,36 +306,85 @@ impl Connection {
         ))
     }
 
+    /// The datacenter's range. While that cannot be read, it is the one last seen, or else it begins
+    /// at the VMID that Proxmox suggests.
     pub async fn vmid_range(&self) -> Result<RangeInclusive<u32>, Problem> {
-        let range = self
-            .surveyor
-            .vmid_range
-            .get(self.clock, (), self.client.vmid_range())
-            .await;
-        range
-            .map(|range| range.start().get()..=range.end().get())
-            .map_err(|error| diagnose(&error))
+        let range = match self.datacenter_range().await {
+            Ok(range) => range,
+            Err(error) if is_outage(&error) => return Err(diagnose(&error)),
+            Err(_) => {
+                let last = self.surveyor.last_vmid_range.lock().clone();
+                match last {
+                    Some(range) => range,
+                    None => self.client.next_id().await.unwrap_or(VmId::MIN)..=VmId::MAX,
+                }
+            }
+        };
+        Ok(range.start().get()..=range.end().get())
     }
 
-    async fn bridges(&self, host: &NodeName) -> Result<BTreeSet<String>, String> {
-        let names = async {
-            Ok(self
-                .client
-                .bridges(host)
-                .await?
-                .into_iter()
-                .map(|bridge| bridge.name)
-                .collect())
+    async fn datacenter_range(&self) -> Result<RangeInclusive<VmId>> {
+        let memo = &self.surveyor.vmid_range;
+        let range = memo.get(self.clock, (), self.client.vmid_range()).await?;
+        *self.surveyor.last_vmid_range.lock() = Some(range.clone());
+        Ok(range)
+    }
+
+    /// The storages for disks as `host` sees them now.
+    pub async fn storages(&self, host: &NodeName) -> Answer<DiskStorages> {
+        let read = patiently(self.client.disk_storages(host));
+        let answer = self.surveyor.storages.get(self.clock, host.clone(), read);
+        let answer = self.unless_hung(host, answer).await;
+        answer.map_err(|error| error.to_string())?
+    }
+
+    async fn isos(
+        &self,
+        hosts: &[NodeName],
+        storages: &BTreeSet<StorageId>,
+    ) -> BTreeMap<(NodeName, StorageId), Answer<BTreeSet<VolumeId>>> {
+        let places = (hosts.iter()).flat_map(|host| storages.iter().map(move |id| (host, id)));
+        let mut lists = Vec::new();
+        for (host, id) in places {
+            let read = patiently(async move {
+                match (self
+                    .client
+                    .storage_content(host, id, Some(Content::Iso), None))
+                .await
+                {
+                    Ok(volumes) => Ok(volumes.into_iter().map(|volume| volume.id).collect()),
+                    Err(error) if *error.kind() == ErrorKind::UnknownStorage => Ok(BTreeSet::new()),
+                    Err(error) => Err(error),
+                }
+            });
+            lists.push(async move {
+                let place = (host.clone(), id.clone());
+                let answer = self.surveyor.isos.get(self.clock, place.clone(), read);
+                let answer = self.unless_hung(host, answer).await;
+                let answer = answer.map_err(|error| error.to_string());
+                (place, answer.and_then(|answer| answer))
+            });
+        }
+        join_all(lists).await.into_iter().collect()
+    }
+
+    /// A host that gives no answer is left out, and placement warns of what it cannot tell.
+    async fn at_default_mtu(&self, hosts: &[NodeName]) -> BTreeSet<NodeName> {
+        let answers = hosts.iter().map(|host| async move {
+            let memo = &self.surveyor.raises_an_mtu;
+            let raises = memo.get(self.clock, host.clone(), self.client.raises_an_mtu(host));
+            matches!(self.unless_hung(host, raises).await, Ok(false)).then(|| host.clone())
+        });
+        join_all(answers).await.into_iter().flatten().collect()
+    }
+
+    /// The endpoint answers this itself, whichever host is named.
+    async fn cpu_models(&self, host: Option<&NodeName>) -> Result<BTreeSet<String>> {
+        let Some(host) = host else {
+            return Ok(BTreeSet::new());
         };
-        let names = self
-            .surveyor
-            .bridges
-            .get(self.clock, host.clone(), names)
-            .await;
-        names.map_err(|error| {
-            self.note_trouble(host, &error);
-            error.to_string()
-        })
+        let memo = &self.surveyor.cpu_models;
+        memo.get(self.clock, (), self.client.cpu_models(host)).await
     }
 
     async fn in_maintenance(&self) -> Result<BTreeSet<NodeName>> {
@@ -229,24 +396,5 @@ impl Connection {
             }
             found => found,
         }
-    }
-
-    async fn pci_mappings(&self, are_wanted: bool) -> Result<PciMappings> {
-        if !are_wanted {
-            return Ok(PciMappings::new());
-        }
-        let mappings = async {
-            Ok(self
-                .client
-                .pci_mappings()
-                .await?
-                .into_iter()
-                .map(|mapping| (mapping.id, mapping.devices))
-                .collect())
-        };
-        self.surveyor
-            .pci_mappings
-            .get(self.clock, (), mappings)
-            .await
     }
 }

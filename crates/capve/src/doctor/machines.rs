@@ -25,7 +25,7 @@ const CAUSES: [(&str, &str, &str); 7] = [
     (
         "no bridge",
         "spec.network",
-        "name a bridge that the host has, or grant SDN.Use on this one",
+        "name a bridge that the host has",
     ),
     (
         "of memory",
@@ -217,6 +217,7 @@ impl<'a> Plan<'a> {
         let failed = |problem| report.add(origin.finding(Check::Placement, &problem, "spec"));
         let (verdicts, survey) = survey.await.and_then(judge).map_err(failed).ok()?;
         self.report_hosts(&verdicts, &faults, report);
+        let faults = self.report_rest(&survey, &verdicts, faults, &source.kind, report);
         let fitting: Vec<_> = verdicts
             .iter()
             .filter_map(|verdict| verdict.outcome.as_ref().ok())
@@ -265,6 +266,45 @@ impl<'a> Plan<'a> {
                 .at(origin.place(field)),
         );
         Some((survey, source.kind))
+    }
+
+    /// Reports the faults that only the survey shows, and every warning that a machine could get.
+    /// Returns all faults.
+    fn report_rest(
+        &self,
+        survey: &Survey,
+        verdicts: &[Verdict],
+        mut faults: Vec<Problem>,
+        source: &Kind,
+        report: &mut Report,
+    ) -> Vec<Problem> {
+        let (subject, origin) = (self.anywhere(), &self.group.machine.origin);
+        let field = sources::template_field(&subject);
+        for fault in placement::surveyed_faults(&subject, survey) {
+            report.add(origin.finding(Check::Template, &fault, field));
+            faults.push(fault);
+        }
+        let mut warnings = Vec::new();
+        for verdict in verdicts {
+            let of_host = match &verdict.outcome {
+                Ok(placement) => placement::warnings(&subject, survey, placement),
+                Err(_) => verdict.warnings.clone(),
+            };
+            for warning in of_host {
+                if !warnings.contains(&warning) {
+                    warnings.push(warning);
+                }
+            }
+        }
+        for warning in warnings {
+            let finding = match warning.reason {
+                Reason::NotChecked => origin.finding(Check::Placement, &warning, "spec"),
+                _ if *source == Kind::Found => origin.finding(Check::Template, &warning, field),
+                _ => continue,
+            };
+            report.add(finding.level(Level::Warning));
+        }
+        faults
     }
 
     /// A host that does not fit is a problem only when no other does.

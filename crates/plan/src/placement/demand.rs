@@ -1,8 +1,8 @@
 //! What a machine will take from its host.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use capve_proxmox::{Bus, NodeName, StorageId};
+use capve_proxmox::{Bus, Nic, NodeName, StorageId, VmConfig};
 
 use crate::hardware::{self, GIB};
 use crate::pci::{self, MappedDevice};
@@ -14,7 +14,7 @@ const THIN_COPY_GIB: u64 = 8;
 pub(super) struct Demand {
     pub memory_mib: u64,
     pub vcpus: u64,
-    pub bridges: BTreeSet<String>,
+    pub nics: BTreeMap<u16, Nic>,
     pub pci_devices: Vec<MappedDevice>,
     /// Has an entry for every storage that the VM uses, even for no space.
     pub space_gib: BTreeMap<StorageId, u64>,
@@ -32,28 +32,28 @@ impl Demand {
         inventory: &Inventory,
     ) -> Self {
         let (spec, config) = (subject.spec, &template.config);
-        let mut nics: BTreeMap<u16, _> = config.nics().collect();
-        for (index, device) in spec
-            .network_devices()
-            .iter()
-            .filter_map(|device| Some((device.index()?.into(), device)))
-        {
-            nics.extend(hardware::nic(device, config.nic(index)).map(|nic| (index, nic)));
-        }
         Self {
             memory_mib: spec.memory_mib().map_or(config.memory_mib(), u64::from),
             vcpus: u64::from(spec.num_sockets.unwrap_or(config.sockets()))
                 * u64::from(spec.num_cores.unwrap_or(config.cores())),
-            bridges: nics
-                .values()
-                .filter_map(|nic| nic.bridge().map(String::from))
-                .collect(),
+            nics: nics(subject, config),
             pci_devices: pci::asked_for(spec)
                 .chain(pci::inherited(spec, config))
                 .collect(),
             space_gib: space(subject, template, host, inventory),
         }
     }
+}
+
+/// The NICs that a clone of `template` will have.
+pub(super) fn nics(subject: &Subject, template: &VmConfig) -> BTreeMap<u16, Nic> {
+    let mut nics: BTreeMap<u16, _> = template.nics().collect();
+    for (index, device) in (subject.spec.network_devices().iter())
+        .filter_map(|device| Some((device.index()?.into(), device)))
+    {
+        nics.extend(hardware::nic(device, template.nic(index)).map(|nic| (index, nic)));
+    }
+    nics
 }
 
 fn space(

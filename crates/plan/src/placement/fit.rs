@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use capve_api::ProxmoxClusterSpec;
 use capve_proxmox::{NodeName, StorageId};
 
-use super::{Survey, demand::Demand, tenants::Occupancy};
+use super::{Findings, Survey, demand::Demand, tenants::Occupancy};
 use crate::{Host, Inventory, Subject, pci};
 
 pub(super) fn usable_host<'a>(
@@ -24,15 +24,29 @@ pub(super) fn usable_host<'a>(
             },
         );
     };
-    if let Some(absence) = facts.absence() {
+    if let Some(absence) = facts.absence().filter(|_| facts.is_down()) {
         return Err(absence.into());
     }
-    match survey.bridges.get(host) {
-        _ if survey.in_maintenance.contains(host) => Err("is in HA maintenance".into()),
-        Some(Ok(_)) => Ok((host, facts)),
-        Some(Err(why)) => Err(format!("could not be asked for its bridges ({why})")),
-        None => Err("was not asked for its bridges".into()),
+    if survey.silent.contains(host) {
+        return Err("does not answer".into());
     }
+    if survey.in_maintenance.contains(host) {
+        return Err("is in HA maintenance".into());
+    }
+    Ok((host, facts))
+}
+
+/// Whether two `NoHostFits` messages differ only in how much memory or space is free. Those figures
+/// move all the time, and are not worth a write of every waiting machine's status.
+pub fn same_shortfalls(one: &str, other: &str) -> bool {
+    fn steady(message: &str) -> impl Iterator<Item = &str> {
+        message.split("has ").map(|clause| {
+            let rest = clause.trim_start_matches(|c: char| c.is_ascii_digit());
+            let is_size = rest.starts_with(" MiB of") || rest.starts_with(" GiB of");
+            if is_size { rest } else { clause }
+        })
+    }
+    steady(one).eq(steady(other))
 }
 
 pub(super) fn shortfalls(
@@ -42,32 +56,35 @@ pub(super) fn shortfalls(
     demand: &Demand,
     survey: &Survey,
     occupancy: &Occupancy,
-) -> Vec<String> {
+    findings: &mut Findings,
+) {
     let (inventory, taken) = (&survey.inventory, occupancy.on(host));
-    let mut against = Vec::new();
+    if !facts.is_online() {
+        findings.unknown(format!(
+            "{host} sends no statistics, so its CPUs and free memory were not checked: run `systemctl status pvestatd` there"
+        ));
+    } else if facts.cpus == 0 {
+        findings.unknown(format!(
+            "the token cannot see the CPUs and memory of {host}, so they were not checked: grant Sys.Audit on /nodes"
+        ));
+    }
+    let has_figures = facts.is_online() && facts.cpus > 0;
+    let against = &mut findings.against;
 
     let percent = subject.cluster.memory_adjustment();
     let allowed = facts.memory_mib.saturating_mul(percent) / 100;
     let free = allowed.saturating_sub(taken.memory_mib);
-    if percent > 0 && demand.memory_mib > free {
+    if has_figures && percent > 0 && demand.memory_mib > free {
         against.push(format!(
             "has {free} MiB of memory free of the {allowed} that memoryAdjustment {percent} allows, but {} are needed",
             demand.memory_mib
         ));
     }
-    if demand.vcpus > facts.cpus {
+    if has_figures && demand.vcpus > facts.cpus {
         against.push(format!(
             "has {} CPUs, but {} are needed",
             facts.cpus, demand.vcpus
         ));
-    }
-    if let Some(Ok(bridges)) = survey.bridges.get(host) {
-        for bridge in demand.bridges.difference(bridges) {
-            against.push(format!(
-                "has no bridge {bridge} that the token may use (it has {})",
-                list(bridges)
-            ));
-        }
     }
     for (id, gib) in &demand.space_gib {
         let Some(storage) = facts
@@ -93,6 +110,9 @@ pub(super) fn shortfalls(
     }
     against.extend(seed_storage(subject.cluster, inventory, host).err());
 
+    if survey.unread_mappings.contains("pci") {
+        return;
+    }
     let whole = pci::whole(demand.pci_devices.clone());
     for mapping in demand
         .pci_devices
@@ -111,7 +131,6 @@ pub(super) fn shortfalls(
             Some(_) => {}
         }
     }
-    against
 }
 
 /// The storage for a seed on `host`: the cluster's `seedStorage`, or else the first by name that
@@ -165,7 +184,7 @@ pub(super) fn lacks_storage(host: &Host, id: impl std::fmt::Display, content: &s
     )
 }
 
-fn list(items: impl IntoIterator<Item = impl ToString>) -> String {
+pub(super) fn list(items: impl IntoIterator<Item = impl ToString>) -> String {
     let items: Vec<_> = items.into_iter().map(|item| item.to_string()).collect();
     if items.is_empty() {
         "none".into()

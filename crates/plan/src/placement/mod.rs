@@ -1,76 +1,65 @@
 //! Chooses a machine's host, and the route from its template to there.
+//!
+//! Only what is known to be absent rules a host out. What is merely unknown puts it behind the
+//! others, and is a warning if the machine goes there all the same.
 
+mod cpu;
 mod demand;
 mod fit;
+mod formats;
+mod inherited;
+mod network;
 mod route;
+mod survey;
 mod tenants;
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
-
 use capve_api::{AntiAffinity, CloneRoute};
-use capve_proxmox::{NodeName, StorageId, VmConfig};
+use capve_proxmox::NodeName;
 
-pub use fit::seed_storage;
+pub use fit::{same_shortfalls, seed_storage};
+pub use survey::{Mappings, Questions, Survey};
 pub use tenants::{Kin, Tenant};
 
-use crate::{Inventory, OwnedVm, Placement, Problem, Reason, Record, Subject, Template, pci};
+use crate::{Inventory, Placement, Problem, Reason, Record, Subject, Template, pci};
 use demand::Demand;
 use tenants::Occupancy;
 
-/// What was read of a Proxmox cluster in order to place one machine.
-#[derive(Clone, Debug, Default)]
-pub struct Survey {
-    pub inventory: Arc<Inventory>,
-    /// The copies of the machine's template that could be read.
-    pub templates: Vec<Template>,
-    /// Each host's bridges and vnets, or why it could not be asked.
-    pub bridges: BTreeMap<NodeName, Result<BTreeSet<String>, String>>,
-    pub in_maintenance: BTreeSet<NodeName>,
-    /// The hosts that have each PCI mapping, and how many devices each has under it.
-    pub pci_mappings: BTreeMap<String, BTreeMap<NodeName, usize>>,
-    /// The hosts that the machine's earlier clones could not be moved to, the latest last.
-    pub unreached: Vec<NodeName>,
+/// What the checks of one host have found.
+#[derive(Default)]
+struct Findings {
+    /// Each rules the host out, and is worded to follow its name.
+    against: Vec<String>,
+    warnings: Vec<Problem>,
+    doubt: Doubt,
 }
 
-impl Survey {
-    /// Whether `host` has the storages, bridges and PCI mappings of `vm`, as far as is known. What
-    /// the VM's own host seems to lack is hidden from the token, and rules out no other.
-    pub fn could_run(&self, host: &NodeName, vm: &OwnedVm) -> bool {
-        self.lacks(host, vm.config())
-            .is_subset(&self.lacks(vm.host(), vm.config()))
-    }
-
-    fn lacks(&self, host: &NodeName, config: &VmConfig) -> BTreeSet<Equipment> {
-        let has_bridge = |bridge: &str| match self.bridges.get(host) {
-            Some(Ok(bridges)) => bridges.contains(bridge),
-            Some(Err(_)) | None => true,
-        };
-        let has_device = |mapping: &str| {
-            let hosts = self.pci_mappings.get(mapping);
-            hosts.is_none_or(|hosts| hosts.contains_key(host))
-        };
-        let storages = (config.drives())
-            .filter_map(|(_, drive)| Some(drive.volume()?.storage().clone()))
-            .filter(|storage| self.inventory.storage(host, storage).is_none());
-        let bridges = (config.nics())
-            .filter_map(|(_, nic)| nic.bridge().map(String::from))
-            .filter(|bridge| !has_bridge(bridge));
-        let mappings = pci::in_config(config)
-            .map(|device| device.mapping)
-            .filter(|mapping| !has_device(mapping));
-        (storages.map(Equipment::Storage))
-            .chain(bridges.map(Equipment::Bridge))
-            .chain(mappings.map(Equipment::PciMapping))
-            .collect()
-    }
+/// How likely it is that a start fails, for a reason that could not be checked.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+enum Doubt {
+    #[default]
+    None,
+    /// The host gave no answer.
+    Unanswered,
+    /// Its answer lacks something that the VM needs, which it may have all the same.
+    Unlisted,
 }
 
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-enum Equipment {
-    Storage(StorageId),
-    Bridge(String),
-    PciMapping(String),
+impl Findings {
+    fn unknown(&mut self, message: String) {
+        self.doubted(Doubt::Unanswered, message);
+    }
+
+    fn doubted(&mut self, doubt: Doubt, message: String) {
+        self.doubt = self.doubt.max(doubt);
+        self.warn(Reason::NotChecked, message);
+    }
+
+    fn warn(&mut self, reason: Reason, message: String) {
+        let warning = Problem::new(reason, message);
+        if !self.warnings.contains(&warning) {
+            self.warnings.push(warning);
+        }
+    }
 }
 
 /// How one host does for a machine.
@@ -79,6 +68,8 @@ pub struct Verdict {
     pub host: String,
     /// The placement, or every reason against it.
     pub outcome: Result<Placement, Vec<String>>,
+    /// What could not be checked there, and what the VM would depend on there.
+    pub warnings: Vec<Problem>,
     rank: Rank,
 }
 
@@ -86,6 +77,7 @@ pub struct Verdict {
 /// update the older ones are about to go.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 struct Rank {
+    doubt: Doubt,
     same_generation: usize,
     same_group: usize,
     migrates: bool,
@@ -126,18 +118,7 @@ pub fn verdicts<'a>(
     tenants: impl IntoIterator<Item = &'a Tenant>,
 ) -> Result<Vec<Verdict>, Problem> {
     let occupancy = Occupancy::new(&survey.inventory, kin, tenants);
-    let judge = |host: String| match judge(subject, &host, survey, &occupancy) {
-        Ok((placement, rank)) => Verdict {
-            host,
-            outcome: Ok(placement),
-            rank,
-        },
-        Err(against) => Verdict {
-            host,
-            outcome: Err(against),
-            rank: Rank::default(),
-        },
-    };
+    let judge = |host: String| judge(subject, host, survey, &occupancy);
     Ok(
         candidates(subject, record, &survey.templates, &survey.inventory)?
             .into_iter()
@@ -146,7 +127,29 @@ pub fn verdicts<'a>(
     )
 }
 
-/// The best host. One that the record names is kept for as long as it fits and can be reached.
+/// What only a survey shows to be wrong with the manifest or its template, whichever the host.
+pub fn surveyed_faults(subject: &Subject, survey: &Survey) -> Vec<Problem> {
+    let mut faults: Vec<_> = (survey.templates.iter())
+        .filter_map(|template| inherited::host_drive(template, survey))
+        .collect();
+    faults.extend(cpu::unknown_model(subject, survey).filter(|p| p.reason != Reason::NotChecked));
+    faults
+}
+
+/// What a person should know of a machine that is made as `placement` says. None of it stops the clone.
+pub fn warnings(subject: &Subject, survey: &Survey, placement: &Placement) -> Vec<Problem> {
+    let mut warnings = survey.unread.clone();
+    warnings.extend(cpu::unknown_model(subject, survey).filter(|p| p.reason == Reason::NotChecked));
+    let is_source = |template: &&Template| template.vmid == placement.template;
+    let source = survey.templates.iter().find(is_source);
+    warnings.extend(source.and_then(Template::caution));
+    let empty = Occupancy::new(&survey.inventory, Kin::default(), []);
+    warnings.extend(judge(subject, placement.host.to_string(), survey, &empty).warnings);
+    warnings
+}
+
+/// The best host. One that the record names is kept for as long as it fits and can be reached, unless
+/// it does not list something that another does.
 pub fn place<'a>(
     subject: &Subject,
     record: &Record,
@@ -154,12 +157,8 @@ pub fn place<'a>(
     survey: &Survey,
     tenants: impl IntoIterator<Item = &'a Tenant>,
 ) -> Result<Placement, Problem> {
-    if let Some(fault) = survey
-        .templates
-        .iter()
-        .flat_map(|template| template.faults(subject, record))
-        .next()
-    {
+    let faults = (survey.templates.iter()).flat_map(|template| template.faults(subject, record));
+    if let Some(fault) = faults.chain(surveyed_faults(subject, survey)).next() {
         return Err(fault);
     }
     let verdicts = verdicts(subject, record, kin, survey, tenants)?;
@@ -169,7 +168,8 @@ pub fn place<'a>(
         .filter_map(|verdict| Some((verdict.outcome.as_ref().ok()?, verdict.rank)));
     let best = fitting.min_by_key(|(Placement { host, .. }, rank)| {
         let last_failure = survey.unreached.iter().rposition(|other| other == host);
-        (last_failure, Some(host) != chosen, *rank)
+        let is_unlisted = rank.doubt == Doubt::Unlisted;
+        (last_failure, is_unlisted, Some(host) != chosen, *rank)
     });
     best.map(|(placement, _)| placement.clone()).ok_or_else(|| {
         let against = |verdict: &Verdict| {
@@ -190,11 +190,23 @@ pub fn place<'a>(
     })
 }
 
-fn judge(
+fn judge(subject: &Subject, host: String, survey: &Survey, occupancy: &Occupancy) -> Verdict {
+    let mut findings = Findings::default();
+    let outcome = examine(subject, &host, survey, occupancy, &mut findings);
+    Verdict {
+        host,
+        rank: outcome.as_ref().map(|(_, rank)| *rank).unwrap_or_default(),
+        outcome: outcome.map(|(placement, _)| placement),
+        warnings: findings.warnings,
+    }
+}
+
+fn examine(
     subject: &Subject,
     name: &str,
     survey: &Survey,
     occupancy: &Occupancy,
+    findings: &mut Findings,
 ) -> Result<(Placement, Rank), Vec<String>> {
     let inventory = &survey.inventory;
     let (host, facts) = fit::usable_host(name, survey).map_err(|why| vec![why])?;
@@ -204,7 +216,14 @@ fn judge(
     };
     let demand = Demand::new(subject, template, host, inventory);
     let taken = occupancy.on(host);
-    let mut against = fit::shortfalls(subject, host, facts, &demand, survey, occupancy);
+    fit::shortfalls(subject, host, facts, &demand, survey, occupancy, findings);
+    network::check(&demand.nics, host, survey, findings);
+    formats::data_disks(subject, template, host, inventory, findings);
+    if let Ok(route) = &route {
+        formats::cloud_init_drive(subject, template, route, inventory, findings);
+    }
+    inherited::check(template, host, survey, findings);
+    let mut against = std::mem::take(&mut findings.against);
     if subject.spec.anti_affinity() == AntiAffinity::Required && taken.same_group > 0 {
         against
             .push("has a machine of the same group, which antiAffinity: Required forbids".into());
@@ -221,6 +240,7 @@ fn judge(
         }
     };
     let rank = Rank {
+        doubt: findings.doubt,
         same_generation: taken.same_generation,
         same_group: taken.same_group,
         migrates: route.kind == CloneRoute::Migration,

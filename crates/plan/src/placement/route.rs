@@ -7,6 +7,7 @@ use capve_api::CloneRoute;
 use capve_proxmox::{Bus, NodeName, StorageId, VolumeId};
 
 use super::{Survey, demand::asked_storage, fit::lacks_storage};
+use crate::template::{HostDevice, host_devices};
 use crate::{HostStorage, Inventory, Storage, Subject, Template, boot};
 
 pub(super) struct Route {
@@ -107,6 +108,13 @@ fn route(
     {
         return Err(format!(
             "cannot be migrated to while the template {vmid} has the local ISO {iso}: eject it"
+        ));
+    }
+    if let Some((key, _)) =
+        host_devices(&template.config).find(|(_, device)| *device == HostDevice::Port)
+    {
+        return Err(format!(
+            "cannot be migrated to while the template {vmid} has {key}, a device of its host: remove it"
         ));
     }
     if has(source, destination) {

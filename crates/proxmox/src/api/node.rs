@@ -1,9 +1,10 @@
-//! What a host offers to a VM: processors, bridges and mapped devices.
+//! What a host offers to a VM: processors, bridges, room for disks and mapped devices.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
+use super::resources::read_bytes;
 use crate::{
-    Client, NodeName, Result,
+    Client, Content, NodeName, Result, StorageResource,
     client::{
         reply::{Json, Malformed, Parsed},
         request::{Request, path},
@@ -25,8 +26,24 @@ pub struct Bridge {
     pub name: String,
     /// `bridge`, `OVSBridge` or `vnet`.
     pub kind: String,
+    /// False for one that is configured but not up, as before a change is applied.
     pub active: bool,
     pub vlan_aware: bool,
+    /// As the host's configuration states it. A vnet's is never shown.
+    pub mtu: Option<u32>,
+}
+
+impl Bridge {
+    /// The MTU of an interface that nothing sets another on.
+    pub const DEFAULT_MTU: u32 = 1500;
+
+    pub fn is_vnet(&self) -> bool {
+        self.kind == "vnet"
+    }
+
+    pub fn is_open_vswitch(&self) -> bool {
+        self.kind == "OVSBridge"
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -40,25 +57,47 @@ pub struct PciMapping {
 
 impl PciMapping {
     fn read(row: Json<'_>) -> Parsed<Self> {
-        let mut devices = BTreeMap::new();
-        let map = row.field("map");
-        let entries: Vec<String> = if map.is_null() {
-            Vec::new()
-        } else {
-            map.rows(Json::parse)?
-        };
-        for entry in entries {
-            let node = grammar::list(&entry)
-                .find_map(|option| option.strip_prefix("node=")?.parse().ok())
-                .ok_or_else(|| Malformed("map: a device has no host".into()))?;
-            *devices.entry(node).or_default() += 1;
-        }
         Ok(Self {
             id: row.required("id")?,
-            devices,
+            devices: devices_by_host(row)?,
             mdev: row.flag("mdev")?,
         })
     }
+}
+
+fn devices_by_host(mapping: Json<'_>) -> Parsed<BTreeMap<NodeName, usize>> {
+    let mut devices = BTreeMap::new();
+    for entry in texts(mapping.field("map"))? {
+        let node = grammar::list(&entry)
+            .find_map(|option| option.strip_prefix("node=")?.parse().ok())
+            .ok_or_else(|| Malformed("map: a device has no host".into()))?;
+        *devices.entry(node).or_default() += 1;
+    }
+    Ok(devices)
+}
+
+/// A list that may be left out.
+fn texts(list: Json<'_>) -> Parsed<Vec<String>> {
+    if list.is_null() {
+        return Ok(Vec::new());
+    }
+    list.rows(Json::parse)
+}
+
+/// Proxmox passes on whatever the host's file says, so anything but a number counts as unstated.
+fn stated_mtu(interface: Json<'_>) -> Option<u32> {
+    interface.optional("mtu").ok().flatten()
+}
+
+/// 9 has `formats`. 8 has only `format`: the formats as an object's keys, and then the default.
+/// It leaves that out for a storage that takes only raw disks.
+fn disk_formats(storage: Json<'_>) -> Parsed<BTreeSet<String>> {
+    let mut formats = BTreeSet::from_iter(texts(storage.field("formats").field("supported"))?);
+    if let Some(valid) = (storage.field("format").items().ok()).and_then(|mut pair| pair.next()) {
+        formats.extend(valid.entries()?.map(|(format, _)| format.to_owned()));
+    }
+    formats.insert("raw".into());
+    Ok(formats)
 }
 
 impl Client {
@@ -75,7 +114,8 @@ impl Client {
         .await
     }
 
-    /// The bridges that the token may use or audit; others are left out without notice.
+    /// The bridges that the token may use or audit. Others are left out without notice, as are those
+    /// that are defined outside `/etc/network/interfaces`.
     pub async fn bridges(&self, node: &NodeName) -> Result<Vec<Bridge>> {
         let request = Request::get("bridges", path!["nodes", node, "network"]);
         let read = |row: Json<'_>| {
@@ -83,11 +123,72 @@ impl Client {
                 name: row.required("iface")?,
                 kind: row.or_default("type")?,
                 active: row.flag("active")?,
-                vlan_aware: row.flag("bridge_vlan_aware")?,
+                vlan_aware: row.flag("bridge_vlan_aware")? || row.flag("vlanaware")?,
+                mtu: stated_mtu(row),
             })
         };
         self.call(request.with("type", "any_bridge"), |r| r.data().rows(read))
             .await
+    }
+
+    /// Whether the host raises the MTU of any interface. A bridge that states none takes its ports'.
+    pub async fn raises_an_mtu(&self, node: &NodeName) -> Result<bool> {
+        let request = Request::get("interfaces", path!["nodes", node, "network"]);
+        let raises = |row: Json<'_>| {
+            // Such as `post-up ip link set eno1 mtu 9000`.
+            let by_command = texts(row.field("options"))?
+                .iter()
+                .any(|line| line.contains("mtu"));
+            Ok(by_command || stated_mtu(row) > Some(Bridge::DEFAULT_MTU))
+        };
+        self.call(request, |r| Ok(r.data().rows(raises)?.contains(&true)))
+            .await
+    }
+
+    /// The built-in CPU models, and the custom ones that the token may see.
+    pub async fn cpu_models(&self, node: &NodeName) -> Result<BTreeSet<String>> {
+        let path = path!["nodes", node, "capabilities", "qemu", "cpu"];
+        let names = |r: Json<'_>| r.data().rows(|row| row.required("name"));
+        let names = self.call(Request::get("cpu_models", path), names).await;
+        names.map(BTreeSet::from_iter)
+    }
+
+    /// The storages for disks as the host sees them now, each with the formats that it takes. Unlike
+    /// in the resource list, a file system's reserved blocks count as used.
+    pub async fn disk_storages(
+        &self,
+        node: &NodeName,
+    ) -> Result<Vec<(StorageResource, BTreeSet<String>)>> {
+        let request = Request::get("disk_storages", path!["nodes", node, "storage"])
+            .with("content", Content::Images)
+            .with("format", 1);
+        let read = |row: Json<'_>| {
+            let total = read_bytes(row, "total")?;
+            let storage = StorageResource {
+                storage: row.required("storage")?,
+                node: node.clone(),
+                available: row.flag("active")?,
+                shared: row.flag("shared")?,
+                content: row.words("content")?,
+                plugintype: row.or_default("type")?,
+                maxdisk: total,
+                disk: total.saturating_sub(read_bytes(row, "avail")?),
+            };
+            Ok((storage, disk_formats(row)?))
+        };
+        self.call(request, |r| r.data().rows(read)).await
+    }
+
+    /// The resource mappings of one `kind` (`pci`, `usb` or `dir`) that the token may see, each with
+    /// its number of devices on each host.
+    pub async fn mappings(
+        &self,
+        kind: &str,
+    ) -> Result<BTreeMap<String, BTreeMap<NodeName, usize>>> {
+        let request = Request::get("mappings", path!["cluster", "mapping", kind]);
+        let read = |row: Json<'_>| Ok((row.required("id")?, devices_by_host(row)?));
+        let rows = self.call(request, |r| r.data().rows(read)).await;
+        rows.map(BTreeMap::from_iter)
     }
 
     pub async fn pci_mappings(&self) -> Result<Vec<PciMapping>> {

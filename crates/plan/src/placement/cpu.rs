@@ -1,0 +1,40 @@
+//! Whether Proxmox knows the CPU model that a manifest names.
+
+use super::{Survey, fit::list};
+use crate::seed_drive::is_arm;
+use crate::{Problem, Reason, Subject};
+
+const CUSTOM: &str = "custom-";
+const NEAR_MISSES: usize = 3;
+
+/// A fault, or `NotChecked` for a model that may only be hidden from the token.
+pub(super) fn unknown_model(subject: &Subject, survey: &Survey) -> Option<Problem> {
+    let (wanted, models) = (subject.spec.cpu_type.as_deref()?, &survey.cpu_models);
+    // The list is that of the host's architecture, which an ARM guest need not share.
+    let is_for_arm = (survey.templates.iter()).any(|template| is_arm(&template.config));
+    if models.is_empty() || models.contains(wanted) || is_for_arm {
+        return None;
+    }
+    if wanted.starts_with(CUSTOM) && !models.iter().any(|model| model.starts_with(CUSTOM)) {
+        let message = format!(
+            "spec.cpuType: the token sees no custom CPU model, so {wanted} was not checked: see \
+             /etc/pve/virtual-guest/cpu-models.conf, and grant Sys.Audit on /nodes"
+        );
+        return Some(Problem::new(Reason::NotChecked, message));
+    }
+    let alike = |model: &str| {
+        let pairs = model
+            .trim_start_matches(CUSTOM)
+            .chars()
+            .zip(wanted.trim_start_matches(CUSTOM).chars());
+        pairs.take_while(|(a, b)| a.eq_ignore_ascii_case(b)).count()
+    };
+    let mut nearest = Vec::from_iter(models);
+    nearest.sort_by_key(|model| (std::cmp::Reverse(alike(model)), model.len()));
+    nearest.truncate(NEAR_MISSES);
+    let message = format!(
+        "spec.cpuType: Proxmox has no CPU model {wanted:?}: correct it. The nearest: {}",
+        list(nearest)
+    );
+    Some(Problem::new(Reason::InvalidSpec, message))
+}

@@ -1,0 +1,152 @@
+//! What placement needs to know beyond the inventory: the questions, and their answers.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use capve_proxmox::{Bridge, NodeName, StorageId, VmConfig, VolumeId};
+
+use super::demand::{self, Demand};
+use super::{formats, network};
+use crate::template::{HostDevice, host_devices};
+use crate::{Inventory, OwnedVm, Problem, Subject, Template, pci};
+
+/// The hosts that have each resource mapping, and how many devices each has under it.
+pub type Mappings = BTreeMap<String, BTreeMap<NodeName, usize>>;
+
+/// What was read of a Proxmox cluster in order to place one machine.
+#[derive(Clone, Debug, Default)]
+pub struct Survey {
+    pub inventory: Arc<Inventory>,
+    /// The copies of the machine's template that could be read.
+    pub templates: Vec<Template>,
+    /// The bridges and vnets that each host lists as up, or why it could not be asked.
+    pub bridges: BTreeMap<NodeName, Result<BTreeSet<String>, String>>,
+    /// All that each host says of its bridges, those that are not up included.
+    pub bridge_details: BTreeMap<NodeName, Vec<Bridge>>,
+    /// The hosts that are known to raise no interface's MTU.
+    pub at_default_mtu: BTreeSet<NodeName>,
+    /// The hosts that the cluster counts as up, but that have just failed to answer.
+    pub silent: BTreeSet<NodeName>,
+    pub in_maintenance: BTreeSet<NodeName>,
+    pub pci_mappings: Mappings,
+    /// The mappings of the kinds `usb` and `dir`, by kind.
+    pub other_mappings: BTreeMap<&'static str, Mappings>,
+    /// The kinds whose mappings could not be read.
+    pub unread_mappings: BTreeSet<&'static str>,
+    /// The ISO images that a host has on a storage, or why they could not be listed.
+    pub isos: BTreeMap<(NodeName, StorageId), Result<BTreeSet<VolumeId>, String>>,
+    /// Empty unless they were read.
+    pub cpu_models: BTreeSet<String>,
+    /// A warning for each read that failed, and that placement does without.
+    pub unread: Vec<Problem>,
+    /// The hosts that the machine's earlier clones could not be moved to, the latest last.
+    pub unreached: Vec<NodeName>,
+}
+
+/// The reads that only some machines need. Most need none.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Questions {
+    /// The kinds of resource mappings.
+    pub mappings: BTreeSet<&'static str>,
+    /// The storages of the templates' ISO images.
+    pub iso_storages: BTreeSet<StorageId>,
+    /// The hosts whose storages the inventory tells too little of.
+    pub storages_of: BTreeSet<NodeName>,
+    pub mtus: bool,
+    pub cpu_models: bool,
+}
+
+impl Questions {
+    pub fn new(
+        subject: &Subject,
+        templates: &[Template],
+        hosts: &[NodeName],
+        inventory: &Inventory,
+    ) -> Self {
+        let mut questions = Self {
+            cpu_models: subject.spec.cpu_type.is_some(),
+            ..Self::default()
+        };
+        for template in templates {
+            let config = &template.config;
+            let mut devices = pci::asked_for(subject.spec).chain(pci::in_config(config));
+            questions.mappings.extend(devices.next().map(|_| "pci"));
+            for (_, device) in host_devices(config) {
+                match device {
+                    HostDevice::Mapped(kind, _) => questions.mappings.insert(kind),
+                    HostDevice::Iso(iso) => questions.iso_storages.insert(iso.storage().clone()),
+                    _ => continue,
+                };
+            }
+            let nics = demand::nics(subject, config);
+            questions.mtus |=
+                (nics.values()).any(|nic| network::mtu(nic) > Some(Bridge::DEFAULT_MTU));
+            let needs_formats = formats::are_at_stake(subject, config);
+            for host in hosts.iter().chain(needs_formats.then_some(&template.host)) {
+                let is_unclear = |id| {
+                    inventory.storage(host, id).is_none_or(|storage| {
+                        storage.free_gib.is_none()
+                            || !storage.has_exact_figures()
+                            || (needs_formats && storage.kind == "lvm")
+                    })
+                };
+                let demand = Demand::new(subject, template, host, inventory);
+                if demand.space_gib.keys().any(is_unclear) {
+                    questions.storages_of.insert(host.clone());
+                }
+            }
+        }
+        questions
+    }
+}
+
+impl Survey {
+    pub fn add_bridges(&mut self, host: &NodeName, listed: Result<Vec<Bridge>, String>) {
+        let names = listed.map(|bridges| {
+            let active = bridges.iter().filter(|bridge| bridge.active);
+            let names = active.map(|bridge| bridge.name.clone()).collect();
+            self.bridge_details.insert(host.clone(), bridges);
+            names
+        });
+        self.bridges.insert(host.clone(), names);
+    }
+
+    /// Whether `host` has the storages, bridges and PCI mappings of `vm`, as far as is known. What
+    /// the VM's own host seems to lack is hidden from the token, and rules out no other.
+    pub fn could_run(&self, host: &NodeName, vm: &OwnedVm) -> bool {
+        self.lacks(host, vm.config())
+            .is_subset(&self.lacks(vm.host(), vm.config()))
+    }
+
+    fn lacks(&self, host: &NodeName, config: &VmConfig) -> BTreeSet<Equipment> {
+        let has_bridge = |bridge: &str| match self.bridges.get(host) {
+            Some(Ok(bridges)) => bridges.contains(bridge),
+            Some(Err(_)) | None => true,
+        };
+        let has_device = |mapping: &str| {
+            let hosts = self.pci_mappings.get(mapping);
+            hosts.is_none_or(|hosts| hosts.contains_key(host))
+        };
+        let storages = (config.drives())
+            .filter_map(|(_, drive)| Some(drive.volume()?.storage().clone()))
+            .filter(|storage| self.inventory.storage(host, storage).is_none());
+        let bridges = (config.nics())
+            .filter_map(|(_, nic)| nic.bridge().map(String::from))
+            .filter(|bridge| !has_bridge(bridge));
+        let mappings = pci::in_config(config)
+            .map(|device| device.mapping)
+            .filter(|mapping| !has_device(mapping));
+        (storages.map(Equipment::Storage))
+            .chain(bridges.map(Equipment::Bridge))
+            .chain(mappings.map(Equipment::PciMapping))
+            .collect()
+    }
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Equipment {
+    Storage(StorageId),
+    Bridge(String),
+    PciMapping(String),
+}
