@@ -162,6 +162,18 @@ impl Sim {
         Ok(())
     }
 
+    /// Clears the state `error`, as disabling a resource and then asking for its old state does.
+    pub fn recover_in_ha(&self, vmid: u32) -> Result<()> {
+        let mut world = self.cluster.world();
+        let sid = world.vm(vmid)?.sid();
+        world
+            .ha
+            .states
+            .retain(|other, state| *other != sid || state != "error");
+        ha_manager::react(&self.cluster, &world, vmid);
+        Ok(())
+    }
+
     /// Adds an HA group. On release 9 that makes the cluster half upgraded: groups work, and
     /// rules are refused.
     pub fn add_ha_group(&self, name: &str, hosts: &[&str]) {

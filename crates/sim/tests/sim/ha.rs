@@ -89,6 +89,9 @@ async fn a_resource_that_cannot_start_ends_in_error() {
     api.sim.add_to_ha(100).unwrap();
     reaches_state(&api, "error").await;
     assert_eq!(api.sim.vm(100).unwrap().refused_boots.len(), 4);
+    api.sim.add_bridge("pve1", "gone").unwrap();
+    api.sim.recover_in_ha(100).unwrap();
+    until(|| api.sim.vm(100).unwrap().running).await;
 }
 
 #[tokio::test]

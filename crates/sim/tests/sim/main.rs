@@ -18,3 +18,4 @@ mod programs;
 mod schema;
 mod storage;
 mod support;
+mod transcripts;
