@@ -55,9 +55,53 @@ fn the_seed_takes_a_cloud_init_drives_slot_or_a_free_one_that_the_guest_can_read
         (&[("machine", "type=virt-9.0")], "scsi30"),
         (&[("bios", "ovmf"), ("ide2", drive)], "scsi30"),
         (&[("bios", "ovmf"), ("scsi1", drive)], "scsi1"),
+        (&[("machine", "q35")], "scsi30"),
+        (&[("machine", "q35"), ("ide2", drive)], "ide2"),
     ] {
         let found = seed_drive::slot(&manifests.subject(), &config(changes));
         assert_eq!(found, Ok(parse(slot)), "{changes:?}");
+    }
+}
+
+#[test]
+fn the_seed_is_never_put_behind_a_controller_that_the_guest_does_not_use() {
+    let (drive, ovmf, lsi) = (
+        "ceph:vm-9000-cloudinit,media=cdrom",
+        ("bios", "ovmf"),
+        ("scsihw", "lsi"),
+    );
+    let manifests = Manifests::new(json!({}));
+    let on_virtio = config(&[("scsi0", ""), ("virtio0", "ceph:base-9000-disk-0,size=20G")]);
+    for (changes, slot, controller) in [
+        (&[ovmf, ("sata0", drive)][..], "sata0", None),
+        (&[ovmf, lsi, ("ide2", drive)], "ide2", Some("lsi")),
+        (&[ovmf, lsi], "ide0", Some("lsi")),
+        (&[("scsi1", drive)], "ide0", None),
+        (&[], "ide0", None),
+        (
+            &[ovmf, ("scsihw", "virtio-scsi-pci")],
+            "scsi30",
+            Some("virtio-scsi-pci"),
+        ),
+        (
+            &[ovmf, ("ide2", drive)],
+            "scsi30",
+            Some("virtio-scsi-single"),
+        ),
+        (&[("machine", "q35")], "scsi30", Some("virtio-scsi-single")),
+        (&[("arch", "aarch64")], "scsi30", Some("virtio-scsi-single")),
+    ] {
+        let (subject, before) = (manifests.subject(), changed(&on_virtio, changes));
+        let update = capve_plan::hardware::settings(&subject, &record(), &before).unwrap();
+        let after = updated(&before, &update);
+        assert_eq!(after.get("scsihw"), controller, "{changes:?}");
+        for config in [before, after] {
+            assert_eq!(
+                seed_drive::slot(&subject, &config),
+                Ok(parse(slot)),
+                "{changes:?}"
+            );
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! The difference between a config and its manifest.
 
-use capve_plan::hardware::{data_disks, growth, settings};
+use capve_plan::hardware::{data_disks, growth, settings, unapplied_nics};
 use capve_proxmox::ConfigUpdate;
 use proptest::option::of;
 use proptest::prelude::*;
@@ -43,6 +43,57 @@ fn a_changed_nic_keeps_its_mac_address() {
 }
 
 #[test]
+fn vlans_stay_with_their_bridge_unless_the_manifest_asks_for_none() {
+    let inherited = [("net0", "virtio,bridge=vmbr0,tag=40,trunks=7,firewall=1")];
+    for (device, wanted) in [
+        (json!({"bridge": "nodes"}), "virtio,bridge=nodes,firewall=1"),
+        (
+            json!({"bridge": "nodes", "vlan": 5}),
+            "virtio,bridge=nodes,firewall=1,tag=5",
+        ),
+        (
+            json!({"vlan": 0}),
+            "virtio,bridge=vmbr0,trunks=7,firewall=1",
+        ),
+        (json!({"bridge": "vmbr0"}), inherited[0].1),
+    ] {
+        let update = first_write(json!({"network": {"networkDevices": [device]}}), &inherited);
+        assert_eq!(
+            updated(&config(&inherited), &update).nic(0),
+            Some(parse(wanted))
+        );
+    }
+}
+
+#[test]
+fn only_the_hosts_own_cd_drive_is_emptied() {
+    let media = [
+        ("ide1", "local:iso/installer.iso,media=cdrom"),
+        ("ide3", "cdrom,media=cdrom"),
+    ];
+    let update = first_write(json!({}), &media);
+    assert_eq!(
+        media.map(|(key, _)| update.get(key)),
+        [None, Some("none,media=cdrom")]
+    );
+}
+
+#[test]
+fn a_nic_that_is_only_pending_is_sent_again_with_its_mac_address() {
+    let pending = [
+        ("net0", "virtio=BC:24:11:00:00:01,bridge=nodes"),
+        ("net1", "virtio=BC:24:11:00:00:02,bridge=nodes"),
+    ];
+    let (intended, in_effect) = (config(&pending), config(&[]));
+    let update = unapplied_nics(&intended, &in_effect).unwrap();
+    assert_eq!(Vec::from_iter(update.sets()), pending);
+    assert_eq!(
+        unapplied_nics(&intended, &intended),
+        Ok(ConfigUpdate::new())
+    );
+}
+
+#[test]
 fn what_a_clone_inherits_that_would_get_in_the_way_is_undone() {
     let inherited = [("protection", "1"), ("onboot", "1"), ("balloon", "2048")];
     let update = first_write(
@@ -74,12 +125,13 @@ fn the_boot_disk_grows_but_never_shrinks() {
 prop_compose! {
     fn device()(
         model in select(vec!["virtio", "e1000"]),
-        vlan in of(1..4095),
+        bridge in of(select(vec!["vmbr0", "vmbr1"])),
+        vlan in of(select(vec![0, 3, 4094])),
         mtu in of(576..9000),
         firewall: Option<bool>,
         dhcp: Option<bool>,
     ) -> Value {
-        json!({"model": model, "vlan": vlan, "mtu": mtu, "firewall": firewall, "dhcp4": dhcp})
+        json!({"model": model, "bridge": bridge, "vlan": vlan, "mtu": mtu, "firewall": firewall, "dhcp4": dhcp})
     }
 }
 

@@ -1,5 +1,7 @@
 //! Hosts, routes and seed storages.
 
+mod checks;
+
 use std::sync::Arc;
 
 use capve_api::CloneRoute::{Local, Migration, Shared};
@@ -312,7 +314,7 @@ fn a_templates_mapped_device_counts_unless_the_manifest_replaces_it() {
     let mut site = Site::with(template(
         9000,
         "pve1",
-        &[("hostpci0", "mapping=gpu,pcie=1")],
+        &[("hostpci0", "mapping=gpu,rombar=0")],
     ));
     let only_on = |host| [(parse(host), 1)].into();
     site.survey.pci_mappings = [
