@@ -18,6 +18,8 @@ use crate::{Guest, Inventory, Reason, Record, Template, pci};
 pub const HOLD: Duration = Duration::from_secs(90);
 /// The most that a record is believed about the template's disks, beyond the sizes in the spec.
 const TEMPLATE_DISKS_GIB: u64 = 32;
+/// The time of lapse of a machine that has given up its host too.
+const WITHDRAWN: Duration = Duration::ZERO;
 const NAMED_MACHINES: usize = 3;
 
 /// The reasons that a machine reports only while its VM is made, under credentials that work.
@@ -250,7 +252,7 @@ impl Reservations {
     /// Ends the reservation of a machine that fits nowhere, or two could wait for each other's room.
     pub fn lapse(&mut self, record: &Record) {
         if let Some(reservation) = self.all.get_mut(&path(record)) {
-            (reservation.is_firm, reservation.lapses_at) = (false, Duration::ZERO);
+            (reservation.is_firm, reservation.lapses_at) = (false, WITHDRAWN);
         }
     }
 
@@ -276,7 +278,17 @@ impl Reservations {
                 others.vmids.insert(reservation.tenant.vmid);
                 others.holding.push((path, &reservation.tenant));
             } else {
-                others.lapsed_vmids.insert(reservation.tenant.vmid);
+                let Tenant {
+                    vmid, host, kin, ..
+                } = &reservation.tenant;
+                others.lapsed_vmids.insert(*vmid);
+                others
+                    .waiting
+                    .extend((reservation.lapses_at != WITHDRAWN).then(|| Tenant {
+                        host: host.clone(),
+                        kin: *kin,
+                        ..Tenant::unplaced(*vmid)
+                    }));
             }
         }
         others
@@ -287,13 +299,16 @@ impl Reservations {
 #[derive(Debug, Default)]
 pub struct Others<'a> {
     holding: Vec<(&'a Path, &'a Tenant)>,
+    /// They hold no room, but their own groups are still spread around them.
+    waiting: Vec<Tenant>,
     vmids: BTreeSet<VmId>,
     lapsed_vmids: BTreeSet<VmId>,
 }
 
 impl Others<'_> {
-    pub fn tenants(&self) -> impl ExactSizeIterator<Item = &Tenant> {
-        self.holding.iter().map(|(_, tenant)| *tenant)
+    pub fn tenants(&self) -> impl Iterator<Item = &Tenant> {
+        let holding = self.holding.iter().map(|(_, tenant)| *tenant);
+        holding.chain(&self.waiting)
     }
 
     /// A machine whose reservation has lapsed loses its VMID only when no other is left.

@@ -151,7 +151,7 @@ fn free_vmid(
     let range = vmid::range(
         subject.spec.vm_id_range.as_ref(),
         datacenter,
-        guests.len().max(others.tenants().len()),
+        guests.len().max(others.tenants().count()),
     );
     vmid::choose(range.clone(), rand::random(), use_of).map_err(|mut problem| {
         problem.message += &others.vmids_held(&record.namespace, &range, inventory);

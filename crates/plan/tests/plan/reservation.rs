@@ -59,7 +59,8 @@ fn neighbour(namespace: &str) -> Record {
 fn held(all: &mut Reservations, inventory: &Inventory, now: Duration) -> Option<Tenant> {
     let templates = [template(9000, "pve1", &[("hostpci0", "mapping=gpu")])];
     let others = all.beside(&neighbour("default"), inventory, &templates, now);
-    others.tenants().next().cloned()
+    let tenant = others.tenants().next().cloned();
+    tenant.filter(|_| others.use_of(id(200)) == Use::Taken)
 }
 
 #[test]
@@ -105,6 +106,22 @@ fn a_lapsed_reservation_comes_back_with_a_vm_and_not_with_an_edit() {
         );
         assert_eq!(held(&mut all, &inventory, HOLD).is_some(), holds);
     }
+}
+
+#[test]
+fn a_lapsed_machine_counts_for_spreading_until_it_fits_nowhere() {
+    let mut all = entered(json!({}), waiting("WaitingForAddress"), true);
+    let seen = |all: &mut Reservations| {
+        let others = all.beside(&neighbour("default"), &inventory(), &[], HOLD);
+        Vec::from_iter(
+            others
+                .tenants()
+                .map(|it| (it.host.is_some(), it.memory_mib)),
+        )
+    };
+    assert_eq!(seen(&mut all), [(true, 0)]);
+    all.lapse(&greedy());
+    assert_eq!(seen(&mut all), []);
 }
 
 #[test]
