@@ -15,10 +15,10 @@ pub enum Error {
     NotFound,
     #[error("an object of that name already exists")]
     AlreadyExists,
-    /// The API server said no. Nothing was written.
+    /// The API server said no, and would again. Nothing was written.
     #[error("Kubernetes refused the request: {0}")]
     Refused(String),
-    /// No clear answer came, so a write may or may not have happened.
+    /// No lasting answer came. A write may or may not have happened.
     #[error("the Kubernetes API failed: {0}")]
     Unknown(String),
     #[error(transparent)]
@@ -31,6 +31,7 @@ impl From<kube::Error> for Error {
             kube::Error::Api(status) if status.is_already_exists() => Self::AlreadyExists,
             kube::Error::Api(status) if status.is_conflict() => Self::Conflict,
             kube::Error::Api(status) if status.is_not_found() => Self::NotFound,
+            kube::Error::Api(status) if passes(&status) => Self::Unknown(status.message),
             kube::Error::Api(status) if (400..500).contains(&status.code) => {
                 Self::Refused(status.message)
             }
@@ -40,6 +41,18 @@ impl From<kube::Error> for Error {
             other => Self::Unknown(other.to_string()),
         }
     }
+}
+
+/// Whether a refusal is about the moment, and says nothing about the request: throttling, a token
+/// that is being renewed, an expired list, or an admission plugin that is still starting.
+fn passes(status: &kube::core::Status) -> bool {
+    const STARTING: [&str; 2] = [
+        "not yet ready to handle request",
+        "status unknown for quota",
+    ];
+    matches!(status.code, 401 | 408 | 410 | 425 | 429)
+        || (status.details.as_ref()).is_some_and(|details| details.retry_after_seconds > 0)
+        || STARTING.iter().any(|words| status.message.contains(words))
 }
 
 impl From<serde_json::Error> for Error {
