@@ -248,3 +248,32 @@ async fn the_shipped_pod_meets_the_restricted_profile() -> Result<()> {
     );
     Ok(())
 }
+
+#[tokio::test]
+async fn a_missing_crd_is_named_by_the_readiness_probe_until_it_is_installed() -> Result<()> {
+    const CRD: &str = "proxmoximages.infrastructure.cluster.x-k8s.io";
+    let bed = Bed::start().await?;
+    let world = World::setup().on(&bed).replicas(0).start().await?;
+    let spec = world.kube.get(kind::CRD, CRD).await?["spec"].take();
+    world.kube.delete(kind::CRD, CRD).await?;
+    world.gone(kind::CRD, CRD).await?;
+
+    let mut command = world.capve();
+    command.args([
+        "manager",
+        "--enable-webhooks=false",
+        "--diagnostics-address=0",
+    ]);
+    let manager = capve_testbed::Manager::spawn(&world.sandbox, "capve", command)?;
+    let look = || async {
+        let refusal = manager.probe("/readyz").await.err();
+        Ok(refusal.filter(|why| why.to_string().contains("does not serve proxmoximages")))
+    };
+    world.eventually("the probe names the kind", look).await?;
+    manager.probe("/healthz").await?;
+
+    let crd = kind::CRD.object(CRD, json!({"spec": spec}));
+    bed.install_crds(&[crd]).await?;
+    world.cluster_ready(CLUSTER).await?;
+    manager.probe("/readyz").await
+}

@@ -29,6 +29,7 @@ pub struct Cache<K> {
     pub(super) leadership: Leadership,
     store: Arc<Mutex<Store<K>>>,
     synced: watch::Sender<bool>,
+    obstacle: Arc<Mutex<Option<String>>>,
 }
 
 impl<K> Clone for Cache<K> {
@@ -38,6 +39,7 @@ impl<K> Clone for Cache<K> {
             leadership: self.leadership.clone(),
             store: self.store.clone(),
             synced: self.synced.clone(),
+            obstacle: self.obstacle.clone(),
         }
     }
 }
@@ -50,6 +52,7 @@ impl<K: Object> Cache<K> {
             leadership: leadership.clone(),
             store: Arc::new(Mutex::new(Store::new(indexer))),
             synced: watch::Sender::new(false),
+            obstacle: Arc::default(),
         }
     }
 
@@ -126,6 +129,11 @@ impl<K: Object> Cache<K> {
         let _ = self.synced.subscribe().wait_for(|synced| *synced).await;
     }
 
+    /// What a person must put right before the kind can be listed.
+    pub(super) fn obstacle(&self) -> Option<String> {
+        self.obstacle.lock().clone()
+    }
+
     /// Follows the API server for as long as it is polled.
     pub(super) async fn watch(
         &self,
@@ -149,7 +157,10 @@ impl<K: Object> Cache<K> {
                     tracing::debug!(kind = %K::kind(&()), "the watch expired; listing again");
                 }
                 Err(error) => {
-                    tracing::warn!(kind = %K::kind(&()), %error, "cannot watch; retrying")
+                    let obstacle = super::readiness::obstacle::<K>(&error);
+                    let why = obstacle.as_deref().unwrap_or("cannot watch; retrying");
+                    tracing::warn!(kind = %K::kind(&()), %error, "{why}");
+                    *self.obstacle.lock() = obstacle;
                 }
             }
         }
@@ -163,6 +174,7 @@ impl<K: Object> Cache<K> {
             InitApply(DeserializeGuard(Ok(object))) => store.apply_listed(slimmed(object)),
             InitDone => {
                 store.end_list();
+                *self.obstacle.lock() = None;
                 self.synced.send_replace(true);
             }
             Apply(DeserializeGuard(Ok(object))) => drop(store.apply(slimmed(object))),

@@ -51,7 +51,7 @@ pub fn set_paused(conditions: &mut Vec<Condition>, generation: Option<i64>, paus
     set_condition(conditions, generation, "Paused", paused, reason, "");
 }
 
-pub(super) fn shortened(text: &str, max_bytes: usize) -> String {
+pub(crate) fn shortened(text: &str, max_bytes: usize) -> String {
     const ELLIPSIS: &str = "...";
     if text.len() <= max_bytes {
         return text.into();

@@ -9,12 +9,14 @@ mod error;
 mod events;
 mod key;
 mod objects;
+mod readiness;
 mod runner;
 mod store;
 mod write;
 
 pub use cache::Cache;
 pub use caches::{Caches, TOMBSTONE_LABEL};
+pub(crate) use conditions::shortened;
 pub use conditions::{find_condition, set_condition, set_paused};
 pub use error::{Error, call};
 pub use events::Events;

@@ -126,7 +126,10 @@ fn start_servers(ctx: &Arc<Context>, stopping: &CancellationToken) -> JoinSet<an
         });
     }
     if let Some(address) = options.health_probe_bind_address.0 {
-        servers.spawn(until(stopping.clone(), probes::serve(address, webhooks)));
+        servers.spawn(until(
+            stopping.clone(),
+            probes::serve(address, webhooks, ctx.clone()),
+        ));
     }
     if let Some(address) = options.diagnostics_address.0 {
         servers.spawn(until(
