@@ -1,5 +1,7 @@
 //! One cluster's machines take nothing from another's that they cannot use.
 
+mod workloads;
+
 use capve_sim::{Host, TEMPLATE};
 use serde_json::Value;
 

@@ -14,9 +14,12 @@ use capve_api::ProxmoxMachine;
 use capve_api::capi::Cluster;
 use capve_plan::node::{self, Link};
 use capve_plan::{Problem, Reason};
+use futures::{StreamExt, stream};
 use kube::ResourceExt;
 use kube::runtime::reflector::ObjectRef;
 use parking_lot::Mutex;
+use rand::seq::SliceRandom;
+use tokio::time::timeout;
 
 use self::workload::Workload;
 use super::family::Family;
@@ -31,6 +34,9 @@ const PERIOD: Duration = Duration::from_secs(10);
 const LATE_AFTER: Duration = Duration::from_mins(4);
 const ASK_AGAIN_AFTER: Duration = Duration::from_mins(2);
 const QUESTIONS_PER_PASS: usize = 2;
+/// In real time, for all pages of a cluster's Nodes, and again for all its patches.
+const TIME_LIMIT: Duration = Duration::from_secs(60);
+const PATCHES_AT_ONCE: usize = 8;
 
 /// What is known of each machine whose Node is missing, by the machine's UID.
 #[derive(Default)]
@@ -127,7 +133,8 @@ async fn look_after(ctx: &Context, states: &States, cluster: &Cluster) {
     }
 }
 
-/// Links the Nodes that lack only a providerID, and takes every machine that has a Node out of `waiting`.
+/// Links the Nodes that lack only a providerID, and takes every machine that has a Node out of
+/// `waiting`.
 async fn link(
     ctx: &Context,
     states: &States,
@@ -143,27 +150,54 @@ async fn link(
         .iter()
         .filter_map(|machine| Some(machine.spec.provider_id.as_ref()?.to_lowercase()))
         .collect();
-    let nodes = workload.nodes(&wanted).await?;
-    let mut without_node = Vec::new();
-    for machine in waiting.iter() {
+    let too_slow = |_| Error::Unknown(format!("it took over {} s", TIME_LIMIT.as_secs()));
+    let nodes = timeout(TIME_LIMIT, workload.nodes(&wanted))
+        .await
+        .map_err(too_slow)??;
+    let mut unlinked = Vec::new();
+    waiting.retain(|machine| {
         let provider_id = machine.spec.provider_id.as_deref().unwrap_or_default();
         match node::link(provider_id, &nodes) {
-            Link::NoNode => without_node.push(machine.clone()),
+            Link::NoNode => return true,
             Link::Linked => {}
             Link::Conflict(problem) => note(states, machine, problem),
-            Link::Set(node) => {
-                ctx.leadership.check()?;
-                workload.set_provider_id(&node.name, provider_id).await?;
-                ctx.events.normal(
-                    &**machine,
-                    "NodeLinked",
-                    &format!("gave the Node {} its providerID", node.name),
-                );
-            }
+            Link::Set(node) => unlinked.push((machine.clone(), node.name.clone())),
+        }
+        false
+    });
+    // Patches that hang must not use up the time of the same others in every pass.
+    unlinked.shuffle(&mut rand::rng());
+    let workload = &workload;
+    let patches =
+        stream::iter(unlinked).for_each_concurrent(PATCHES_AT_ONCE, |(machine, node)| async move {
+            give_provider_id(ctx, states, workload, &machine, &node).await;
+        });
+    timeout(TIME_LIMIT, patches).await.map_err(too_slow)
+}
+
+async fn give_provider_id(
+    ctx: &Context,
+    states: &States,
+    workload: &Workload,
+    machine: &ProxmoxMachine,
+    node: &str,
+) {
+    if ctx.leadership.check().is_err() {
+        return;
+    }
+    let provider_id = machine.spec.provider_id.as_deref().unwrap_or_default();
+    match workload.set_provider_id(node, provider_id).await {
+        Ok(()) => {
+            let message = format!("gave the Node {node} its providerID");
+            ctx.events.normal(machine, "NodeLinked", &message);
+        }
+        Err(error) => {
+            let message = format!(
+                "the Node {node} has registered, but cannot be given its providerID; capve keeps trying: {error}"
+            );
+            note(states, machine, Problem::new(Reason::NodeLate, message));
         }
     }
-    *waiting = without_node;
-    Ok(())
 }
 
 fn running_for(ctx: &Context, machine: &ProxmoxMachine) -> Option<Duration> {
