@@ -144,3 +144,59 @@ async fn published_manifests_are_read_and_misplaced_fields_are_named() -> Result
     );
     Ok(())
 }
+
+#[tokio::test]
+async fn a_manifest_that_multiplies_its_parts_takes_little_memory_and_time() -> Result<()> {
+    let clinic = Clinic::start(|sim| sim).await?;
+    let long = "k".repeat(100_000);
+    let many = |item: &dyn Fn(usize) -> String| String::from_iter((0..10_000).map(item));
+    let ours = "apiVersion: infrastructure.cluster.x-k8s.io/v1alpha2\nkind: ProxmoxMachineTemplate";
+    let template = |name: &str, spec: &str| {
+        format!("{ours}\nmetadata: {{name: {name}}}\nspec: {{template: {{spec: {{{spec}}}}}}}\n")
+    };
+    let set = |number| {
+        format!(
+            "---\n{{apiVersion: a/v1, kind: Set, metadata: {{name: s{number}}}, spec: \
+             {{infrastructureRef: {{kind: ProxmoxMachineTemplate, name: t}}}}}}\n"
+        )
+    };
+    let shapes = [
+        // A long key over many items.
+        (
+            format!("? {long}\n: [{}]", many(&|_| "0, ".into())),
+            "not a Kubernetes object",
+        ),
+        // A long name in many findings.
+        (
+            template(&long, &many(&|number| format!("x{number}: 1, "))),
+            "x9999: is not a field",
+        ),
+        // Long text under many aliases.
+        (
+            format!("a: &a {long}\nb: [{}]\n---\n", "*a, ".repeat(90)).repeat(20),
+            "aliases",
+        ),
+        // A large template for many groups.
+        (
+            template("t", &format!("templateID: 9000, description: {long}")) + &many(&set),
+            "too many",
+        ),
+    ];
+    for (manifest, words) in shapes {
+        clinic.sandbox.write(FILE, manifest)?;
+        // Limits on data and on CPU time, which a busy machine does not change.
+        let limited = r#"ulimit -d 300000 && ulimit -t 30 && exec "$0" doctor -f "$1""#;
+        let mut shell = clinic.sandbox.command("/bin/sh".as_ref());
+        shell
+            .args(["-c", limited])
+            .arg(programs::capve()?)
+            .arg(FILE);
+        shell
+            .env("TOKIO_WORKER_THREADS", "1")
+            .env_remove("PROXMOX_URL");
+        let ended = output(shell).await?;
+        assert_eq!(ended.status.code(), Some(1), "{words}");
+        assert!(String::from_utf8(ended.stdout)?.contains(words), "{words}");
+    }
+    Ok(())
+}

@@ -1,11 +1,15 @@
 //! What the doctor found, and how it is printed.
 
+use std::collections::HashSet;
 use std::fmt::{self, Write};
 
 use capve_plan::Problem;
 use serde::Serialize;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+/// A longer cell pushes its own row aside, and not every other.
+const MAX_COLUMN: usize = 100;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Level {
     Ok,
@@ -15,7 +19,7 @@ pub enum Level {
 }
 
 /// The parts of a report, in the order in which they are printed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Check {
     Manifest,
@@ -34,7 +38,7 @@ pub enum Check {
     Smoke,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
 pub struct Finding {
     pub level: Level,
     pub check: Check,
@@ -50,7 +54,7 @@ pub struct Finding {
     pub place: Option<Place>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
 pub struct Place {
     pub file: String,
     pub line: usize,
@@ -121,11 +125,8 @@ impl Finding {
 }
 
 impl Report {
-    /// Groups of machines often share a template or a cluster, whose faults are listed once.
     pub fn add(&mut self, finding: Finding) {
-        if !self.findings.contains(&finding) {
-            self.findings.push(finding);
-        }
+        self.findings.push(finding);
     }
 
     pub fn count(&self, level: Level) -> usize {
@@ -137,7 +138,11 @@ impl Report {
         self.count(Level::Problem) == 0
     }
 
+    /// Groups of machines often share a template or a cluster, whose faults are listed once.
     pub fn sort(&mut self) {
+        let mut listed = HashSet::new();
+        self.findings
+            .retain(|finding| listed.insert(finding.clone()));
         self.findings.sort_by_key(|finding| {
             let place = finding.place.as_ref();
             let place = place.filter(|_| finding.check == Check::Manifest);
@@ -212,7 +217,7 @@ fn widths<const N: usize>(rows: &[[String; N]]) -> [usize; N] {
     let mut widths = [0; N];
     for row in rows {
         for (width, cell) in widths.iter_mut().zip(row) {
-            *width = cell.chars().count().max(*width);
+            *width = cell.chars().count().clamp(*width, MAX_COLUMN);
         }
     }
     widths

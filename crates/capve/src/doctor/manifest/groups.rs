@@ -3,6 +3,8 @@
 use capve_api::{ProxmoxClusterSpec, ProxmoxMachineSpec, capi};
 use serde_json::Value;
 
+use super::index::Index;
+use super::lines::clipped;
 use super::{Object, Objects, Origin};
 use crate::doctor::report::{Check, Level, Report};
 
@@ -20,6 +22,10 @@ const SURGES: [&str; 3] = [
     "/spec/strategy/rollingUpdate/maxSurge",
 ];
 const AUTOSCALER_MAXIMUM: &str = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-max-size";
+/// Each group is checked with its template and its cluster, so their sizes count once for each.
+const MAX_CHECKED_BYTES: usize = 16 << 20;
+/// What a group counts for at least, which allows some 2,000 of them.
+const LEAST_GROUP_BYTES: usize = 8 << 10;
 
 /// Machines that share a spec.
 #[derive(Clone, Default)]
@@ -64,25 +70,28 @@ impl Group {
     }
 }
 
-pub(super) fn of(objects: &Objects, report: &mut Report) -> Vec<Group> {
+pub(super) fn of<'a>(objects: &'a Objects, report: &mut Report) -> Vec<Group> {
     let sets: Vec<_> = objects
         .others
         .iter()
         .filter_map(with_template_name)
         .collect();
+    let mut related = Related::new(objects);
     let mut groups: Vec<_> = sets
         .iter()
-        .filter_map(|(set, template)| group(objects, set, template, report))
+        .filter_map(|(set, template)| group(&mut related, set, template, report))
         .collect();
-    let alone = |machine: &Object<ProxmoxMachineSpec>| {
-        Group::single(machine.clone(), cluster(objects, &machine.origin, None))
+    let mut alone = |machine: &'a Object<ProxmoxMachineSpec>| {
+        let cluster = related.cluster(&machine.origin, None);
+        let has_room = related.take_room(size(&machine.spec), cluster);
+        has_room.then(|| Group::single(machine.clone(), cluster))
     };
     // One that has a providerID has its VM already.
     let new = objects
         .machines
         .iter()
         .filter(|machine| machine.spec.provider_id.is_none());
-    groups.extend(new.map(alone));
+    groups.extend(new.filter_map(&mut alone));
 
     let class = objects.others.iter().find(|object| {
         matches!(
@@ -103,8 +112,19 @@ pub(super) fn of(objects: &Objects, report: &mut Report) -> Vec<Group> {
             );
         }
         // Nothing says how many there will be, so each template stands for one.
-        None if sets.is_empty() => groups.extend(objects.templates.iter().map(alone)),
+        None if sets.is_empty() => groups.extend(objects.templates.iter().filter_map(alone)),
         _ => {}
+    }
+    if related.left_out > 0 {
+        let message = format!(
+            "there are too many machines to check at once, so {} groups of them are left out",
+            related.left_out
+        );
+        report.add(
+            Check::Manifest
+                .problem("all files", message)
+                .fix("check fewer clusters at a time"),
+        );
     }
     // The control plane comes up first.
     groups.sort_by_key(|group| !group.is_control_plane);
@@ -119,28 +139,25 @@ fn with_template_name(set: &Object<Value>) -> Option<(&Object<Value>, &str)> {
     }
     let mut references = REFERENCES.iter().filter_map(|at| set.spec.pointer(at));
     let reference = references.find(|to| to["kind"] == "ProxmoxMachineTemplate")?;
-    Some((set, reference["name"].as_str()?))
+    Some((set, clipped(reference["name"].as_str()?)))
 }
 
-fn group(
-    objects: &Objects,
-    set: &Object<Value>,
-    template: &str,
+fn group<'a>(
+    related: &mut Related<'a>,
+    set: &'a Object<Value>,
+    template: &'a str,
     report: &mut Report,
 ) -> Option<Group> {
     let Object {
         spec: value,
         origin,
     } = set;
-    let is_named = |other: &Origin| {
-        other.kind == "ProxmoxMachineTemplate" && other.name == template && other.is_beside(origin)
-    };
-    let Some(machine) = objects
-        .templates
-        .iter()
-        .find(|found| is_named(&found.origin))
-    else {
-        if !objects.others.iter().any(|unread| is_named(&unread.origin)) {
+    let objects = related.objects;
+    let Some(position) = related.templates.beside(template, origin).next() else {
+        if related
+            .other("ProxmoxMachineTemplate", template, origin)
+            .is_none()
+        {
             let message = format!(
                 "{} names the ProxmoxMachineTemplate {template}, which is not here: correct the name, or add its file",
                 origin.title()
@@ -170,19 +187,23 @@ fn group(
     let replicas = replicas.unwrap_or(1);
     let most = value["metadata"]["annotations"][AUTOSCALER_MAXIMUM].as_str();
     let surge = SURGES.iter().find_map(|at| value.pointer(at));
-    let by_control_plane = objects.others.iter().find(|cluster| {
-        let reference = &cluster.spec["spec"]["controlPlaneRef"];
-        reference["kind"] == origin.kind
-            && reference["name"] == origin.name
-            && cluster.origin.is_beside(origin)
-    });
+    let control_plane = (origin.kind.as_str(), origin.name.as_str());
+    let by_control_plane = related
+        .by_control_plane
+        .beside(control_plane, origin)
+        .next();
+    let by_control_plane = by_control_plane.and_then(|position| objects.others.get(position));
     let cluster_name = text("/spec/clusterName")
         .or(by_control_plane.map(|cluster| cluster.origin.name.as_str()))
         .or(value["metadata"]["labels"][capi::CLUSTER_NAME_LABEL].as_str());
+    let cluster = related.cluster(origin, cluster_name);
+    if !related.take_room(*related.template_sizes.get(position)?, cluster) {
+        return None;
+    }
     Some(Group {
         name: origin.name.clone(),
-        machine: machine.clone(),
-        cluster: cluster(objects, origin, cluster_name),
+        machine: objects.templates.get(position)?.clone(),
+        cluster,
         replicas,
         most: most
             .and_then(|most| most.trim().parse().ok())
@@ -194,25 +215,72 @@ fn group(
     })
 }
 
-/// The ProxmoxCluster of the Cluster `name`, or else the only one that it could be.
-fn cluster(objects: &Objects, user: &Origin, name: Option<&str>) -> Option<usize> {
-    let owner = objects.others.iter().find(|Object { origin, .. }| {
-        origin.kind == "Cluster" && Some(origin.name.as_str()) == name && origin.is_beside(user)
-    });
-    let named = owner.and_then(|owner| owner.spec["spec"]["infrastructureRef"]["name"].as_str());
-    let clusters = objects
-        .clusters
-        .iter()
-        .map(|cluster| &cluster.origin)
-        .enumerate();
-    let near: Vec<_> = clusters
-        .filter(|(_, origin)| origin.is_beside(user))
-        .collect();
-    let found = match near.as_slice() {
-        [only] => Some(only),
-        all => all
-            .iter()
-            .find(|(_, origin)| Some(origin.name.as_str()) == named.or(name)),
-    };
-    found.map(|(position, _)| *position)
+/// How the objects refer to each other, and how much more can be checked.
+struct Related<'a> {
+    objects: &'a Objects,
+    templates: Index<'a, &'a str>,
+    template_sizes: Vec<usize>,
+    /// By kind and name.
+    others: Index<'a, (&'a str, &'a str)>,
+    /// Clusters, by the kind and name of their control plane.
+    by_control_plane: Index<'a, (&'a str, &'a str)>,
+    all_clusters: Index<'a, ()>,
+    clusters: Index<'a, &'a str>,
+    cluster_sizes: Vec<usize>,
+    room: usize,
+    left_out: usize,
+}
+
+impl<'a> Related<'a> {
+    fn new(objects: &'a Objects) -> Self {
+        let Objects {
+            templates,
+            clusters,
+            others,
+            ..
+        } = objects;
+        Self {
+            objects,
+            templates: Index::new(templates, |it| Some(it.origin.name.as_str())),
+            template_sizes: templates.iter().map(|it| size(&it.spec)).collect(),
+            others: Index::new(others, |it| Some((&*it.origin.kind, &*it.origin.name))),
+            by_control_plane: Index::new(others, |it| {
+                let reference = &it.spec["spec"]["controlPlaneRef"];
+                reference["kind"].as_str().zip(reference["name"].as_str())
+            }),
+            all_clusters: Index::new(clusters, |_| Some(())),
+            clusters: Index::new(clusters, |it| Some(it.origin.name.as_str())),
+            cluster_sizes: clusters.iter().map(|it| size(&it.spec)).collect(),
+            room: MAX_CHECKED_BYTES,
+            left_out: 0,
+        }
+    }
+
+    fn other(&self, kind: &'a str, name: &'a str, user: &'a Origin) -> Option<&'a Object<Value>> {
+        (self.objects.others).get(self.others.beside((kind, name), user).next()?)
+    }
+
+    /// The ProxmoxCluster of the Cluster `name`, or else the only one that it could be.
+    fn cluster(&self, user: &'a Origin, name: Option<&'a str>) -> Option<usize> {
+        if let [only] = Vec::from_iter(self.all_clusters.beside((), user).take(2))[..] {
+            return Some(only);
+        }
+        let owner = self.other("Cluster", name?, user);
+        let named = owner.and_then(|it| it.spec["spec"]["infrastructureRef"]["name"].as_str());
+        self.clusters.beside(clipped(named.or(name)?), user).next()
+    }
+
+    /// Whether a group with a spec of this size can still be checked.
+    fn take_room(&mut self, spec_size: usize, cluster: Option<usize>) -> bool {
+        let cluster_size = cluster.and_then(|position| self.cluster_sizes.get(position));
+        let size = LEAST_GROUP_BYTES.max(spec_size + cluster_size.unwrap_or(&0));
+        let left = self.room.checked_sub(size);
+        self.room = left.unwrap_or(self.room);
+        self.left_out += usize::from(left.is_none());
+        left.is_some()
+    }
+}
+
+fn size(spec: &impl serde::Serialize) -> usize {
+    serde_json::to_vec(spec).map_or(0, |json| json.len())
 }

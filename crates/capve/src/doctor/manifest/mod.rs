@@ -3,16 +3,20 @@
 //! An object is kept whenever it can be read at all, so that its other faults show too.
 
 mod groups;
+mod index;
+mod lines;
 mod schema;
 #[cfg(test)]
 mod tests;
 mod variables;
 mod yaml;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::{self, Read};
+use std::ops::Bound;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use capve_api::validate::{Admit, Fault};
 use capve_api::{
@@ -25,8 +29,9 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 pub use self::groups::Group;
+use self::lines::{Lines, clipped};
 use self::schema::Pruner;
-use self::yaml::{Document, Lines};
+use self::yaml::Document;
 use super::report::{Check, Finding, Place, Report, counted, listed};
 
 const MAX_BYTES: u64 = 16 << 20;
@@ -53,9 +58,9 @@ pub struct Origin {
     pub name: String,
     namespace: Option<String>,
     file: Option<String>,
-    lines: Lines,
+    lines: Arc<Lines>,
     /// The fields that were written wrongly, and so are absent.
-    lost: Vec<String>,
+    lost: Arc<BTreeSet<String>>,
 }
 
 /// The objects of all files, before they are related to each other.
@@ -122,8 +127,10 @@ impl Origin {
     }
 
     fn has_lost_at(&self, path: &str) -> bool {
-        let mut lost = self.lost.iter();
-        lost.any(|lost| lost.starts_with(path) || path.starts_with(lost))
+        let mut from = (self.lost).range::<str, _>((Bound::Included(path), Bound::Unbounded));
+        let mut above = (0..path.len()).filter_map(|end| path.get(..end));
+        from.next().is_some_and(|lost| lost.starts_with(path))
+            || above.any(|above| self.lost.contains(above))
     }
 
     fn at(&self, path: &str) -> Option<Place> {
@@ -240,7 +247,7 @@ impl Objects {
             value
                 .pointer(pointer)
                 .and_then(Value::as_str)
-                .map(String::from)
+                .map(|text| clipped(text).to_owned())
         };
         let api_version = text("/apiVersion").unwrap_or_default();
         let mut origin = Origin {
@@ -248,8 +255,8 @@ impl Objects {
             name: text("/metadata/name").unwrap_or_default(),
             namespace: text("/metadata/namespace"),
             file: Some(file.into()),
-            lines,
-            lost: Vec::new(),
+            lines: Arc::new(lines),
+            lost: Arc::default(),
         };
         if origin.kind.is_empty() || api_version.is_empty() {
             if !value.is_null() {
@@ -360,10 +367,10 @@ fn prune(
     let mut spec = Some(value[SPEC].take())
         .filter(|spec| !spec.is_null())
         .unwrap_or(json!({}));
-    let mut pruner = Pruner::new(&mut origin.lines);
+    let mut pruner = Pruner::new(Arc::make_mut(&mut origin.lines));
     let kept = pruner.prune(SPEC, &mut spec, schema);
     let Pruner { mistakes, lost, .. } = pruner;
-    origin.lost = lost;
+    origin.lost = Arc::new(lost.into_iter().collect());
     for (line, message) in mistakes {
         report.add(
             Check::Manifest
@@ -392,9 +399,14 @@ fn admitted<K: DeserializeOwned + Admit>(
     report: &mut Report,
 ) -> Option<K> {
     let object: K = typed(value, origin, report)?;
+    let lost: BTreeSet<_> = origin
+        .lost
+        .iter()
+        .filter_map(|at| at.rsplit('.').next())
+        .collect();
     let is_news = |fault: &Fault| {
-        let mut lost = origin.lost.iter().filter_map(|at| at.rsplit('.').next());
-        let asks_for_one = lost.any(|field| fault.message.ends_with(&format!("add {field}")));
+        let asked = fault.message.rsplit_once("add ");
+        let asks_for_one = asked.is_some_and(|(_, field)| lost.contains(field));
         !asks_for_one && !origin.has_lost_at(&fault.path)
     };
     for fault in object.faults().into_iter().filter(is_news) {

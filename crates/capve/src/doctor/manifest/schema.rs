@@ -8,7 +8,8 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
 use regex::Regex;
 use serde_json::{Map, Value};
 
-use super::yaml::{Lines, Mistake, child, variables};
+use super::lines::{Lines, clipped};
+use super::yaml::{Mistake, child, variables};
 use crate::doctor::report::listed;
 
 /// The most letters by which a name can differ from the one that was meant.
@@ -73,7 +74,7 @@ impl<'a> Pruner<'a> {
             Some(property) => self.prune(&child(path, name), value, property),
             None if schema.x_kubernetes_preserve_unknown_fields == Some(true) => true,
             None => {
-                self.unknown(path, name, schema);
+                self.unknown(path, clipped(name), schema);
                 false
             }
         });
@@ -94,9 +95,10 @@ impl<'a> Pruner<'a> {
                 bad.push(index);
             }
         }
-        for index in bad.iter().rev() {
-            items.remove(*index);
-            self.lines.remove_item(path, *index);
+        if !bad.is_empty() {
+            let mut kept = (0..).map(|index| bad.binary_search(&index).is_err());
+            items.retain(|_| kept.next() == Some(true));
+            self.lines.remove_items(path, &bad);
         }
         bad.is_empty() || !items.is_empty()
     }
@@ -105,6 +107,7 @@ impl<'a> Pruner<'a> {
         let known = || schema.properties.iter().flatten();
         let slips = |known: &str| strsim::osa_distance(&known.to_lowercase(), &name.to_lowercase());
         let meant = known()
+            .filter(|(known, _)| known.len().abs_diff(name.len()) <= SLIPS)
             .map(|(known, _)| (slips(known), known))
             .filter(|(slips, _)| *slips <= SLIPS.min(name.len() / 3))
             .min();

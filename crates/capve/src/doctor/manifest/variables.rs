@@ -7,16 +7,17 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::yaml::{self, Document, child};
+use super::lines::clipped;
+use super::yaml::{self, Document};
 
 /// Adds each unfilled variable of the document to `found`, with its lines.
 pub fn unfilled(document: &Document, found: &mut BTreeMap<String, Vec<usize>>) {
     let text = |key| document.value[key].as_str().unwrap_or_default();
     let group = text("apiVersion").split('/').next().unwrap_or_default();
-    visit("", &document.value, &mut |path, value| {
-        if is_searched(group, text("kind"), path, value) {
+    visit(&mut String::new(), &document.value, &mut |path, value| {
+        if value.contains("${") && is_searched(group, text("kind"), path, value) {
+            let line = document.lines.of(path);
             for name in yaml::variables(value) {
-                let line = document.lines.of(path);
                 found.entry(name.into()).or_default().push(line);
             }
         }
@@ -44,17 +45,24 @@ fn is_searched(group: &str, kind: &str, path: &str, value: &str) -> bool {
     }
 }
 
-fn visit(path: &str, value: &Value, on_text: &mut impl FnMut(&str, &str)) {
+/// `path` grows and shrinks in place, so that no item costs as much as the keys above it.
+fn visit(path: &mut String, value: &Value, on_text: &mut impl FnMut(&str, &str)) {
+    let above = path.len();
     match value {
         Value::String(text) => on_text(path, text),
         Value::Array(items) => {
             for (index, item) in items.iter().enumerate() {
-                visit(&format!("{path}[{index}]"), item, on_text);
+                path.push_str(&format!("[{index}]"));
+                visit(path, item, on_text);
+                path.truncate(above);
             }
         }
         Value::Object(fields) => {
             for (key, field) in fields {
-                visit(&child(path, key), field, on_text);
+                path.extend((above > 0).then_some('.'));
+                path.push_str(clipped(key));
+                visit(path, field, on_text);
+                path.truncate(above);
             }
         }
         _ => {}

@@ -2,12 +2,12 @@
 //!
 //! Documents are parsed one by one, as kubectl does, so a broken one does not hide the rest.
 
-use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use regex::Regex;
 use serde_json::Value;
-use serde_saphyr::granit_parser::{Event, Parser};
+
+use super::lines::{Lines, clipped};
 
 /// `${NAME}`, with or without a default.
 static VARIABLE: LazyLock<Option<Regex>> =
@@ -17,6 +17,9 @@ static VARIABLE: LazyLock<Option<Regex>> =
 const OPEN: &str = "\u{e000}";
 const CLOSE: &str = "\u{e001}";
 
+/// How many times its own size a document may grow to through aliases.
+const ALIAS_GROWTH: usize = 16;
+
 /// A line and what is wrong there.
 pub type Mistake = (usize, String);
 
@@ -25,56 +28,8 @@ pub struct Document {
     pub lines: Lines,
 }
 
-/// The line of each field, by a path such as `spec.allowedNodes[1]`. The document's own is "".
-#[derive(Clone, Debug, Default)]
-pub struct Lines(BTreeMap<String, usize>);
-
-impl Lines {
-    /// The line of the field, or of the nearest one above it that was written.
-    pub fn of(&self, mut path: &str) -> usize {
-        loop {
-            match (self.0.get(path), path.rfind(['.', '['])) {
-                (Some(line), _) => return *line,
-                (None, Some(end)) => path = &path[..end],
-                (None, None) => return self.0.get("").copied().unwrap_or(1),
-            }
-        }
-    }
-
-    /// Follows the removal of an item from a list.
-    pub fn remove_item(&mut self, list: &str, removed: usize) {
-        let renumber = |(path, line): (String, usize)| {
-            let item = || {
-                let (index, rest) = path
-                    .strip_prefix(list)?
-                    .strip_prefix('[')?
-                    .split_once(']')?;
-                Some((index.parse::<usize>().ok()?, rest))
-            };
-            match item() {
-                Some((index, _)) if index == removed => None,
-                Some((index, rest)) if index > removed => {
-                    Some((format!("{list}[{}]{rest}", index - 1), line))
-                }
-                _ => Some((path, line)),
-            }
-        };
-        self.0 = std::mem::take(&mut self.0)
-            .into_iter()
-            .filter_map(renumber)
-            .collect();
-    }
-
-    fn below(&self, prefix: &str) -> Self {
-        let inner = self.0.range(prefix.to_owned()..).map_while(|(path, line)| {
-            let rest = path.strip_prefix(prefix)?;
-            Some((rest.trim_start_matches('.').into(), *line))
-        });
-        Self(inner.collect())
-    }
-}
-
 pub fn child(path: &str, key: &str) -> String {
+    let key = clipped(key);
     match path {
         "" => key.into(),
         _ => format!("{path}.{key}"),
@@ -151,7 +106,12 @@ fn is_blank(piece: &str) -> bool {
 }
 
 fn parse(text: &str, lines_before: usize) -> Result<Document, Mistake> {
-    let mut value = serde_saphyr::from_str(text).map_err(|error| {
+    let most = text.len().saturating_add(1) * ALIAS_GROWTH;
+    let options = serde_saphyr::options! {
+        budget: serde_saphyr::budget! { max_total_scalar_bytes: most },
+        alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: text.len() },
+    };
+    let mut value = serde_saphyr::from_str_with_options(text, options).map_err(|error| {
         // The snippet could show a Secret, and its line numbers count from the document.
         let words = error.without_snippet().to_string();
         let what = words.split(" at line ").next().unwrap_or_default();
@@ -160,15 +120,19 @@ fn parse(text: &str, lines_before: usize) -> Result<Document, Mistake> {
             .next()
             .unwrap_or(what);
         let line = error.location().and_then(|at| at.line().try_into().ok());
-        let (line, advice) =
-            pasted_in(text).unwrap_or((line.unwrap_or(1), "correct it here or just above"));
+        let advice = if what.contains("budget") || what.contains("replay") {
+            "make the document smaller, or use fewer aliases"
+        } else {
+            "correct it here or just above"
+        };
+        let (line, advice) = pasted_in(text).unwrap_or((line.unwrap_or(1), advice));
         (
             lines_before + line,
             format!("this is not valid YAML ({what}): {advice}"),
         )
     })?;
     unmask(&mut value);
-    let lines = lines(text, lines_before);
+    let lines = Lines::read(text, lines_before);
     Ok(Document { value, lines })
 }
 
@@ -194,41 +158,6 @@ fn unmask(value: &mut Value) {
     }
 }
 
-fn lines(text: &str, lines_before: usize) -> Lines {
-    enum Open {
-        List { items: usize },
-        Map { key: Option<String> },
-    }
-    let (mut lines, mut open) = (BTreeMap::new(), Vec::<(String, Open)>::new());
-    for (event, span) in Parser::new_from_str(text).map_while(Result::ok) {
-        if matches!(event, Event::SequenceEnd | Event::MappingEnd) {
-            open.pop();
-        }
-        if !event.is_node() {
-            continue;
-        }
-        let path = match open.last_mut() {
-            None => String::new(),
-            Some((list, Open::List { items })) => {
-                *items += 1;
-                format!("{list}[{}]", *items - 1)
-            }
-            Some((map, Open::Map { key })) => key.take().unwrap_or_else(|| {
-                let name = event.scalar().map_or("", |(name, _)| name);
-                key.insert(child(map, name)).clone()
-            }),
-        };
-        let line = lines_before + span.start.line();
-        lines.entry(path.clone()).or_insert(line);
-        match event {
-            Event::SequenceStart(..) => open.push((path, Open::List { items: 0 })),
-            Event::MappingStart(..) => open.push((path, Open::Map { key: None })),
-            _ => {}
-        }
-    }
-    Lines(lines)
-}
-
 /// `kubectl get -o yaml` wraps its objects in a List.
 fn unlisted(mut document: Document) -> Vec<Document> {
     let kind = document.value["kind"].as_str().unwrap_or_default();
@@ -236,9 +165,10 @@ fn unlisted(mut document: Document) -> Vec<Document> {
         return vec![document];
     }
     let items = document.value["items"].as_array_mut().into_iter().flatten();
-    let item = |(index, value): (usize, &mut Value)| Document {
+    let mut lines = document.lines.take_items("items").into_iter();
+    let item = |value: &mut Value| Document {
         value: value.take(),
-        lines: document.lines.below(&format!("items[{index}]")),
+        lines: lines.next().unwrap_or_default(),
     };
-    items.enumerate().map(item).collect()
+    items.map(item).collect()
 }
