@@ -4,6 +4,7 @@ mod bench;
 mod demo;
 mod generate;
 mod guest;
+mod live;
 mod release;
 mod sweep;
 mod templates;
@@ -54,6 +55,12 @@ enum Task {
         #[arg(allow_hyphen_values = true)]
         args: Vec<String>,
     },
+    /// Check capve on the Proxmox that PROXMOX_URL names. `live --help` lists the options.
+    #[command(disable_help_flag = true)]
+    Live {
+        #[arg(allow_hyphen_values = true)]
+        args: Vec<String>,
+    },
     /// Write the clusterctl repository and the image under target/dist.
     Release(release::Options),
     /// Write the CRDs, the API reference and the templates.
@@ -78,6 +85,7 @@ fn run(task: Task) -> Result<()> {
     match task {
         Task::Bench { args } => bench::run(&args),
         Task::Sweep { args } => sweep::run(&args),
+        Task::Live { args } => live::run(&args),
         Task::Release(options) => release::run(options),
         Task::Demo => block_on(demo::run()),
         Task::Up { level } => block_on(up::run(level)),
