@@ -27,6 +27,7 @@ pub struct Metrics {
     queue_depth: Family<Labels<1>, Gauge>,
     reconciles: Family<Labels<2>, Counter>,
     free_addresses: Family<Labels<4>, Gauge<f64, AtomicU64>>,
+    orphans: Family<Labels<2>, Gauge>,
 }
 
 /// The series of one controller.
@@ -101,6 +102,12 @@ impl Default for Metrics {
                 "Addresses left in a cluster's ranges",
                 Family::default(),
             ),
+            orphans: register(
+                into,
+                "orphaned_vms",
+                "VMs of a cluster that no object holds",
+                Family::default(),
+            ),
             registry,
         }
     }
@@ -127,6 +134,21 @@ impl Metrics {
     /// A machine became provisioned after this long.
     pub fn provisioned(&self, took: Duration) {
         self.provision.observe(took.as_secs_f64());
+    }
+
+    /// `None` once the ProxmoxCluster is gone.
+    pub(crate) fn orphans(&self, namespace: &str, cluster: &str, count: Option<usize>) {
+        let labels = [
+            ("cluster_namespace", namespace.into()),
+            ("proxmox_cluster", cluster.into()),
+        ];
+        if let Some(count) = count {
+            self.orphans
+                .get_or_create(&labels)
+                .set(count.try_into().unwrap_or(i64::MAX));
+        } else {
+            self.orphans.remove(&labels);
+        }
     }
 
     /// For [`capve_proxmox::Settings::observer`].

@@ -10,8 +10,11 @@ use capve_api::capi::{CLUSTER_NAME_LABEL, WATCH_FILTER_LABEL};
 use capve_api::names::{ABANDON_ANNOTATION, MACHINE_FINALIZER};
 use capve_api::{ProxmoxCluster, ProxmoxMachine, ProxmoxMachineSpec};
 use capve_plan::address::{TOMBSTONE_ADDRESSES, UsesAddresses};
-use capve_plan::placement::Kin;
-use capve_plan::{Problem, Reason, Record, Retry, Subject, Track, Wait};
+use capve_plan::orphan::MarkedVm;
+use capve_plan::placement::{Kin, Tenant};
+use capve_plan::{
+    Evidence, Problem, Reason, Record, Retry, Subject, TOMBSTONE_RECORD, Track, Wait,
+};
 use futures::channel::mpsc;
 use futures::stream::{self, StreamExt};
 use k8s_openapi::api::core::v1::ConfigMap;
@@ -21,14 +24,14 @@ use kube::runtime::reflector::ObjectRef;
 use parking_lot::Mutex;
 use serde_json::json;
 
+use crate::connection::Connection;
 use crate::context::Context;
 use crate::driver::{Driver, Halt, Keeper, Memory, Setting};
 use crate::k8s::{self, Error, TOMBSTONE_LABEL};
-use crate::{connection, machine};
+use crate::{connection, holders, machine, orphans};
 
 /// On a built-in kind, Kubernetes takes only a finalizer with a path.
 const FINALIZER: &str = "capve.cluster.x-k8s.io/tombstone";
-const RECORD_KEY: &str = "record";
 const CONCURRENCY: usize = 4;
 
 fn name(record: &Record) -> String {
@@ -68,7 +71,7 @@ pub(crate) async fn raise(
     let addresses = machine.used_addresses();
     let addresses: Vec<_> = addresses.iter().map(ToString::to_string).collect();
     let data = Some(BTreeMap::from([
-        (RECORD_KEY.into(), serde_json::to_string(record)?),
+        (TOMBSTONE_RECORD.into(), serde_json::to_string(record)?),
         (TOMBSTONE_ADDRESSES.into(), addresses.join(" ")),
     ]));
     let tombstone = match ctx.caches.tombstones.get(&record.namespace, &name(record)) {
@@ -99,6 +102,8 @@ pub async fn run(ctx: Arc<Context>) {
         // A memory can hold a place in a storage's queue.
         if let (Some(gone), None) = (&change.old, &change.new) {
             memories.lock().remove(&gone.uid());
+            let ledger = &ctx.connections.fleet.ledger;
+            ledger.remove(k8s::namespace(&**gone), &ledger_name(gone));
         }
         change
             .new
@@ -109,16 +114,10 @@ pub async fn run(ctx: Arc<Context>) {
     let attempt = |tombstone: Arc<ConfigMap>, ctx: Arc<Context>| {
         let (memories, wakes) = (memories.clone(), wakes.clone());
         async move {
-            let record = match Record::parse(
-                tombstone
-                    .data
-                    .as_ref()
-                    .and_then(|data| data.get(RECORD_KEY))
-                    .map_or("", String::as_str),
-            ) {
+            let record = match Record::of_tombstone(&tombstone) {
                 Ok(record) => record,
                 Err(problem) => {
-                    return machine::settle(unreadable(&ctx, &tombstone, &problem).await);
+                    return machine::settle(refused(&ctx, &tombstone, &problem).await);
                 }
             };
             let reference = ObjectRef::from_obj(&*tombstone);
@@ -126,6 +125,7 @@ pub async fn run(ctx: Arc<Context>) {
             let wake = Arc::new(move || drop(wakes.unbounded_send(reference.clone())));
             let mut memory = remembered.unwrap_or_else(|| Memory::resumed(wake, &record));
             let pass = reconcile(&ctx, tombstone.clone(), record, &mut memory).await;
+            memory.end_pass();
             let mut memories = memories.lock();
             if ctx.caches.tombstones.holds(&tombstone) {
                 memories.insert(tombstone.uid(), memory);
@@ -154,25 +154,22 @@ async fn reconcile(
     let namespace = k8s::namespace(&*tombstone);
     let cluster =
         k8s::cluster_name(&*tombstone).and_then(|name| ctx.caches.clusters.get(namespace, name));
-    // The machine may not have handed over all its claims yet.
+    // The machine may not have handed over all its claims yet, or may never have been deleted.
     let machine = ctx.caches.proxmox_machines.get(namespace, &record.name);
-    let is_handing_over = machine.is_some_and(|machine| {
-        k8s::has_finalizer(&*machine, MACHINE_FINALIZER)
-            && capve_plan::standing::own_record(&machine).is_some_and(|own| own.uuid == record.uuid)
+    let has_machine = machine.is_some_and(|machine| {
+        (k8s::has_finalizer(&*machine, MACHINE_FINALIZER) || !k8s::is_deleting(&*machine))
+            && machine.spec.provider_id == Some(record.provider_id())
     });
     if k8s::is_being_moved(&*tombstone)
         || k8s::is_paused(cluster.as_deref(), &*tombstone)
-        || is_handing_over
+        || has_machine
     {
-        memory.leave_queue();
         return Ok(later);
     }
-    // A copy in another namespace owns nothing.
-    if k8s::is_abandoned(&*tombstone) || record.namespace != namespace {
+    if k8s::is_abandoned(&*tombstone) {
         return remove(ctx, &tombstone).await;
     }
-    let mut stalled = |problem: &Problem| {
-        memory.leave_queue();
+    let stalled = |problem: &Problem| {
         warn_of_wait(ctx, &tombstone, problem);
         Ok(later)
     };
@@ -187,30 +184,49 @@ async fn reconcile(
     let inventory = match connection.inventory() {
         Some(Ok(inventory)) => inventory,
         Some(Err(problem)) => return stalled(&problem),
-        None => {
-            memory.leave_queue();
-            return Ok(later);
-        }
+        None => return Ok(later),
     };
     let (spec, name) = (ProxmoxMachineSpec::default(), record.name.clone());
+    let mut evidence = Evidence::default();
+    evidence.rival = holders::rival(ctx, &record, &tombstone.metadata);
+    // The VMID may be free already, with a request of the machine's still on its way to it.
+    if let Some(vmid) = record.vmid {
+        let entry = record.with(|entry| entry.name = ledger_name(&tombstone));
+        (ctx.connections.fleet.ledger).enter(&inventory.site, &entry, Tenant::unplaced(vmid));
+    }
     let setting = Setting {
         connection: &connection,
         fleet: &ctx.connections.fleet,
         metrics: &ctx.metrics,
-        subject: Subject::new(&name, &spec, &proxmox_cluster.spec),
+        subject: Subject {
+            evidence: Some(&evidence),
+            ..Subject::new(&name, &spec, &proxmox_cluster.spec)
+        },
         kin: Kin::default(),
     };
-    let mut keeper = TombstoneKeeper { ctx, tombstone };
+    let mut keeper = TombstoneKeeper {
+        ctx,
+        connection: &connection,
+        tombstone,
+    };
     let outcome = Driver::new(setting, inventory, &mut keeper, memory, record)
         .follow(Track::Teardown)
         .await?;
     match outcome {
         Ok(_) => remove(ctx, &keeper.tombstone).await,
+        Err(wait) if wait.problem.reason == Reason::CopiedObject => {
+            refused(ctx, &keeper.tombstone, &wait.problem).await
+        }
         Err(Wait { problem, retry }) => {
             warn_of_wait(ctx, &keeper.tombstone, &problem);
             Ok(retry)
         }
     }
+}
+
+/// No machine can have this name, so a successor of the same name has its own entry.
+fn ledger_name(tombstone: &ConfigMap) -> String {
+    format!("/{}", tombstone.name_any())
 }
 
 fn warn_of_wait(ctx: &Context, tombstone: &ConfigMap, problem: &Problem) {
@@ -223,17 +239,15 @@ fn warn_of_wait(ctx: &Context, tombstone: &ConfigMap, problem: &Problem) {
     }
 }
 
-async fn unreadable(
-    ctx: &Context,
-    tombstone: &ConfigMap,
-    problem: &Problem,
-) -> Result<Retry, Halt> {
-    if k8s::is_abandoned(tombstone) {
-        return remove(ctx, tombstone).await;
+async fn refused(ctx: &Context, tombstone: &ConfigMap, problem: &Problem) -> Result<Retry, Halt> {
+    if !k8s::is_abandoned(tombstone) {
+        (ctx.events).warning(tombstone, problem.reason, &problem.message);
+        // A copy stands for nothing. A damaged record may stand for a VM.
+        if problem.reason != Reason::CopiedObject {
+            return Ok(Retry::OnEvent);
+        }
     }
-    ctx.events
-        .warning(tombstone, problem.reason, &problem.message);
-    Ok(Retry::OnEvent)
+    remove(ctx, tombstone).await
 }
 
 async fn remove(ctx: &Context, tombstone: &ConfigMap) -> Result<Retry, Halt> {
@@ -250,12 +264,13 @@ async fn remove(ctx: &Context, tombstone: &ConfigMap) -> Result<Retry, Halt> {
 
 struct TombstoneKeeper<'a> {
     ctx: &'a Context,
+    connection: &'a Connection,
     tombstone: Arc<ConfigMap>,
 }
 
 impl Keeper for TombstoneKeeper<'_> {
     async fn save(&mut self, record: &Record) -> Result<(), Error> {
-        let patch = json!({"data": {RECORD_KEY: serde_json::to_string(record)?}});
+        let patch = json!({"data": {TOMBSTONE_RECORD: serde_json::to_string(record)?}});
         self.tombstone = self
             .ctx
             .caches
@@ -268,6 +283,10 @@ impl Keeper for TombstoneKeeper<'_> {
     /// A teardown makes nothing.
     async fn confirm(&mut self) -> Result<(), Error> {
         Err(Error::NotFound)
+    }
+
+    async fn namesakes(&self, record: &Record) -> Result<Vec<MarkedVm>, Problem> {
+        orphans::namesakes(self.ctx, self.connection, record).await
     }
 
     fn may_act(&self) -> Result<(), Error> {

@@ -111,6 +111,10 @@ impl Pool {
         Some(candidate)
     }
 
+    pub fn contains(&self, address: IpAddr) -> bool {
+        self.usable.contains(address)
+    }
+
     /// How many addresses are not among `taken`.
     pub fn free(&self, taken: &[IpAddr]) -> u128 {
         let mut left = self.usable.clone();

@@ -3,7 +3,9 @@
 use capve_api::{CloneRoute, DiskFormat};
 use capve_proxmox::{CloneRequest, PoolId, VmId};
 
-use crate::{Placement, Problem, Reason, Record, Subject, description, hardware::invalid};
+use crate::claims::short_digest;
+use crate::hardware::{self, invalid};
+use crate::{Placement, Problem, Reason, Record, Subject, Template, description};
 
 pub fn clone_request(
     subject: &Subject,
@@ -42,4 +44,22 @@ pub fn clone_request(
         .check()
         .map_err(|error| Problem::new(Reason::InvalidSpec, error.to_string()))?;
     Ok(request)
+}
+
+/// A digest of all that a clone of `template` would be made from. It differs once the manifest or
+/// the template has been mended.
+pub fn recipe(subject: &Subject, record: &Record, template: &Template) -> String {
+    let config = &template.config;
+    let is_hardware = |key: &str| !matches!(key, "digest" | "lock" | "description" | "tags");
+    let updates = [
+        hardware::settings(subject, record, config),
+        hardware::data_disks(subject, config),
+    ];
+    let changes = updates.iter().flatten().flat_map(|update| update.iter());
+    let values = config.iter().map(|(key, value)| (key, Some(value)));
+    let parts: Vec<_> = values
+        .chain(changes)
+        .filter(|(key, _)| is_hardware(key))
+        .collect();
+    short_digest(&format!("{} {parts:?}", template.vmid))
 }

@@ -17,16 +17,19 @@ pub mod image;
 mod inventory;
 mod marks;
 pub mod node;
+pub mod orphan;
 mod ownership;
 pub mod pace;
 pub mod pci;
 pub mod placement;
 pub mod privileges;
+mod proof;
 mod purpose;
 mod reason;
 mod record;
 pub mod reservation;
 pub mod seed_drive;
+mod seed_name;
 pub mod standing;
 mod step;
 mod subject;
@@ -39,15 +42,18 @@ pub use capacity::capacity;
 pub use claims::{
     AddressSource, Assigned, NicAddress, WantedClaim, device_of_claim, wanted_claims,
 };
-pub use clone::clone_request;
+pub use clone::{clone_request, recipe};
 pub use guest::{GuestSettings, planned_network};
 pub use identity::derived_uuid;
-pub use marks::{Marks, Notes, Owner, OwnerKind, TAG, refuses_tag};
 pub use inventory::{Guest, Host, Inventory, Storage};
+pub use marks::{Marks, Notes, Owner, OwnerKind, TAG, refuses_tag};
 pub use ownership::{OwnedVm, Vm, description, examine};
+pub use proof::{Evidence, Rival, prove};
 pub use purpose::{diagnose, host_down};
 pub use reason::{Problem, Reason};
-pub use record::{HaProgress, HostStorage, HostVolume, Placement, Record, SeedRecord};
+pub use record::{
+    HaProgress, HostStorage, HostVolume, Placement, Record, SeedRecord, TOMBSTONE_RECORD,
+};
 pub use step::{Action, HaSetup, Look, Power, Purpose, Retry, Seen, Step, Wait, Witnessed, World};
 pub use subject::Subject;
 pub use template::{Template, TemplateQuery};

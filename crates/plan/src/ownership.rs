@@ -1,14 +1,15 @@
 //! Whose VM stands at our VMID.
 //!
-//! Only [`examine`] makes an [`OwnedVm`], and everything that stops, changes or destroys a VM
-//! takes one. Names and VMIDs prove nothing: both are reused.
+//! Only [`examine`] makes an [`OwnedVm`], from the VM's marks, and [`crate::prove`] then holds it
+//! against the record. Everything that stops, changes or destroys a VM takes one. Names and VMIDs
+//! prove nothing: both are reused.
 
 use std::collections::BTreeSet;
 
 use capve_proxmox::{NodeName, VmConfig, VmId};
 use uuid::Uuid;
 
-use crate::HostVolume;
+use crate::{HostVolume, Marks, Notes, Problem};
 
 /// What a fresh look at a VMID found. "Unknown" is an error, never one of these.
 #[derive(Clone, Debug, PartialEq)]
@@ -23,6 +24,8 @@ pub enum Vm {
         lock: String,
     },
     Ours(OwnedVm),
+    /// The record is a copy, or may be one. Nothing that it names is touched.
+    Unproven(Problem),
 }
 
 /// A VM whose config, as just read, carries our mark.
@@ -46,12 +49,19 @@ impl OwnedVm {
         &self.config
     }
 
-    /// The volumes that Proxmox destroys with the VM. ISOs and the CSI plugin's disks are not.
+    /// capve's block in the notes, if it was written for `uuid`.
+    pub fn notes(&self, uuid: Uuid) -> Option<Notes> {
+        Marks::of(&self.config).notes_of(uuid).cloned()
+    }
+
+    /// The volumes that Proxmox may destroy with the VM. ISOs and the CSI plugin's disks are not
+    /// among them. Those whose names tell no owner are: only a listing can tell more.
     pub fn own_volumes(&self) -> BTreeSet<HostVolume> {
         self.config
             .drives()
+            .filter(|(_, drive)| drive.is_disk() || drive.is_cloud_init())
             .filter_map(|(_, drive)| drive.volume())
-            .filter(|volume| volume.owner() == Some(self.vmid))
+            .filter(|volume| volume.owner().is_none_or(|owner| owner == self.vmid))
             .map(|volume| HostVolume {
                 host: self.host.clone(),
                 volume,
@@ -76,22 +86,15 @@ pub fn examine(uuid: Uuid, host: NodeName, vmid: VmId, config: VmConfig) -> Vm {
     }
 }
 
-/// Either mark will do, so an admin may edit the notes.
 pub(crate) fn is_marked(uuid: Uuid, config: &VmConfig) -> bool {
-    config.smbios_uuid() == Some(uuid)
-        || config
-            .description()
-            .is_some_and(|notes| notes.contains(&mark(uuid)))
+    Marks::of(config).carries(uuid)
 }
 
-/// The notes that a clone is given: the user's text, then our mark.
+/// The least notes that mark a VM: the user's text, then its UUID.
 pub fn description(text: Option<&str>, uuid: Uuid) -> String {
-    match text.map(str::trim_end).filter(|text| !text.is_empty()) {
-        Some(text) => format!("{text}\n\n{}", mark(uuid)),
-        None => mark(uuid),
-    }
-}
-
-fn mark(uuid: Uuid) -> String {
-    format!("capve-id: {uuid}")
+    let notes = Notes {
+        id: uuid,
+        ..Notes::default()
+    };
+    notes.after(text)
 }

@@ -2,6 +2,10 @@
 
 use std::time::Duration;
 
+use capve_proxmox::{Error, ErrorKind};
+
+use crate::Purpose;
+
 const FIRST: Duration = Duration::from_secs(1);
 const LONGEST: Duration = Duration::from_secs(30);
 /// Pauses are this many times as long when each try downloads a whole image.
@@ -28,4 +32,40 @@ pub fn after_successes(successes: u32, jitter: f64) -> Duration {
         0 | 1 => Duration::ZERO,
         more => after_failures(more - 1, jitter),
     }
+}
+
+/// Whether to go on without an optional step that has had so many `tries` in a row, the last of
+/// which ended with `error`. While Proxmox or the storage is out of reach or busy, nothing is given up.
+pub fn gives_up(purpose: Purpose, tries: u32, error: Option<&Error>) -> bool {
+    use ErrorKind::{
+        Forbidden, HostUnreachable, LockTimeout, NoQuorum, Tls, Unauthorized, Unreachable,
+        WrongCluster,
+    };
+    let patience = match purpose {
+        Purpose::ListDisks | Purpose::Mark => 5,
+        Purpose::ListSeeds | Purpose::DeleteSeed | Purpose::DeleteDisk => 8,
+        Purpose::RemoveHa | Purpose::UnconfineHa => 8,
+        // Each try only asks a scheduler that runs once a minute. These span five of its runs.
+        Purpose::RemoveReplication => return tries >= 16 || error.is_some_and(is_forbidden),
+        _ => return false,
+    };
+    match error.map(Error::kind) {
+        None => false,
+        Some(
+            Unreachable
+            | HostUnreachable
+            | NoQuorum
+            | LockTimeout
+            | Unauthorized
+            | Tls { .. }
+            | WrongCluster,
+        ) => false,
+        // A seed holds secrets, so it is worth waiting a little for the grant.
+        Some(Forbidden { .. }) if purpose != Purpose::DeleteSeed => true,
+        Some(_) => tries >= patience,
+    }
+}
+
+fn is_forbidden(error: &Error) -> bool {
+    matches!(error.kind(), ErrorKind::Forbidden { .. })
 }

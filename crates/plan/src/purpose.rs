@@ -128,6 +128,36 @@ impl Purpose {
                 Deleting,
                 DeletionFailed,
             ),
+            Self::Mark => (
+                "mark",
+                "writing the VM's notes and tag",
+                Configuring,
+                Reason::MarkFailed,
+            ),
+            Self::RemoveHa => (
+                "remove_ha",
+                "taking the VM out of HA",
+                Deleting,
+                DeletionFailed,
+            ),
+            Self::RemoveReplication => (
+                "remove_replication",
+                "removing the VM's replication job and its replicas",
+                Deleting,
+                DeletionFailed,
+            ),
+            Self::ListDisks => (
+                "list_disks",
+                "listing the VM's disks",
+                Configuring,
+                Reason::ProxmoxError,
+            ),
+            Self::ListSeeds => (
+                "list_seeds",
+                "looking for seed ISOs",
+                Deleting,
+                Reason::ProxmoxError,
+            ),
         };
         Wording {
             label,
@@ -147,6 +177,26 @@ impl Purpose {
         matches!(
             self,
             Self::Clone | Self::Upload | Self::ConfineHa | Self::Download | Self::Import
+        )
+    }
+
+    /// Whether a request that lands late would hit whatever has the VMID by then. Changes of the
+    /// config carry a digest, and cannot.
+    pub fn goes_by_vmid(self) -> bool {
+        matches!(
+            self,
+            Self::JoinPool
+                | Self::Migrate
+                | Self::Start
+                | Self::Stop
+                | Self::Destroy
+                | Self::DeleteDisk
+                | Self::ReplaceCloudInit
+                | Self::ConfineHa
+                | Self::RegisterHa
+                | Self::RemoveHa
+                | Self::RemoveReplication
+                | Self::MakeTemplate
         )
     }
 

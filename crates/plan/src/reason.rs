@@ -49,6 +49,8 @@ reasons! {
     RangesOverlap,
     AddressesOutsideRanges,
     CopiedObject,
+    OwnerUnproven,
+    OrphanedVms,
     UnreadableRecord,
 
     // Reaching Proxmox.
@@ -99,6 +101,7 @@ reasons! {
     LocalDisks,
     LocalSeed,
     SettingsIgnored,
+    MarkFailed,
 
     // Images.
     WaitingForImage,
@@ -112,6 +115,7 @@ reasons! {
     // The end.
     Deleting,
     DeletionFailed,
+    LeftBehind,
 }
 
 impl fmt::Display for Reason {
@@ -139,6 +143,11 @@ impl Reason {
                 | Reason::Starting
                 | Reason::Deleting
         )
+    }
+
+    /// Whether this says that the object has not shown its VM to be its own.
+    pub fn denies_ownership(self) -> bool {
+        matches!(self, Reason::CopiedObject | Reason::OwnerUnproven)
     }
 
     /// Whether this says that the truth cannot be seen, rather than that it is bad.

@@ -3,18 +3,28 @@
 //! It is stored, as JSON in one annotation, before each choice is acted on. Every later release
 //! must read every record that this one writes: add fields with defaults, and raise [`VERSION`]
 //! only when an older release would do harm by ignoring one.
+//!
+//! A record is input: anyone who may create the object can write it, and a restore can rewind it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use capve_api::{CloneRoute, names};
 use capve_proxmox::{NodeName, Slot, StorageId, Upid, VmId, VolumeId};
 use capve_seed::Format;
+use k8s_openapi::api::core::v1::ConfigMap;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use uuid::Uuid;
 
-use crate::{Problem, Reason};
+use crate::identity::{could_belong_to, is_derived};
+use crate::{Owner, OwnerKind, Problem, Reason, proof};
 
-pub(crate) const VERSION: u32 = 1;
+/// Its UUID is random, as CAPMOX's are, so the VM has to show more than that to count as its own.
+pub(crate) const FIRST_VERSION: u32 = 1;
+/// Its UUID is derived from its namespace and name. Releases that cannot check that refuse it.
+pub(crate) const VERSION: u32 = 2;
+
+/// In a tombstone: its machine's record.
+pub const TOMBSTONE_RECORD: &str = "record";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -34,11 +44,15 @@ pub struct Record {
     pub adopted: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub placement: Option<Placement>,
+    /// A digest of the template and the settings that the clone is made from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub recipe: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub clone_task: Option<Upid>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub seed: SeedRecord,
-    /// Set before the first start. From then on the VM is never cloned or configured again.
+    /// Set before the first start. From then on the VM is cloned or configured again only if
+    /// Proxmox refuses that start.
     #[serde(default, skip_serializing_if = "is_default")]
     pub started: bool,
     /// The VM was seen running, so finding it stopped is someone else's doing.
@@ -113,6 +127,9 @@ pub struct SeedRecord {
     /// No ISO with bootstrap data is left.
     #[serde(default, skip_serializing_if = "is_default")]
     pub retired: bool,
+    /// That was made sure of by name, and not only by `files`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub searched: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -130,7 +147,7 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 impl Record {
     pub fn new(namespace: &str, name: &str, uuid: Uuid) -> Self {
         Self {
-            version: VERSION,
+            version: version_for(uuid),
             namespace: namespace.into(),
             name: name.into(),
             uuid,
@@ -138,6 +155,7 @@ impl Record {
             vmid_from_user: false,
             adopted: false,
             placement: None,
+            recipe: None,
             clone_task: None,
             seed: SeedRecord::default(),
             started: false,
@@ -149,6 +167,43 @@ impl Record {
 
     pub fn parse(text: &str) -> Result<Self, Problem> {
         parse_versioned(text)
+    }
+
+    /// The record in a tombstone, unless that is a copy: one in another namespace, or with the
+    /// record of anything but a machine.
+    pub fn of_tombstone(tombstone: &ConfigMap) -> Result<Self, Problem> {
+        let text = tombstone
+            .data
+            .as_ref()
+            .and_then(|data| data.get(TOMBSTONE_RECORD));
+        let record = Self::parse(text.map_or("", String::as_str))?;
+        let owner = record.owner();
+        if Some(&owner.namespace) != tombstone.metadata.namespace.as_ref()
+            || owner.kind != OwnerKind::Machine
+        {
+            return Err(proof::copy(&format!("its record was written for {owner}")));
+        }
+        record.check_identity().map(|()| record)
+    }
+
+    /// An image's template is named `<image>/<suffix>`, which no machine can be.
+    pub fn owner(&self) -> Owner {
+        match self.name.split_once('/') {
+            Some((image, _)) => Owner::new(OwnerKind::Image, &self.namespace, image),
+            None => Owner::new(OwnerKind::Machine, &self.namespace, &self.name),
+        }
+    }
+
+    /// Fails for a record that was rewritten for another object, as far as its UUID can tell.
+    pub fn check_identity(&self) -> Result<(), Problem> {
+        let is_sound = self.version == version_for(self.uuid)
+            && could_belong_to(self.uuid, &self.namespace, &self.name);
+        (is_sound.then_some(())).ok_or_else(|| proof::copy("its UUID was made for another object"))
+    }
+
+    /// Whether the UUID alone ties a VM to this record, so that no other object can contest it.
+    pub fn proves_itself(&self) -> bool {
+        is_derived(self.uuid)
     }
 
     pub fn provider_id(&self) -> String {
@@ -174,6 +229,13 @@ impl Record {
     }
 }
 
+fn version_for(uuid: Uuid) -> u32 {
+    match is_derived(uuid) {
+        true => VERSION,
+        false => FIRST_VERSION,
+    }
+}
+
 /// Reads a record, unless a later release wrote it.
 pub(crate) fn parse_versioned<T: DeserializeOwned>(text: &str) -> Result<T, Problem> {
     #[derive(Deserialize)]
@@ -190,7 +252,7 @@ pub(crate) fn parse_versioned<T: DeserializeOwned>(text: &str) -> Result<T, Prob
         .map_err(damaged)?
         .version
     {
-        VERSION => serde_json::from_str(text).map_err(damaged),
+        FIRST_VERSION..=VERSION => serde_json::from_str(text).map_err(damaged),
         other => Err(unreadable(format!(
             "has version {other}: run the capve that wrote it"
         ))),

@@ -2,9 +2,12 @@
 
 use capve_api::{ProxmoxMachine, names};
 use capve_proxmox::{VmConfig, VmId};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use uuid::Uuid;
 
-use crate::{Problem, Reason, Record, record::uuid_of};
+use crate::identity::could_belong_to;
+use crate::record::uuid_of;
+use crate::{Marks, Owner, OwnerKind, Problem, Reason, Record, Rival, proof};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Standing {
@@ -26,13 +29,15 @@ pub fn standing<'a>(
     others: impl IntoIterator<Item = &'a ProxmoxMachine>,
 ) -> Result<Standing, Problem> {
     if let Some(record) = stored_record(machine)? {
-        return Ok(if is_written_for(&record, machine) {
-            Standing::Recorded(Box::new(record))
-        } else {
-            copy(&format!(
-                "its record was written for {}/{}",
-                record.namespace, record.name
-            ))
+        if path(machine) != (record.namespace.as_str(), record.name.as_str()) {
+            let (namespace, name) = (&record.namespace, &record.name);
+            return Ok(copy(&format!(
+                "its record was written for {namespace}/{name}"
+            )));
+        }
+        return Ok(match record.check_identity() {
+            Ok(()) => Standing::Recorded(Box::new(record)),
+            Err(problem) => Standing::Copy(problem),
         });
     }
     let uuid = machine.spec.provider_id.as_deref().and_then(uuid_of);
@@ -43,6 +48,10 @@ pub fn standing<'a>(
     {
         let (namespace, name) = path(holder);
         return Ok(copy(&format!("{namespace}/{name} holds its providerID")));
+    }
+    let (namespace, name) = path(machine);
+    if uuid.is_some_and(|uuid| !could_belong_to(uuid, namespace, name)) {
+        return Ok(copy("its providerID was made for another object"));
     }
     let vmid = machine.spec.vmid().and_then(|id| VmId::new(id).ok());
     Ok(match (has_finalizer(machine), vmid, uuid) {
@@ -92,13 +101,49 @@ pub enum HalfMade {
     NotOurs,
 }
 
+/// A VM with any machine's marks is no half-made clone, whatever its name.
 pub fn half_made(name: &str, config: &VmConfig) -> HalfMade {
-    let named = config.name() == Some(name);
+    // CAPMOX tags a VM only after it has stored the providerID.
+    let named = config.name() == Some(name) && !Marks::of(config).is_machine();
     match (config.lock(), config.smbios_uuid()) {
         (Some(_), _) if named || config.is_clone_placeholder() => HalfMade::Locked,
         (None, Some(uuid)) if named && !config.is_template() => HalfMade::Adopt(uuid),
         _ => HalfMade::NotOurs,
     }
+}
+
+/// The machine as a holder of `uuid`, unless it is plainly a copy itself.
+pub fn holder(machine: &ProxmoxMachine, uuid: Uuid) -> Option<(Owner, &ObjectMeta)> {
+    let holds = match stored_record(machine) {
+        Ok(Some(record)) => is_written_for(&record, machine) && record.uuid == uuid,
+        Ok(None) => has_finalizer(machine),
+        Err(_) => true,
+    };
+    let (namespace, name) = path(machine);
+    holds.then(|| {
+        (
+            Owner::new(OwnerKind::Machine, namespace, name),
+            &machine.metadata,
+        )
+    })
+}
+
+/// The oldest of the `holders` of the record's UUID that stands for another owner than the record,
+/// which is kept in the object `own`. A tombstone stands for its machine.
+pub fn rival<'a>(
+    record: &Record,
+    own: &ObjectMeta,
+    holders: impl IntoIterator<Item = (Owner, &'a ObjectMeta)>,
+) -> Option<Rival> {
+    let others = holders
+        .into_iter()
+        .filter(|(owner, _)| *owner != record.owner());
+    let (owner, oldest) = others.min_by_key(|(_, object)| &object.creation_timestamp)?;
+    // Within one second nothing tells which came first, and the status has to decide.
+    Some(Rival::new(
+        owner,
+        oldest.creation_timestamp < own.creation_timestamp,
+    ))
 }
 
 /// The machine's own record. A copy's is not its own.
@@ -116,6 +161,7 @@ fn stored_record(machine: &ProxmoxMachine) -> Result<Option<Record>, Problem> {
 
 fn is_written_for(record: &Record, machine: &ProxmoxMachine) -> bool {
     path(machine) == (record.namespace.as_str(), record.name.as_str())
+        && record.check_identity().is_ok()
 }
 
 /// Among machines without records, the oldest is the original.
@@ -145,10 +191,5 @@ fn path(machine: &ProxmoxMachine) -> (&str, &str) {
 }
 
 fn copy(why: &str) -> Standing {
-    let message = format!(
-        "this is a copy and owns no VM: {why}. Delete it, or create it without spec.providerID, \
-         spec.virtualMachineID and the annotation {}",
-        names::RECORD_ANNOTATION
-    );
-    Standing::Copy(Problem::new(Reason::CopiedObject, message))
+    Standing::Copy(proof::copy(why))
 }

@@ -3,16 +3,17 @@
 //! A track is a pure function from a [`World`] to one [`Step`]. It asks for what it needs to know,
 //! one look at a time, so a pass costs only the requests that its decision rests on.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::time::Duration;
 
 use capve_api::HighAvailability;
 use capve_proxmox::{
-    CloneRequest, ConfigUpdate, DownloadRequest, HaName, NodeName, PoolId, Slot, StorageId, Upid,
-    Version, VmId, VolumeId,
+    CloneRequest, ConfigUpdate, DownloadRequest, HaName, NodeName, PoolId, ReplicationJob, Slot,
+    StorageId, Upid, Version, VmConfig, VmId, VmStatus, VolumeId,
 };
 use capve_seed::Format;
 
+use crate::orphan::MarkedVm;
 use crate::placement::Survey;
 use crate::{
     Assigned, GuestSettings, HostVolume, Inventory, LaneId, OwnedVm, Placement, Problem, Reason,
@@ -57,6 +58,24 @@ pub struct Witnessed {
     pub downloaded: Option<HostVolume>,
     /// Importing that file failed in a way that trying again at once would not cure.
     pub import_failed: bool,
+    /// This process has written every version of the record, so it cannot be older than the VM.
+    pub is_first_hand: bool,
+    /// An unanswered request that goes by the VMID may yet take effect.
+    pub vmid_in_doubt: bool,
+    /// The actions that Proxmox refused, or whose task failed, at their last try.
+    pub failing: HashSet<Purpose>,
+    /// The optional steps that have been tried long enough.
+    pub given_up: HashSet<Purpose>,
+    /// The messages of the warnings that were given.
+    pub warned: HashSet<String>,
+    /// The volumes that a proven VM's config named when it was destroyed.
+    pub destroyed_with: BTreeSet<HostVolume>,
+    /// Whether the VM's notes were current after the last try to write them.
+    pub marked: Option<bool>,
+    /// The datacenter does not let the token set capve's tag.
+    pub tag_refused: bool,
+    /// No change to the VM has failed since its clone, so none is left pending.
+    pub nothing_pending: bool,
 }
 
 /// The answers to this pass's looks. A write makes them stale, and clears them.
@@ -77,6 +96,18 @@ pub struct Seen {
     pub free_vmid: Option<VmId>,
     /// The files that hosts were asked about, and whether each is being downloaded.
     pub downloading: BTreeMap<HostVolume, bool>,
+    /// Comes with `power`.
+    pub is_ha_managed: bool,
+    /// The ISOs or downloads on the storages that were asked about.
+    pub files: Option<BTreeSet<HostVolume>>,
+    /// The volumes that the logs of destroys at the VMID name as not freed.
+    pub unfreed: Option<Vec<VolumeId>>,
+    pub replication: Option<Vec<ReplicationJob>>,
+    /// The VMs at other VMIDs that carry the record's UUID.
+    pub namesakes: Option<Vec<MarkedVm>>,
+    /// The [`crate::recipe`] of each copy of the template that can be read.
+    pub recipes: Option<BTreeMap<VmId, String>>,
+    pub config_in_effect: Option<VmConfig>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -85,6 +116,18 @@ pub enum Power {
     Stopped,
     /// QEMU is there but the guest does not run; Proxmox's word for why, such as `io-error`.
     Halted(String),
+}
+
+impl Power {
+    pub fn of(status: &VmStatus) -> Self {
+        match (status.is_running(), status.qmpstatus.as_deref()) {
+            (false, _) => Self::Stopped,
+            // A backup starts QEMU to read a stopped VM's disks, and never lets the guest run.
+            (true, Some("prelaunch")) if status.lock.as_deref() == Some("backup") => Self::Stopped,
+            (true, Some("running") | None) => Self::Running,
+            (true, Some(state)) => Self::Halted(state.into()),
+        }
+    }
 }
 
 /// What Proxmox HA has for one VM.
@@ -107,6 +150,8 @@ pub enum Step {
     /// A task of this machine is running.
     Await(Purpose),
     Wait(Wait),
+    /// Tell a person, and go on.
+    Warn(Problem),
     /// The track has reached its goal, which the reason names.
     Done(Reason),
 }
@@ -135,6 +180,16 @@ pub enum Look {
     Version,
     FreeVmid,
     Download(HostVolume),
+    /// Whether any task for the VMID runs on one of the hosts. The VM is then read again.
+    GuestTask(Vec<NodeName>, VmId),
+    /// The ISOs on these storages, or for an image the downloads.
+    Files(BTreeSet<(NodeName, StorageId)>),
+    Unfreed(NodeName, VmId),
+    Replication(VmId),
+    Namesakes,
+    Recipes,
+    /// The config without pending changes.
+    ConfigInEffect(NodeName, VmId),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -187,6 +242,8 @@ pub enum Action {
         pool: Option<PoolId>,
     },
     MakeTemplate(OwnedVm),
+    RemoveHa(OwnedVm),
+    RemoveReplication(OwnedVm, ReplicationJob),
 }
 
 /// What an action is for. Retries, messages and metrics go by it.
@@ -217,6 +274,13 @@ pub enum Purpose {
     Download,
     Import,
     MakeTemplate,
+    /// Writes the notes and the tag of a finished VM.
+    Mark,
+    RemoveHa,
+    RemoveReplication,
+    /// Listings change nothing, but are retried and given up as actions are.
+    ListDisks,
+    ListSeeds,
 }
 
 impl Action {
@@ -240,6 +304,8 @@ impl Action {
             Self::Download(..) => Purpose::Download,
             Self::Import { .. } => Purpose::Import,
             Self::MakeTemplate(_) => Purpose::MakeTemplate,
+            Self::RemoveHa(_) => Purpose::RemoveHa,
+            Self::RemoveReplication(..) => Purpose::RemoveReplication,
         }
     }
 }

@@ -8,7 +8,7 @@ use capve_api::{
 };
 
 use crate::image::Offer;
-use crate::{Problem, Reason, Record};
+use crate::{Evidence, Problem, Reason, Record};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Subject<'a> {
@@ -21,6 +21,11 @@ pub struct Subject<'a> {
     pub endpoint: Option<&'a ApiEndpoint>,
     /// The templates of the machine's `imageRef`, or why it has none yet.
     pub image: Option<&'a Result<Vec<Offer>, Problem>>,
+    /// The Cluster's name, for the VM's notes.
+    pub cluster_name: Option<&'a str>,
+    /// `control-plane` or `worker`, for the VM's notes.
+    pub role: Option<&'a str>,
+    pub evidence: Option<&'a Evidence>,
 }
 
 impl<'a> Subject<'a> {
@@ -37,6 +42,9 @@ impl<'a> Subject<'a> {
             failure_domain: None,
             kubernetes_version: None,
             image: None,
+            cluster_name: None,
+            role: None,
+            evidence: None,
             endpoint: cluster.control_plane_endpoint.as_ref(),
         }
     }

@@ -13,6 +13,8 @@ use capve_api::ipam::{self, IPAddress, IPAddressClaim, IPAddressSpec};
 use capve_api::names::PROXMOX_CLUSTER_ANNOTATION;
 use capve_api::{IpFamily, LocalReference, ProxmoxCluster};
 use capve_plan::address::{Pool, hash, named_by, object_name, serving_cluster};
+use capve_plan::orphan::{self, MarkedVm};
+use capve_plan::{Problem, standing};
 use kube::api::ListParams;
 use kube::{Api, ResourceExt};
 use parking_lot::Mutex;
@@ -24,6 +26,7 @@ use super::claims::{
 use super::users::{is_used, overlapping};
 use crate::context::Context;
 use crate::k8s::{self, Error, Next};
+use crate::{connection, orphans};
 
 /// On an IPAddress: a hash of its claim's name, which may be too long for a label.
 const CLAIM_LABEL: &str = "capve.cluster.x-k8s.io/claim";
@@ -42,6 +45,8 @@ pub(super) struct Allocator {
 
 enum Outcome {
     Given(String),
+    /// It is not known yet which addresses orphans have.
+    Unsure(Problem),
     Waiting {
         reason: &'static str,
         message: String,
@@ -73,10 +78,6 @@ impl Allocator {
         // Without its Cluster, nothing says whether a move is still bringing the claim's address.
         let outcome = match (self.existing(&ctx, &claim).await?, pool, cluster) {
             (Some(name), ..) => Outcome::Given(name),
-            (None, ..) if awaits_restore(&ctx, &claim) => not_ready(
-                "the claim comes from a backup or a move, and its IPAddress may still follow"
-                    .into(),
-            ),
             (None, Some(pool), Some(_)) if !has_reached_proxmox(&claim, &pool) => {
                 not_ready(format!(
                     "ProxmoxCluster {pool_name} has not reached Proxmox yet: see its conditions"
@@ -103,6 +104,15 @@ impl Allocator {
                     "",
                 );
                 Next::Idle
+            }
+            Outcome::Unsure(problem) => {
+                let message = format!(
+                    "capve first looks for VMs that have addresses and no machine: {}",
+                    problem.message
+                );
+                let (conditions, reason) = (&mut status.conditions, ipam::POOL_NOT_READY);
+                k8s::set_condition(conditions, generation, "Ready", false, reason, &message);
+                Next::Backoff
             }
             Outcome::Waiting { reason, message } => {
                 k8s::set_condition(
@@ -197,14 +207,45 @@ impl Allocator {
         };
         // If someone deleted the claim's IPAddress, its machine still has that address.
         let former = claim.address_name().and_then(named_by);
+        let marked = match marked_vms(ctx, cluster).await {
+            Ok(marked) => marked,
+            Err(_) if former.is_some() => Arc::default(),
+            Err(problem) => return Ok(Outcome::Unsure(problem)),
+        };
+        let machine = ctx.caches.proxmox_machines.owner_of(claim);
+        let record = machine.and_then(|machine| standing::own_record(&machine));
+        let own = record.as_ref().map(|record| record.uuid);
+        let is_held = |address| orphan::holder(&marked, address, own).is_some();
+        // A restore has brought the machine without its address, which its VM's notes still tell.
+        let mut noted = record
+            .iter()
+            .flat_map(|record| orphan::addresses_of(&marked, record));
+        let noted = noted.find(|address| pool.contains(**address)).copied();
+        if noted.is_none() && awaits_restore(ctx, claim) {
+            let why = "the claim comes from a backup or a move, and its IPAddress may still follow";
+            return Ok(not_ready(why.into()));
+        }
+        let noted = noted.filter(|address| !is_held(*address));
 
         for _ in 0..ATTEMPTS {
-            let Some(address) = former.or_else(|| self.promise(ctx, claim, cluster, &pool)) else {
+            let Some(address) =
+                former.or_else(|| self.promise(ctx, claim, cluster, &pool, noted, is_held))
+            else {
                 let mut message = format!(
                     "every address in {}.addresses of ProxmoxCluster {} is in use: add addresses, or delete a machine",
                     pool.field,
                     cluster.name_any()
                 );
+                let mut holders = marked.iter().filter(|vm| {
+                    !crate::holders::is_held(ctx, vm)
+                        && vm.notes.addresses.iter().any(|one| pool.contains(*one))
+                });
+                message.extend(holders.next().map(|vm| {
+                    format!(
+                        ". VMs that no machine holds, such as VM {} on {}, keep theirs",
+                        vm.vmid, vm.host
+                    )
+                }));
                 let overlapping = overlapping(&ctx.caches, cluster);
                 if !overlapping.is_empty() {
                     message += &format!(
@@ -257,6 +298,8 @@ impl Allocator {
         claim: &IPAddressClaim,
         cluster: &ProxmoxCluster,
         pool: &Pool,
+        preferred: Option<IpAddr>,
+        is_held: impl Fn(IpAddr) -> bool,
     ) -> Option<IpAddr> {
         let uid = claim.uid().unwrap_or_default();
         let mut promised = self.promised.lock();
@@ -265,17 +308,24 @@ impl Allocator {
         }
         let namespace = k8s::namespace(claim);
         let caches = &ctx.caches;
-        let address = pool.choose(&format!("{namespace}/{}", claim.name_any()), |address| {
+        let is_given = |address| {
             promised.contains_key(&address)
                 || caches
                     .addresses
                     .get(namespace, &object_name(address))
                     .is_some()
-                || is_used(caches, cluster, address)
-        })?;
+        };
+        let is_taken =
+            |address| is_given(address) || is_used(caches, cluster, address) || is_held(address);
+        let address = (preferred.filter(|address| !is_given(*address)))
+            .or_else(|| pool.choose(&format!("{namespace}/{}", claim.name_any()), is_taken))?;
         promised.insert(address, uid);
         Some(address)
     }
+}
+
+async fn marked_vms(ctx: &Context, cluster: &ProxmoxCluster) -> Result<Arc<[MarkedVm]>, Problem> {
+    orphans::marked(ctx, &*connection::connect(ctx, cluster).await?).await
 }
 
 /// A cluster without working credentials can make no VM, so it takes no address from its

@@ -15,6 +15,7 @@ use std::time::Duration;
 use capve_api::capi::{CLUSTER_NAME_LABEL, Cluster, MANAGED_BY_ANNOTATION, Machine};
 use capve_api::names::{CLUSTER_FINALIZER, MACHINE_FINALIZER, PROXMOX_CLUSTER_ANNOTATION};
 use capve_api::{ProxmoxCluster, ProxmoxClusterStatus, ProxmoxMachine};
+use capve_plan::orphan::{self, MarkedVm};
 use capve_plan::{Problem, Reason};
 use kube::{Resource, ResourceExt};
 use serde_json::json;
@@ -116,6 +117,7 @@ async fn provide(
         hosts,
         overlapping: address::overlapping(&ctx.caches, &cluster),
         outside_ranges: address::outside_ranges(&ctx.caches, &cluster),
+        orphans: orphans_of(ctx, &cluster, owner).await,
         was_provisioned: owner.is_infrastructure_provisioned(),
         machines: machines(ctx, &cluster),
     };
@@ -125,6 +127,28 @@ async fn provide(
     } else {
         RECHECK_IN_TROUBLE
     }))
+}
+
+/// `None` if they cannot be looked for now.
+async fn orphans_of(
+    ctx: &Context,
+    cluster: &ProxmoxCluster,
+    owner: &Cluster,
+) -> Option<Vec<MarkedVm>> {
+    let namespace = k8s::namespace(cluster);
+    let connection = connection::connect(ctx, cluster).await.ok()?;
+    let mut found = crate::orphans::orphans(ctx, &connection).await.ok()?;
+    found.retain(|vm| vm.belongs_to(namespace, &owner.name_any()));
+    ctx.metrics
+        .orphans(namespace, &cluster.name_any(), Some(found.len()));
+    if let Some(problem) = orphan::report(&found) {
+        let before = k8s::find_condition(cluster.conditions(), report::ORPHANED_VMS);
+        if before.is_none_or(|before| before.message != problem.message) {
+            ctx.events
+                .warning(cluster, problem.reason, &problem.message);
+        }
+    }
+    Some(found)
 }
 
 async fn delete(ctx: &Context, mut cluster: Arc<ProxmoxCluster>) -> Result<Next, Error> {

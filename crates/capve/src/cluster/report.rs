@@ -9,6 +9,7 @@ use capve_api::{
     ProxmoxCluster, ProxmoxClusterSpec, ProxmoxClusterStatus, ProxmoxMachine, validate,
 };
 use capve_plan::address::NETWORK_ANNOTATION;
+use capve_plan::orphan::{self, MarkedVm};
 use capve_plan::{Problem, Reason};
 use kube::ResourceExt;
 
@@ -17,6 +18,7 @@ use crate::k8s::{self, set_condition};
 pub(super) const READY: &str = "Ready";
 pub(super) const RANGES_OVERLAP: &str = "RangesOverlap";
 pub(super) const OUTSIDE_RANGES: &str = "AddressesOutsideRanges";
+pub(super) const ORPHANED_VMS: &str = "OrphanedVms";
 const PROXMOX_AVAILABLE: &str = "ProxmoxAvailable";
 const NAMED_ADDRESSES: usize = 8;
 
@@ -29,6 +31,8 @@ pub(super) struct Findings {
     pub overlapping: Vec<String>,
     /// Addresses in use that the ranges gave, and no longer list.
     pub outside_ranges: Vec<IpAddr>,
+    /// Its VMs that no object holds, if they could be looked for.
+    pub orphans: Option<Vec<MarkedVm>>,
     /// Whether the Cluster remembers that we were provisioned, should our status have been erased.
     pub was_provisioned: bool,
     pub machines: Vec<Arc<ProxmoxMachine>>,
@@ -96,7 +100,11 @@ pub(super) fn status(cluster: &ProxmoxCluster, findings: &Findings) -> ProxmoxCl
         (RANGES_OVERLAP, overlap(&findings.overlapping)),
         (OUTSIDE_RANGES, outside_ranges(&findings.outside_ranges)),
     ];
-    for (type_, warning) in warnings {
+    let orphans = findings.orphans.as_deref().map(orphan::report);
+    for (type_, warning) in warnings
+        .into_iter()
+        .chain(orphans.map(|found| (ORPHANED_VMS, found)))
+    {
         match warning {
             Some(Problem { reason, message }) => {
                 set_condition(conditions, generation, type_, true, reason, &message);
@@ -233,6 +241,7 @@ mod tests {
             hosts: hosts.map_err(|reason| Problem::new(reason, "why")),
             overlapping: Vec::new(),
             outside_ranges: Vec::new(),
+            orphans: None,
             was_provisioned: false,
             machines: Vec::new(),
         }

@@ -1,6 +1,7 @@
 //! What the manager holds for each Proxmox cluster and token: a client, the polled inventory, the
 //! tasks being followed, and a short memory of what placement reads.
 
+mod listings;
 mod liveness;
 mod locate;
 mod memo;
@@ -60,6 +61,8 @@ pub struct Connection {
     poller: Arc<Poller>,
     tasks: Tasks,
     surveyor: Surveyor,
+    listings: listings::Listings,
+    pub(crate) scanner: crate::orphans::Scanner,
     turns: Semaphore,
     agent_questions: Mutex<HashMap<NodeName, Arc<Semaphore>>>,
 }
@@ -79,6 +82,8 @@ impl Connection {
             poller: Poller::start(client.clone(), site, clock, subscribers),
             tasks: Tasks::new(client.clone(), clock),
             surveyor: Surveyor::default(),
+            listings: Default::default(),
+            scanner: Default::default(),
             turns: Semaphore::new(TURNS),
             agent_questions: Mutex::default(),
             client,

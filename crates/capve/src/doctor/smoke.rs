@@ -212,11 +212,12 @@ impl Keeper for Notebook {
     }
 
     fn warn(&self, problem: &Problem) {
-        self.note(
-            Check::Smoke
+        self.note(match problem.reason {
+            Reason::LeftBehind | Reason::DeletionFailed => Check::Smoke
                 .of("left behind", problem)
                 .level(Level::Problem),
-        );
+            _ => Check::Smoke.of("warning", problem).level(Level::Warning),
+        });
     }
 
     fn timed(&self, purpose: Purpose, took: Duration) {

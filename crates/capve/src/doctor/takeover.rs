@@ -249,6 +249,7 @@ fn inheritance(machine: &ProxmoxMachine, vmid: VmId, uuid: Option<Uuid>, found: 
             Vm::Foreign(holder) => lost(format!(
                 "VMID {vmid} belongs to {holder}, whose UUID is not the providerID"
             )),
+            Vm::Unproven(problem) => Check::Takeover.of(&subject, &problem),
             Vm::Absent | Vm::Undecided { .. } => {
                 lost(format!("VM {vmid} is being made or destroyed"))
             }

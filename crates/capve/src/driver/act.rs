@@ -7,7 +7,8 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use capve_plan::{
-    Action, GuestSettings, HostVolume, Problem, Purpose, Reason, Retry, TemplateQuery, Wait,
+    Action, GuestSettings, Inventory, Problem, Purpose, Reason, Retry, TAG, TemplateQuery, Wait,
+    refuses_tag,
 };
 use capve_proxmox::{
     Client, Error, ErrorKind, HaGroup, HaName, HaNodes, HaRule, NodeName, Upid, VmId,
@@ -16,6 +17,7 @@ use capve_seed::{Format, Seed};
 
 use super::memory::{Effect, Running};
 use super::{Driver, Keeper, Pause};
+use crate::connection::Connection;
 
 const HA_COMMENT: &str = "Made by capve for one VM, and removed with it";
 
@@ -38,8 +40,7 @@ impl<K: Keeper> Driver<'_, K> {
 
         let effect = self.expect(&action);
         let began = Instant::now();
-        let way = |volume: &HostVolume| self.inventory.way_to(volume);
-        let sent = send(&connection.client, &action, iso, way).await;
+        let sent = send(connection, &self.inventory, &action, iso).await;
         // The seed is uploaded while the disk grows, and neither changes what the other rests on.
         if !matches!(
             (&sent, purpose),
@@ -55,6 +56,15 @@ impl<K: Keeper> Driver<'_, K> {
             }
             Err(error) if self.excuses(&action, &error) => {
                 self.memory.succeeded(connection.clock, purpose, effect)
+            }
+            // The next pass sends the same without the tag.
+            Err(error) if refuses_tag(&error) && !self.memory.witnessed.tag_refused => {
+                self.memory.witnessed.tag_refused = true;
+                self.memory.witnessed.nothing_pending = false;
+                let message = format!(
+                    "the datacenter does not let the token set the tag {TAG}, by which orphans are found at once: allow it under User Tag Access"
+                );
+                self.keeper.warn(&Problem::new(Reason::MarkFailed, message));
             }
             Err(error) => {
                 let may_land = error.may_have_run();
@@ -140,6 +150,7 @@ impl<K: Keeper> Driver<'_, K> {
                 memory.witnessed.tried_pool = false;
                 memory.witnessed.resized = None;
                 memory.witnessed.must_start_over = false;
+                memory.witnessed.failing.clear();
                 return Effect::Cloned;
             }
             Action::Upload { file, settings, .. } => {
@@ -147,8 +158,15 @@ impl<K: Keeper> Driver<'_, K> {
                 return Effect::Uploaded(file.clone(), Box::new(settings.clone()));
             }
             Action::Resize { slot, gib, .. } => return Effect::Resized(*slot, *gib),
-            Action::Update(_, _, Purpose::ReplaceCloudInit) => {
+            Action::Update(vm, _, Purpose::ReplaceCloudInit) => {
                 (memory.witnessed.dealt_with).retain(|file| !file.volume.is_cloud_init());
+                let mut volumes = vm.own_volumes();
+                volumes.retain(|file| file.volume.is_cloud_init());
+                return Effect::Freed(volumes);
+            }
+            Action::Update(_, _, Purpose::Mark) => {
+                memory.witnessed.marked = Some(false);
+                return Effect::Marked;
             }
             Action::DeleteSeed(volume)
             | Action::DeleteDisk(volume)
@@ -183,7 +201,9 @@ impl<K: Keeper> Driver<'_, K> {
                     .witnessed
                     .dealt_with
                     .retain(|dealt_with| dealt_with.volume.is_iso());
+                memory.witnessed.destroyed_with = vm.own_volumes();
                 self.setting.connection.note_freed(vm.vmid());
+                return Effect::Freed(vm.own_volumes());
             }
             _ => {}
         }
@@ -216,7 +236,7 @@ impl<K: Keeper> Driver<'_, K> {
         match (action, error.kind()) {
             // A token that is confined to the pool may not even ask. Its next write shows the truth.
             (Action::JoinPool(..), AlreadyExists | Forbidden { .. }) => true,
-            (Action::DeleteDisk(disk) | Action::DeleteCloudInit(disk), Forbidden { .. }) => {
+            (Action::DeleteCloudInit(disk), Forbidden { .. }) => {
                 let message = format!(
                     "Proxmox left a disk behind, and the token may not delete it: run `pvesm free {}` on {}",
                     disk.volume, disk.host
@@ -226,6 +246,7 @@ impl<K: Keeper> Driver<'_, K> {
                 true
             }
             (Action::DeleteSeed(_) | Action::DeleteDisk(_), UnknownStorage | UnknownNode)
+            | (Action::RemoveHa(_), UnknownHaEntry)
             | (Action::UnconfineHa(..), UnknownHaEntry | HaGroupInUse | Unsupported) => true,
             _ => false,
         }
@@ -242,11 +263,12 @@ fn is_queued(purpose: Purpose) -> bool {
 
 /// Returns the action's task, unless it is done already.
 async fn send(
-    client: &Client,
+    connection: &Connection,
+    inventory: &Inventory,
     action: &Action,
     iso: Vec<u8>,
-    way_to: impl Fn(&HostVolume) -> NodeName,
 ) -> Result<Option<Upid>, Error> {
+    let client = &connection.client;
     let done = |()| None;
     match action {
         Action::Clone(request) => client.clone_vm(request).await.map(Some),
@@ -273,15 +295,7 @@ async fn send(
                 .resize(vm.host(), vm.vmid(), *slot, gib << 30, vm.config().digest())
                 .await
         }
-        Action::Upload { file, .. } => client
-            .upload_iso(
-                &file.host,
-                file.volume.storage(),
-                file.volume.file_name(),
-                iso,
-            )
-            .await
-            .map(Some),
+        Action::Upload { file, .. } => connection.upload_iso(inventory, file, iso).await.map(Some),
         Action::Start(vm) => client.start(vm.host(), vm.vmid()).await.map(Some),
         Action::Stop(vm) => client.stop(vm.host(), vm.vmid()).await.map(Some),
         // Unreferenced disks stay: an earlier guest with this VMID may have left them.
@@ -291,7 +305,7 @@ async fn send(
             .map(Some),
         Action::DeleteSeed(file) | Action::DeleteDisk(file) | Action::DeleteCloudInit(file) => {
             client
-                .delete_volume(&way_to(file), &file.volume)
+                .delete_volume(&inventory.way_to(file), &file.volume)
                 .await
                 .map(Some)
         }
@@ -343,6 +357,8 @@ async fn send(
             .await
             .map(Some),
         Action::MakeTemplate(vm) => client.make_template(vm.host(), vm.vmid()).await.map(Some),
+        Action::RemoveHa(vm) => client.remove_ha_resource(vm.vmid()).await.map(done),
+        Action::RemoveReplication(_, job) => client.remove_replication_job(job).await.map(done),
         Action::UnconfineHa(name, vmid) => unconfine(client, name, *vmid).await.map(done),
     }
 }

@@ -1,13 +1,13 @@
 //! Answers the planner's questions. Nothing here changes Proxmox.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
-use capve_plan::placement::Survey;
+use capve_plan::placement::{self, Survey};
 use capve_plan::{
-    HaSetup, HostVolume, LaneId, Look, Placement, Power, Problem, Track, Vm, clone_request,
-    diagnose,
+    HaSetup, LaneId, Look, Placement, Power, Problem, Template, Track, Vm, clone_request, diagnose,
+    prove, recipe,
 };
-use capve_proxmox::{Content, ErrorKind, HaName, NodeName, TaskFilter, Upid, VmId};
+use capve_proxmox::{ErrorKind, HaName, NodeName, TaskFilter, Upid, VmId};
 
 use super::{Driver, Keeper, Pause, Setting};
 use crate::connection::ConfigView;
@@ -16,16 +16,57 @@ impl<K: Keeper> Driver<'_, K> {
     pub(super) async fn look(&mut self, look: Look, track: Track<'_>) -> Result<(), Pause> {
         if !matches!(
             look,
-            Look::Addresses | Look::Format | Look::Admission(_) | Look::Placement
+            Look::Addresses | Look::Format | Look::Admission(_) | Look::Placement | Look::Namesakes
         ) {
             self.take_turn()?;
         }
         match look {
             Look::Vm(vmid) => self.seen.vm = Some(self.vm(vmid, track).await?),
-            Look::Power(host, vmid) => self.seen.power = Some(self.power(&host, vmid).await?),
+            Look::Power(host, vmid) => {
+                let connection = self.setting.connection;
+                let status = (connection.client.vm_status(&host, vmid).await)
+                    .map_err(|error| connection.trouble_on(&host, &error))?;
+                self.seen.power = Some(Power::of(&status));
+                self.seen.is_ha_managed = status.ha_managed;
+            }
+            Look::ConfigInEffect(host, vmid) => {
+                let connection = self.setting.connection;
+                let config = (connection.client.current_vm_config(&host, vmid).await)
+                    .map_err(|error| connection.trouble_on(&host, &error))?;
+                self.seen.config_in_effect = Some(config);
+            }
+            Look::GuestTask(hosts, vmid) => {
+                self.seen.lock_has_task = Some(self.has_task(&hosts, vmid).await?);
+                self.seen.vm = None;
+            }
+            Look::Namesakes => {
+                self.seen.namesakes = Some(self.keeper.namesakes(&self.record).await?)
+            }
+            Look::Recipes => {
+                let Setting {
+                    connection,
+                    subject,
+                    ..
+                } = self.setting;
+                // A template that cannot be read is no reason to give up its clone.
+                let templates = connection.templates(&subject, &self.inventory).await;
+                self.seen.recipes = Some(self.recipes(&templates.unwrap_or_default()));
+            }
+            Look::Replication(vmid) => {
+                let mut jobs = (self.setting.connection.client.replication_jobs().await)
+                    .map_err(|error| diagnose(&error))?;
+                jobs.retain(|job| job.guest == vmid);
+                self.seen.replication = Some(jobs);
+            }
+            Look::Files(storages) => self.list_files(storages).await?,
+            Look::Unfreed(host, vmid) => self.read_unfreed(&host, vmid).await?,
             Look::LockTask { host, kind, vmid } => {
-                self.seen.lock_has_task =
-                    Some(!self.running_tasks(&host, kind, vmid).await?.is_empty());
+                self.seen.lock_has_task = Some(
+                    !self
+                        .running_tasks(&host, Some(kind), vmid)
+                        .await?
+                        .is_empty(),
+                );
                 self.seen.vm = None;
             }
             Look::Version => {
@@ -40,7 +81,9 @@ impl<K: Keeper> Driver<'_, K> {
             }
             Look::FreeVmid => self.seen.free_vmid = Some(self.free_vmid().await?),
             Look::Download(file) => {
-                let tasks = self.running_tasks(&file.host, "download", None).await?;
+                let tasks = self
+                    .running_tasks(&file.host, Some("download"), None)
+                    .await?;
                 let is_running = tasks
                     .iter()
                     .any(|upid| upid.id() == file.volume.file_name());
@@ -71,10 +114,7 @@ impl<K: Keeper> Driver<'_, K> {
             Look::Admission(lane) => {
                 self.seen.admitted = Some((lane.clone(), self.is_admitted(lane)))
             }
-            Look::Volumes(volumes) => {
-                self.seen.volumes = Some(self.existing(volumes).await?);
-                self.seen.vm = None;
-            }
+            Look::Volumes(volumes) => self.list_disks(volumes).await?,
             Look::Equipment { with_devices } => {
                 let hosts = Vec::from_iter(self.inventory.hosts.keys().map(NodeName::to_string));
                 let survey = (self.setting.connection).equipment(
@@ -120,29 +160,33 @@ impl<K: Keeper> Driver<'_, K> {
             .connection
             .locate(self.record.uuid, vmid, &hints, absence_matters, view)
             .await?;
+        let evidence = self.setting.subject.evidence.cloned().unwrap_or_default();
+        let vm = prove(&self.record, &evidence, vm);
         self.memory.host = match &vm {
             Vm::Ours(vm) => Some(vm.host().clone()),
             Vm::Undecided { host, .. } => Some(host.clone()),
-            Vm::Absent | Vm::Foreign(_) => None,
+            Vm::Absent | Vm::Foreign(_) | Vm::Unproven(_) => None,
         };
         Ok(vm)
     }
 
-    async fn power(&self, host: &NodeName, vmid: VmId) -> Result<Power, Problem> {
-        let connection = self.setting.connection;
-        let status = connection
-            .client
-            .vm_status(host, vmid)
-            .await
-            .map_err(|error| connection.trouble_on(host, &error))?;
-        Ok(match (status.is_running(), status.qmpstatus) {
-            (false, _) => Power::Stopped,
-            (true, Some(state)) if state != "running" => Power::Halted(state),
-            (true, _) => Power::Running,
-        })
+    async fn has_task(&self, hosts: &[NodeName], vmid: VmId) -> Result<bool, Problem> {
+        for host in hosts {
+            if !self.running_tasks(host, None, Some(vmid)).await?.is_empty() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
-    async fn placement(&self) -> Result<(VmId, Placement), Problem> {
+    fn recipes(&self, templates: &[Template]) -> BTreeMap<VmId, String> {
+        let subject = &self.setting.subject;
+        (templates.iter())
+            .map(|template| (template.vmid, recipe(subject, &self.record, template)))
+            .collect()
+    }
+
+    async fn placement(&mut self) -> Result<(VmId, Placement), Problem> {
         let (connection, subject, record) =
             (self.setting.connection, &self.setting.subject, &self.record);
         let (survey, datacenter) = tokio::join!(
@@ -163,6 +207,10 @@ impl<K: Keeper> Driver<'_, K> {
             just_freed,
         )?;
         clone_request(subject, record, vmid, &placement)?;
+        for warning in placement::warnings(subject, &survey, &placement) {
+            self.keeper.warn(&warning);
+        }
+        self.seen.recipes = Some(self.recipes(&survey.templates));
         Ok((vmid, placement))
     }
 
@@ -186,12 +234,12 @@ impl<K: Keeper> Driver<'_, K> {
     async fn running_tasks(
         &self,
         host: &NodeName,
-        kind: &str,
+        kind: Option<&str>,
         vmid: Option<VmId>,
     ) -> Result<Vec<Upid>, Problem> {
         let connection = self.setting.connection;
         let filter = TaskFilter {
-            kind: Some(kind.into()),
+            kind: kind.map(String::from),
             vmid,
             ..TaskFilter::default()
         };
@@ -214,56 +262,15 @@ impl<K: Keeper> Driver<'_, K> {
         memory.ticket.get_or_insert_with(join).is_admitted()
     }
 
-    async fn existing(
-        &self,
-        volumes: BTreeSet<HostVolume>,
-    ) -> Result<BTreeSet<HostVolume>, Problem> {
-        let connection = self.setting.connection;
-        let storages: BTreeSet<_> = volumes
-            .iter()
-            .map(|disk| (self.inventory.way_to(disk), disk.volume.storage()))
-            .collect();
-        let mut listed = Vec::new();
-        for (host, storage) in storages {
-            // A clone needs no privilege on the storage of its cloud-init drive.
-            let mut asked = volumes
-                .iter()
-                .filter(|disk| disk.volume.storage() == storage);
-            let may_skip =
-                self.seen.vm == Some(Vm::Absent) || asked.all(|disk| disk.volume.is_cloud_init());
-            match connection
-                .client
-                .storage_content(&host, storage, Some(Content::Images), self.record.vmid)
-                .await
-            {
-                Ok(content) => listed.extend(content),
-                // A storage that has gone, or that the token may not list, must not hold up a deletion.
-                Err(error) if may_skip && is_out_of_reach(error.kind()) => {}
-                Err(error) => return Err(connection.trouble_on(&host, &error)),
-            }
-        }
-        Ok(volumes
-            .iter()
-            .filter(|disk| listed.iter().any(|volume| disk.is(&volume.id)))
-            .cloned()
-            .collect())
-    }
-
     async fn ha_setup(&self, vmid: VmId, name: &HaName) -> capve_proxmox::Result<HaSetup> {
         let client = &self.setting.connection.client;
-        let uses_rules = client.version().await?.major >= 9;
-        let has_confinement = if uses_rules {
-            client
-                .ha_rules()
-                .await?
-                .iter()
-                .any(|rule| rule.name == *name)
-        } else {
-            client
-                .ha_groups()
-                .await?
-                .iter()
-                .any(|group| group.name == *name)
+        // The version does not tell: groups last until every host has been upgraded from 8.
+        let (uses_rules, has_confinement) = match client.ha_groups().await {
+            Err(error) if *error.kind() == ErrorKind::Unsupported => {
+                let rules = client.ha_rules().await?;
+                (true, rules.iter().any(|rule| rule.name == *name))
+            }
+            groups => (false, groups?.iter().any(|group| group.name == *name)),
         };
         let has_resource = client
             .ha_resources()
@@ -276,11 +283,4 @@ impl<K: Keeper> Driver<'_, K> {
             has_confinement,
         })
     }
-}
-
-fn is_out_of_reach(kind: &ErrorKind) -> bool {
-    matches!(
-        kind,
-        ErrorKind::UnknownStorage | ErrorKind::UnknownNode | ErrorKind::Forbidden { .. }
-    )
 }

@@ -1,6 +1,7 @@
 //! What this process remembers of one machine between passes. Losing it is always safe.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::{Duration, Instant};
 
 use capve_plan::{
@@ -17,6 +18,8 @@ use crate::connection::{Progress, Task, Wake};
 const STRAGGLERS: Duration = Duration::from_secs(60);
 /// An action that has not been needed for this long starts with a clean slate.
 const FORGIVEN_AFTER: Duration = Duration::from_secs(120);
+/// An optional step that was given up is tried again after this long.
+const GIVEN_UP_FOR: Duration = Duration::from_mins(30);
 
 pub struct Memory {
     pub(super) wake: Wake,
@@ -28,7 +31,15 @@ pub struct Memory {
     pub(super) format: Option<Format>,
     /// A clone that an earlier manager began, and that this one has yet to follow.
     pub(super) inherited_clone: Option<Upid>,
+    /// When a request that makes something last went unanswered.
     doubt: Option<Instant>,
+    /// The same for one that goes by the VMID.
+    vmid_doubt: Option<Instant>,
+    given_up: HashMap<Purpose, Instant>,
+    /// A hash of the record as this process last wrote or found it.
+    stored: Option<u64>,
+    /// The present pass has a use for the place in a storage's queue.
+    pub(super) keeps_place: bool,
     failed_migrations: u32,
     /// The hosts that clones were given up for, the latest last.
     pub(super) unreached: Vec<NodeName>,
@@ -52,6 +63,9 @@ pub(super) enum Effect {
     Downloaded(HostVolume),
     Deleted(HostVolume),
     Unconfined,
+    /// The task frees these volumes, but succeeds even if it cannot.
+    Freed(BTreeSet<HostVolume>),
+    Marked,
 }
 
 struct Attempts {
@@ -67,13 +81,20 @@ impl Memory {
     pub fn new(wake: Wake) -> Self {
         Self {
             wake,
-            witnessed: Witnessed::default(),
+            witnessed: Witnessed {
+                is_first_hand: true,
+                ..Witnessed::default()
+            },
             running: Vec::new(),
             ticket: None,
             host: None,
             format: None,
             inherited_clone: None,
             doubt: None,
+            vmid_doubt: None,
+            given_up: HashMap::new(),
+            stored: None,
+            keeps_place: false,
             failed_migrations: 0,
             unreached: Vec::new(),
             attempts: HashMap::new(),
@@ -84,7 +105,11 @@ impl Memory {
     pub fn resumed(wake: Wake, record: &Record) -> Self {
         Self {
             doubt: record.may_have_stragglers().then(Instant::now),
+            // No record tells of a start or a stop.
+            vmid_doubt: record.vmid.map(|_| Instant::now()),
             inherited_clone: record.clone_task.clone(),
+            witnessed: Witnessed::default(),
+            stored: Some(hash(record)),
             ..Self::new(wake)
         }
     }
@@ -92,6 +117,31 @@ impl Memory {
     /// Gives up the machine's place in a storage's queue.
     pub fn leave_queue(&mut self) {
         self.ticket = None;
+    }
+
+    /// Call it after every pass, however that ended. A pass that never reached a track, or failed on
+    /// the way, must not hold up the queue.
+    pub(crate) fn end_pass(&mut self) {
+        if !std::mem::take(&mut self.keeps_place) {
+            self.leave_queue();
+        }
+    }
+
+    /// Whether someone else has changed the record since this process last wrote or found it.
+    pub(crate) fn is_rewritten(&self, record: &Record) -> bool {
+        self.stored.is_some_and(|stored| stored != hash(record))
+    }
+
+    pub(super) fn note_stored(&mut self, record: &Record) {
+        self.stored = Some(hash(record));
+    }
+
+    /// Forgets what rests on the record being the one that this process wrote.
+    pub(super) fn doubt_record(&mut self, record: &Record) {
+        self.witnessed.is_first_hand = false;
+        self.witnessed.clone_task = None;
+        self.witnessed.marked = None;
+        self.note_stored(record);
     }
 
     /// Ends every pause after a failure, whose cause may have been corrected.
@@ -112,27 +162,49 @@ impl Memory {
     /// Brings up to date what the planner is told.
     pub(super) fn refresh(&mut self, clock: Clock) {
         self.witnessed.running = self.running.iter().map(|running| running.purpose).collect();
-        self.witnessed.unsettled = self
-            .doubt
-            .is_some_and(|since| clock.elapsed(since) < STRAGGLERS);
+        let is_recent = |at: Option<Instant>| at.is_some_and(|at| clock.elapsed(at) < STRAGGLERS);
+        self.witnessed.unsettled = is_recent(self.doubt);
+        self.witnessed.vmid_in_doubt = is_recent(self.vmid_doubt);
+        (self.given_up).retain(|_, since| clock.elapsed(*since) < GIVEN_UP_FOR);
+        self.witnessed.given_up = self.given_up.keys().copied().collect();
+    }
+
+    /// A listing came, and leaves no pause behind.
+    pub(super) fn listed(&mut self, purpose: Purpose) {
+        self.attempts.remove(&purpose);
+        self.given_up.remove(&purpose);
     }
 
     pub(super) fn succeeded(&mut self, clock: Clock, purpose: Purpose, effect: Effect) {
         match effect {
             Effect::Nothing | Effect::Moved(_) => {}
-            Effect::Cloned => self.witnessed.cloned = true,
+            Effect::Cloned => {
+                self.witnessed.cloned = true;
+                self.witnessed.nothing_pending = true;
+            }
             Effect::TriedPool => self.witnessed.tried_pool = true,
             Effect::Resized(slot, gib) => self.witnessed.resized = Some((slot, gib)),
             Effect::Uploaded(file, settings) => self.witnessed.uploaded = Some((file, settings)),
             Effect::Downloaded(file) => self.witnessed.downloaded = Some(file),
             Effect::Deleted(volume) => self.witnessed.dealt_with.extend([volume]),
             Effect::Unconfined => self.witnessed.unconfined = true,
+            Effect::Freed(volumes) => self.witnessed.dealt_with.extend(volumes),
+            Effect::Marked => self.witnessed.marked = Some(true),
+        }
+        self.given_up.remove(&purpose);
+        self.witnessed.failing.remove(&purpose);
+        // The start is worth another try before the VM is made anew.
+        if matches!(purpose, Purpose::Configure | Purpose::AddDisks) {
+            self.witnessed.failing.remove(&Purpose::Start);
         }
         let attempts = self.attempts(clock, purpose);
         attempts.successes = attempts.successes.saturating_add(1);
         attempts.failures = 0;
         attempts.problem = None;
         attempts.pause = pace::after_successes(attempts.successes, rand::random());
+        if pace::gives_up(purpose, attempts.successes, None) {
+            self.given_up.insert(purpose, Instant::now());
+        }
     }
 
     /// `may_land` says that the request could still take effect.
@@ -141,13 +213,38 @@ impl Memory {
         if may_land && purpose.makes_something() {
             self.doubt = Some(Instant::now());
         }
+        if matches!(
+            error.kind(),
+            ErrorKind::OutcomeUnknown | ErrorKind::BadReply
+        ) {
+            self.went_unanswered(purpose);
+        } else {
+            self.witnessed.failing.insert(purpose);
+        }
+        self.witnessed.nothing_pending &= purpose != Purpose::Configure;
         let attempts = self.attempts(clock, purpose);
         attempts.failures = attempts.failures.saturating_add(1);
         attempts.problem = Some(purpose.failure(error));
         attempts.pause = pace::after_failures(attempts.failures, rand::random());
+        let gives_up = pace::gives_up(purpose, attempts.failures, Some(error));
         if purpose.fails_dearly(error) {
             attempts.pause *= pace::DEARLY;
             self.witnessed.import_failed = true;
+        }
+        self.given_up
+            .extend(gives_up.then(|| (purpose, Instant::now())));
+    }
+
+    /// The task may still be running, for all that is known.
+    pub(super) fn task_lost(&mut self, clock: Clock, purpose: Purpose, error: &Error) {
+        self.failed(clock, purpose, error, true);
+        self.witnessed.failing.remove(&purpose);
+        self.went_unanswered(purpose);
+    }
+
+    fn went_unanswered(&mut self, purpose: Purpose) {
+        if purpose.goes_by_vmid() {
+            self.vmid_doubt = Some(Instant::now());
         }
     }
 
@@ -212,6 +309,10 @@ impl Memory {
         self.witnessed.uploaded = None;
         self.witnessed.clone_task = None;
         self.attempts = HashMap::new();
+        self.witnessed.failing = Default::default();
+        self.given_up = HashMap::new();
+        // The notes have yet to say that the VM has run.
+        self.witnessed.marked = Some(false);
     }
 
     fn attempts(&mut self, clock: Clock, purpose: Purpose) -> &mut Attempts {
@@ -230,4 +331,10 @@ impl Memory {
         attempts.last = now;
         attempts
     }
+}
+
+fn hash(record: &Record) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    serde_json::to_string(record).ok().hash(&mut hasher);
+    hasher.finish()
 }

@@ -6,12 +6,15 @@
 mod act;
 mod gate;
 mod ledger;
+mod list;
 mod look;
 mod memory;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
+use capve_plan::orphan::MarkedVm;
 use capve_plan::placement::Kin;
 use capve_plan::{
     Assigned, Inventory, Problem, Purpose, Reason, Record, Retry, Seen, Step, Subject, Track, Wait,
@@ -36,6 +39,8 @@ const MAX_STEPS: usize = 200;
 pub struct Fleet {
     pub gate: Gate,
     pub ledger: Ledger,
+    /// How many machines have gone. Each may have left an orphan.
+    pub departures: AtomicU64,
 }
 
 pub struct Bootstrap {
@@ -70,6 +75,14 @@ pub trait Keeper: Send + Sync {
                 "there is no bootstrap data",
             )))
         }
+    }
+
+    /// The marked VMs that carry the record's UUID, at other VMIDs than the record's.
+    fn namesakes(
+        &self,
+        _record: &Record,
+    ) -> impl Future<Output = Result<Vec<MarkedVm>, Problem>> + Send {
+        async { Ok(Vec::new()) }
     }
 
     /// Asked before each write to Proxmox.
@@ -146,6 +159,9 @@ impl<'a, K: Keeper> Driver<'a, K> {
         memory: &'a mut Memory,
         record: Record,
     ) -> Self {
+        if memory.is_rewritten(&record) {
+            memory.doubt_record(&record);
+        }
         let mut driver = Self {
             setting,
             keeper,
@@ -176,18 +192,18 @@ impl<'a, K: Keeper> Driver<'a, K> {
         };
         // A machine that waits for anything else must not hold up the queue. A clone that has no
         // task to go by, because its reply was lost, still loads the storage.
-        let needs_place = match &outcome {
-            // The place is for deleting the seed, whose track runs between these two.
-            Ok(_) if self.record.ran && matches!(track, Track::Run | Track::HighAvailability) => {
-                true
-            }
-            Ok(Err(wait)) => matches!(
+        let needs_place = match (&outcome, track) {
+            (Err(halt), _) => matches!(halt, Halt::Busy),
+            // These never queue, so a place that the machine holds is for deleting its seed.
+            (_, Track::HighAvailability | Track::Marks) => return outcome,
+            (Ok(Ok(_)), Track::Run) if self.record.ran => return outcome,
+            (Ok(Err(wait)), _) => matches!(
                 wait.problem.reason,
                 Reason::WaitingForStorage | Reason::Cloning
             ),
-            Ok(Ok(_)) | Err(Halt::Kubernetes(_)) => false,
-            Err(Halt::Busy) => true,
+            (Ok(Ok(_)), _) => false,
         };
+        self.memory.keeps_place = needs_place;
         if !needs_place {
             self.memory.leave_queue();
         }
@@ -212,6 +228,10 @@ impl<'a, K: Keeper> Driver<'a, K> {
                     return Err(Pause::Wait(Wait::on_event(self.memory.awaiting(purpose))));
                 }
                 Step::Wait(wait) => return Err(Pause::Wait(wait)),
+                Step::Warn(problem) => {
+                    self.keeper.warn(&problem);
+                    self.memory.witnessed.warned.insert(problem.message);
+                }
                 Step::Done(reason) => return Ok(reason),
             }
         }
@@ -234,8 +254,10 @@ impl<'a, K: Keeper> Driver<'a, K> {
 
     async fn save(&mut self, record: Record) -> Result<(), Pause> {
         self.keeper.save(&record).await?;
+        self.memory.note_stored(&record);
         if record.vmid != self.record.vmid {
             self.seen.vm = None;
+            self.seen.namesakes = None;
             self.memory.host = None;
             // A VMID that was given up must not be offered again.
             (self.seen.placement).take_if(|(offered, _)| Some(*offered) != record.vmid);
@@ -249,6 +271,9 @@ impl<'a, K: Keeper> Driver<'a, K> {
         // Addresses follow the placement's zone.
         if record.placement != self.record.placement {
             self.seen.addresses = None;
+        }
+        if record.started && !self.record.started {
+            self.memory.witnessed.failing.remove(&Purpose::Start);
         }
         if record.ran && !self.record.ran {
             self.memory.forget_provisioning();
@@ -314,10 +339,14 @@ impl<'a, K: Keeper> Driver<'a, K> {
                         self.keeper
                             .warn(&Problem::new(Reason::DeletionFailed, message));
                     }
-                    self.memory.succeeded(clock, purpose, running.effect);
+                    let effect = match running.effect {
+                        Effect::Freed(_) if !running.task.freed_all() => Effect::Nothing,
+                        effect => effect,
+                    };
+                    self.memory.succeeded(clock, purpose, effect);
                 }
                 Progress::Failed(error) => self.memory.task_failed(clock, &running, &error),
-                Progress::Lost(error) => self.memory.failed(clock, purpose, &error, true),
+                Progress::Lost(error) => self.memory.task_lost(clock, purpose, &error),
             }
         }
     }

@@ -6,6 +6,7 @@ use capve_api::capi::CLUSTER_NAME_LABEL;
 use capve_api::names::{IMAGE_FINALIZER, RECORD_ANNOTATION};
 use capve_api::{ProxmoxCluster, ProxmoxImage};
 use capve_plan::image::{ImageRecord, ImageTemplate};
+use capve_plan::orphan::MarkedVm;
 use capve_plan::{Problem, Record};
 use kube::ResourceExt;
 use serde_json::json;
@@ -117,6 +118,11 @@ impl Keeper for ImageKeeper<'_> {
         } else {
             Err(Error::Conflict)
         }
+    }
+
+    async fn namesakes(&self, record: &Record) -> Result<Vec<MarkedVm>, Problem> {
+        let connection = crate::connection::connect(self.ctx, self.cluster).await?;
+        crate::orphans::namesakes(self.ctx, &connection, record).await
     }
 
     fn may_act(&self) -> Result<(), Error> {

@@ -10,7 +10,7 @@ use capve_api::names::{IMAGE_FINALIZER, RECORD_ANNOTATION};
 use capve_api::{ProxmoxCluster, ProxmoxImage, ProxmoxMachineSpec};
 use capve_plan::image::{self, ImageRecord, ImageTemplate, Offer};
 use capve_plan::placement::Kin;
-use capve_plan::{Inventory, Problem, Reason, Retry, Subject, Track, Wait, standing};
+use capve_plan::{Evidence, Inventory, Problem, Reason, Retry, Subject, Track, Wait, standing};
 use futures::channel::mpsc;
 use futures::stream::{self, StreamExt};
 use kube::ResourceExt;
@@ -24,7 +24,7 @@ use crate::connection::{self, Connection, Wake};
 use crate::context::Context;
 use crate::driver::{Driver, Halt, Memory, Outcome, Setting};
 use crate::k8s::{self, Key};
-use crate::machine;
+use crate::{holders, machine};
 
 const CONCURRENCY: usize = 8;
 
@@ -56,6 +56,7 @@ pub async fn run(ctx: Arc<Context>) {
             let wake: Wake = Arc::new(move || drop(wakes.unbounded_send(reference.clone())));
             let mut memories = remembered.lock().remove(&uid).unwrap_or_default();
             let pass = reconcile(&ctx, image.clone(), &mut memories, &wake).await;
+            memories.values_mut().for_each(Memory::end_pass);
             let mut remembered = remembered.lock();
             if ctx.caches.images.holds(&image) {
                 remembered.insert(uid, memories);
@@ -100,19 +101,13 @@ pub(crate) fn offers(ctx: &Context, namespace: &str, name: &str) -> Result<Vec<O
     }
 }
 
-fn stored(image: &ProxmoxImage) -> Result<ImageRecord, Problem> {
+pub(crate) fn stored(image: &ProxmoxImage) -> Result<ImageRecord, Problem> {
     let (namespace, name) = (k8s::namespace(image), image.name_any());
     let Some(text) = k8s::annotation(image, RECORD_ANNOTATION) else {
         return Ok(ImageRecord::new(namespace, &name));
     };
     let record = ImageRecord::parse(text)?;
-    if (record.namespace.as_str(), &record.name) != (namespace, &name) {
-        let message = format!(
-            "this is a copy of {}/{} and owns no template. Delete it, or create it without the annotation {RECORD_ANNOTATION}",
-            record.namespace, record.name
-        );
-        return Err(Problem::new(Reason::CopiedObject, message));
-    }
+    record.check_identity(namespace, &name)?;
     Ok(record)
 }
 
@@ -133,7 +128,6 @@ async fn reconcile(
             .as_deref(),
         &*image,
     ) {
-        memories.values_mut().for_each(Memory::leave_queue);
         return status::paused(ctx, &image).await;
     }
     let ready = k8s::find_condition(image.conditions(), status::READY);
@@ -178,10 +172,7 @@ async fn reconcile(
             .await
         }
         Ok((_, None)) => Ok(Retry::Backoff),
-        Err(problem) => {
-            memories.values_mut().for_each(Memory::leave_queue);
-            status::refused(ctx, &image, &problem).await
-        }
+        Err(problem) => status::refused(ctx, &image, &problem).await,
     }
 }
 
@@ -256,7 +247,10 @@ impl Pass<'_> {
         for template in aimed.templates {
             let outcome = self.follow(&image, &mut keeper, &template).await?;
             let uuid = template.record.uuid;
-            if template.retired && outcome.is_ok() {
+            // A template that is another object's is never this one's to destroy.
+            let is_copy =
+                (outcome.as_ref()).is_err_and(|wait| wait.problem.reason == Reason::CopiedObject);
+            if template.retired && (outcome.is_ok() || is_copy) {
                 keeper.forget(uuid).await?;
                 ctx.connections
                     .fleet
@@ -287,21 +281,13 @@ impl Pass<'_> {
             .vmid
             .and_then(|vmid| link.inventory.guests.get(&vmid));
         let name = image.name_any();
-        let track = if template.retired {
-            if let Some(problem) = in_use(ctx, template, &link.inventory) {
-                return Ok(Err(problem.into()));
-            }
-            Track::Teardown
-        } else if record.started
-            && listed.is_some_and(|guest| guest.is_template && guest.name.as_ref() == Some(&name))
+        if template.retired
+            && let Some(problem) = in_use(ctx, template, &link.inventory)
         {
-            return Ok(Ok(Reason::Ready));
-        } else {
-            Track::Import {
-                image: &image.spec,
-                host: &template.host,
-            }
-        };
+            return Ok(Err(problem.into()));
+        }
+        let mut evidence = Evidence::of_image(image);
+        evidence.rival = holders::rival(ctx, record, &image.metadata);
         let spec = ProxmoxMachineSpec {
             vm_id_range: image.spec.vm_id_range.clone(),
             ..ProxmoxMachineSpec::default()
@@ -310,22 +296,46 @@ impl Pass<'_> {
             connection: &link.connection,
             fleet: &ctx.connections.fleet,
             metrics: &ctx.metrics,
-            subject: Subject::new(&name, &spec, &link.cluster.spec),
+            subject: Subject {
+                cluster_name: Some(&image.spec.cluster_name),
+                evidence: Some(&evidence),
+                ..Subject::new(&name, &spec, &link.cluster.spec)
+            },
             kin: Kin::default(),
         };
         let memory = self
             .memories
             .entry(record.uuid)
             .or_insert_with(|| Memory::resumed(self.wake.clone(), record));
-        Driver::new(
+        // The status says so only of a template that was proven, and the record must be that one.
+        let is_vouched = record.started
+            && record
+                .vmid
+                .is_some_and(|vmid| evidence.templates.contains(&vmid))
+            && !memory.is_rewritten(record)
+            && listed.is_some_and(|guest| guest.is_template && guest.name.as_ref() == Some(&name));
+        let mut driver = Driver::new(
             setting,
             link.inventory.clone(),
             keeper,
             memory,
             record.clone(),
-        )
-        .follow(track)
-        .await
+        );
+        if template.retired {
+            return driver.follow(Track::Teardown).await;
+        }
+        let import = Track::Import {
+            image: &image.spec,
+            host: &template.host,
+        };
+        if !is_vouched && let Err(wait) = driver.follow(import).await? {
+            return Ok(Err(wait));
+        }
+        // Marks that cannot be written yet hold up no machine.
+        Ok(match driver.follow(Track::Marks).await? {
+            Err(wait) if wait.problem.reason.denies_ownership() => Err(wait),
+            _ => Ok(Reason::Ready),
+        })
     }
 }
 

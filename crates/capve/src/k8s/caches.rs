@@ -5,12 +5,15 @@
 
 use capve_api::capi::{Cluster, Machine};
 use capve_api::ipam::{IPAddress, IPAddressClaim};
+use capve_api::names::RECORD_ANNOTATION;
 use capve_api::{ProxmoxCluster, ProxmoxImage, ProxmoxMachine, ProxmoxMachineTemplate};
+use capve_plan::Record;
 use capve_plan::address::{UsesAddresses, serving_cluster};
+use capve_plan::image::ImageRecord;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::Client;
 
-use super::{Cache, Events, Key, find_condition, namespace};
+use super::{Cache, Events, Key, annotation, find_condition, namespace};
 use crate::manager::Leadership;
 
 /// Marks the ConfigMaps that stand for abandoned machines.
@@ -36,10 +39,10 @@ impl Caches {
             proxmox_clusters: Cache::new(client, leadership, used_addresses),
             proxmox_machines: Cache::new(client, leadership, machine_keys),
             machine_templates: Cache::new(client, leadership, |_| Vec::new()),
-            images: Cache::new(client, leadership, |_| Vec::new()),
+            images: Cache::new(client, leadership, image_keys),
             claims: Cache::new(client, leadership, claim_keys),
             addresses: Cache::new(client, leadership, address_keys),
-            tombstones: Cache::new(client, leadership, used_addresses),
+            tombstones: Cache::new(client, leadership, tombstone_keys),
         }
     }
 
@@ -92,6 +95,21 @@ fn machine_keys(machine: &ProxmoxMachine) -> Vec<Key> {
             .map(|_| Key::image_users(namespace(machine))),
     );
     keys
+}
+
+fn tombstone_keys(tombstone: &ConfigMap) -> Vec<Key> {
+    let mut keys = used_addresses(tombstone);
+    keys.extend(Record::of_tombstone(tombstone).map(|record| Key::uuid(record.uuid)));
+    keys
+}
+
+fn image_keys(image: &ProxmoxImage) -> Vec<Key> {
+    let record =
+        annotation(image, RECORD_ANNOTATION).and_then(|text| ImageRecord::parse(text).ok());
+    let templates = record.into_iter().flat_map(|record| record.templates);
+    templates
+        .map(|template| Key::uuid(template.record.uuid))
+        .collect()
 }
 
 fn claim_keys(claim: &IPAddressClaim) -> Vec<Key> {

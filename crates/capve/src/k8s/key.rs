@@ -21,6 +21,11 @@ impl Key {
         Self(format!("p/{}", provider_id.to_lowercase()).into())
     }
 
+    /// ProxmoxMachines whose providerID is this UUID, and tombstones and images whose records hold it.
+    pub(crate) fn uuid(uuid: uuid::Uuid) -> Self {
+        Self::provider_id(&format!("{}{uuid}", capve_api::names::PROVIDER_ID_PREFIX))
+    }
+
     /// ProxmoxMachines with this `virtualMachineID`, on any Proxmox cluster.
     pub fn vmid(vmid: impl Into<i64>) -> Self {
         Self(format!("v/{}", vmid.into()).into())

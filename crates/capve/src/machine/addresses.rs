@@ -8,7 +8,7 @@ use capve_api::names::GATEWAY_METRIC_ANNOTATION;
 use capve_api::{IpConfig, IpFamily, PoolReference};
 use capve_plan::{
     AddressSource, Assigned, NicAddress, Problem, Reason, Record, WantedClaim, device_of_claim,
-    wanted_claims,
+    orphan, wanted_claims,
 };
 use ipnet::IpNet;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
@@ -16,9 +16,9 @@ use kube::{Api, ResourceExt};
 use serde_json::json;
 
 use super::Family;
-use crate::address;
 use crate::context::Context;
 use crate::k8s::{self, Error, Key, Object};
+use crate::{address, orphans};
 
 pub(crate) fn claims_owned_by<O: Object>(ctx: &Context, owner: &O) -> Vec<Arc<IPAddressClaim>> {
     ctx.caches.claims.lookup(&Key::owner(
@@ -188,6 +188,11 @@ pub(super) async fn assigned(
             Err(problem) => return Ok(Err(problem)),
         }
     }
+    if !record.started
+        && let Some(problem) = yield_to_orphans(ctx, family, record, &claims, &all).await?
+    {
+        return Ok(Err(problem));
+    }
     // A seed without the guest's addresses would take them away at its next boot.
     let has_none = all.is_empty() && !wanted(family, record).is_ok_and(|wanted| wanted.is_empty());
     let is_missing = |lost: &NicAddress| !all.iter().any(|one| one.address.addr() == lost.address);
@@ -198,6 +203,47 @@ pub(super) async fn assigned(
         )));
     }
     Ok(Ok(all))
+}
+
+/// Gives up an address that another VM has, as can happen to a claim from a backup. Says why the
+/// machine has to wait, if it has.
+async fn yield_to_orphans(
+    ctx: &Context,
+    family: &Family,
+    record: &Record,
+    claims: &[Arc<IPAddressClaim>],
+    given: &[Assigned],
+) -> Result<Option<Problem>, Error> {
+    let marked = async { orphans::marked(ctx, &*family.connection(ctx).await?).await };
+    let marked = match marked.await {
+        Ok(marked) => marked,
+        Err(problem) => return Ok(Some(problem)),
+    };
+    for (claim, given) in claims.iter().zip(given) {
+        let address = given.address.addr();
+        let Some(vm) = orphan::holder(&marked, address, Some(record.uuid)) else {
+            continue;
+        };
+        let mut message = format!(
+            "VM {} on {} has {address}, the address of the IPAddressClaim {}",
+            vm.vmid,
+            vm.host,
+            claim.name_any()
+        );
+        if capve_plan::address::serving_cluster(&claim.spec.pool_ref).is_some() {
+            // The next claim has the same name, and would take the IPAddress over.
+            let bound = address::bound(ctx, claim);
+            ctx.caches.claims.delete(claim).await?;
+            if let Some(bound) = bound {
+                ctx.caches.addresses.delete(&bound).await?;
+            }
+        } else {
+            message +=
+                ": destroy that VM, or take the address out of its pool and delete the claim";
+        }
+        return Ok(Some(Problem::new(Reason::WaitingForAddress, message)));
+    }
+    Ok(None)
 }
 
 async fn create(

@@ -1,7 +1,8 @@
-//! Gives a record to a machine that CAPMOX left. Nothing is sent to its VM.
+//! Gives a record to a machine that CAPMOX left, or that has lost its own. Nothing is sent to its
+//! VM, and the record proves no more than any other.
 
 use capve_plan::standing::{self, HalfMade};
-use capve_plan::{Problem, Reason, Record, Retry, Vm, Wait, examine};
+use capve_plan::{Problem, Reason, Record, Retry, Vm, Wait, derived_uuid, examine};
 use capve_proxmox::VmId;
 use uuid::Uuid;
 
@@ -45,6 +46,13 @@ async fn record(
     uuid: Option<Uuid>,
 ) -> Result<Option<Record>, Problem> {
     let adopted = |uuid, has_run| standing::adopted_record(&family.machine, vmid, uuid, has_run);
+    let fresh = || {
+        derived_uuid(
+            k8s::namespace(&*family.machine),
+            family.name(),
+            Uuid::new_v4(),
+        )
+    };
     let known_to_core = family
         .owner
         .as_ref()
@@ -79,7 +87,7 @@ async fn record(
             },
             (None, Found::Vm(host, config)) => match standing::half_made(family.name(), &config) {
                 HalfMade::Adopt(uuid) => adopted(uuid, false),
-                HalfMade::NotOurs => adopted(Uuid::new_v4(), false),
+                HalfMade::NotOurs => adopted(fresh(), false),
                 HalfMade::Locked => {
                     let message = format!(
                         "waiting for the clone that CAPMOX began; if no task is running, run `qm unlock {vmid}` as root on {host}"
@@ -88,7 +96,7 @@ async fn record(
                 }
             },
             (uuid, Found::Nothing | Found::Container(_)) => {
-                adopted(uuid.unwrap_or_else(Uuid::new_v4), false)
+                adopted(uuid.unwrap_or_else(fresh), false)
             }
         },
     ))

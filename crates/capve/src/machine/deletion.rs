@@ -27,15 +27,15 @@ pub(super) async fn delete(
 ) -> Result<Retry, Halt> {
     // An abandonment that was cut short is finished, whatever has changed since.
     if tombstone::exists(ctx, &record) {
-        state.leave_queue();
         return abandon(ctx, family, &record).await;
     }
     let mut keeper = MachineKeeper::new(ctx, family);
     let outcome = match family.link(ctx).await {
         Ok(Some(link)) => {
+            let evidence = family.evidence(ctx, &record);
             let memory = state.memory(Some(&record));
             let mut driver = Driver::new(
-                family.setting(ctx, &link),
+                family.setting(ctx, &link, &evidence),
                 link.inventory.clone(),
                 &mut keeper,
                 memory,
@@ -46,12 +46,13 @@ pub(super) async fn delete(
             outcome
         }
         Ok(None) => return Ok(Retry::After(Wait::RECHECK)),
-        Err(problem) => {
-            state.leave_queue();
-            Err(problem.into())
-        }
+        Err(problem) => Err(problem.into()),
     };
-    let Err(mut wait) = outcome else {
+    // A copy has nothing on Proxmox.
+    let Some(mut wait) = outcome
+        .err()
+        .filter(|wait| wait.problem.reason != Reason::CopiedObject)
+    else {
         addresses::release(ctx, &*keeper.machine).await?;
         ctx.caches
             .proxmox_machines
@@ -65,7 +66,12 @@ pub(super) async fn delete(
     let left = PATIENCE_WITH_TASKS
         .checked_sub(deleting_for(ctx, family))
         .filter(|_| !is_blocked);
-    if let Some(left) = left {
+    if reason == Reason::OwnerUnproven {
+        // A tombstone would be in the same doubt.
+        if family.is_abandoned() {
+            return leave_behind(ctx, &Family::of(ctx, keeper.machine.clone())).await;
+        }
+    } else if let Some(left) = left {
         wait.retry = wait.retry.sooner(Retry::After(left));
     } else if family.is_abandoned() || is_overdue(ctx, family, reason) {
         state.leave_queue();

@@ -6,12 +6,13 @@ use capve_api::capi::{self, Cluster, Machine};
 use capve_api::{ProxmoxCluster, ProxmoxMachine, validate};
 use capve_plan::image::Offer;
 use capve_plan::placement::Kin;
-use capve_plan::{Inventory, Problem, Reason, Subject};
+use capve_plan::{Evidence, Inventory, Problem, Reason, Record, Subject};
 use kube::Resource;
 
 use crate::connection::{self, Connection};
 use crate::context::Context;
 use crate::driver::Setting;
+use crate::holders;
 use crate::k8s::{self, Key};
 
 const CLONED_FROM_ANNOTATION: &str = "cluster.x-k8s.io/cloned-from-name";
@@ -112,16 +113,21 @@ impl Family {
         Ok(())
     }
 
+    fn required_cluster(&self) -> Result<&Arc<ProxmoxCluster>, Problem> {
+        self.proxmox_cluster.as_ref().ok_or_else(|| {
+            let message = "the machine's Cluster has no ProxmoxCluster, which says how to reach Proxmox: create it";
+            Problem::new(Reason::WaitingForClusterInfrastructure, message)
+        })
+    }
+
+    pub async fn connection(&self, ctx: &Context) -> Result<Arc<Connection>, Problem> {
+        connection::connect(ctx, self.required_cluster()?).await
+    }
+
     /// `None` until the first poll has ended, which wakes every machine.
     pub async fn link(&self, ctx: &Context) -> Result<Option<Link>, Problem> {
-        let Some(proxmox_cluster) = self.proxmox_cluster.clone() else {
-            let message = "the machine's Cluster has no ProxmoxCluster, which says how to reach Proxmox: create it";
-            return Err(Problem::new(
-                Reason::WaitingForClusterInfrastructure,
-                message,
-            ));
-        };
-        let connection = connection::connect(ctx, &proxmox_cluster).await?;
+        let proxmox_cluster = self.required_cluster()?.clone();
+        let connection = self.connection(ctx).await?;
         let inventory = connection.inventory().transpose()?;
         Ok(inventory.map(|inventory| Link {
             proxmox_cluster,
@@ -146,28 +152,56 @@ impl Family {
                 .filter(|endpoint| endpoint.is_valid())
                 .or(subject.endpoint),
             image: self.image.as_ref(),
+            cluster_name: self.cluster_name.as_deref(),
+            role: Some(match self.label(capi::CONTROL_PLANE_LABEL) {
+                Some(_) => "control-plane",
+                None => "worker",
+            }),
             ..subject
         }
     }
 
-    pub fn setting<'a>(&'a self, ctx: &'a Context, link: &'a Link) -> Setting<'a> {
+    /// What Kubernetes knows for and against `record` being this machine's.
+    pub fn evidence(&self, ctx: &Context, record: &Record) -> Evidence {
+        let mut evidence = Evidence::of_machine(&self.machine);
+        evidence.rival = holders::rival(ctx, record, &self.machine.metadata);
+        let known_to_core = self
+            .owner
+            .as_ref()
+            .and_then(|owner| owner.spec.provider_id.as_ref());
+        evidence.has_run = known_to_core == Some(&record.provider_id());
+        evidence
+    }
+
+    fn label(&self, key: &str) -> Option<&str> {
+        let of_owner = self
+            .owner
+            .as_deref()
+            .and_then(|owner| k8s::label(owner, key));
+        of_owner.or_else(|| k8s::label(&*self.machine, key))
+    }
+
+    pub fn setting<'a>(
+        &'a self,
+        ctx: &'a Context,
+        link: &'a Link,
+        evidence: &'a Evidence,
+    ) -> Setting<'a> {
         Setting {
             connection: &link.connection,
             fleet: &ctx.connections.fleet,
             metrics: &ctx.metrics,
-            subject: self.subject(&link.proxmox_cluster),
+            subject: Subject {
+                evidence: Some(evidence),
+                ..self.subject(&link.proxmox_cluster)
+            },
             kin: self.kin(),
         }
     }
 
     /// A cluster's machines that belong to no control plane or pool are one group.
     pub fn kin(&self) -> Kin {
-        let label = |key| {
-            self.owner
-                .as_deref()
-                .and_then(|owner| k8s::label(owner, key))
-                .or_else(|| k8s::label(&*self.machine, key))
-        };
+        let label = |key| self.label(key);
         let pool = [
             capi::DEPLOYMENT_NAME_LABEL,
             capi::SET_NAME_LABEL,

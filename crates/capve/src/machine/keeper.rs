@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use capve_api::names::{MACHINE_FINALIZER, RECORD_ANNOTATION};
 use capve_api::{ProxmoxMachine, capi::CLUSTER_NAME_LABEL};
+use capve_plan::orphan::MarkedVm;
 use capve_plan::{Assigned, Problem, Reason, Record};
 use capve_seed::{Format, MAX_BOOTSTRAP_BYTES};
 use k8s_openapi::api::core::v1::Secret;
@@ -130,6 +131,11 @@ impl Keeper for MachineKeeper<'_> {
             &name.name,
             k8s::call(secrets.get_opt(&name.name)).await?,
         ))
+    }
+
+    async fn namesakes(&self, record: &Record) -> Result<Vec<MarkedVm>, Problem> {
+        let connection = self.family.connection(self.ctx).await?;
+        crate::orphans::namesakes(self.ctx, &connection, record).await
     }
 
     fn may_act(&self) -> Result<(), Error> {

@@ -3,7 +3,8 @@
 use std::time::{Duration, Instant};
 
 use capve_plan::{
-    Guest, Inventory, Problem, Reason, Record, Retry, Track, Wait, planned_network, standing,
+    Guest, Inventory, Problem, Reason, Record, Retry, Track, Wait, derived_uuid, planned_network,
+    standing,
 };
 use uuid::Uuid;
 
@@ -13,7 +14,7 @@ use super::state::State;
 use super::status::{self, Report};
 use super::{addresses, leases, refuse};
 use crate::context::Context;
-use crate::driver::{Driver, Halt};
+use crate::driver::{Driver, Halt, Outcome};
 use crate::k8s;
 
 /// Proxmox's statistics and our poll each take up to ten seconds to show a start.
@@ -31,7 +32,14 @@ pub(super) async fn live(
     } else {
         family.may_provision()
     };
-    let first = || standing::first_record(&family.machine, Uuid::new_v4());
+    let first = || {
+        let uuid = derived_uuid(
+            k8s::namespace(&*family.machine),
+            family.name(),
+            Uuid::new_v4(),
+        );
+        standing::first_record(&family.machine, uuid)
+    };
     let record = match allowed.and_then(|()| stored.clone().map_or_else(first, Ok)) {
         Ok(record) => record,
         Err(problem) => return refuse(ctx, family, state, problem).await,
@@ -49,20 +57,30 @@ pub(super) async fn live(
 
     let had_run = record.ran;
     let vouched = vouched_for(ctx, family, state, &record, &link.inventory);
+    let evidence = family.evidence(ctx, &record);
     let mut driver = Driver::new(
-        family.setting(ctx, &link),
+        family.setting(ctx, &link, &evidence),
         link.inventory.clone(),
         &mut keeper,
         state.memory(stored.as_ref()),
         record,
     );
-    let run = match vouched {
+    let mut run = match vouched {
         Some(_) => Ok(Reason::Ready),
         None => driver.follow(Track::Run).await?,
     };
-    let mut report =
-        Report::new(Some(driver.record()), run).with_sight(driver.seen(), &link.inventory);
-    if driver.record().ran {
+    let (sight, mut marks) = (driver.seen().clone(), Retry::OnEvent);
+    if driver.record().ran && !is_unproven(&run) {
+        let outcome = driver.follow(Track::Marks).await?;
+        if is_unproven(&outcome) {
+            run = outcome;
+        } else if let Err(wait) = outcome {
+            marks = wait.retry;
+        }
+    }
+    let has_upkeep = driver.record().ran && !is_unproven(&run);
+    let mut report = Report::new(Some(driver.record()), run).with_sight(&sight, &link.inventory);
+    if has_upkeep {
         let seed = driver
             .follow(Track::RetireSeed {
                 joined: family.has_joined(),
@@ -87,7 +105,11 @@ pub(super) async fn live(
     let retry = status::publish(ctx, &keeper.machine, state, report).await?;
     state.is_doubted = false;
     let learn = leases::learn(ctx, family, &link, state, &record).await;
-    Ok(retry.sooner(recheck).sooner(learn))
+    Ok(retry.sooner(recheck).sooner(learn).sooner(marks))
+}
+
+fn is_unproven(outcome: &Outcome) -> bool {
+    (outcome.as_ref()).is_err_and(|wait| wait.problem.reason.denies_ownership())
 }
 
 /// Adds what follows from the manifest and the claims.
@@ -104,7 +126,8 @@ fn describe(
         state.vm_name = Some(name.into());
     }
     report.place_in_domain(&subject, &family.machine);
-    let mut all = addresses::known(ctx, family, Some(record));
+    let claimed = addresses::known(ctx, family, Some(record));
+    let mut all = report.guests_addresses(&family.machine, claimed);
     if subject.uses_dhcp() && record.ran {
         let (outcome, leased) = state
             .leases
@@ -146,6 +169,12 @@ fn vouched_for(
         .filter(|status| record.ran && !state.is_doubted && !status.network.is_empty())?;
     k8s::find_condition(&status.conditions, status::READY)
         .filter(|ready| ready.status == "True")?;
+    let is_rewritten = (state.existing_memory()).is_some_and(|memory| memory.is_rewritten(record));
+    let is_restored = state.vm_name.is_none() && !super::has_own_status(&family.machine);
+    let claimed = addresses::known(ctx, family, Some(record));
+    if is_rewritten || is_restored || !status::reports_all(&family.machine, &claimed) {
+        return None;
+    }
     let listed = inventory.guests.get(&record.vmid?);
     if listed.is_some_and(|guest| {
         Some(guest.host.as_str()) != status.proxmox_node.as_deref()

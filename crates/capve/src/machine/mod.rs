@@ -46,6 +46,7 @@ pub async fn run(ctx: Arc<Context>) {
             state.missing_node = states.nodes.of(&machine);
             state.is_doubted |= states.take_doubt(&machine);
             let next = reconcile(&ctx, machine.clone(), &mut state).await;
+            state.end_pass();
             if let Err(Halt::Kubernetes(refusal @ k8s::Error::Refused(_))) = &next {
                 ctx.events
                     .warning(&*machine, "RequestRefused", &refusal.to_string());
@@ -86,12 +87,10 @@ async fn reconcile(
     if k8s::is_being_moved(&*machine)
         || (deleting && !k8s::has_finalizer(&*machine, MACHINE_FINALIZER))
     {
-        state.leave_queue();
         return Ok(Retry::OnEvent);
     }
     let family = Family::of(ctx, machine);
     if k8s::is_paused(family.cluster.as_deref(), &*family.machine) {
-        state.leave_queue();
         status::publish_paused(ctx, &family.machine).await?;
         return Ok(Retry::OnEvent);
     }
@@ -134,7 +133,6 @@ async fn refuse(
     state: &mut State,
     problem: Problem,
 ) -> Result<Retry, Halt> {
-    state.leave_queue();
     let watched = matches!(
         problem.reason,
         Reason::WaitingForOwner | Reason::WaitingForBootstrapData | Reason::InvalidSpec
@@ -145,11 +143,10 @@ async fn refuse(
         problem.into()
     };
     let record = standing::own_record(&family.machine);
-    let report = Report::new(record.as_ref(), Err(wait)).with_addresses(addresses::known(
-        ctx,
-        family,
-        record.as_ref(),
-    ));
+    let claimed = addresses::known(ctx, family, record.as_ref());
+    let report = Report::new(record.as_ref(), Err(wait));
+    let addresses = report.guests_addresses(&family.machine, claimed);
+    let report = report.with_addresses(addresses);
     status::publish(ctx, &family.machine, state, report).await
 }
 
@@ -166,6 +163,14 @@ pub(crate) fn settle(pass: Result<Retry, Halt>) -> Result<Next, k8s::Error> {
         Err(Halt::Busy) => Ok(Next::After(STAND_BACK.mul_f64(1.0 + rand::random::<f64>()))),
         Err(Halt::Kubernetes(error)) => Err(error),
     }
+}
+
+/// Whether the status was written for this very object, and not brought along from a backup.
+pub(crate) fn has_own_status(machine: &ProxmoxMachine) -> bool {
+    let ready = k8s::find_condition(machine.conditions(), status::READY);
+    ready.is_some_and(|ready| {
+        Some(&ready.last_transition_time) >= machine.metadata.creation_timestamp.as_ref()
+    })
 }
 
 fn name(machine: &ProxmoxMachine) -> &str {

@@ -121,6 +121,12 @@ impl State {
         }
     }
 
+    pub fn end_pass(&mut self) {
+        if let Some(memory) = &mut self.memory {
+            memory.end_pass();
+        }
+    }
+
     pub fn wake(&self) {
         (self.wake)();
     }

@@ -9,7 +9,7 @@ use capve_api::{
     ProxmoxMachine, ProxmoxMachineStatus,
 };
 use capve_plan::{
-    Inventory, NicAddress, Power, Problem, Reason, Record, Retry, Seen, Subject, Vm, Wait,
+    Inventory, Marks, NicAddress, Power, Problem, Reason, Record, Retry, Seen, Subject, Vm, Wait,
 };
 use capve_proxmox::VmConfig;
 
@@ -72,6 +72,7 @@ impl Report {
                 self.host = Some(vm.host().to_string());
                 self.config = Some(vm.config().clone());
             }
+            Some(Vm::Unproven(_)) => {}
             Some(_) if started.is_some() => self.vm_status = Some("lost".into()),
             // Its host is down, perhaps after a migration that nobody saw.
             None if self.vm_status.is_some() => {
@@ -91,6 +92,38 @@ impl Report {
 
     pub fn with_addresses(self, addresses: Vec<NicAddress>) -> Self {
         Self { addresses, ..self }
+    }
+
+    /// The static addresses to report. They are the `claimed` ones, unless the guest has run with
+    /// others, as after a restore that lost its claims.
+    pub fn guests_addresses(
+        &self,
+        machine: &ProxmoxMachine,
+        claimed: Vec<NicAddress>,
+    ) -> Vec<NicAddress> {
+        let Some(record) = self.record.as_ref().filter(|record| record.ran) else {
+            return claimed;
+        };
+        let reported = reported_addresses(machine);
+        let Some(marks) = self.config.as_ref().map(Marks::of) else {
+            let stands = reported.is_empty() || reports_all(machine, &claimed);
+            return if stands { claimed } else { Vec::new() };
+        };
+        let noted = marks.notes_of(record.uuid).map(|notes| &notes.addresses);
+        let Some(noted) = noted.filter(|noted| !noted.is_empty()) else {
+            return claimed;
+        };
+        let placed = |address: &IpAddr| {
+            let known = claimed
+                .iter()
+                .chain(&reported)
+                .find(|nic| nic.address == *address);
+            known.cloned().unwrap_or(NicAddress {
+                device: "net0".into(),
+                address: *address,
+            })
+        };
+        noted.iter().map(placed).collect()
     }
 
     pub fn add(&mut self, condition: &'static str, outcome: Outcome) {
@@ -144,8 +177,10 @@ impl Report {
                 ..ProxmoxMachineStatus::default()
             };
         }
-        let provisioned =
-            record.is_some_and(|record| record.ran) || (machine.is_provisioned() && !is_copy);
+        let is_in_doubt =
+            (self.ready.as_ref()).is_err_and(|wait| wait.problem.reason == Reason::OwnerUnproven);
+        let has_run = record.is_some_and(|record| record.ran) && !is_in_doubt;
+        let provisioned = (has_run || machine.is_provisioned()) && !is_copy;
         if provisioned {
             status.initialization = Some(Initialization {
                 provisioned: Some(true),
@@ -162,11 +197,13 @@ impl Report {
         status.task_ref = task.map(|(upid, _)| upid.to_string());
         status.clone_progress = task.and_then(|(_, percent)| percent);
         status.retry_after = None;
-        if let Some(config) = self.config.as_ref().filter(|_| provisioned) {
+        // The MAC addresses also show, to a later pass, which VM a random UUID was proven on.
+        let shows_nics = provisioned || record.is_some_and(|record| !record.proves_itself());
+        if let Some(config) = self.config.as_ref().filter(|_| shows_nics) {
             status.network = nics(config);
         }
         // A running guest keeps its addresses even if its claims are deleted or have yet to be moved.
-        if !self.addresses.is_empty() {
+        if !self.addresses.is_empty() && !is_copy {
             set_addresses(&mut status, super::name(machine), &self.addresses);
         }
 
@@ -248,6 +285,11 @@ fn set_addresses(status: &mut ProxmoxMachineStatus, hostname: &str, addresses: &
     for nic in &mut status.network {
         nic.ip_addrs = of(nic.network_name.as_deref().unwrap_or_default(), |_| true);
     }
+}
+
+pub(super) fn reports_all(machine: &ProxmoxMachine, addresses: &[NicAddress]) -> bool {
+    let reported = reported_addresses(machine);
+    (addresses.iter()).all(|one| reported.iter().any(|other| other.address == one.address))
 }
 
 /// The addresses that the machine's status shows.

@@ -1,6 +1,7 @@
 //! What wakes a ProxmoxMachine.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use capve_api::capi::{Cluster, Machine};
 use capve_api::names::{PROXMOX_CLUSTER_ANNOTATION, RECORD_ANNOTATION};
@@ -94,6 +95,7 @@ fn itself(ctx: &Context, states: &States, change: &Change<ProxmoxMachine>) -> Wo
         .filter(|old| change.new.as_ref().map(uid) != Some(uid(old)))
     {
         states.forget(old);
+        (ctx.connections.fleet.departures).fetch_add(1, Ordering::Relaxed);
         ctx.connections
             .fleet
             .ledger
@@ -120,6 +122,8 @@ fn itself(ctx: &Context, states: &States, change: &Change<ProxmoxMachine>) -> Wo
 fn of_proxmox_cluster(ctx: &Context, change: &Change<ProxmoxCluster>) -> Woken {
     if let (Some(gone), None) = (&change.old, &change.new) {
         ctx.connections.close(gone);
+        ctx.metrics
+            .orphans(k8s::namespace(&**gone), &gone.name_any(), None);
     }
     let changed = change.touches(|cluster| {
         (

@@ -14,7 +14,7 @@ use uuid::Uuid;
 pub use self::source::{Source, faults, import_storage, template_config};
 use crate::claims::short_digest;
 use crate::hardware::invalid;
-use crate::{Inventory, Problem, Reason, Record, record};
+use crate::{Inventory, Owner, OwnerKind, Problem, Reason, Record, derived_uuid, proof, record};
 
 /// The first release that downloads a disk image for import.
 pub const FIRST_VERSION: (u32, u32) = (8, 4);
@@ -61,6 +61,18 @@ impl ImageRecord {
         record::parse_versioned(text)
     }
 
+    /// Fails unless the record, and that of each template, was written for the image `namespace/name`.
+    pub fn check_identity(&self, namespace: &str, name: &str) -> Result<(), Problem> {
+        let own = Owner::new(OwnerKind::Image, namespace, name);
+        let records = || self.templates.iter().map(|template| &template.record);
+        let whole = Owner::new(OwnerKind::Image, &self.namespace, &self.name);
+        let mut owners = std::iter::once(whole).chain(records().map(Record::owner));
+        match owners.find(|owner| *owner != own) {
+            Some(other) => Err(proof::copy(&format!("its record was written for {other}"))),
+            None => records().try_for_each(Record::check_identity),
+        }
+    }
+
     pub fn offers(&self) -> Vec<Offer> {
         let finished = self
             .templates
@@ -93,9 +105,11 @@ impl ImageRecord {
                 .iter()
                 .any(|template| !template.retired && template.host == *host)
             {
-                let uuid = new_uuid();
                 // No machine can have this name, so the two never meet in the ledger.
-                let record = Record::new(&self.namespace, &format!("{}/{uuid}", self.name), uuid);
+                let name = format!("{}/{}", self.name, new_uuid());
+                let uuid = derived_uuid(&self.namespace, &name, new_uuid());
+                let record = Record::new(&self.namespace, &name, uuid);
+                aimed.version = record::VERSION;
                 aimed.templates.push(ImageTemplate {
                     host: host.clone(),
                     edition: edition.into(),

@@ -7,8 +7,8 @@ use std::collections::BTreeSet;
 
 use capve_proxmox::ConfigUpdate;
 
-use super::{Needs, applied};
-use crate::{Action, HostVolume, LaneId, Load, OwnedVm, Purpose, Step, World};
+use super::{Needs, applied, disks};
+use crate::{Action, HostVolume, LaneId, Load, OwnedVm, Purpose, Reason, Step, World};
 
 /// The VM has no cloud-init drive. `attach` is the update that removes it.
 pub(super) fn replaced(world: &World, vm: &OwnedVm, attach: &ConfigUpdate) -> Needs {
@@ -35,10 +35,17 @@ pub(super) fn freed(world: &World, vm: &OwnedVm) -> Needs {
         .filter(|file| !world.witnessed.dealt_with.contains(file))
         .cloned()
         .collect();
-    if displaced.is_empty() {
+    let Some(first) = displaced.first() else {
         return Ok(());
-    }
-    let Some(left) = displaced.intersection(world.existing(&displaced)?).next() else {
+    };
+    let Some(existing) = disks::existing(world, &displaced)? else {
+        let message = format!(
+            "the storage cannot be listed, so the template's cloud-init volume may be left: run `pvesm free {}` on {}",
+            first.volume, first.host
+        );
+        return world.warned(Reason::LeftBehind, message);
+    };
+    let Some(left) = displaced.intersection(existing).next() else {
         return Ok(());
     };
     its_turn(world, left)?;

@@ -3,10 +3,10 @@
 use capve_api::ProxmoxImageSpec;
 use capve_proxmox::{NodeName, PoolId, VolumeId};
 
-use super::{Needs, seed_files, teardown};
+use super::{Needs, disks, marks, seed_files, teardown};
 use crate::hardware::invalid;
 use crate::image::{self, FIRST_VERSION, Source};
-use crate::{Action, HostVolume, Look, OwnedVm, Power, Problem, Reason, Step, Vm, World};
+use crate::{Action, HostVolume, Look, OwnedVm, Power, Problem, Purpose, Reason, Step, Vm, World};
 
 /// The storage plugins that rename a template's disk. Others leave it as it is.
 const RENAMES_BASES: [&str; 8] = [
@@ -23,10 +23,14 @@ pub(super) fn template_ready(
     let vm = match world.vm()? {
         Vm::Ours(vm) => vm,
         Vm::Undecided { host, vmid, lock } => return Err(world.locked(host, *vmid, lock)),
-        Vm::Absent if !record.started => return Err(imported(world, spec, host)?),
+        Vm::Absent if !record.started => {
+            world.not_elsewhere()?;
+            return Err(imported(world, spec, host)?);
+        }
         // Unlike a machine, a template that is lost can be made again.
-        Vm::Absent | Vm::Foreign(_) => {
+        Vm::Absent | Vm::Foreign(_) | Vm::Unproven(_) => {
             world.settled(Reason::Importing)?;
+            world.vmid_settled(Reason::Importing)?;
             return Err(Step::Save(record.with(|record| {
                 record.vmid = None;
                 record.started = false;
@@ -36,7 +40,10 @@ pub(super) fn template_ready(
     };
     if !record.started {
         converted(world, vm)?;
-        seed_files::deleted_from_storage(world, None, Reason::Importing)?;
+        seed_files::deleted_from_storage(world, None, None, Reason::Importing)?;
+        if !world.has_given_up(Purpose::ListSeeds) {
+            seed_files::searched(world, Some(vm))?;
+        }
         return Err(Step::Save(record.with(|record| {
             record.started = true;
             record.seed.files.clear();
@@ -73,7 +80,7 @@ fn converted(world: &World, vm: &OwnedVm) -> Needs {
 
 fn imported(world: &World, spec: &ProxmoxImageSpec, host: &NodeName) -> Needs<Step> {
     let (record, witnessed) = (world.record, world.witnessed);
-    teardown::disks_freed(world)?;
+    disks::freed(world)?;
     world.reachable(host)?;
     // The download itself may be what has filled its storage.
     let storage = match &witnessed.downloaded {
@@ -82,7 +89,7 @@ fn imported(world: &World, spec: &ProxmoxImageSpec, host: &NodeName) -> Needs<St
     };
     // A download that cannot be imported only takes up room.
     if witnessed.import_failed || storage.is_err() {
-        seed_files::deleted_from_storage(world, None, Reason::Importing)?;
+        seed_files::deleted_from_storage(world, None, None, Reason::Importing)?;
     }
     let (download, volume) = Source::of(spec)?.download(host, &storage?, record.uuid)?;
     let file = HostVolume {
@@ -112,7 +119,12 @@ fn imported(world: &World, spec: &ProxmoxImageSpec, host: &NodeName) -> Needs<St
         let vmid = world.seen.free_vmid.ok_or(Look::FreeVmid)?;
         return Ok(Step::Save(record.with(|record| record.vmid = Some(vmid))));
     };
-    let config = image::template_config(spec, world.subject.name, record.uuid, &file.volume)?;
+    let mut config = image::template_config(spec, world.subject.name, record.uuid, &file.volume)?;
+    let notes =
+        marks::notes(world, vmid, &[]).written_into(config.get("description").unwrap_or_default());
+    config
+        .set("description", notes)
+        .map_err(invalid("clusterName"))?;
     let pool = spec
         .pool
         .as_deref()

@@ -4,23 +4,29 @@
 //! after any crash. Inside a track, `?` leaves with the first step that is still needed.
 
 mod cloud_init_drive;
+mod disks;
 mod high_availability;
 mod import;
+mod locks;
+mod marks;
 mod power;
 mod provision;
 mod retire_seed;
 mod seed_files;
 mod teardown;
 
-use std::collections::BTreeSet;
+use std::time::Duration;
 
 use capve_api::ProxmoxImageSpec;
-use capve_proxmox::{ConfigUpdate, NodeName, VmId};
+use capve_proxmox::{ConfigUpdate, NodeName};
 
+use crate::orphan::{self, MarkedVm};
 use crate::{
     Action, Assigned, HostStorage, HostVolume, LaneId, Load, Look, OwnedVm, Power, Problem,
-    Purpose, Reason, Step, Vm, Wait, World, host_down,
+    Purpose, Reason, Retry, Step, Vm, Wait, World, host_down, proof,
 };
+
+const ADDRESS_RECHECK: Duration = Duration::from_mins(1);
 
 /// `Ok` means that this part is as it should be.
 type Needs<T = ()> = Result<T, Step>;
@@ -34,6 +40,8 @@ pub enum Track<'a> {
         joined: bool,
     },
     HighAvailability,
+    /// A finished VM's notes are current, and it has capve's tag.
+    Marks,
     /// Nothing of the machine is left on Proxmox.
     Teardown,
     /// `host` has a template of `image`.
@@ -50,6 +58,7 @@ impl Track<'_> {
             Self::Run => provision::ready_to_start(world),
             Self::RetireSeed { joined } => retire_seed::retired(world, joined),
             Self::HighAvailability => high_availability::registered(world),
+            Self::Marks => marks::kept(world),
             Self::Teardown => teardown::gone(world),
             Self::Import { image, host } => import::template_ready(world, image, host),
         };
@@ -75,17 +84,67 @@ impl<'a> World<'a> {
         self.finished(&self.witnessed.running)
     }
 
+    /// What stands at the record's VMID. It is never [`Vm::Unproven`]: that ends every track.
     fn vm(&self) -> Needs<&'a Vm> {
-        let Some(vmid) = self.record.vmid else {
-            return Ok(&Vm::Absent);
+        let vm = match (self.record.vmid, &self.seen.vm) {
+            (None, _) => &Vm::Absent,
+            (Some(_), Some(vm)) => vm,
+            (Some(vmid), None) => {
+                if let Some(guest) = self.inventory.guests.get(&vmid) {
+                    self.reachable(&guest.host)?;
+                }
+                return Err(Look::Vm(vmid).into());
+            }
         };
-        if let Some(vm) = &self.seen.vm {
-            return Ok(vm);
+        match vm {
+            Vm::Ours(_) => return Ok(vm),
+            Vm::Unproven(problem) => return Err(problem.clone().into()),
+            Vm::Absent | Vm::Foreign(_) | Vm::Undecided { .. } => {}
         }
-        if let Some(guest) = self.inventory.guests.get(&vmid) {
-            self.reachable(&guest.host)?;
+        // With no VM to vouch for it, a random UUID may be that of a VM somewhere else.
+        let evidence = self.subject.evidence.cloned().unwrap_or_default();
+        let mut disowned = proof::outranked(self.record, &evidence);
+        if disowned.is_none() && !self.record.proves_itself() {
+            disowned = orphan::disowns(self.namesakes()?, self.record);
         }
-        Err(Look::Vm(vmid).into())
+        disowned.map_or(Ok(vm), |problem| Err(problem.into()))
+    }
+
+    fn namesakes(&self) -> Needs<&'a [MarkedVm]> {
+        Ok(self.seen.namesakes.as_deref().ok_or(Look::Namesakes)?)
+    }
+
+    /// A record from a backup may name a VMID that was given up since. The VM knows better.
+    fn not_elsewhere(&self) -> Needs {
+        if self.witnessed.is_first_hand {
+            return Ok(());
+        }
+        let mut namesakes = self.namesakes()?.iter();
+        let is_own = |vm: &&MarkedVm| vm.notes.vmid.is_some() && vm.was_made_for(self.record);
+        match namesakes.find(is_own) {
+            Some(vm) => Err(Step::Save(self.record.with(|record| {
+                record.vmid = Some(vm.vmid);
+                record.vmid_from_user = false;
+                record.volumes.clear();
+            }))),
+            None => Ok(()),
+        }
+    }
+
+    fn has_given_up(&self, purpose: Purpose) -> bool {
+        self.witnessed.given_up.contains(&purpose)
+    }
+
+    fn is_failing(&self, purpose: Purpose) -> bool {
+        self.witnessed.failing.contains(&purpose)
+    }
+
+    /// A person has been told.
+    fn warned(&self, reason: Reason, message: String) -> Needs {
+        match self.witnessed.warned.contains(&message) {
+            true => Ok(()),
+            false => Err(Step::Warn(Problem::new(reason, message))),
+        }
     }
 
     fn reachable(&self, host: &NodeName) -> Needs {
@@ -106,25 +165,28 @@ impl<'a> World<'a> {
     fn addresses(&self) -> Needs<&'a [Assigned]> {
         match self.seen.addresses.as_ref().ok_or(Look::Addresses)? {
             Ok(addresses) => Ok(addresses),
-            Err(problem) => Err(Step::Wait(Wait::on_event(problem.clone()))),
+            // Claims announce their changes, but a VM that has the address does not.
+            Err(problem) => Err(Step::Wait(Wait {
+                problem: problem.clone(),
+                retry: match problem.reason {
+                    Reason::WaitingForAddress | Reason::AddressesExhausted => {
+                        Retry::After(ADDRESS_RECHECK)
+                    }
+                    Reason::InvalidSpec => Retry::OnEvent,
+                    _ => Retry::Backoff,
+                },
+            })),
         }
     }
 
-    /// Which of `volumes`, and of the noted cloud-init volumes, exist. One look serves a whole pass.
-    fn existing(&self, volumes: &BTreeSet<HostVolume>) -> Needs<&'a BTreeSet<HostVolume>> {
-        self.seen.volumes.as_ref().ok_or_else(|| {
-            let noted = self.record.cloud_init_volumes();
-            Look::Volumes(noted.chain(volumes).cloned().collect()).into()
-        })
-    }
-
-    /// No unanswered request can still land.
+    /// No unanswered request can still make something.
     fn settled(&self, reason: Reason) -> Needs {
-        if self.witnessed.unsettled {
-            let message = "waiting up to a minute, in case a request that Proxmox never answered still takes effect";
-            return Err(Problem::new(reason, message).into());
-        }
-        Ok(())
+        none_in_flight(self.witnessed.unsettled, reason)
+    }
+
+    /// No unanswered request can still hit the VMID. Until then it must not pass to another VM.
+    fn vmid_settled(&self, reason: Reason) -> Needs {
+        none_in_flight(self.witnessed.vmid_in_doubt, reason)
     }
 
     /// A download can outlast the manager that began it by far longer than a request can.
@@ -179,58 +241,14 @@ impl<'a> World<'a> {
             self.clone_load(),
         ))
     }
+}
 
-    fn unlocked(&self, vm: &OwnedVm) -> Needs {
-        match vm.config().lock() {
-            Some(lock) => Err(self.locked(vm.host(), vm.vmid(), lock)),
-            None => Ok(()),
-        }
+fn none_in_flight(in_doubt: bool, reason: Reason) -> Needs {
+    if in_doubt {
+        let message = "waiting up to a minute, in case a request that Proxmox never answered still takes effect";
+        return Err(Problem::new(reason, message).into());
     }
-
-    /// Waits out a lock, and tells one that a killed task left behind, which only root can clear.
-    fn locked(&self, host: &NodeName, vmid: VmId, lock: &str) -> Step {
-        // A clone's task is filed under the template's VMID.
-        let task = match lock {
-            "clone" => Some(("qmclone", None)),
-            "create" => Some(("qmcreate", Some(vmid))),
-            "migrate" => Some(("qmigrate", Some(vmid))),
-            "destroyed" => Some(("qmdestroy", Some(vmid))),
-            _ => None,
-        };
-        let clear = format!("run `qm unlock {vmid}` as root on {host}");
-        let problem = match (task, self.seen.lock_has_task) {
-            (Some((kind, vmid)), None) => {
-                return Look::LockTask {
-                    host: host.clone(),
-                    kind,
-                    vmid,
-                }
-                .into();
-            }
-            (Some(_), Some(false)) => {
-                // Once unlocked, a stub has no mark to show that it is ours.
-                let is_stub = self.seen.owned_vm().is_none();
-                let then = if is_stub {
-                    format!(", then `qm destroy {vmid}`")
-                } else {
-                    String::new()
-                };
-                let message =
-                    format!("VM {vmid} has the lock {lock:?}, but no task holds it: {clear}{then}");
-                Problem::new(Reason::StaleLock, message)
-            }
-            _ if lock == "clone" => Purpose::Clone.under_way(),
-            _ if lock == "create" => {
-                Problem::new(Reason::Importing, format!("VM {vmid} is being created"))
-            }
-            _ => {
-                let message =
-                    format!("VM {vmid} has the lock {lock:?}; if that outlasts its task, {clear}");
-                Problem::new(Reason::VmLocked, message)
-            }
-        };
-        problem.into()
-    }
+    Ok(())
 }
 
 /// `update` has nothing left to change.

@@ -1,9 +1,16 @@
 //! A VM that is marked as started: its first start, and from then on whether it runs.
 
+use std::time::Duration;
+
 use capve_api::RestartPolicy;
 
-use super::{Needs, applied};
-use crate::{Action, Guest, Power, Problem, Purpose, Reason, Step, Vm, Wait, World, hardware};
+use super::{Needs, applied, locks, provision};
+use crate::{
+    Action, Guest, Power, Problem, Purpose, Reason, Retry, Step, Vm, Wait, World, hardware,
+};
+
+/// Nothing announces that a lost VM's backup was restored to another VMID.
+const LOST_RECHECK: Duration = Duration::from_mins(1);
 
 pub(super) fn running(world: &World) -> Needs<Reason> {
     world.finished(&[Purpose::Start])?;
@@ -20,17 +27,14 @@ pub(super) fn running(world: &World) -> Needs<Reason> {
             problem.into()
         }
     };
-    let lost = |what: String| {
-        let vmid = record.vmid.map(|vmid| vmid.to_string()).unwrap_or_default();
-        let message = format!(
-            "VM {vmid} is gone{what}. It is not made again: delete the Machine, or let a MachineHealthCheck replace it"
-        );
-        wait(true, Reason::VmLost, message)
-    };
     let vm = match world.vm()? {
-        Vm::Absent => return Err(lost(String::new())),
-        Vm::Foreign(holder) => return Err(lost(format!(", and its ID now belongs to {holder}"))),
-        Vm::Undecided { .. } => return Err(lost(String::new())),
+        Vm::Foreign(holder) => {
+            return Err(lost(
+                world,
+                &format!(", and its ID now belongs to {holder}"),
+            )?);
+        }
+        Vm::Absent | Vm::Undecided { .. } | Vm::Unproven(_) => return Err(lost(world, "")?),
         Vm::Ours(vm) => vm,
     };
     let (vmid, host) = (vm.vmid(), vm.host());
@@ -50,15 +54,31 @@ pub(super) fn running(world: &World) -> Needs<Reason> {
             )?;
             Err(Step::Save(record.with(|record| record.ran = true)))
         }
+        // The record is older than the VM's first run.
+        Power::Stopped
+            if !record.ran && vm.notes(record.uuid).is_some_and(|notes| notes.started) =>
+        {
+            Err(Step::Save(record.with(|record| record.ran = true)))
+        }
         Power::Stopped
             if !record.ran || world.subject.spec.restart_policy() == RestartPolicy::Always =>
         {
-            world.unlocked(vm)?;
+            world.unlocked_or_hibernated(vm)?;
+            if !record.ran && world.is_failing(Purpose::Start) && provision::is_outdated(world, vm)?
+            {
+                world.vmid_settled(Reason::Starting)?;
+                return Err(Step::Save(record.with(|record| record.started = false)));
+            }
             Err(Action::Start(vm.clone()).into())
         }
         Power::Stopped => {
+            let state = if locks::is_hibernated(vm) {
+                "hibernated"
+            } else {
+                "stopped"
+            };
             let message =
-                format!("VM {vmid} on {host} is stopped: start it, or set restartPolicy to Always");
+                format!("VM {vmid} on {host} is {state}: start it, or set restartPolicy to Always");
             Err(wait(
                 listed.is_none_or(Guest::is_stopped),
                 Reason::VmStopped,
@@ -66,4 +86,23 @@ pub(super) fn running(world: &World) -> Needs<Reason> {
             ))
         }
     }
+}
+
+fn lost(world: &World, what: &str) -> Needs<Step> {
+    let vmid = (world.record.vmid.map(|vmid| vmid.to_string())).unwrap_or_default();
+    let copy = world.namesakes()?.first().map(|vm| {
+        format!(
+            " VM {} on {} has its marks, as after a restore from a backup. capve leaves that one alone: to keep the \
+             machine, restore it to the VMID {vmid}.",
+            vm.vmid, vm.host
+        )
+    });
+    let message = format!(
+        "VM {vmid} is gone{what}.{} It is not made again: delete the Machine, or let a MachineHealthCheck replace it",
+        copy.unwrap_or_default()
+    );
+    Ok(Step::Wait(Wait {
+        problem: Problem::new(Reason::VmLost, message),
+        retry: Retry::After(LOST_RECHECK),
+    }))
 }

@@ -1,15 +1,13 @@
 //! From nothing to a VM that is configured, seeded and marked as started.
 
-use std::collections::BTreeSet;
-
 use capve_api::CloneRoute;
-use capve_proxmox::{PoolId, StorageId, VmId};
+use capve_proxmox::{ConfigUpdate, PoolId, StorageId, VmId};
 
-use super::{Needs, applied, cloud_init_drive, seed_files, teardown};
+use super::{Needs, applied, cloud_init_drive, disks, marks, seed_files, teardown};
 use crate::hardware::{self, invalid};
 use crate::{
-    Action, GuestSettings, Host, HostVolume, Look, OwnedVm, Placement, Power, Problem, Purpose,
-    Reason, Step, Vm, World, boot, clone_request, planned_network, seed_drive,
+    Action, GuestSettings, Look, OwnedVm, Placement, Power, Problem, Purpose, Reason, Step, Vm,
+    World, boot, clone_request, planned_network, seed_drive, seed_name,
 };
 
 pub(super) fn ready_to_start(world: &World) -> Needs<Reason> {
@@ -19,20 +17,33 @@ pub(super) fn ready_to_start(world: &World) -> Needs<Reason> {
         world.idle()?;
         queued_before_looking(world)?;
     }
+    let (subject, record) = (&world.subject, world.record);
     let vm = match world.vm()? {
-        Vm::Absent => return Err(cloned(world)?),
-        Vm::Foreign(holder) => return Err(another_vmid(world, holder)?),
-        Vm::Undecided { host, vmid, lock } => return Err(world.locked(host, *vmid, lock)),
         Vm::Ours(vm) => vm,
+        Vm::Undecided { host, vmid, lock } => return Err(world.locked(host, *vmid, lock)),
+        Vm::Foreign(holder) => {
+            never_made(world)?;
+            return Err(another_vmid(world, holder)?);
+        }
+        Vm::Absent | Vm::Unproven(_) => {
+            never_made(world)?;
+            return Err(cloned(world)?);
+        }
     };
-    let (subject, record, config) = (&world.subject, world.record, vm.config());
+    if has_run(world, vm)? {
+        // A restore may have brought the machine without its claims.
+        world.addresses()?;
+        seed_files::noted(world, vm)?;
+        let format = world.seen.format.clone().ok_or(Look::Format)?;
+        return Err(started(world, format.ok()));
+    }
+    let config = vm.config();
     world.unlocked(vm)?;
     whole(world, vm)?;
-    applied(
-        vm,
-        hardware::settings(subject, record, config)?,
-        Purpose::Configure,
-    )?;
+    applied(vm, settings(world, vm)?, Purpose::Configure)?;
+    if recipe_has_changed(world)? {
+        return Err(teardown::destroyed(world, vm)?);
+    }
     on_its_host(world, vm)?;
     applied(
         vm,
@@ -61,22 +72,113 @@ pub(super) fn ready_to_start(world: &World) -> Needs<Reason> {
     let seed = seed_files::uploaded(world, vm, settings, None)?;
     world.idle()?;
     let attach = seed_drive::attach(subject, config, &seed.volume)?;
+    // With a seed in its drive, a VM that runs will count as booted from it.
+    if !attach.is_empty() {
+        stopped(world, vm)?;
+    }
     cloud_init_drive::replaced(world, vm, &attach)?;
     applied(vm, attach, Purpose::Attach)?;
     applied(vm, boot::order(subject, config)?, Purpose::BootOrder)?;
-
-    // Someone started it early, so it runs without its seed and with changes pending.
-    if *world.power(vm)? != Power::Stopped {
-        return Err(Action::Stop(vm.clone()).into());
-    }
+    nothing_pending(world, vm)?;
     cloud_init_drive::freed(world, vm)?;
-    let format = format(world)?;
-    Err(Step::Save(record.with(|record| {
+    Err(started(world, Some(format(world)?)))
+}
+
+fn started(world: &World, format: Option<capve_seed::Format>) -> Step {
+    Step::Save(world.record.with(|record| {
         record.started = true;
         record.clone_task = None;
-        record.seed.format = Some(format);
+        record.seed.format = format;
         record.volumes.clear();
-    })))
+    }))
+}
+
+/// Whether the VM has run with its seed although the record says otherwise, as one from a backup
+/// can. Such a VM is never stopped or configured again.
+fn has_run(world: &World, vm: &OwnedVm) -> Needs<bool> {
+    let (record, config) = (world.record, vm.config());
+    let notes = vm.notes(record.uuid).unwrap_or_default();
+    let drives = || config.drives().map(|(_, drive)| drive);
+    let seed = (drives().filter_map(|drive| drive.volume()))
+        .find(|volume| seed_name::is_own(record, volume) || seed_name::is_capmoxs(record, volume));
+    let is_reported = world
+        .subject
+        .evidence
+        .is_some_and(|evidence| evidence.has_run);
+    if notes.started || is_reported || seed.as_ref().is_some_and(seed_drive::is_scrubbed) {
+        return Ok(true);
+    }
+    // Without notes to tell, an empty drive in a configured VM may be that of an ejected seed.
+    let may_be_ejected = notes.owner.is_none()
+        && config.smbios_uuid() == Some(record.uuid)
+        && drives().any(|drive| drive.is_cdrom() && drive.file() == "none");
+    Ok((seed.is_some() || may_be_ejected) && *world.power(vm)? != Power::Stopped)
+}
+
+/// The machine has no VM at its VMID, and had none that ran or that stands elsewhere.
+fn never_made(world: &World) -> Needs {
+    world.not_elsewhere()?;
+    match world
+        .subject
+        .evidence
+        .is_some_and(|evidence| evidence.has_run)
+    {
+        true => Err(started(world, None)),
+        false => Ok(()),
+    }
+}
+
+/// Someone started it early, so it runs without its seed and with changes pending.
+fn stopped(world: &World, vm: &OwnedVm) -> Needs {
+    if *world.power(vm)? == Power::Stopped {
+        return Ok(());
+    }
+    // Of two stops, the later could land when the Node has joined.
+    world.vmid_settled(Reason::Configuring)?;
+    Err(Action::Stop(vm.clone()).into())
+}
+
+fn settings(world: &World, vm: &OwnedVm) -> Needs<ConfigUpdate> {
+    let update = hardware::settings(&world.subject, world.record, vm.config())?;
+    let notes = marks::notes(world, vm.vmid(), world.addresses()?);
+    Ok(marks::added(world, vm, update, &notes)?)
+}
+
+/// A change of a NIC that Proxmox refused stays pending, and reads as applied.
+fn nothing_pending(world: &World, vm: &OwnedVm) -> Needs {
+    if world.witnessed.nothing_pending {
+        return Ok(());
+    }
+    let in_effect = (world.seen.config_in_effect.as_ref())
+        .ok_or_else(|| Look::ConfigInEffect(vm.host().clone(), vm.vmid()))?;
+    applied(
+        vm,
+        hardware::unapplied_nics(vm.config(), in_effect)?,
+        Purpose::Configure,
+    )
+}
+
+/// Whether a VM that Proxmox refuses to start would now be made otherwise.
+pub(super) fn is_outdated(world: &World, vm: &OwnedVm) -> Needs<bool> {
+    let (subject, config) = (&world.subject, vm.config());
+    let updates = [
+        hardware::settings(subject, world.record, config),
+        hardware::data_disks(subject, config),
+    ];
+    Ok(updates.iter().flatten().any(|update| !update.is_empty())
+        || recipe_has_changed(world)?
+        || disks::are_missing(world, vm)?)
+}
+
+/// Configuring cannot take back what the manifest no longer says, or bring a mended template's
+/// changes. So a clone that still does not start is made anew.
+fn recipe_has_changed(world: &World) -> Needs<bool> {
+    let recipe = world.record.recipe.as_ref();
+    let Some(recipe) = recipe.filter(|_| world.is_failing(Purpose::Start)) else {
+        return Ok(false);
+    };
+    let present = world.seen.recipes.as_ref().ok_or(Look::Recipes)?;
+    Ok(!present.is_empty() && !present.values().any(|one| one == recipe))
 }
 
 /// Saves the clone's task, and with it the first seed's name, which spares a write.
@@ -121,7 +223,12 @@ fn format(world: &World) -> Needs<capve_seed::Format> {
 /// Clones, once the place that was chosen has been stored and still fits.
 fn cloned(world: &World) -> Needs<Step> {
     let record = world.record;
-    teardown::disks_freed(world)?;
+    if !record.volumes.is_empty() {
+        disks::freed(world)?;
+        // A late destroy of an earlier clone would hit the next, whose disks have the same names.
+        world.vmid_settled(Reason::Cloning)?;
+        return Ok(Step::Save(record.with(|record| record.volumes.clear())));
+    }
     let written = written_vmid(world)?;
     let is_spent = match record.vmid_from_user {
         true => written != record.vmid,
@@ -135,16 +242,25 @@ fn cloned(world: &World) -> Needs<Step> {
         format(world)?;
     }
     let (vmid, placement) = world.seen.placement.as_ref().ok_or(Look::Placement)?;
-    if (record.vmid, record.placement.as_ref()) == (Some(*vmid), Some(placement)) {
-        return Ok(Action::Clone(clone_request(&world.subject, record, *vmid, placement)?).into());
+    let recipes = world.seen.recipes.iter();
+    let recipe = recipes
+        .filter_map(|all| all.get(&placement.template))
+        .next();
+    let is_placed = (record.vmid, record.placement.as_ref()) == (Some(*vmid), Some(placement));
+    if is_placed && record.recipe.as_ref() == recipe {
+        let mut request = clone_request(&world.subject, record, *vmid, placement)?;
+        let notes = marks::notes(world, *vmid, world.addresses()?);
+        request.description = Some(notes.after(world.subject.spec.description.as_deref()));
+        return Ok(Action::Clone(request).into());
     }
     // A late clone would be judged by the wrong placement.
-    if record.placement.is_some() {
+    if record.placement.is_some() && !is_placed {
         world.settled(Reason::Cloning)?;
     }
     Ok(Step::Save(record.with(|record| {
         record.vmid = Some(*vmid);
         record.placement = Some(placement.clone());
+        record.recipe = recipe.cloned();
     })))
 }
 
@@ -177,6 +293,7 @@ fn another_vmid(world: &World, holder: &str) -> Needs<Step> {
 fn with_vmid(world: &World, written: Option<VmId>) -> Needs<Step> {
     // If the obstacle went, a late clone would land on the ID that we are about to forget.
     world.settled(Reason::Cloning)?;
+    world.vmid_settled(Reason::Cloning)?;
     Ok(Step::Save(world.record.with(|record| {
         record.vmid = written;
         record.vmid_from_user = written.is_some();
@@ -190,26 +307,9 @@ fn whole(world: &World, vm: &OwnedVm) -> Needs {
     if world.witnessed.cloned {
         return Ok(());
     }
-    let at_host = |volume| HostVolume {
-        host: vm.host().clone(),
-        volume,
-    };
-    let disks = vm
-        .config()
-        .drives()
-        .filter(|(_, drive)| drive.is_disk())
-        .filter_map(|(_, drive)| drive.volume());
-    let volumes: BTreeSet<_> = disks
-        .filter(|volume| volume.owner() == Some(vm.vmid()))
-        .map(at_host)
-        .collect();
-    let mut slots = world
-        .record
-        .placement
-        .iter()
-        .flat_map(|placement| &placement.disks);
-    let has_disks = !volumes.is_empty() && slots.all(|slot| vm.config().drive(*slot).is_some());
-    if !has_disks || !volumes.is_subset(world.existing(&volumes)?) {
+    // Disks are noted before a destroy, which may have been sent.
+    let is_doomed = (world.record.volumes.iter()).any(|disk| !disk.volume.is_cloud_init());
+    if is_doomed || disks::are_missing(world, vm)? {
         return Err(teardown::destroyed(world, vm)?);
     }
     let listed = world
@@ -235,12 +335,10 @@ fn on_its_host(world: &World, vm: &OwnedVm) -> Needs {
     }
     // It has never run, so starting over elsewhere loses nothing.
     let target = world.inventory.hosts.get(&placement.host);
-    if world.witnessed.must_start_over || !target.is_some_and(Host::is_online) {
+    if world.witnessed.must_start_over || target.is_none_or(|host| host.is_down()) {
         return Err(teardown::destroyed(world, vm)?);
     }
-    if *world.power(vm)? != Power::Stopped {
-        return Err(Action::Stop(vm.clone()).into());
-    }
+    stopped(world, vm)?;
     let storage = world.subject.storage().map(StorageId::new);
     let storage = storage
         .transpose()

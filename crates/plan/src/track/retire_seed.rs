@@ -3,14 +3,15 @@
 use capve_api::SeedPolicy;
 use capve_seed::Format;
 
-use super::{Needs, applied, seed_files};
+use super::{Needs, applied, marks, seed_files};
 use crate::{
-    GuestSettings, Look, OwnedVm, Problem, Purpose, Reason, Step, Vm, Wait, World, seed_drive,
+    Assigned, GuestSettings, Look, OwnedVm, Problem, Purpose, Reason, Step, Vm, Wait, World,
+    seed_drive,
 };
 
 pub(super) fn retired(world: &World, joined: bool) -> Needs<Reason> {
     let seed = &world.record.seed;
-    if seed.retired {
+    if seed.retired && seed.searched {
         return Ok(if seed.files.is_empty() {
             Reason::SeedEjected
         } else {
@@ -18,27 +19,33 @@ pub(super) fn retired(world: &World, joined: bool) -> Needs<Reason> {
         });
     }
     let policy = policy(world);
-    let due = joined && policy != SeedPolicy::Keep;
+    let due = seed.retired || (joined && policy != SeedPolicy::Keep);
     // More than one file means that an upload went wrong, and may have left a copy.
     if due || seed.files.len() > 1 {
         world.finished(&[Purpose::Upload, Purpose::DeleteSeed])?;
-        let attached = match world.vm()? {
-            Vm::Ours(vm) => {
-                seed_files::inherited_noted(world, vm)?;
-                if due {
-                    taken_out(world, vm, policy)?;
-                }
-                seed_drive::attached(world.record, vm.config()).map(|(_, volume)| volume)
-            }
-            Vm::Absent | Vm::Foreign(_) | Vm::Undecided { .. } => None,
+        let vm = match world.vm()? {
+            Vm::Ours(vm) => Some(vm),
+            Vm::Absent | Vm::Foreign(_) | Vm::Undecided { .. } | Vm::Unproven(_) => None,
         };
-        seed_files::deleted_from_storage(world, attached.as_ref(), Reason::Deleting)?;
+        if let Some(vm) = vm {
+            seed_files::noted(world, vm)?;
+            if due {
+                taken_out(world, vm, policy)?;
+            }
+        }
+        let attached = vm.and_then(|vm| seed_drive::attached(world.record, vm.config()));
+        let attached = attached.map(|(_, volume)| volume);
+        seed_files::deleted_from_storage(world, vm, attached.as_ref(), Reason::Deleting)?;
+        if due {
+            seed_files::searched(world, vm)?;
+        }
         return Err(Step::Save(world.record.with(|record| {
             record
                 .seed
                 .files
                 .retain(|file| Some(&file.volume) == attached.as_ref());
             record.seed.retired = due;
+            record.seed.searched = due;
         })));
     }
     if policy == SeedPolicy::Keep {
@@ -69,6 +76,8 @@ fn taken_out(world: &World, vm: &OwnedVm, policy: SeedPolicy) -> Needs {
         return Ok(());
     };
     world.unlocked(vm)?;
+    // Once the drive is empty, only the notes show that the VM has run.
+    marks::written(world, vm)?;
     let medium = match policy {
         SeedPolicy::Scrub => {
             let settings = GuestSettings::new(
@@ -76,7 +85,7 @@ fn taken_out(world: &World, vm: &OwnedVm, policy: SeedPolicy) -> Needs {
                 world.record,
                 &world.inventory.site,
                 vm,
-                world.addresses()?,
+                guests_addresses(world, vm)?,
             )?;
             Some(
                 seed_files::uploaded(world, vm, settings, Some(format(world)?))?
@@ -87,6 +96,23 @@ fn taken_out(world: &World, vm: &OwnedVm, policy: SeedPolicy) -> Needs {
         SeedPolicy::Eject | SeedPolicy::Keep => None,
     };
     applied(vm, seed_drive::change_medium(slot, medium)?, Purpose::Eject)
+}
+
+/// A seed with other addresses would change the guest's at its next boot.
+fn guests_addresses<'a>(world: &World<'a>, vm: &OwnedVm) -> Needs<&'a [Assigned]> {
+    let claimed = world.addresses()?;
+    let noted = vm.notes(world.record.uuid).unwrap_or_default().addresses;
+    let is_claimed = |address: &_| claimed.iter().any(|one| one.address.addr() == *address);
+    let Some(lost) = noted.into_iter().find(|address| !is_claimed(address)) else {
+        return Ok(claimed);
+    };
+    let message = format!(
+        "no IPAddressClaim has the guest's address {lost}: restore it, or replace the Machine"
+    );
+    Err(Step::Wait(Wait::on_event(Problem::new(
+        Reason::WaitingForAddress,
+        message,
+    ))))
 }
 
 /// An adopted machine's format is not recorded, and its bootstrap Secret may be gone.

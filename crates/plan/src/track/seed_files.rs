@@ -1,13 +1,16 @@
 //! The seed ISOs on Proxmox's storages: each is named in the record before it is uploaded, and
-//! leaves the record only after a deletion that no late upload can undo.
+//! leaves the record only after a deletion that no late upload can undo. A record may be forged or
+//! out of date, so files are deleted, and found, by their names.
+
+use std::collections::BTreeSet;
 
 use capve_proxmox::{NodeName, VolumeId};
 use capve_seed::Format;
 
 use super::Needs;
 use crate::{
-    Action, GuestSettings, HostVolume, Load, OwnedVm, Problem, Purpose, Reason, Record, Step,
-    World, placement, seed_drive,
+    Action, GuestSettings, HostVolume, Load, Look, OwnedVm, OwnerKind, Problem, Purpose, Reason,
+    Record, Step, World, placement, seed_drive, seed_name,
 };
 
 /// Keeps the record small while uploads keep failing.
@@ -34,7 +37,7 @@ pub(super) fn uploaded<'a>(
     {
         return Ok(file);
     }
-    inherited_noted(world, vm)?;
+    noted(world, vm)?;
     let storage = seed_storage(world, vm.host())?;
     if let Some(file) = witnessed
         .unused_name
@@ -52,6 +55,7 @@ pub(super) fn uploaded<'a>(
         let attached = seed_drive::attached(record, vm.config());
         deleted(
             world,
+            Some(vm),
             attached.as_ref().map(|(_, volume)| volume),
             Reason::Configuring,
         )?;
@@ -95,38 +99,113 @@ pub(super) fn with_next_name(
     Ok(Step::SaveSeedName(record, file))
 }
 
-/// CAPMOX's ISO is known only by being attached, so it is noted before that changes.
-pub(super) fn inherited_noted(world: &World, vm: &OwnedVm) -> Needs {
-    match seed_drive::inherited(world.record, vm) {
-        Some(file) => Err(Step::Save(
-            world.record.with(|record| record.seed.files.extend([file])),
-        )),
-        None => Ok(()),
-    }
+/// The record names the seeds that are in the VM's drives.
+pub(super) fn noted(world: &World, vm: &OwnedVm) -> Needs {
+    let media = vm.config().drives().filter_map(|(_, drive)| drive.volume());
+    let own = media.filter(|volume| seed_name::is_own(world.record, volume));
+    let files = own.map(|volume| HostVolume {
+        host: vm.host().clone(),
+        volume,
+    });
+    added(world, files.chain(seed_drive::inherited(world.record, vm)))
 }
 
-/// No file but `kept` is left on a storage.
-pub(super) fn deleted_from_storage(
-    world: &World,
-    kept: Option<&VolumeId>,
-    waiting: Reason,
-) -> Needs {
-    world.finished(&[Purpose::Upload, Purpose::DeleteSeed])?;
+fn added(world: &World, files: impl Iterator<Item = HostVolume>) -> Needs {
+    let record = world.record;
+    let is_known = |file: &HostVolume| {
+        record
+            .seed
+            .files
+            .iter()
+            .any(|own| own.volume == file.volume)
+    };
+    let new: Vec<_> = files.filter(|file| !is_known(file)).collect();
+    if new.is_empty() {
+        return Ok(());
+    }
+    // No name is given out twice, since a failed upload removes its destination.
+    let attempts = new
+        .iter()
+        .filter_map(|file| seed_name::attempt(record, &file.volume));
+    let attempts = attempts.fold(record.seed.attempts, u32::max);
+    Err(Step::Save(record.with(|record| {
+        record.seed.files.extend(new);
+        record.seed.attempts = attempts;
+    })))
+}
+
+/// `vm` is the record's VM, if that was proven in this pass.
+fn may_delete(world: &World, vm: Option<&OwnedVm>, volume: &VolumeId) -> bool {
+    seed_name::is_own(world.record, volume)
+        || (vm.is_some() && seed_name::is_capmoxs(world.record, volume))
+}
+
+/// The record's files that may still be on a storage.
+fn left<'a>(world: &World<'a>, kept: Option<&VolumeId>) -> Vec<&'a HostVolume> {
     let witnessed = world.witnessed;
     let may_exist = |file: &&HostVolume| {
         Some(&file.volume) != kept
             && !witnessed.dealt_with.contains(file)
             && Some(*file) != witnessed.unused_name.as_ref()
     };
-    let left: Vec<_> = world.record.seed.files.iter().filter(may_exist).collect();
+    world.record.seed.files.iter().filter(may_exist).collect()
+}
+
+/// The record also names the files that it did not know of, which one that was dropped, restored or
+/// taken over can have.
+pub(super) fn searched(world: &World, vm: Option<&OwnedVm>) -> Needs {
+    if world.witnessed.is_first_hand {
+        return Ok(());
+    }
+    let found = listed(world, vm)?.iter();
+    let own = found.filter(|file| may_delete(world, vm, &file.volume));
+    added(world, own.cloned())
+}
+
+/// The files on the storages where the record's could be: those of every host that it has been on.
+fn listed<'a>(world: &World<'a>, vm: Option<&OwnedVm>) -> Needs<&'a BTreeSet<HostVolume>> {
+    let (record, inventory) = (world.record, world.inventory);
+    if let Some(files) = &world.seen.files {
+        return Ok(files);
+    }
+    let content = match record.owner().kind {
+        OwnerKind::Machine => "iso",
+        OwnerKind::Image => "import",
+    };
+    let hosts = (vm.map(OwnedVm::host).into_iter())
+        .chain(record.placement.iter().map(|placement| &placement.host))
+        .chain(record.volumes.iter().map(|disk| &disk.host));
+    let hosts = hosts.filter_map(|host| inventory.hosts.get_key_value(host));
+    let storages = hosts
+        .filter(|(_, facts)| !facts.is_down())
+        .flat_map(|(host, facts)| {
+            // No seed was ever put where the token may not upload.
+            let usable = (facts.storages.iter()).filter(move |(_, storage)| {
+                storage.holds(content) && storage.lacks_for_seeds.len() < 2
+            });
+            usable.map(move |(id, _)| (host.clone(), id.clone()))
+        });
+    let known = left(world, None).into_iter();
+    let known = known.map(|file| (inventory.way_to(file), file.volume.storage().clone()));
+    let known = known
+        .filter(|(host, id)| !inventory.is_down(host) && inventory.storage(host, id).is_some());
+    Err(Look::Files(storages.chain(known).collect()).into())
+}
+
+/// No file of the record but `kept` is left on a storage.
+pub(super) fn deleted_from_storage(
+    world: &World,
+    vm: Option<&OwnedVm>,
+    kept: Option<&VolumeId>,
+    waiting: Reason,
+) -> Needs {
+    world.finished(&[Purpose::Upload, Purpose::DeleteSeed])?;
     // A dead host delays only its own files.
-    let Some(file) = left
-        .into_iter()
+    let Some(file) = (still_there(world, vm, kept, waiting)?.into_iter())
         .min_by_key(|file| world.inventory.is_down(&world.inventory.way_to(file)))
     else {
         return Ok(());
     };
-    world.settled(waiting)?;
     let host = world.inventory.way_to(file);
     world.reachable(&host)?;
     let storage = world.inventory.host_storage(&host, file.volume.storage());
@@ -137,9 +216,73 @@ pub(super) fn deleted_from_storage(
     Err(Action::DeleteSeed(file.clone()).into())
 }
 
+/// The files that are to be deleted. A deletion that fails may be for a file that an admin has
+/// deleted already, which a listing then shows.
+fn still_there<'a>(
+    world: &World<'a>,
+    vm: Option<&OwnedVm>,
+    kept: Option<&VolumeId>,
+    waiting: Reason,
+) -> Needs<Vec<&'a HostVolume>> {
+    let mut files = left(world, kept);
+    files.retain(|file| may_delete(world, vm, &file.volume));
+    if files.is_empty() {
+        return Ok(files);
+    }
+    world.settled(waiting)?;
+    if world.is_failing(Purpose::DeleteSeed) && !world.has_given_up(Purpose::ListSeeds) {
+        let mut listed = Vec::new();
+        for file in files {
+            listed.extend(is_listed(world, vm, file)?.then_some(file));
+        }
+        return Ok(listed);
+    }
+    Ok(files)
+}
+
+/// A file on a host that is down counts as listed.
+fn is_listed(world: &World, vm: Option<&OwnedVm>, file: &HostVolume) -> Needs<bool> {
+    Ok(world.inventory.is_down(&world.inventory.way_to(file))
+        || listed(world, vm)?
+            .iter()
+            .any(|one| one.volume == file.volume))
+}
+
+/// No file is left at all, or a person has been told. For a VM that is gone, or about to go.
+pub(super) fn cleared(world: &World, vm: Option<&OwnedVm>) -> Needs {
+    let record = world.record;
+    if !world.has_given_up(Purpose::DeleteSeed) {
+        deleted_from_storage(world, vm, None, Reason::Deleting)?;
+    }
+    if world.has_given_up(Purpose::ListSeeds) {
+        let message = format!(
+            "the storages cannot be listed, so seeds may be left: delete the files with {} in their names",
+            record.uuid
+        );
+        world.warned(Reason::LeftBehind, message)?;
+    } else if !record.seed.searched {
+        searched(world, vm)?;
+    }
+    let mut stay = still_there(world, vm, None, Reason::Deleting)?;
+    let is_unproven =
+        |file: &&HostVolume| vm.is_none() && seed_name::is_capmoxs(record, &file.volume);
+    for file in left(world, None).into_iter().filter(is_unproven) {
+        if world.has_given_up(Purpose::ListSeeds) || is_listed(world, vm, file)? {
+            stay.push(file);
+        }
+    }
+    stay.into_iter().try_for_each(|file| {
+        let message = format!(
+            "a file that may hold bootstrap data could not be deleted: run `pvesm free {}` on {}",
+            file.volume, file.host
+        );
+        world.warned(Reason::LeftBehind, message)
+    })
+}
+
 /// No file but `kept` is left, on a storage or in the record.
-pub(super) fn deleted(world: &World, kept: Option<&VolumeId>, waiting: Reason) -> Needs {
-    deleted_from_storage(world, kept, waiting)?;
+fn deleted(world: &World, vm: Option<&OwnedVm>, kept: Option<&VolumeId>, waiting: Reason) -> Needs {
+    deleted_from_storage(world, vm, kept, waiting)?;
     let record = world
         .record
         .with(|record| record.seed.files.retain(|file| Some(&file.volume) == kept));

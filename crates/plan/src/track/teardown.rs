@@ -1,39 +1,39 @@
 //! Removes everything of a machine from Proxmox: the VM, then what a destroy leaves.
 
-use std::collections::BTreeSet;
-
 use capve_proxmox::ConfigUpdate;
 
-use super::{Needs, applied, high_availability::confinement_name, seed_files};
+use super::{Needs, applied, disks, high_availability::confinement_name, locks, seed_files};
 use crate::{
     Action, HostVolume, Load, Look, OwnedVm, Power, Purpose, Reason, Step, Vm, World,
     hardware::invalid,
 };
+
+/// The storage plugins that Proxmox can replicate.
+const REPLICABLE: [&str; 2] = ["zfspool", "btrfs"];
 
 pub(super) fn gone(world: &World) -> Needs<Reason> {
     world.idle()?;
     match world.vm()? {
         Vm::Ours(vm) => return Err(destroyed(world, vm)?),
         Vm::Undecided { host, vmid, lock } => return Err(world.locked(host, *vmid, lock)),
-        Vm::Absent => disks_freed(world)?,
+        Vm::Absent => disks::freed(world)?,
         // The new owner of the ID may have reused our disks' names.
-        Vm::Foreign(_) => (),
+        Vm::Foreign(_) | Vm::Unproven(_) => (),
+    }
+    if !world.record.started {
+        world.not_elsewhere()?;
     }
     world.settled(Reason::Deleting)?;
-    seed_files::deleted_from_storage(world, None, Reason::Deleting)?;
-    if let (Some(_), Some(vmid)) = (world.record.ha, world.record.vmid)
-        && !world.witnessed.unconfined
-    {
-        return Err(Action::UnconfineHa(confinement_name(world.record)?, vmid).into());
-    }
+    seed_files::cleared(world, None)?;
+    world.vmid_settled(Reason::Deleting)?;
+    unconfined(world)?;
     Ok(Reason::Deleting)
 }
 
 /// The next step towards destroying `vm`.
 pub(super) fn destroyed(world: &World, vm: &OwnedVm) -> Needs<Step> {
     world.idle()?;
-    world.unlocked(vm)?;
-    seed_files::inherited_noted(world, vm)?;
+    world.unlocked_or_hibernated(vm)?;
     let mut volumes = vm.own_volumes();
     // One that was replaced is in no config, and may still exist.
     let is_own = |noted: &&HostVolume| volumes.iter().any(|own| noted.is(&own.volume));
@@ -48,16 +48,19 @@ pub(super) fn destroyed(world: &World, vm: &OwnedVm) -> Needs<Step> {
             world.record.with(|record| record.volumes = volumes),
         ));
     }
-    if vm.config().is_protected() {
-        let mut update = ConfigUpdate::new();
-        update
-            .set("protection", false)
-            .map_err(invalid("templateID"))?;
-        applied(vm, update, Purpose::Unprotect)?;
-    }
+    seed_files::noted(world, vm)?;
+    out_of_ha(world, vm)?;
+    unprotected(world, vm)?;
     if *world.power(vm)? != Power::Stopped {
         return Ok(Action::Stop(vm.clone()).into());
     }
+    unreplicated(world, vm)?;
+    if world.record.adopted {
+        // CAPMOX's ISO may be deleted only while its VM is there to prove it.
+        seed_files::cleared(world, Some(vm))?;
+    }
+    // While the VM stands, no other guest can take its VMID and be hit by a late request.
+    world.vmid_settled(Reason::Deleting)?;
     if let Some(first) = volumes.first() {
         world.admitted(
             &world
@@ -69,28 +72,87 @@ pub(super) fn destroyed(world: &World, vm: &OwnedVm) -> Needs<Step> {
     Ok(Action::Destroy(vm.clone()).into())
 }
 
-/// None of the volumes that were noted before a destroy is left.
-///
-/// The caller has seen the VMID free after they were listed. A listed volume therefore belongs to
-/// no guest, and while it exists no new guest can be given its name.
-pub(super) fn disks_freed(world: &World) -> Needs {
-    let noted: BTreeSet<_> = world
-        .record
-        .volumes
-        .difference(&world.witnessed.dealt_with)
-        .cloned()
-        .collect();
-    if noted.is_empty() {
+/// Under HA a stop is only a request, which takes two of its rounds, and which its `error` state
+/// refuses. A token that may not do this still gets there that way, and the destroy purges the rest.
+fn out_of_ha(world: &World, vm: &OwnedVm) -> Needs {
+    let is_stopped = *world.power(vm)? == Power::Stopped;
+    match (
+        world.seen.is_ha_managed,
+        world.has_given_up(Purpose::RemoveHa),
+    ) {
+        (true, false) => Err(Action::RemoveHa(vm.clone()).into()),
+        (true, true) if !is_stopped && world.is_failing(Purpose::Stop) => {
+            let message = format!(
+                "HA does not stop VM {0}, and the token cannot take it out of HA: run `ha-manager remove vm:{0}`",
+                vm.vmid()
+            );
+            world.warned(Reason::DeletionFailed, message)
+        }
+        _ => Ok(()),
+    }
+}
+
+fn unprotected(world: &World, vm: &OwnedVm) -> Needs {
+    if !vm.config().is_protected() {
         return Ok(());
     }
-    let Some(existing) = &world.seen.volumes else {
-        noted
-            .iter()
-            .try_for_each(|disk| world.reachable(&world.inventory.way_to(disk)))?;
-        return Err(Look::Volumes(noted).into());
-    };
-    match noted.intersection(existing).next() {
-        Some(disk) => Err(Action::DeleteDisk(disk.clone()).into()),
-        None => Ok(()),
+    // Its lock forbids the change, and its protection forbids dropping the saved state.
+    if locks::is_hibernated(vm) {
+        world.vmid_settled(Reason::Deleting)?;
+        return Err(Action::Start(vm.clone()).into());
     }
+    let mut update = ConfigUpdate::new();
+    (update.set("protection", false)).map_err(invalid("templateID"))?;
+    applied(vm, update, Purpose::Unprotect)
+}
+
+/// A destroy only forgets a replication job, and leaves whole disks on the other host.
+fn unreplicated(world: &World, vm: &OwnedVm) -> Needs {
+    let mut disks = vm.own_volumes();
+    disks.retain(|disk| {
+        let storage = world.inventory.storage(vm.host(), disk.volume.storage());
+        storage.is_some_and(|storage| REPLICABLE.contains(&storage.kind.as_str()))
+    });
+    if disks.is_empty() {
+        return Ok(());
+    }
+    let mut jobs = (world.seen.replication.as_ref())
+        .ok_or(Look::Replication(vm.vmid()))?
+        .clone();
+    jobs.sort_by_key(|job| job.is_being_removed);
+    for job in jobs {
+        if !world.has_given_up(Purpose::RemoveReplication) {
+            return Err(Action::RemoveReplication(vm.clone(), job).into());
+        }
+        let cures: Vec<_> = (disks.iter())
+            .map(|disk| format!("`pvesm free {}`", disk.volume))
+            .collect();
+        let message = format!(
+            "the replication job {} could not be removed, so its replicas stay: run {} on {}",
+            job.id,
+            cures.join(" and "),
+            job.target
+        );
+        world.warned(Reason::LeftBehind, message)?;
+    }
+    Ok(())
+}
+
+/// The VM's own HA group or rule is gone. A record from a backup may not know of it.
+fn unconfined(world: &World) -> Needs {
+    let (record, witnessed) = (world.record, world.witnessed);
+    let asked = world.subject.spec.high_availability.is_some() && !witnessed.is_first_hand;
+    let may_exist = (record.ha.is_some() || asked) && !witnessed.unconfined;
+    let Some(vmid) = record.vmid.filter(|_| may_exist) else {
+        return Ok(());
+    };
+    let name = confinement_name(record)?;
+    if !world.has_given_up(Purpose::UnconfineHa) {
+        return Err(Action::UnconfineHa(name, vmid).into());
+    }
+    let message = format!(
+        "the HA rule or group {name} could not be removed. If there is one, run `ha-manager rules remove {name}`, \
+         or on Proxmox VE 8 `ha-manager groupremove {name}`"
+    );
+    world.warned(Reason::LeftBehind, message)
 }

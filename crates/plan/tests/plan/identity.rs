@@ -122,6 +122,11 @@ fn a_half_made_vm_is_adopted_only_unlocked_and_under_the_machines_name() {
         (&[("lock", "clone")], HalfMade::Locked),
         (&[("name", "b")], HalfMade::NotOurs),
         (&[("template", "1")], HalfMade::NotOurs),
+        (
+            &[("description", &*description(None, UUID))],
+            HalfMade::NotOurs,
+        ),
+        (&[("tags", "ip_net0_192.0.2.10")], HalfMade::NotOurs),
     ] {
         assert_eq!(half_made("a", &changed(&clone, changes)), verdict);
     }

@@ -7,6 +7,7 @@ mod hardware;
 mod identity;
 mod marks;
 mod placement;
+mod proof;
 mod record;
 mod reservation;
 mod support;

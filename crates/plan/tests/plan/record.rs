@@ -55,9 +55,24 @@ fn only_the_identity_is_required_and_fields_of_later_releases_are_ignored() {
 }
 
 #[test]
+fn a_derived_uuid_makes_version_2_and_holds_for_no_other_object_or_version() {
+    let record = Record::new("prod", "a", capve_plan::derived_uuid("prod", "a", UUID));
+    let text = serde_json::to_string(&record).unwrap();
+    assert!(text.contains(r#""version":2"#) && record.check_identity().is_ok());
+    for (old, new) in [("prod", "staging"), ("\"a\"", "\"b\""), ("n\":2", "n\":1")] {
+        let rewritten = Record::parse(&text.replace(old, new)).unwrap();
+        assert_problem(
+            rewritten.check_identity(),
+            Reason::CopiedObject,
+            "another object",
+        );
+    }
+}
+
+#[test]
 fn a_later_version_is_refused_by_its_number() {
-    let later = Record::parse(r#"{"version": 2, "uuid": []}"#);
-    assert_problem(later, Reason::UnreadableRecord, "has version 2");
+    let later = Record::parse(r#"{"version": 3, "uuid": []}"#);
+    assert_problem(later, Reason::UnreadableRecord, "has version 3");
 }
 
 fn any_value() -> impl Strategy<Value = Value> {

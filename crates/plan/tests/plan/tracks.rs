@@ -2,8 +2,8 @@
 
 use capve_plan::placement::Survey;
 use capve_plan::{
-    Action, Assigned, HaSetup, Inventory, Look, Power, Reason, Record, Seen, Step, Track, Vm,
-    Witnessed, World, description, examine,
+    Action, Assigned, Evidence, HaSetup, Inventory, Look, Power, Purpose, Reason, Record, Seen,
+    Step, Track, Vm, Witnessed, World, description, examine, prove,
 };
 use capve_proxmox::{NodeName, VmConfig};
 use capve_seed::Format;
@@ -19,6 +19,8 @@ struct Stage {
     vm: Option<(NodeName, VmConfig)>,
     power: Power,
     ha: HaSetup,
+    is_ha_managed: bool,
+    listings: usize,
 }
 
 fn clone_config(changes: &[(&str, &str)]) -> VmConfig {
@@ -44,6 +46,8 @@ impl Stage {
                 has_resource: false,
                 has_confinement: false,
             },
+            is_ha_managed: false,
+            listings: 0,
         }
     }
 
@@ -56,6 +60,13 @@ impl Stage {
     fn edit(&mut self, changes: &[(&str, &str)]) {
         let (_, config) = self.vm.as_mut().unwrap();
         *config = changed(config, changes);
+    }
+
+    /// Puts back the record of a moment during the clone, as a restore does.
+    fn rewind(&mut self) {
+        (self.record.started, self.record.ran) = (false, false);
+        self.record.seed = Default::default();
+        self.witnessed = Witnessed::default();
     }
 
     /// The actions up to the track's goal or its first wait, and the reason that it ends with.
@@ -84,6 +95,10 @@ impl Stage {
                     self.carry_out(*action);
                     seen = Seen::default();
                 }
+                Step::Warn(problem) => {
+                    actions.push("warn");
+                    self.witnessed.warned.insert(problem.message);
+                }
                 Step::Wait(wait) => return (actions.join(" "), wait.problem.reason),
                 Step::Done(reason) => return (actions.join(" "), reason),
                 Step::Await(purpose) => panic!("no task for {purpose:?} is running"),
@@ -92,12 +107,13 @@ impl Stage {
         panic!("no end after {actions:?}")
     }
 
-    fn answer(&self, look: Look, seen: &mut Seen) {
+    fn answer(&mut self, look: Look, seen: &mut Seen) {
         match look {
             Look::Vm(vmid) => {
                 let found = self.vm.clone();
                 let found = found.map(|(host, config)| examine(UUID, host, vmid, config));
-                seen.vm = Some(found.unwrap_or(Vm::Absent));
+                let found = found.unwrap_or(Vm::Absent);
+                seen.vm = Some(prove(&self.record, &Evidence::default(), found));
             }
             Look::Placement => {
                 let placement = json!({
@@ -117,10 +133,20 @@ impl Stage {
                 }]));
             }
             Look::Volumes(asked) => {
+                self.listings += 1;
                 let existing = asked.into_iter().filter(|_| self.vm.is_some());
                 seen.volumes = Some(existing.collect());
             }
-            Look::Power(..) => seen.power = Some(self.power.clone()),
+            Look::Power(..) => {
+                seen.power = Some(self.power.clone());
+                seen.is_ha_managed = self.is_ha_managed;
+            }
+            Look::Namesakes => seen.namesakes = Some(Vec::new()),
+            Look::Files(_) => seen.files = Some(Default::default()),
+            Look::Recipes => seen.recipes = Some(Default::default()),
+            Look::ConfigInEffect(..) => {
+                seen.config_in_effect = self.vm.as_ref().map(|(_, config)| config.clone());
+            }
             Look::Format => seen.format = Some(Ok(Format::CloudConfig)),
             Look::Admission(lane) => seen.admitted = Some((lane, true)),
             Look::Equipment { .. } => {
@@ -131,7 +157,7 @@ impl Stage {
                 });
             }
             Look::Ha(..) => seen.ha = Some(self.ha),
-            Look::LockTask { .. } => seen.lock_has_task = Some(true),
+            Look::LockTask { .. } | Look::GuestTask(..) => seen.lock_has_task = Some(true),
             other => panic!("unexpected {other:?}"),
         }
     }
@@ -169,7 +195,10 @@ impl Stage {
                 assert!(self.record.ha.is_some());
                 self.ha.has_confinement = true;
             }
-            Action::AddHaResource { .. } => self.ha.has_resource = true,
+            Action::AddHaResource { .. } => {
+                (self.ha.has_resource, self.is_ha_managed) = (true, true)
+            }
+            Action::RemoveHa(_) => self.is_ha_managed = false,
             Action::UnconfineHa(..) => self.witnessed.unconfined = true,
             other => panic!("unexpected {other:?}"),
         }
@@ -209,7 +238,7 @@ fn a_vm_that_has_run_is_never_configured_started_or_made_again() {
 #[test]
 fn a_clone_that_lacks_a_disk_is_destroyed_and_made_again() {
     let mut stage = Stage::running(json!({}));
-    (stage.record.started, stage.record.ran) = (false, false);
+    stage.rewind();
     stage.power = Power::Stopped;
     stage.edit(&[("scsi0", ""), ("efidisk0", "ceph:vm-100-disk-1")]);
     let (actions, end) = stage.play(Track::Run);
@@ -234,8 +263,12 @@ fn a_strangers_vm_gets_no_action_on_any_track() {
 #[test]
 fn a_seed_leaves_its_drive_before_its_storage_and_only_after_the_join() {
     for (policy, actions, end) in [
-        ("Eject", "eject delete_seed", Reason::SeedEjected),
-        ("Scrub", "upload eject delete_seed", Reason::SeedScrubbed),
+        ("Eject", "mark eject delete_seed", Reason::SeedEjected),
+        (
+            "Scrub",
+            "mark upload eject delete_seed",
+            Reason::SeedScrubbed,
+        ),
     ] {
         let mut stage = Stage::running(json!({"seedPolicy": policy}));
         stage.expect(
@@ -263,7 +296,7 @@ fn an_ha_group_comes_before_its_member_and_a_rule_after() {
         stage.expect(Track::HighAvailability, actions, Reason::Registered);
         stage.expect(
             Track::Teardown,
-            "stop destroy unconfine_ha",
+            "remove_ha stop destroy unconfine_ha",
             Reason::Deleting,
         );
     }
@@ -277,4 +310,91 @@ fn teardown_waits_out_a_lock_and_deletes_the_seed_last() {
     stage.edit(&[("lock", "")]);
     let steps = "unprotect stop destroy delete_seed";
     stage.expect(Track::Teardown, steps, Reason::Deleting);
+}
+
+#[test]
+fn a_record_from_before_the_first_start_gives_way_to_a_vm_that_has_run() {
+    // The seed in the drive, the notes, and an empty drive each show it alone.
+    for (is_retired, has_notes, power) in [
+        (false, true, Power::Running),
+        (true, true, Power::Running),
+        (true, true, Power::Stopped),
+        (true, false, Power::Running),
+    ] {
+        let mut stage = Stage::running(json!({"numCores": 4}));
+        if is_retired {
+            stage.play(JOINED);
+        }
+        if !has_notes {
+            stage.edit(&[("description", &description(None, UUID))]);
+        }
+        stage.edit(&[("cores", "1")]);
+        stage.rewind();
+        let end = if power == Power::Running {
+            Reason::Ready
+        } else {
+            Reason::VmStopped
+        };
+        stage.power = power;
+        stage.expect(Track::Run, "", end);
+    }
+}
+
+#[test]
+fn a_vm_that_proxmox_refused_to_start_follows_a_mended_manifest() {
+    let mut stage = Stage::running(json!({"numCores": 4}));
+    (stage.record.ran, stage.power) = (false, Power::Stopped);
+    stage.manifests.spec.num_cores = Some(2);
+    stage.witnessed.failing.insert(Purpose::Start);
+    let (actions, end) = stage.play(Track::Run);
+    assert!(
+        actions.starts_with("configure ") && actions.ends_with(" start"),
+        "{actions}"
+    );
+    assert_eq!(end, Reason::Ready);
+}
+
+#[test]
+fn a_finished_clone_is_not_listed_whatever_its_disks_are_called() {
+    let mut stage = Stage::running(json!({}));
+    stage.rewind();
+    stage.power = Power::Stopped;
+    stage.edit(&[("scsi0", "ceph:pm-0a1b2c3d_100,size=20G")]);
+    stage.witnessed.failing.insert(Purpose::Clone);
+    stage.expect(Track::Run, "upload attach start", Reason::Ready);
+    assert_eq!(stage.listings, 0);
+}
+
+#[test]
+fn a_vm_keeps_its_vmid_while_a_request_to_it_may_still_land() {
+    let mut stage = Stage::running(json!({}));
+    stage.witnessed.vmid_in_doubt = true;
+    stage.expect(Track::Teardown, "stop", Reason::Deleting);
+    assert!(stage.vm.is_some());
+    stage.witnessed.vmid_in_doubt = false;
+    stage.expect(Track::Teardown, "destroy delete_seed", Reason::Deleting);
+}
+
+#[test]
+fn tidy_ups_that_were_given_up_end_in_warnings() {
+    let mut stage = Stage::running(json!({"highAvailability": {}}));
+    let optional = [
+        Purpose::ListDisks,
+        Purpose::DeleteSeed,
+        Purpose::UnconfineHa,
+    ];
+    stage.witnessed.given_up.extend(optional);
+    stage.expect(
+        Track::Teardown,
+        "stop destroy warn warn warn",
+        Reason::Deleting,
+    );
+}
+
+#[test]
+fn a_hibernated_vm_is_destroyed_as_it_is() {
+    let mut stage = Stage::running(json!({}));
+    stage.edit(&[("lock", "suspended")]);
+    stage.power = Power::Stopped;
+    stage.expect(Track::Teardown, "destroy delete_seed", Reason::Deleting);
 }

@@ -5,6 +5,7 @@ mod agent;
 mod cluster;
 mod ha;
 mod node;
+mod replication;
 mod resources;
 mod storage;
 mod task;
@@ -17,6 +18,7 @@ pub(crate) use cluster::Quorum;
 pub use cluster::{ClusterIdentity, ClusterMember, ClusterStatus, Version};
 pub use ha::{HaGroup, HaNodes, HaResource, HaRule, HaService, HaStatus};
 pub use node::{Bridge, NodeStatus, PciMapping};
+pub use replication::ReplicationJob;
 pub use resources::{Guest, GuestKind, Host, HostStatus, Power, Resources, StorageResource};
 pub use storage::{Checksum, ChecksumAlgorithm, Content, DownloadRequest, NodeStorage, Volume};
 pub use task::{

@@ -1,0 +1,95 @@
+//! Keeps capve's block in a VM's notes current, and its tag on. Neither is worth holding up a
+//! machine for.
+
+use capve_proxmox::{ConfigUpdate, VmId};
+
+use super::{Needs, applied};
+use crate::hardware::invalid;
+use crate::{Assigned, Notes, OwnedVm, Problem, Purpose, Reason, TAG, Vm, World};
+
+/// A VM that the inventory shows with the tag is not read for this alone.
+pub(super) fn kept(world: &World) -> Needs<Reason> {
+    let listed = (world.record.vmid).and_then(|vmid| world.inventory.guests.get(&vmid));
+    let is_tagged = listed.is_some_and(|guest| guest.tags.contains(TAG));
+    let is_current = world.witnessed.marked.unwrap_or(is_tagged);
+    if (world.seen.vm.is_some() || !(is_current || world.has_given_up(Purpose::Mark)))
+        && let Vm::Ours(vm) = world.vm()?
+    {
+        written(world, vm)?;
+    }
+    Ok(Reason::Ready)
+}
+
+/// The marks of a finished VM are current, or cannot be made so.
+pub(super) fn written(world: &World, vm: &OwnedVm) -> Needs {
+    if world.has_given_up(Purpose::Mark) {
+        let message = format!("Proxmox refuses to change the notes of VM {}", vm.vmid());
+        return world.warned(Reason::MarkFailed, message + ": grant VM.Config.Options");
+    }
+    let present = vm.notes(world.record.uuid).unwrap_or_default();
+    let mut wanted = notes(world, vm.vmid(), &[]);
+    wanted.started |= present.started;
+    // The guest keeps the addresses of its seed, whatever becomes of the claims.
+    wanted.addresses = present.addresses;
+    if wanted.addresses.is_empty() {
+        let claimed = world
+            .seen
+            .addresses
+            .as_ref()
+            .ok_or(crate::Look::Addresses)?;
+        wanted.addresses = claimed
+            .iter()
+            .flatten()
+            .map(|one| one.address.addr())
+            .collect();
+    }
+    let update = added(world, vm, ConfigUpdate::new(), &wanted)?;
+    if !update.is_empty() {
+        world.unlocked(vm)?;
+    }
+    applied(vm, update, Purpose::Mark)
+}
+
+/// The block for the record's VM, which stands at `vmid`.
+pub(super) fn notes(world: &World, vmid: VmId, addresses: &[Assigned]) -> Notes {
+    let (record, subject) = (world.record, &world.subject);
+    Notes {
+        id: record.uuid,
+        vmid: Some(vmid),
+        owner: Some(record.owner()),
+        cluster: subject.cluster_name.map(String::from),
+        role: subject.role.map(String::from),
+        addresses: addresses.iter().map(|one| one.address.addr()).collect(),
+        started: record.ran,
+    }
+}
+
+/// `update`, and with it what the VM lacks of `notes` and the tag.
+pub(super) fn added(
+    world: &World,
+    vm: &OwnedVm,
+    mut update: ConfigUpdate,
+    notes: &Notes,
+) -> Result<ConfigUpdate, Problem> {
+    let config = vm.config();
+    let present = vm.notes(notes.id);
+    if present.map(|present| present.to_string()) != Some(notes.to_string()) {
+        let text = match config.description() {
+            Some(text) => notes.written_into(text),
+            // CAPMOX writes the manifest's description only when it configures a clone.
+            None if !world.record.started => notes.after(world.subject.spec.description.as_deref()),
+            None => notes.to_string(),
+        };
+        (update.set("description", text)).map_err(invalid("description"))?;
+    }
+    // Others' tags stay as they are written: a datacenter may tell their cases apart.
+    let tags = update
+        .get("tags")
+        .or(config.get("tags"))
+        .unwrap_or_default();
+    if !world.witnessed.tag_refused && !capve_proxmox::Tags::read(tags).contains(TAG) {
+        let tags = format!("{};{TAG}", tags.trim());
+        (update.set("tags", tags.trim_start_matches(';'))).map_err(invalid("tags"))?;
+    }
+    Ok(update)
+}
