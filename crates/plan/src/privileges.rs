@@ -15,6 +15,7 @@ use crate::{Subject, Template, pci};
 
 const ROOT: &str = "/";
 const GUESTS: &str = "/vms";
+const POOLS: &str = "/pool";
 const STORAGES: &str = "/storage";
 const NETWORKS: &str = "/sdn";
 const MAPPINGS: &str = "/mapping/pci";
@@ -60,6 +61,9 @@ pub struct Needs {
     major_version: u32,
     needs: Vec<Need>,
     pools: BTreeSet<String>,
+    template_pool: Option<String>,
+    /// The Proxmox user that is capve's alone, if it is not the usual one.
+    pub user: Option<String>,
 }
 
 impl Needs {
@@ -69,12 +73,31 @@ impl Needs {
             major_version,
             needs: Vec::new(),
             pools: BTreeSet::new(),
+            template_pool: None,
+            user: None,
         };
         needs.add(ROOT, "Sys.Audit", "see quorum, tasks and HA", []);
         needs.add("/nodes", "Sys.Audit", "see the hosts' capacity", []);
         needs.add(GUESTS, "VM.Audit", "see every guest", []);
         needs.under(STORAGES, None, "Datastore.Audit", "see storages");
         needs
+    }
+
+    /// Lets the machines that are added from here on be cloned only from the members of `pool`.
+    pub fn clone_only_from(&mut self, pool: &str) {
+        self.template_pool = Some(pool.into());
+        self.pools.insert(pool.into());
+    }
+
+    pub fn template_pool(&self) -> Option<&str> {
+        self.template_pool.as_deref()
+    }
+
+    /// What it takes to make templates in the pool of templates, if there is one.
+    pub fn making_templates(&mut self) {
+        if let Some(pool) = self.template_pool.clone() {
+            self.guests(Some(&pool));
+        }
     }
 
     /// What a machine needs, migration aside. `templates` is empty if they are not known.
@@ -84,7 +107,9 @@ impl Needs {
         self.files(subject.cluster.seed_storage.as_deref(), "keep seeds");
         if templates.is_empty() {
             // A token that may change every guest gains nothing by a grant for each template.
-            let named = spec.template_id.filter(|_| pool.is_some());
+            let named = spec
+                .template_id
+                .filter(|_| pool.is_some() && self.template_pool.is_none());
             self.cloning(named.and_then(|id| VmId::try_from(id).ok()));
             self.disks(subject.storage());
             self.bridge(None, None);
@@ -109,7 +134,10 @@ impl Needs {
         }
         for device in spec.network_devices() {
             if let Some(bridge) = device.bridge.as_deref() {
-                let tag = device.vlan.map(|tag| tag.to_string());
+                let tag = device
+                    .vlan
+                    .filter(|tag| *tag != 0)
+                    .map(|tag| tag.to_string());
                 self.bridge(Some(bridge.trim()), tag.as_deref());
             }
         }
@@ -243,8 +271,19 @@ impl Needs {
     }
 
     fn cloning(&mut self, template: Option<VmId>) {
-        let vmid = template.map(|vmid| vmid.to_string());
-        self.under(GUESTS, vmid.as_deref(), "VM.Clone", "clone the template");
+        let (path, instead) = match (template, &self.template_pool) {
+            // Proxmox adds to a guest's own path what its pool grants.
+            (Some(vmid), _) => (format!("{GUESTS}/{vmid}"), Vec::new()),
+            (None, Some(pool)) => (
+                format!("{POOLS}/{pool}"),
+                vec![Instead::On(GUESTS.into(), "VM.Clone")],
+            ),
+            (None, None) => (
+                GUESTS.into(),
+                [GUESTS, POOLS].map(Instead::AnywhereIn).into(),
+            ),
+        };
+        self.add(&path, "VM.Clone", "clone the template", instead);
     }
 
     fn disks(&mut self, storage: Option<&str>) {

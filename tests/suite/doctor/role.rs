@@ -257,3 +257,57 @@ async fn the_printed_token_serves_the_manager_for_images_ha_and_the_agent() -> R
     };
     try_join_all(VERSIONS.map(life)).await.map(drop)
 }
+
+#[tokio::test]
+async fn each_tenant_gets_its_own_user_and_clones_only_its_own_templates() -> Result<()> {
+    let site = |sim: Config| {
+        let own = VmSpec::template(9001, "pve1", "ceph").pool("a-templates");
+        sim.pool("a").pool("a-templates").vm(own)
+    };
+    let clinic = Clinic::start(site).await?;
+    let script = async |options: &[&str]| {
+        let printed = output(clinic.doctor(&[&["--print-role"], options].concat())?).await?;
+        anyhow::Ok(String::from_utf8(printed.stdout)?)
+    };
+    let confined = ["--pool", "a", "--template-pool", "a-templates"];
+    let own = script(&[&confined[..], &["--user", "a@pve"]].concat()).await?;
+    assert!(
+        own.contains("pveum user token add a@pve capve") && !own.contains("capve@pve"),
+        "{own}"
+    );
+    for other in [script(&[]).await?, script(&["--user", "b@pve"]).await?] {
+        let roles = other
+            .lines()
+            .filter_map(|line| line.strip_prefix("pveum role add "));
+        let mut roles = roles.filter_map(|rest| rest.split(' ').next()).peekable();
+        assert!(roles.peek().is_some() && roles.all(|role| !own.contains(&format!(" {role} "))));
+    }
+    for user in ["a", "root@pam", "a@pve; reboot", "a@pve!token"] {
+        assert_eq!(script(&["--user", user]).await?, "", "{user}");
+    }
+
+    // The token that every doctor starts with may clone anything.
+    let found = diagnose(clinic.doctor(&confined)?).await?;
+    found.assert_has("warning", "may clone every guest");
+
+    let token = obey(&own, Token::new(TOKEN_ID, TOKEN_SECRET));
+    let cloning = token
+        .acl
+        .iter()
+        .filter(|(_, held)| held.contains("VM.Clone"));
+    assert_eq!(
+        Vec::from_iter(cloning.map(|(path, _)| path)),
+        ["/pool/a-templates"]
+    );
+    clinic.sim.add_token(token);
+    let check = async |options: &[&str]| {
+        diagnose(clinic.doctor(&[&["--pool", "a"], options].concat())?).await
+    };
+    check(&[]).await?.assert_problems(&[]);
+    check(&["--template", "9001", "--smoke"])
+        .await?
+        .assert_has("ok", "running:");
+    let outside = check(&["--template", "9000"]).await?;
+    outside.assert_problems(&[(0, "pveum pool modify a-templates --vms 9000")]);
+    Ok(())
+}

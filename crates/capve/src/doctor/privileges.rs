@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use capve_api::{ProxmoxClusterSpec, ProxmoxMachineSpec};
 use capve_plan::privileges::{Need, Needs};
 use capve_plan::{Problem, Reason, Subject};
+use capve_proxmox::{Permissions, PoolId};
 use clap::ValueEnum;
 use futures::future::join_all;
 use serde_json::{Value, json};
@@ -45,9 +46,41 @@ pub struct Usage {
     #[arg(long, value_name = "POOL", conflicts_with = "files")]
     pub pool: Option<String>,
 
+    /// The resource pool whose members are all that may be cloned
+    #[arg(long, value_name = "POOL", value_parser = pool_name)]
+    template_pool: Option<String>,
+
+    /// The Proxmox user that is capve's alone, such as team-a@pve [default: capve@pve]
+    #[arg(long, value_name = "USER", value_parser = user_name)]
+    user: Option<String>,
+
     /// The storage for seeds and downloads [default: any; in a role, local]
     #[arg(long, value_name = "STORAGE", conflicts_with = "files")]
     seed_storage: Option<String>,
+}
+
+fn pool_name(text: &str) -> Result<String, String> {
+    let pool = PoolId::new(text.trim()).map_err(|error| error.to_string())?;
+    Ok(pool.as_str().into())
+}
+
+fn user_name(text: &str) -> Result<String, &'static str> {
+    let is_word = |word: &str| {
+        word.starts_with(|first: char| first.is_ascii_alphanumeric())
+            && (word.chars()).all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+    };
+    let user = text.trim();
+    match user.split_once('@') {
+        _ if user == SUPERUSER => Err("root cannot be confined: name a new user"),
+        Some((name, realm)) if is_word(name) && is_word(realm) && user.len() <= 64 => {
+            Ok(user.into())
+        }
+        _ => Err("write it like team-a@pve, with at most 64 letters, digits, '-', '_' and '.'"),
+    }
+}
+
+fn user_of(needs: &Needs) -> &str {
+    needs.user.as_deref().unwrap_or(USER)
 }
 
 impl Usage {
@@ -68,6 +101,10 @@ impl Usage {
     /// The needs that the options call for, and without machines in the manifest those of any.
     pub fn needs(&self, major_version: u32, manifest: &Manifest) -> Needs {
         let mut needs = Needs::new(major_version);
+        needs.user.clone_from(&self.user);
+        if let Some(pool) = &self.template_pool {
+            needs.clone_only_from(pool);
+        }
         let (cluster, any) = (self.cluster(), self.machine());
         let mut specs: Vec<_> = manifest
             .groups
@@ -87,7 +124,10 @@ impl Usage {
             for feature in &self.with {
                 match feature {
                     Feature::Migration => needs.migration(pool, None),
-                    Feature::Images => needs.downloads(self.seed_storage.as_deref()),
+                    Feature::Images => {
+                        needs.downloads(self.seed_storage.as_deref());
+                        needs.making_templates();
+                    }
                     Feature::Agent => {
                         needs.agent(pool);
                         needs.agent_files(pool);
@@ -141,11 +181,18 @@ pub async fn check(site: &Site, needs: &Needs, report: &mut Report) {
     if unmet.is_empty() {
         report.add(Check::Privileges.ok(&site.token, "has all that is needed"));
     }
+    if let Some(pool) = needs.template_pool()
+        && permissions.allows("/vms/any", "VM.Clone")
+    {
+        let message = format!("the token may clone every guest, not only those in the pool {pool}");
+        let fix = "take VM.Clone out of the roles that it has on /vms and on /";
+        report.add(Check::Privileges.warning("/vms", message).fix(fix));
+    }
     let user = site.token.rsplit_once('!').map_or("", |(user, _)| user);
     let token = format!("--tokens {}", quoted(&site.token));
     // An entry for another user would replace rights of theirs that the token does not show.
     let (holders, caveat) = match user {
-        USER => (format!("--users {USER} {token}"), String::new()),
+        _ if user == user_of(needs) => (format!("--users {user} {token}"), String::new()),
         SUPERUSER => (token, String::new()),
         _ => (
             token,
@@ -156,6 +203,7 @@ pub async fn check(site: &Site, needs: &Needs, report: &mut Report) {
         ),
     };
     for (path, lacking) in unmet {
+        let outside = template_outside_pool(&lacking, &permissions);
         let lacking = lacking
             .iter()
             .map(|need| format!("{} (to {})", need.privilege, need.purpose));
@@ -164,46 +212,72 @@ pub async fn check(site: &Site, needs: &Needs, report: &mut Report) {
         // `role add` refuses a name that is taken.
         let digest = hex::encode(Sha256::digest(format!("{path} {holders} {privileges:?}")));
         let fix = granting(&format!("capve-{digest:.8}"), path, &privileges, &holders).join(" && ");
+        let fix = outside.unwrap_or(fix);
         let problem = Problem::new(Reason::MissingPrivilege, message);
         report.add(Check::Privileges.of(path, &problem).fix(fix));
     }
 }
 
+/// For a token that clones from a pool, the command that puts the template there.
+fn template_outside_pool(lacking: &[&Need], permissions: &Permissions) -> Option<String> {
+    let [need] = lacking else { return None };
+    let vmid = (need.path.strip_prefix("/vms/")).filter(|_| need.privilege == "VM.Clone")?;
+    // A pool in which it makes VMs is for machines.
+    let pool = permissions.0.iter().find_map(|(path, held)| {
+        let only_clones = held.contains_key("VM.Clone") && !held.contains_key("VM.Allocate");
+        path.strip_prefix("/pool/").filter(|_| only_clones)
+    })?;
+    Some(format!("pveum pool modify {} --vms {vmid}", quoted(pool)))
+}
+
 /// The commands that make capve's user, pools and token.
 pub fn commands(needs: &Needs) -> Vec<String> {
-    let mut commands = vec![format!("pveum user add {USER}")];
+    let user = user_of(needs);
+    // Roles are widened, so one that two users shared would give each the other's privileges.
+    let prefix = match user {
+        USER => "capve".into(),
+        _ => format!("capve.{}", user.replace('@', "..")),
+    };
+    let mut commands = vec![format!("pveum user add {user}")];
     commands.extend(needs.pools().into_iter().map(pools::adding));
     for (path, privileges) in needs.grants() {
         let role = match path.as_str() {
-            "/" => "capve-root".into(),
+            "/" => format!("{prefix}-root"),
             _ => format!(
-                "capve{}",
+                "{prefix}{}",
                 path.replace(
                     |c: char| !c.is_ascii_alphanumeric() && !"._".contains(c),
                     "-"
                 )
             ),
         };
-        let [add, grant] = granting(&role, &path, &privileges, &format!("--users {USER}"));
+        let [add, grant] = granting(&role, &path, &privileges, &format!("--users {user}"));
         // An earlier script may have made the role, with fewer privileges.
         let widen = add.replacen("role add", "role modify", 1);
         commands.extend([format!("{add} || {widen} --append 1"), grant]);
     }
-    commands.push(format!("pveum user token add {USER} {TOKEN} --privsep 0"));
+    commands.push(format!("pveum user token add {user} {TOKEN} --privsep 0"));
     commands
 }
 
 pub fn script(needs: &Needs, major_version: u32) -> String {
+    let user = user_of(needs);
+    let templates = needs.template_pool().map(|pool| {
+        format!(
+            "# Add each template with `pveum pool modify {pool} --vms VMID`, and give a ProxmoxImage `pool: {pool}`.\n"
+        )
+    });
     format!(
         "# Run as root on one host of Proxmox VE {major_version}. The last command shows the token's secret.\n\
-         {}\n\
-         # Then: export PROXMOX_TOKEN='{USER}!{TOKEN}' PROXMOX_SECRET=<the secret>\n",
-        commands(needs).join("\n")
+         {}\n{}\
+         # Then: export PROXMOX_TOKEN='{user}!{TOKEN}' PROXMOX_SECRET=<the secret>\n",
+        commands(needs).join("\n"),
+        templates.unwrap_or_default()
     )
 }
 
 pub fn description(needs: &Needs) -> Value {
-    json!({"token": format!("{USER}!{TOKEN}"), "grants": needs.grants(), "commands": commands(needs)})
+    json!({"token": format!("{}!{TOKEN}", user_of(needs)), "grants": needs.grants(), "commands": commands(needs)})
 }
 
 fn granting(role: &str, path: &str, privileges: &BTreeSet<&str>, holders: &str) -> [String; 2] {
