@@ -103,3 +103,30 @@ async fn each_host_clones_its_own_copy_of_a_template() -> Result<()> {
     assert_eq!(world.calls("POST", "/migrate"), 0);
     Ok(())
 }
+
+#[tokio::test]
+async fn a_machine_template_without_machines_says_when_its_source_is_missing() -> Result<()> {
+    let world = World::start().await?;
+    let body = json!({
+        "metadata": {"labels": {capve_testbed::CLUSTER_LABEL: CLUSTER}},
+        "spec": {"template": {"spec": {"templateID": 9001}}},
+    });
+    let kind = kind::PROXMOX_MACHINE_TEMPLATE;
+    world.kube.create(&kind.object("idle", body)).await?;
+    let message = world.reason_of(kind, "idle", "TemplateNotFound").await?;
+    assert!(message.contains("9001"), "{message}");
+
+    world.sim.add_vm(VmSpec::template(9001, "pve1", "ceph"))?;
+    let is_sound = |template: &Value| template.condition("TemplateFound").is_null();
+    let capacity =
+        world.until(kind, "idle", "is sound", is_sound).await?["status"]["capacity"].take();
+    assert_eq!(capacity["cpu"], "2");
+
+    world.sim.remove_vm(9001)?;
+    world.reason_of(kind, "idle", "TemplateNotFound").await?;
+    assert_eq!(
+        world.kube.get(kind, "idle").await?["status"]["capacity"],
+        capacity
+    );
+    Ok(())
+}

@@ -869,7 +869,7 @@ spec:
                                   vlan:
                                     format: int32
                                     maximum: 4094.0
-                                    minimum: 1.0
+                                    minimum: 0.0
                                     type: integer
                                 required:
                                 - name
@@ -996,7 +996,7 @@ spec:
                                 vlan:
                                   format: int32
                                   maximum: 4094.0
-                                  minimum: 1.0
+                                  minimum: 0.0
                                   type: integer
                               type: object
                             vrfs:

@@ -684,7 +684,7 @@ spec:
                                           vlan:
                                             format: int32
                                             maximum: 4094.0
-                                            minimum: 1.0
+                                            minimum: 0.0
                                             type: integer
                                         required:
                                         - name
@@ -811,7 +811,7 @@ spec:
                                         vlan:
                                           format: int32
                                           maximum: 4094.0
-                                          minimum: 1.0
+                                          minimum: 0.0
                                           type: integer
                                       type: object
                                     vrfs:

@@ -399,10 +399,12 @@ spec:
                           type: array
                           x-kubernetes-list-type: atomic
                         vlan:
-                          description: VLAN tag.
+                          description: >-
+                            VLAN tag, or 0 for none. By default that of the template's device, if the
+                            bridge is the same.
                           format: int32
                           maximum: 4094.0
-                          minimum: 1.0
+                          minimum: 0.0
                           type: integer
                       type: object
                     type: array
@@ -1258,10 +1260,12 @@ spec:
                           type: array
                           x-kubernetes-list-type: atomic
                         vlan:
-                          description: VLAN tag.
+                          description: >-
+                            VLAN tag, or 0 for none. By default that of the template's device, if the
+                            bridge is the same.
                           format: int32
                           maximum: 4094.0
-                          minimum: 1.0
+                          minimum: 0.0
                           type: integer
                       required:
                       - name
@@ -1435,10 +1439,12 @@ spec:
                         type: array
                         x-kubernetes-list-type: atomic
                       vlan:
-                        description: VLAN tag.
+                        description: >-
+                          VLAN tag, or 0 for none. By default that of the template's device, if the
+                          bridge is the same.
                         format: int32
                         maximum: 4094.0
-                        minimum: 1.0
+                        minimum: 0.0
                         type: integer
                     type: object
                   vrfs:

@@ -406,10 +406,12 @@ spec:
                                   type: array
                                   x-kubernetes-list-type: atomic
                                 vlan:
-                                  description: VLAN tag.
+                                  description: >-
+                                    VLAN tag, or 0 for none. By default that of the template's device, if the
+                                    bridge is the same.
                                   format: int32
                                   maximum: 4094.0
-                                  minimum: 1.0
+                                  minimum: 0.0
                                   type: integer
                               type: object
                             type: array
@@ -704,6 +706,58 @@ spec:
                   type: string
                 description: The Node's resources, such as `cpu` and `memory`, as quantities.
                 type: object
+              conditions:
+                description: "`TemplateFound`, which appears only while the Proxmox template is missing or cannot be read."
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed. If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                maxItems: 32
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
               nodeInfo:
                 description: The Node's platform.
                 properties:
@@ -1120,10 +1174,12 @@ spec:
                                   type: array
                                   x-kubernetes-list-type: atomic
                                 vlan:
-                                  description: VLAN tag.
+                                  description: >-
+                                    VLAN tag, or 0 for none. By default that of the template's device, if the
+                                    bridge is the same.
                                   format: int32
                                   maximum: 4094.0
-                                  minimum: 1.0
+                                  minimum: 0.0
                                   type: integer
                               required:
                               - name
@@ -1297,10 +1353,12 @@ spec:
                                 type: array
                                 x-kubernetes-list-type: atomic
                               vlan:
-                                description: VLAN tag.
+                                description: >-
+                                  VLAN tag, or 0 for none. By default that of the template's device, if the
+                                  bridge is the same.
                                 format: int32
                                 maximum: 4094.0
-                                minimum: 1.0
+                                minimum: 0.0
                                 type: integer
                             type: object
                           vrfs:
@@ -1588,6 +1646,57 @@ spec:
                   type: string
                 description: The Node's resources, such as `cpu` and `memory`, as quantities.
                 type: object
+              conditions:
+                description: "`TemplateFound`, which appears only while the Proxmox template is missing or cannot be read."
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed. If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - reason
+                  - status
+                  - type
+                  type: object
+                maxItems: 32
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
               nodeInfo:
                 description: The Node's platform.
                 properties:

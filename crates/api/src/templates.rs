@@ -6,7 +6,8 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{ProxmoxClusterSpec, ProxmoxMachineSpec, schema::rule};
+use crate::schema::{keyed_by, rule};
+use crate::{Condition, ProxmoxClusterSpec, ProxmoxMachineSpec};
 
 /// What the user asks of a cluster template.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -112,6 +113,10 @@ pub struct ProxmoxMachineTemplateStatus {
     /// The Node's platform.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub node_info: Option<NodeInfo>,
+    /// `TemplateFound`, which appears only while the Proxmox template is missing or cannot be read.
+    #[schemars(length(max = 32), transform = keyed_by("type"))]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub conditions: Vec<Condition>,
 }
 
 /// The platform of a Node.

@@ -1,27 +1,44 @@
 //! Publishes what a ProxmoxMachineTemplate's machines will offer, so that the autoscaler can grow a
-//! pool from zero.
+//! pool from zero, and says when its Proxmox template is missing, which no machine then would.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use capve_api::ProxmoxMachineTemplate;
 use capve_api::capi::Cluster;
-use capve_plan::{Subject, capacity};
+use capve_plan::{Problem, Reason, Subject, TemplateQuery, capacity};
 use capve_proxmox::VmConfig;
 use kube::ResourceExt;
 use kube::runtime::reflector::ObjectRef;
+use parking_lot::Mutex;
 
 use crate::context::Context;
 use crate::k8s::{self, Error, Next};
 use crate::{connection, machine};
 
 const CONCURRENCY: usize = 4;
-/// The Proxmox template may not be there yet, and nothing announces it to us.
+/// Nothing announces to us that a Proxmox template has come or gone.
 const RECHECK: Duration = Duration::from_secs(20);
+const TEMPLATE_FOUND: &str = "TemplateFound";
+
+/// By UID, the generation for which each object's capacity was read. From then on the inventory is
+/// enough to see that the Proxmox template is still there.
+type Published = Mutex<HashMap<Option<String>, Option<i64>>>;
+
+enum Source {
+    /// It cannot be looked for yet.
+    Unknown,
+    Listed,
+    Read(VmConfig),
+}
 
 pub async fn run(ctx: Arc<Context>) {
-    let cache = &ctx.caches.machine_templates;
+    let (cache, published) = (&ctx.caches.machine_templates, Arc::<Published>::default());
     let changes = cache.triggers(|change| {
+        if let (Some(gone), None) = (&change.old, &change.new) {
+            published.lock().remove(&gone.uid());
+        }
         change
             .new
             .iter()
@@ -34,7 +51,7 @@ pub async fn run(ctx: Arc<Context>) {
         cache,
         changes,
         CONCURRENCY,
-        reconcile,
+        |template, ctx| reconcile(template, ctx, published.clone()),
     )
     .await;
 }
@@ -42,6 +59,7 @@ pub async fn run(ctx: Arc<Context>) {
 async fn reconcile(
     template: Arc<ProxmoxMachineTemplate>,
     ctx: Arc<Context>,
+    published: Arc<Published>,
 ) -> Result<Next, Error> {
     let cluster_name =
         k8s::owner_name::<Cluster>(&*template).or_else(|| k8s::cluster_name(&*template));
@@ -53,43 +71,70 @@ async fn reconcile(
     if k8s::is_paused(cluster.as_deref(), &*template) {
         return Ok(Next::After(RECHECK));
     }
-    let config = match cluster_name {
-        Some(name) => source(&ctx, &template, name).await,
-        None => None,
+    let (generation, before) = (template.metadata.generation, template.status.clone());
+    let before = before.unwrap_or_default();
+    let is_known = (before.node_info.as_ref()).is_some_and(|node| node.architecture.is_some());
+    let is_current = is_known
+        && before.conditions.is_empty()
+        && published.lock().get(&template.uid()) == Some(&generation);
+    let found = match cluster_name {
+        Some(name) => source(&ctx, &template, name, is_current).await,
+        None => Ok(Source::Unknown),
     };
-    let known = template
-        .status
-        .as_ref()
-        .and_then(|status| status.node_info.as_ref()?.architecture.as_ref());
-    if config.is_some() || known.is_none() {
-        ctx.caches
-            .machine_templates
-            .write_status(
-                &template,
-                &capacity(&template.spec.template.spec, config.as_ref()),
-            )
-            .await?;
+
+    let spec = &template.spec.template.spec;
+    let mut status = match &found {
+        Ok(Source::Read(config)) => capacity(spec, Some(config)),
+        _ if is_known => before.clone(),
+        _ => capacity(spec, None),
+    };
+    status.conditions = before.conditions;
+    match &found {
+        Ok(Source::Unknown) => {}
+        Ok(Source::Listed | Source::Read(_)) => status.conditions.clear(),
+        // An outage is the cluster's to report, once the capacity no longer depends on it.
+        Err(problem) if is_known && problem.reason.hides_the_truth() => {}
+        Err(Problem { reason, message }) => {
+            let verdict = (!reason.hides_the_truth()).then_some(false);
+            let conditions = &mut status.conditions;
+            k8s::set_condition(
+                conditions,
+                generation,
+                TEMPLATE_FOUND,
+                verdict,
+                reason,
+                message,
+            );
+        }
+    }
+    let cache = &ctx.caches.machine_templates;
+    cache.write_status(&template, &status).await?;
+    if matches!(found, Ok(Source::Read(_))) {
+        published.lock().insert(template.uid(), generation);
     }
     // One without a cluster gets an owner when it is first used, which wakes it.
-    Ok(
-        if config.is_none() && known.is_none() && cluster_name.is_some() {
-            Next::After(RECHECK)
-        } else {
-            Next::Idle
-        },
-    )
+    Ok(cluster_name.map_or(Next::Idle, |_| Next::After(RECHECK)))
 }
 
-/// The config of the Proxmox template, if that can be read now.
 async fn source(
     ctx: &Context,
     template: &ProxmoxMachineTemplate,
     cluster: &str,
-) -> Option<VmConfig> {
-    let cluster = machine::proxmox_cluster_of(ctx, k8s::namespace(template), cluster)?;
-    let connection = connection::connect(ctx, &cluster).await.ok()?;
-    let (name, inventory) = (template.name_any(), connection.inventory()?.ok()?);
-    let spec = &template.spec.template.spec;
+    listing_is_enough: bool,
+) -> Result<Source, Problem> {
+    let Some(cluster) = machine::proxmox_cluster_of(ctx, k8s::namespace(template), cluster) else {
+        return Ok(Source::Unknown);
+    };
+    let connection = match connection::connect(ctx, &cluster).await {
+        Err(problem) if problem.reason == Reason::WaitingForClusterInfrastructure => {
+            return Ok(Source::Unknown);
+        }
+        connection => connection?,
+    };
+    let Some(inventory) = connection.inventory().transpose()? else {
+        return Ok(Source::Unknown);
+    };
+    let (name, spec) = (template.name_any(), &template.spec.template.spec);
     let image = spec
         .image_ref
         .as_ref()
@@ -98,6 +143,11 @@ async fn source(
         image: image.as_ref(),
         ..Subject::new(&name, spec, &cluster.spec)
     };
-    let copies = connection.templates(&subject, &inventory).await;
-    copies.ok()?.into_iter().next().map(|copy| copy.config)
+    if listing_is_enough {
+        let query = TemplateQuery::of(&subject)?;
+        return query.find(&inventory).map(|_| Source::Listed);
+    }
+    let copies = connection.templates(&subject, &inventory).await?;
+    let first = copies.into_iter().next();
+    Ok(first.map_or(Source::Unknown, |copy| Source::Read(copy.config)))
 }

@@ -40,5 +40,6 @@ pub fn capacity(
                 .map(|config| if is_arm(config) { "arm64" } else { "amd64" }.into()),
             operating_system: Some("linux".into()),
         }),
+        conditions: Vec::new(),
     }
 }

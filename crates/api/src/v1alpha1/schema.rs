@@ -44,6 +44,7 @@ pub(crate) fn version(
         Kind::Machine => machine_status(field(root, &["status"])?)?,
         Kind::ClusterTemplate => {}
         Kind::MachineTemplate => {
+            make_optional(item(field(root, &["status", "conditions"])?)?, "message");
             let rules = field(root, &["spec", "template"])?
                 .x_kubernetes_validations
                 .as_mut()?;
