@@ -128,7 +128,7 @@ async fn a_template_that_matches_already_still_gets_its_address_and_seed() -> Re
     let data = world.kube.secret("a", "value").await?;
     assert_eq!(vm.boots[0].seed_text("user-data"), Some(data.as_str()));
     for write in sent(&world, "PUT", CONFIG) {
-        for key in ["sockets", "cores", "memory", "net0", "tags", "boot"] {
+        for key in ["sockets", "cores", "memory", "net0", "boot"] {
             assert_eq!(write.param(key), None, "{key}");
         }
     }

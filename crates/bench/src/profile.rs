@@ -33,6 +33,8 @@ impl Profile {
     pub fn new(clones: CloneKind, lock_hold: f64) -> Self {
         let timings = Timings {
             lock_hold,
+            // The limit has no term for an upload's way to another host.
+            upload_ssh: 0.0,
             ..Timings::default()
         };
         Self { clones, timings }
