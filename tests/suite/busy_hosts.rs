@@ -44,7 +44,8 @@ async fn a_seed_whose_ejection_stays_pending_is_kept_until_the_guest_has_lost_it
 }
 
 #[tokio::test]
-async fn a_host_without_statistics_takes_no_new_machine_but_its_own_are_managed() -> Result<()> {
+async fn a_host_without_statistics_takes_a_machine_that_has_no_other_and_its_own_are_managed()
+-> Result<()> {
     let world = World::start().await?;
     let spec = json!({"allowedNodes": ["pve2"], "seedPolicy": "Scrub"});
     world.machine("a").spec(spec).await?;
@@ -61,7 +62,7 @@ async fn a_host_without_statistics_takes_no_new_machine_but_its_own_are_managed(
     world.reason("witness", "VmStopped").await?;
 
     world.machine("b").spec(on("pve2")).await?;
-    says(&world, "b", "NoHostFits", "pvestatd").await?;
+    assert_eq!(booted(&world, "b").await?.host, "pve2");
     world.sim.start_vm(vmid)?;
     world.ready("a").await?;
     world.join("a").await?;
@@ -70,6 +71,5 @@ async fn a_host_without_statistics_takes_no_new_machine_but_its_own_are_managed(
     assert_eq!(world.sim.snapshot().destroyed.len(), 1);
 
     world.sim.stall_statistics("pve2", false)?;
-    assert_eq!(booted(&world, "b").await?.host, "pve2");
     clean_end(&world).await
 }

@@ -81,12 +81,17 @@ async fn a_wrong_token_shows_on_cluster_and_machine_until_proxmox_accepts_it() -
 
 #[tokio::test]
 async fn a_wrong_host_bridge_storage_or_pool_is_named_until_either_side_is_fixed() -> Result<()> {
-    let world = World::start().await?;
+    let staged = capve_sim::Host::new("pve2").staged_bridges(&["vmbr7"]);
+    let world = World::setup().sim(|sim| sim.host(staged)).start().await?;
     let bridge = |name| nic(json!({"bridge": name}));
     let faults = [
         ("host", on("pve9"), "Proxmox has pve1, pve2, pve3"),
         ("case", on("PVE2"), "write it as pve2"),
-        ("bridge", bridge("vmbr7"), "no bridge vmbr7"),
+        (
+            "bridge",
+            merged(bridge("vmbr7"), &on("pve2")),
+            "no bridge vmbr7",
+        ),
         ("storage", json!({"storage": "fast"}), "storage fast"),
         (
             "content",

@@ -1,5 +1,7 @@
 //! The choice of a host.
 
+mod surprises;
+
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -33,7 +35,11 @@ async fn each_unfit_host_is_explained_and_the_machine_resumes_when_one_fits() ->
         sim.host_count(8)
             .host(Host::new("pve3").memory_gib(4))
             .host(Host::new("pve4").cpus(2))
-            .host(Host::new("pve5").bridges(&["vmbr1"]))
+            .host(
+                Host::new("pve5")
+                    .bridges(&["vmbr1"])
+                    .staged_bridges(&["vmbr0"]),
+            )
             .storage(
                 Storage::new("thick", StorageKind::Lvm)
                     .size_gib(100)
@@ -61,7 +67,7 @@ async fn each_unfit_host_is_explained_and_the_machine_resumes_when_one_fits() ->
         "pve2: is offline.",
         "pve3: has 4096 MiB of memory free of the 4096 that memoryAdjustment 100 allows, but 8192 are needed.",
         "pve4: has 2 CPUs, but 4 are needed.",
-        "pve5: has no bridge vmbr0 that the token may use (it has vmbr1).",
+        "pve5: has no bridge vmbr0 that is up",
         "pve6: has no active storage thick",
         "pve7: has 30 GiB of disk space free on the storage thick, but 40 are needed.",
         "pve8: has no device for the PCI mapping gpu.",

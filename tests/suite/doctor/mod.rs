@@ -1,5 +1,6 @@
 //! `capve doctor` against the simulator. Only a takeover needs Kubernetes.
 
+mod inherited;
 mod manifests;
 mod role;
 mod smoke;
@@ -177,7 +178,8 @@ async fn a_sound_set_up_shows_where_each_machine_lands_and_is_left_alone() -> Re
 
 #[tokio::test]
 async fn six_independent_mistakes_show_in_one_run() -> Result<()> {
-    let clinic = Clinic::start(|sim| sim).await?;
+    let staged = |name| Host::new(name).staged_bridges(&["vmbr9"]);
+    let clinic = Clinic::start(|sim| sim.host(staged("pve1")).host(staged("pve2"))).await?;
     let manifest = edited(&[
         ("[pve1, pve2, pve3]", "[PVE1, pve2]"),
         ("gateway: 192.0.2.1", "gateway: 198.51.100.1"),

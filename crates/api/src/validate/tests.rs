@@ -148,8 +148,12 @@ fn machine_faults_name_their_field() {
             "disks.additionalVolumes[0].disk",
         ),
         (
-            "pciDevices: [{mapping: a, primaryGpu: true}, {mapping: b, primaryGpu: true, mdev: 'x,y'}]",
+            "pciDevices: [{mapping: aa, primaryGpu: true}, {mapping: bb, primaryGpu: true, mdev: 'x,y'}]",
             "pciDevices[1].mdev pciDevices[1].primaryGpu",
+        ),
+        (
+            "pciDevices: [{mapping: gpu.0, mdev: i915-GVTg_V5_4}, {mapping: gpu, mdev: 'nvidia:63'}]",
+            "pciDevices[0].mapping pciDevices[1].mdev",
         ),
     ] {
         assert_eq!(

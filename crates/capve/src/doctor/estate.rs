@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use capve_api::{CloneRoute, ProxmoxClusterSpec, ProxmoxMachineSpec};
 use capve_plan::placement::{self, Kin, Verdict};
-use capve_plan::{Problem, Subject, boot};
+use capve_plan::{Inventory, Problem, Reason, Storage, Subject, boot};
 use capve_proxmox::VmId;
 use futures::future::join_all;
 
@@ -16,13 +16,17 @@ pub async fn hosts(site: &Site, report: &mut Report) {
     let inventory = &site.inventory;
     let hosts = inventory.hosts.iter().map(|(name, host)| async move {
         if let Some(absence) = host.absence() {
-            return Check::Hosts.warning(
-                name,
-                format!("{absence}, and takes no machines until it returns"),
-            );
+            let effect = match host.is_down() {
+                true => "takes no machines until it returns",
+                false => "takes machines only when no other host fits",
+            };
+            return Check::Hosts.warning(name, format!("{absence}, and {effect}"));
         }
         let bridges = match site.connection.client.bridges(name).await {
-            Ok(bridges) => listed(bridges.iter().map(|bridge| &bridge.name)),
+            Ok(bridges) => listed(bridges.iter().map(|bridge| match bridge.active {
+                true => bridge.name.clone(),
+                false => format!("{} (not up)", bridge.name),
+            })),
             Err(error) => return Check::Hosts.warning(name, format!("does not answer: {error}")),
         };
         let guests = inventory
@@ -48,14 +52,23 @@ pub async fn hosts(site: &Site, report: &mut Report) {
         .for_each(|finding| report.add(finding));
 }
 
-pub fn storages(site: &Site, report: &mut Report) {
+/// The inventory, with the hosts' own figures where the statistics count reserved blocks as free.
+async fn with_exact_figures(site: &Site) -> Inventory {
+    let mut inventory = Inventory::clone(&site.inventory);
+    let is_inexact = |storage: &Storage| storage.holds("images") && !storage.has_exact_figures();
+    let hosts = (site.inventory.hosts.iter())
+        .filter(|(_, host)| host.is_online() && host.storages.values().any(is_inexact));
+    let answers = join_all(hosts.map(|(name, _)| site.connection.storages(name))).await;
+    for (storage, formats) in answers.into_iter().flatten().flatten() {
+        inventory.correct(&storage, formats);
+    }
+    inventory
+}
+
+pub async fn storages(site: &Site, report: &mut Report) {
+    let inventory = with_exact_figures(site).await;
     let mut rooms: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    for (name, host) in site
-        .inventory
-        .hosts
-        .iter()
-        .filter(|(_, host)| host.is_online())
-    {
+    for (name, host) in inventory.hosts.iter().filter(|(_, host)| host.is_online()) {
         for (id, storage) in &host.storages {
             let uses = ["images", "iso", "import"]
                 .into_iter()
@@ -163,16 +176,28 @@ async fn template(
     for template in &survey.templates {
         let (slot, volume) = boot::disk(&full, &template.config)?;
         let verdicts = |subject| placement::verdicts(subject, &record, Kin::default(), &survey, []);
+        let of_full_clones = verdicts(&full)?;
         let message = format!(
             "on {}, boots from {slot} on {}; full clones: {}; linked clones: {}",
             template.host,
             volume.storage(),
-            routes(&verdicts(&full)?),
+            routes(&of_full_clones),
             routes(&verdicts(&linked)?)
         );
         findings.push(Check::Template.ok(name, message));
-        let faults = template.faults(&full, &record).into_iter();
-        findings.extend(faults.map(|fault| Check::Template.of(name, &fault).level(Level::Warning)));
+        let mut faults = template.faults(&full, &record);
+        faults.extend(placement::surveyed_faults(&full, &survey));
+        // What is wrong on the template's own host lies with the template, and not with a route.
+        let at_home = |verdict: &Verdict| verdict.host == template.host.as_str();
+        if let Some(verdict) = of_full_clones.into_iter().find(at_home) {
+            let against = verdict.outcome.err().into_iter().flatten();
+            let refusal =
+                |why| Problem::new(Reason::NoHostFits, format!("{}: {why}", template.host));
+            faults.extend(against.map(refusal).chain(verdict.warnings));
+        }
+        findings.extend(
+            (faults.iter()).map(|fault| Check::Template.of(name, fault).level(Level::Warning)),
+        );
     }
     Ok(findings)
 }

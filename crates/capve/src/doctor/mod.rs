@@ -187,7 +187,7 @@ async fn examine(
     };
     let mut needs = options.usage.needs(site.version.major, manifest);
     estate::hosts(&site, report).await;
-    estate::storages(&site, report);
+    estate::storages(&site, report).await;
     if manifest.groups.is_empty() {
         let cluster = manifest
             .clusters

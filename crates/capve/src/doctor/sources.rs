@@ -3,7 +3,7 @@
 //! Where there is no template to read, stand-ins take its place, so that the planner can still say
 //! what else is wrong with a machine.
 
-use capve_api::{ProxmoxClusterSpec, ProxmoxImageSpec};
+use capve_api::{Firmware, ProxmoxClusterSpec, ProxmoxImageSpec};
 use capve_plan::image::{self, ImageRecord};
 use capve_plan::privileges::Needs;
 use capve_plan::{Inventory, Problem, Reason, Subject, Template};
@@ -166,6 +166,10 @@ fn of_image(spec: &ProxmoxImageSpec, host: &NodeName) -> Template {
             Some(hardware.memory_mib.unwrap_or(2048).to_string()),
         ),
         ("machine", hardware.machine),
+        (
+            "bios",
+            (hardware.firmware == Some(Firmware::Uefi)).then(|| "ovmf".into()),
+        ),
         (
             "net0",
             hardware
