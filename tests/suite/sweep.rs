@@ -10,5 +10,16 @@ async fn the_promises_hold_under_a_sample_of_faults() -> Result<()> {
     assert!(summary.passed(), "{:#?}\n{summary}", summary.violations);
     assert!(summary.lives >= Options::quick().lives, "{summary}");
     assert!(summary.faults().all(|(_, count)| count > 0), "{summary}");
+    // A restore, a copy and an admin's copy, whichever of their kinds the seed chose.
+    let acted = |names: &[&str]| summary.acts().any(|(name, _)| names.contains(&&*name));
+    assert!(
+        acted(&["RestoresWithStatus", "RestoresWithoutStatus"]),
+        "{summary}"
+    );
+    assert!(acted(&["CopiesMachine", "CopiesTombstone"]), "{summary}");
+    assert!(
+        acted(&["Clones", "RestoresBeside", "RestoresInstead"]),
+        "{summary}"
+    );
     Ok(())
 }

@@ -39,7 +39,11 @@ impl Call {
         self.verb == "POST" && self.target.ends_with("/qemu")
     }
 
-    fn is_destroy(&self) -> bool {
+    pub fn is_stop(&self) -> bool {
+        self.target.ends_with("/status/stop")
+    }
+
+    pub fn is_destroy(&self) -> bool {
         self.verb == "DELETE" && self.target.ends_with("/{vmid}")
     }
 
@@ -89,15 +93,20 @@ pub enum Fault {
     LockTimesOut,
     CloneWithoutDisks,
     DiskLeftBehind,
+    /// A 596 at once, and the call is carried out later.
+    Late,
+    /// `kill -9`, and the call is carried out later.
+    CrashLate,
 }
 
 /// The table's columns, each under two lines of heading.
-pub const COLUMNS: [(Fault, [&str; 2]); 9] = [
+pub const COLUMNS: [(Fault, [&str; 2]); 10] = [
     (Fault::CrashBefore, ["crash", "before"]),
     (Fault::CrashAfter, ["crash", "after"]),
     (Fault::ReplyLost, ["reply", "lost"]),
     (Fault::Refused, ["5xx", "before"]),
     (Fault::FailedAfter, ["5xx", "after"]),
+    (Fault::Late, ["lands", "late"]),
     (Fault::TaskFails, ["task", "fails"]),
     (Fault::Stale, ["stale", "read"]),
     (Fault::MissedEvent, ["missed", "event"]),
@@ -105,7 +114,7 @@ pub const COLUMNS: [(Fault, [&str; 2]); 9] = [
 ];
 
 impl Fault {
-    pub const ALL: [Self; 14] = [
+    pub const ALL: [Self; 16] = [
         Self::CrashBefore,
         Self::CrashAfter,
         Self::ReplyLost,
@@ -120,16 +129,23 @@ impl Fault {
         Self::LockTimesOut,
         Self::CloneWithoutDisks,
         Self::DiskLeftBehind,
+        Self::Late,
+        Self::CrashLate,
     ];
 
-    /// The column that counts it: all the ways in which a task fails share one.
+    /// The column that counts it: all the ways in which a task fails share one, and so do
+    /// the late ones.
     pub fn column(self) -> Self {
         let has_its_own = COLUMNS.iter().any(|(fault, _)| *fault == self);
-        if has_its_own { self } else { Self::TaskFails }
+        match self {
+            _ if has_its_own => self,
+            Self::CrashLate => Self::Late,
+            _ => Self::TaskFails,
+        }
     }
 
     pub fn is_crash(self) -> bool {
-        matches!(self, Self::CrashBefore | Self::CrashAfter)
+        matches!(self, Self::CrashBefore | Self::CrashAfter | Self::CrashLate)
     }
 
     /// Why this cannot happen to `call`, if it cannot.
@@ -143,6 +159,9 @@ impl Fault {
             Self::Stale if call.api == Api::Kubernetes => Some(Gap::ReadsAreCurrent),
             Self::Stale if call.target.ends_with("/nextid") => Some(Gap::NeedsPartition),
             Self::Stale => unless(traits.repeated, Gap::AskedOnce),
+            Self::Late | Self::CrashLate => {
+                unless(call.api == Api::Proxmox && call.is_write(), Gap::NotLate)
+            }
             Self::CloneWithoutDisks => unless(call.is_clone(), Gap::NoTask),
             Self::DiskLeftBehind => unless(call.is_destroy(), Gap::NoTask),
             Self::LockTimesOut => unless(call.is_clone() || call.is_destroy(), Gap::NoTask),
@@ -164,6 +183,7 @@ pub enum Gap {
     NeedsPartition,
     AskedOnce,
     NoTask,
+    NotLate,
     Recovery,
     Sampled,
     Unexplained,
@@ -185,6 +205,7 @@ impl Gap {
             ),
             Self::AskedOnce => ("o", "asked once, so there is no older answer"),
             Self::NoTask => ("t", "the call starts no task"),
+            Self::NotLate => ("l", "only writes to Proxmox are made to land late"),
             Self::Recovery => (
                 "r",
                 "made only after a race or another fault, so it is broken only by chance",
@@ -211,6 +232,30 @@ pub enum Actor {
     HostDown,
     HostCutOff,
     QuorumLost,
+    CopiesMachine,
+    CopiesTombstone,
+    CopiesImage,
+    RestoresWithStatus,
+    RestoresWithoutStatus,
+    /// An admin clones the VM.
+    Clones,
+    /// An admin restores the VM to another VMID, and keeps the original.
+    RestoresBeside,
+    /// An admin restores the VM to another VMID, and removes the original.
+    RestoresInstead,
+    /// corosync stops on the host of the first URL.
+    CorosyncStops,
+    HostHangs,
+    UploadsCutOff,
+    ListingsFail,
+    BacksUp,
+    Hibernates,
+    FailsInHa,
+    Replicates,
+    /// capve knows one host's URL only.
+    OneUrl,
+    SlowListings,
+    TagRefused,
 }
 
 /// What happens at a call.

@@ -1,36 +1,36 @@
-//! The invariants. They are judged by the simulator's records and by the objects in Kubernetes.
+//! The state that a run must converge on. Like its [`crate::history`], it is judged by the simulator's records and by the objects in Kubernetes.
 //!
 //! A VM is a machine's if it was made through the API and has the machine's name in its own. So
 //! nothing here rests on the marks and records by which capve knows its VMs.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::collections::BTreeSet;
 
 use anyhow::Result;
-use capve_sim::{Boot, GuestEvent, Snapshot, Task, Vm, Volume};
+use capve_sim::{Boot, Snapshot, Task, Vm, Volume};
 use capve_testbed::{CLUSTER, Object, kind};
 use serde_json::Value;
-use tokio::sync::mpsc::UnboundedReceiver;
 
+use crate::cast::Role;
 use crate::life::{self, Life, SECRET};
-use crate::manager;
 use crate::scenario::{CREDENTIALS, HOSTS, IMAGE, Scenario};
 use crate::stage::Stage;
+use crate::{copier, orphans};
 
-fn life_of(vm: &Vm) -> Option<usize> {
+pub fn life_of(vm: &Vm) -> Option<usize> {
     life::named_in(vm.name()?).filter(|_| vm.created_by.is_some())
 }
 
 /// A destroy that is cut short leaves a config without a name, but the VM's boots still have it.
-fn ran_for(vm: &Vm) -> Option<usize> {
+pub fn ran_for(vm: &Vm) -> Option<usize> {
     life::named_in(first_boot(vm)?.config.get("name")?).filter(|_| vm.created_by.is_some())
 }
 
 /// The life's VM, if it stands at the VMID that the machine gives.
 pub fn vm_of(stage: &Stage, life: &Life) -> Option<Vm> {
     let vmid = life.facts.lock().vmid?;
-    let vm = stage.world.sim.vm(vmid);
-    vm.filter(|vm| life_of(vm) == Some(life.index))
+    let vm = stage.world.sim.vm(vmid)?;
+    let is_forgotten = life.facts.lock().forgotten.contains(&vm.incarnation);
+    (life_of(&vm) == Some(life.index) && !is_forgotten).then_some(vm)
 }
 
 pub fn is_reported_lost(machine: &Value) -> bool {
@@ -39,14 +39,14 @@ pub fn is_reported_lost(machine: &Value) -> bool {
 
 /// Leaves out the boots that a returning host gives an untouched clone. Such a clone still has
 /// its template's `protection`, which capve's first write clears.
-fn first_boot(vm: &Vm) -> Option<&Boot> {
+pub fn first_boot(vm: &Vm) -> Option<&Boot> {
     let is_inherited = |boot: &Boot| {
         boot.is_autostart && boot.config.get("protection").is_some_and(|on| on == "1")
     };
     (vm.boots.iter().map(|boot| &**boot)).find(|boot| !is_inherited(boot))
 }
 
-fn address_in(boot: &Boot) -> Option<&str> {
+pub fn address_in(boot: &Boot) -> Option<&str> {
     let text = boot.seed_text("network-config")?;
     let mut words = text.split(|c: char| !(c.is_ascii_digit() || c == '.' || c == '/'));
     words.find_map(|word| word.strip_suffix("/24"))
@@ -65,7 +65,17 @@ pub fn unsettled(stage: &Stage, life: &Life) -> Option<String> {
     let scenario = stage.plan.scenario;
     let Some(vm) = vm_of(stage, life) else {
         let is_due = life.facts.lock().removed_by_admin && is_reported_lost(&machine);
-        return (!is_due).then(|| "it has no VM".into());
+        let copy = stage.world.sim.vm(orphans::vmid_of_copy(life));
+        let copy = copy.filter(|copy| copy.uuid() == life.facts().uuid.as_deref());
+        let message = machine.condition("Ready").text("/message");
+        return match copy {
+            _ if !is_due => Some("it has no VM".into()),
+            Some(copy) if !orphans::names(message, copy.vmid) => Some(format!(
+                "VmLost does not name its restored VM {}",
+                copy.vmid
+            )),
+            _ => None,
+        };
     };
     let provider_id = format!("proxmox://{}", vm.uuid().unwrap_or_default());
     let address = first_boot(&vm).and_then(address_in);
@@ -133,6 +143,9 @@ pub async fn differences(stage: &Stage) -> Result<Vec<String>> {
     if found.is_empty() {
         found.extend(left_in_kubernetes(stage).await?);
     }
+    if stage.plan.has(Role::Copier) {
+        found.extend(copier::left(stage).await?);
+    }
     Ok(found)
 }
 
@@ -172,7 +185,9 @@ fn left_in_proxmox(stage: &Stage, proxmox: &Snapshot) -> Vec<String> {
     // A machine that lost its VM keeps its seed until it is deleted, unless its Node had joined.
     let lost = living(stage).filter(|life| vm_of(stage, life).is_none());
     let lost: Vec<_> = lost.filter_map(|life| life.facts().uuid).collect();
-    for iso in &proxmox.isos {
+    // What a restore cut off from its machine is the admin's to remove.
+    let is_known = |name: &str| !stage.outsiders.lock().is_lost(name);
+    for iso in proxmox.isos.iter().filter(|iso| is_known(&iso.volid)) {
         let is_scrubbed = attached.contains(&iso.volid) && !holds_secret(iso);
         if !is_scrubbed && !lost.iter().any(|uuid| iso.volid.contains(uuid)) {
             found.push(format!("the ISO {} is left over", iso.volid));
@@ -185,7 +200,8 @@ fn left_in_proxmox(stage: &Stage, proxmox: &Snapshot) -> Vec<String> {
     if !ha.resources.keys().eq(&managed) {
         found.push(format!("HA has {:?}, not {managed:?}", ha.resources.keys()));
     }
-    let confinements = ha.groups.len() + ha.rules.len();
+    let confinements = ha.groups.keys().chain(ha.rules.keys());
+    let confinements = confinements.filter(|name| is_known(name)).count();
     if !(managed.len()..=managed.len() + lost.len()).contains(&confinements) {
         let count = managed.len();
         found.push(format!(
@@ -247,6 +263,10 @@ async fn left_in_kubernetes(stage: &Stage) -> Result<Vec<String>> {
         Some(cluster) if stage.book.lock().cluster_deleted || !cluster.is_true("Ready") => {
             found.push(format!("the ProxmoxCluster stays at {}", cluster["status"]));
         }
+        Some(cluster) if cluster.is_true(orphans::CONDITION) => {
+            let report = cluster.condition(orphans::CONDITION).text("/message");
+            found.push(format!("orphans are still reported: {report}"));
+        }
         Some(_) => {}
         None => {
             let secret = kube.find(kind::SECRET, CREDENTIALS).await?;
@@ -256,75 +276,6 @@ async fn left_in_kubernetes(stage: &Stage) -> Result<Vec<String>> {
         }
     }
     Ok(found)
-}
-
-/// Checks, as each guest starts, that no other machine's VM has its address.
-pub async fn watch_addresses(stage: Arc<Stage>, mut events: UnboundedReceiver<GuestEvent>) {
-    let mut holders = BTreeMap::new();
-    while let Some(event) = events.recv().await {
-        if let GuestEvent::Started(boot) = event
-            && let Some(address) = address_in(&boot)
-            && let Some((vmid, earlier)) =
-                holders.insert(address.to_owned(), (boot.vmid, boot.incarnation))
-            && earlier != boot.incarnation
-            && (stage.world.sim.vm(vmid)).is_some_and(|vm| vm.incarnation == earlier)
-        {
-            stage.violation(format!("VMs {vmid} and {} both have {address}", boot.vmid));
-        }
-    }
-}
-
-/// What must never have happened, whether or not the run converged.
-pub fn history(stage: &Stage, proxmox: &Snapshot) -> Vec<String> {
-    let mut found = foreign_writes(stage, proxmox);
-    for life in &stage.lives {
-        let all = proxmox.vms.values().chain(&proxmox.destroyed);
-        let vms: Vec<_> = all.filter(|vm| ran_for(vm) == Some(life.index)).collect();
-        let (name, facts) = (&life.name, life.facts());
-        if vms.len() > 1 {
-            found.push(format!("{name}: {} VMs were started for it", vms.len()));
-        }
-        let is_seeded = |boot: &Boot| {
-            let has = |file, text: &str| boot.seed_text(file).is_some_and(|all| all.contains(text));
-            has("user-data", &format!("{SECRET}{name}"))
-                && facts.uuid.as_ref().is_some_and(|id| has("meta-data", id))
-        };
-        let first_boots = || vms.iter().filter_map(|vm| first_boot(vm));
-        if !first_boots().all(is_seeded) {
-            found.push(format!("{name}: its VM was started without its seed"));
-        }
-        if facts
-            .reported
-            .is_some_and(|at| !first_boots().any(|boot| boot.at <= at))
-        {
-            found.push(format!("{name}: reported as provisioned before its start"));
-        }
-    }
-    let log = manager::log(stage);
-    let panics = log.lines().filter(|line| line.contains("panicked"));
-    found.extend(panics.take(1).map(|line| format!("a panic: {line}")));
-    found
-}
-
-fn foreign_writes(stage: &Stage, proxmox: &Snapshot) -> Vec<String> {
-    let requests = stage.world.sim.requests();
-    let strangers = stage.outsiders.lock().strangers.clone();
-    let judge = |stranger: &Vm| {
-        let vmid = stranger.vmid;
-        let mut writes = requests.iter();
-        if let Some(write) = writes.find(|r| r.incarnation == Some(stranger.incarnation)) {
-            let (method, path) = (&write.method, &write.path);
-            return Some(format!("the foreign VM {vmid} got {method} {path}"));
-        }
-        let has = |id: &String| proxmox.volumes.iter().any(|disk| disk.volid == *id);
-        let is_intact = proxmox.vms.get(&vmid).is_some_and(|vm| {
-            (vm.incarnation, &vm.config, &vm.pool)
-                == (stranger.incarnation, &stranger.config, &stranger.pool)
-                && vm.volume_ids().iter().all(has)
-        });
-        (!is_intact).then(|| format!("the foreign VM {vmid} was changed, or lost a disk"))
-    };
-    strangers.iter().filter_map(judge).collect()
 }
 
 #[cfg(test)]

@@ -5,14 +5,22 @@
 //! `docs/guarantees.md`.
 
 mod actors;
+mod ailments;
+mod cast;
+mod copier;
 mod fault;
+mod forgery;
+mod history;
 mod judge;
+mod late;
 mod life;
 mod manager;
 mod options;
+mod orphans;
 mod plan;
 mod proxmox;
 mod proxy;
+mod restorer;
 mod run;
 mod scenario;
 mod stage;
@@ -30,6 +38,7 @@ use capve_testbed::{Bed, programs};
 use clap::ValueEnum;
 use tokio::task::JoinSet;
 
+pub use self::cast::Role;
 use self::fault::Actor;
 pub use self::options::Options;
 use self::plan::{Plan, Trouble, pick};
@@ -67,6 +76,11 @@ impl Summary {
     /// How often each of the table's faults fired.
     pub fn faults(&self) -> impl Iterator<Item = (String, usize)> {
         self.table.totals()
+    }
+
+    /// How often each outside actor acted, by its name.
+    pub fn acts(&self) -> impl Iterator<Item = (String, usize)> {
+        (self.acts.iter()).map(|(actor, count)| (format!("{actor:?}"), *count))
     }
 }
 
@@ -125,6 +139,7 @@ impl Sweep {
             scenario: *scenario,
             lives: turns::FEWEST_LIVES,
             trouble: Trouble::Clean,
+            cast: Vec::new(),
         });
         // A second run tells the calls that capve always makes from those that a race brings on.
         let times = if is_sample { 1 } else { 2 };
@@ -177,6 +192,7 @@ impl Sweep {
                 scenario: pick(seed as usize, options.scenarios())?,
                 lives: options.machines,
                 trouble: Trouble::Mix(seed),
+                cast: options.cast(seed),
             })
         };
         self.play_while(next, drop).await
@@ -257,10 +273,14 @@ impl Sweep {
         (run.violations.iter()).for_each(|text| eprintln!("VIOLATION: {text}"));
         eprintln!("The whole trace: {}", trace.display());
         let again = match plan.trouble {
-            Trouble::Mix(seed) => format!(
-                "--mixes-only --lives 1 --scenario {scenario} --machines {} --seed {seed}",
-                plan.lives
-            ),
+            Trouble::Mix(seed) => {
+                let roles = plan.cast.iter().filter_map(Role::to_possible_value);
+                let roles: Vec<_> = roles.map(|role| role.get_name().to_owned()).collect();
+                let (lives, roles) = (plan.lives, roles.join(","));
+                format!(
+                    "--mixes-only --lives 1 --scenario {scenario} --machines {lives} --seed {seed} --cast {roles}"
+                )
+            }
             _ => format!("--replay {}", saved.display()),
         };
         eprintln!("The same faults again: cargo xtask sweep {again}\n");

@@ -9,6 +9,8 @@ use nix::sys::signal::Signal;
 use parking_lot::Mutex;
 use serde_json::json;
 
+use crate::ailments;
+use crate::cast::Role;
 use crate::stage::Stage;
 
 const NAME: &str = "capve";
@@ -52,6 +54,7 @@ pub async fn supervise(stage: Arc<Stage>, proxy: SocketAddr) {
             return;
         }
         if !stage.manager.is_running()
+            && let Ok(_no_restore) = stage.objects.try_read()
             && let Err(error) = start(&stage, proxy)
         {
             stage.violation(format!("the manager did not start: {error:#}"));
@@ -74,11 +77,15 @@ fn start(stage: &Stage, proxy: SocketAddr) -> Result<()> {
             "KUBECONFIG",
             sandbox.write("proxy", kubeconfig.to_string())?,
         )
-        .env("PROXMOX_URL", world.sim.urls().join(","))
-        .args(["manager", "--namespace", world.kube.namespace()])
+        .env("PROXMOX_URL", ailments::urls(stage))
+        .arg("manager")
         .args(["--enable-webhooks=false", "--diagnostics-address=0"])
         .args(["--health-probe-bind-address=0", "--proxmox-root-cert-file"])
         .arg(sandbox.write("proxmox.crt", world.sim.ca_pem())?);
+    // With a copier it watches all namespaces, and the proxy hides those of other runs.
+    if !stage.plan.has(Role::Copier) {
+        command.args(["--namespace", world.kube.namespace()]);
+    }
     stage.manager.killed.lock().take();
     stage.note(None, "a manager starts");
     // Under the lock, so that its first call already finds it running.

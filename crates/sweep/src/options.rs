@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::builder::RangedU64ValueParser;
 use clap::{Parser, ValueEnum};
 
+use crate::cast::{self, Role};
 use crate::scenario::Scenario;
 
 /// The long form's number of lives. A sweep of fewer takes only a sample of the turns.
@@ -25,6 +26,10 @@ pub struct Options {
     /// Run only these scenarios [default: all]
     #[arg(long, value_enum, value_delimiter = ',')]
     pub scenario: Vec<Scenario>,
+
+    /// Put exactly these roles into every mix [default: each in a third of them]
+    #[arg(long, value_enum, value_delimiter = ',', num_args = 0..)]
+    pub cast: Option<Vec<Role>>,
 
     /// The slice that CI runs: few lives, in small runs of two scenarios, and no release build.
     #[arg(long)]
@@ -67,6 +72,14 @@ impl Options {
             [] if self.quick => &[Scenario::Migration, Scenario::HaRules],
             [] => Scenario::value_variants(),
             chosen => chosen,
+        }
+    }
+
+    pub(crate) fn cast(&self, seed: u64) -> Vec<Role> {
+        match &self.cast {
+            Some(chosen) => chosen.clone(),
+            None if self.quick => Role::value_variants().into(),
+            None => cast::drawn(seed),
         }
     }
 

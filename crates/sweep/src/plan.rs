@@ -3,12 +3,14 @@
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use crate::cast::Role;
 use crate::fault::{Actor, Api, Call, Fault, Mishap, Traits};
 use crate::scenario::Scenario;
 
 /// A mix stops breaking a call after this many of it, so that faults end.
 const OWN_CALLS_MIXED: usize = 12;
 const SHARED_CALLS_MIXED: usize = 40;
+const CAST_CALLS_MIXED: usize = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Phase {
@@ -55,6 +57,115 @@ pub struct Plan {
     pub scenario: Scenario,
     pub lives: usize,
     pub trouble: Trouble,
+    #[serde(default)]
+    pub cast: Vec<Role>,
+}
+
+impl Plan {
+    pub fn has(&self, role: Role) -> bool {
+        self.cast.contains(&role)
+    }
+
+    /// That of a mix.
+    pub fn seed(&self) -> u64 {
+        match self.trouble {
+            Trouble::Mix(seed) => seed,
+            Trouble::Clean | Trouble::Shots(_) => 0,
+        }
+    }
+
+    /// Whether a new machine must get a VMID that was just freed, where a late request finds it.
+    /// Then no stranger may take one.
+    pub fn has_no_spare_vmid(&self) -> bool {
+        self.has(Role::Latecomer) && self.seed().is_multiple_of(2)
+    }
+
+    /// The first two thirds of the lives start together. Half of those then make way for the rest.
+    pub fn first_wave(&self) -> usize {
+        self.lives - self.lives / 3
+    }
+
+    /// The size of the machines' range. With spares, it holds each machine and a stranger for each.
+    pub fn vmids(&self) -> usize {
+        match self.has_no_spare_vmid() {
+            true => self.first_wave(),
+            false => 2 * self.lives,
+        }
+    }
+
+    /// What a role does to one life.
+    fn actors(&self, role: Role) -> &'static [Actor] {
+        use Actor::*;
+        match role {
+            _ if !self.has(role) => &[],
+            Role::Copier if self.scenario == Scenario::Image => {
+                &[CopiesMachine, CopiesImage, CopiesTombstone, CopiesImage]
+            }
+            Role::Copier => &[CopiesMachine, CopiesTombstone, CopiesMachine],
+            Role::Cloner => &[Clones, RestoresInstead, RestoresBeside, RestoresInstead],
+            Role::Ailments => &[
+                BacksUp,
+                CorosyncStops,
+                Hibernates,
+                HostHangs,
+                FailsInHa,
+                ListingsFail,
+                UploadsCutOff,
+            ],
+            Role::Restorer | Role::Latecomer => &[],
+        }
+    }
+
+    /// What the cast does to a life at rest. Each role takes every other life, and goes through all
+    /// that it can do.
+    pub fn cast_at_rest(&self, life: usize) -> impl Iterator<Item = Actor> {
+        self.cast.iter().filter_map(move |role| {
+            let place = life + draw(self.seed(), ("at rest", role));
+            pick(place / 2, self.actors(*role)).filter(|_| place.is_multiple_of(2))
+        })
+    }
+
+    /// What befalls a life's VM just before its Machine is deleted.
+    pub fn cast_at_deletion(&self, life: usize) -> Option<Actor> {
+        let special = match self.scenario {
+            Scenario::Migration => Actor::Replicates,
+            scenario if scenario.uses_ha() => Actor::FailsInHa,
+            _ => Actor::ListingsFail,
+        };
+        let actors = [
+            Some(special),
+            None,
+            Some(Actor::Hibernates),
+            None,
+            Some(Actor::BacksUp),
+            None,
+        ];
+        let place = life + draw(self.seed(), "at deletion");
+        pick(place, &actors)?.filter(|_| self.has(Role::Ailments))
+    }
+
+    /// What the cast does at a point.
+    pub fn cast_at(&self, point: &Point) -> Option<Mishap> {
+        let (seed, call) = (self.seed(), &point.call);
+        let one_in = |count, role| draw(seed, (role, point)).is_multiple_of(count);
+        let roll = draw(seed, ("cast", point));
+        if point.nth > CAST_CALLS_MIXED || call.api != Api::Proxmox {
+            return None;
+        }
+        let rarity = if call.is_stop() || call.is_destroy() {
+            3
+        } else {
+            12
+        };
+        if self.has(Role::Latecomer) && call.is_write() && one_in(rarity, Role::Latecomer) {
+            let faults = [Fault::Late, Fault::Late, Fault::Late, Fault::CrashLate];
+            return pick(roll, &faults).map(Mishap::Fault);
+        }
+        let mut roles = self.cast.iter().filter(|_| point.life.is_some());
+        let role =
+            roles.find(|role| one_in(if **role == Role::Ailments { 25 } else { 60 }, **role))?;
+        pick(roll, self.actors(*role)).map(Mishap::Actor)
+    }
 }
 
 /// A number that depends on nothing but the seed and the question.
@@ -101,7 +212,9 @@ pub fn mixed(seed: u64, point: &Point) -> Option<Mishap> {
     // A crash hits every life at once, so it comes at half the rate.
     let may_crash = draw(seed, ("crash", point)).is_multiple_of(2);
     let fits = |fault: &Fault| {
-        fault.misfit(&point.call, traits).is_none() && (may_crash || !fault.is_crash())
+        fault.misfit(&point.call, traits).is_none()
+            && (may_crash || !fault.is_crash())
+            && fault.column() != Fault::Late
     };
     let faults: Vec<_> = Fault::ALL.into_iter().filter(fits).collect();
     pick(roll, &faults).map(Mishap::Fault)

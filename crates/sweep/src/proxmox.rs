@@ -5,8 +5,8 @@ use std::sync::Arc;
 use capve_sim::{self as sim, Gate, Request, TaskFault};
 
 use crate::fault::{Api, Call, Fault};
-use crate::life;
 use crate::stage::Stage;
+use crate::{copier, late, life};
 
 const IO_ERROR: &str = "Input/output error";
 
@@ -18,7 +18,17 @@ pub fn attach(stage: &Arc<Stage>) {
 
 fn intercept(stage: &Stage, request: &Request) -> Option<sim::Fault> {
     let call = Call::new(Api::Proxmox, &request.method, &request.route);
-    let shot = stage.meet(call, life_of(stage, request), Some(request))?;
+    if copier::has_sent(request) && request.is_write() {
+        if copier::makes_something(&call) {
+            return Some(sim::Fault::refuse(403, "Permission check failed"));
+        }
+        if let Some(what) = copier::reached(&stage.world.sim.snapshot(), request) {
+            stage.violation(format!("a copy reached {what}, with {call}"));
+        }
+    }
+    let life = life_of(stage, request);
+    let shot = stage.meet(call, life, Some(request))?;
+    let delay = || late::delay(stage, request, life, &shot);
     Some(match shot.fault {
         Fault::CrashBefore => sim::Fault::DropBefore,
         Fault::CrashAfter | Fault::ReplyLost => sim::Fault::DropAfter,
@@ -31,6 +41,8 @@ fn intercept(stage: &Stage, request: &Request) -> Option<sim::Fault> {
         Fault::LockTimesOut => sim::Fault::Task(TaskFault::LockTimeout),
         Fault::CloneWithoutDisks => sim::Fault::Task(TaskFault::Diskless),
         Fault::DiskLeftBehind => sim::Fault::Task(TaskFault::LeaveDisk),
+        Fault::Late => sim::Fault::Late(delay()),
+        Fault::CrashLate => sim::Fault::Delay(delay()),
         Fault::MissedEvent => return None,
         Fault::StatusErased => {
             let gate = Gate::new();
@@ -46,6 +58,9 @@ fn intercept(stage: &Stage, request: &Request) -> Option<sim::Fault> {
 
 /// The life that a request is about: it gives its name, its UUID or its VMID.
 pub fn life_of(stage: &Stage, request: &Request) -> Option<usize> {
+    if copier::has_sent(request) {
+        return None;
+    }
     let values = || request.params.iter().map(|(_, value)| value);
     if let Some(index) = values().find_map(|value| life::named_in(value)) {
         return Some(index);

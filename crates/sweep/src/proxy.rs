@@ -22,7 +22,7 @@ use tokio::net::TcpListener;
 
 use crate::fault::{Api, Call, EVENT, Fault};
 use crate::stage::Stage;
-use crate::{actors, life};
+use crate::{actors, copier, history, life, orphans};
 
 /// Simulated seconds for which a watch lags, or delivers nothing.
 const LAG: f64 = 20.0;
@@ -58,7 +58,14 @@ async fn serve(
     let body = body.collect().await?.to_bytes();
     let text = String::from_utf8_lossy(&body).into_owned();
     let call = call_of(&head.method, &head.uri);
-    let life = life::named_in(head.uri.path()).or_else(|| life::named_in(&text));
+    let path = head.uri.path();
+    let (is_copy, is_cluster_wide) = (
+        path.contains(&format!("/namespaces/{}/", copier::namespace(&stage))),
+        !path.contains("/namespaces/"),
+    );
+    let life = life::named_in(path).or_else(|| life::named_in(&text));
+    // A cluster's status may name its orphans.
+    let life = life.filter(|_| !is_copy && !call.target.starts_with("proxmoxclusters"));
     let shot = stage.meet(call.clone(), life, None);
     let fault = shot.as_ref().map(|shot| shot.fault);
     match (fault, shot) {
@@ -74,7 +81,17 @@ async fn serve(
     let reply = tokio::spawn(async move {
         let began = forwarder.world.sim.now();
         let reply = upstream.send(request).await?;
-        overhear(&forwarder, &sent, life, &text, reply.status(), began);
+        let code = reply.status();
+        if code == StatusCode::FORBIDDEN {
+            forwarder.violation(format!("Kubernetes forbade {sent}"));
+        }
+        if sent.is_write() {
+            let whose = if is_copy { "for the copier: " } else { "" };
+            forwarder.note(life, format!("{whose}{sent} {text} -> {}", code.as_u16()));
+            if code.is_success() && !is_copy {
+                overhear(&forwarder, &sent, life, &text, began);
+            }
+        }
         anyhow::Ok(reply)
     });
     let (head, body) = reply.await??.into_parts();
@@ -88,10 +105,26 @@ async fn serve(
         stage.spawn(|stage| relay(stage, call.target, body, sender));
         let frames = events.map(|line| Ok(Frame::data(line)));
         Either::Right(StreamBody::new(frames.boxed()))
+    } else if is_cluster_wide && call.verb == "list" && head.status.is_success() {
+        let mut list: Value = serde_json::from_slice(&body.collect_bytes().await?)?;
+        if let Some(items) = list.get_mut("items").and_then(Value::as_array_mut) {
+            items.retain(|item| is_served(&stage, item.text("/metadata/namespace")));
+        }
+        Either::Left(Full::from(list.to_string()))
     } else {
         Either::Left(Full::new(body.collect_bytes().await?))
     };
     Ok(Response::builder().status(head.status).body(body)?)
+}
+
+fn is_served(stage: &Stage, namespace: &str) -> bool {
+    namespace == stage.world.kube.namespace() || namespace == copier::namespace(stage)
+}
+
+/// The namespace of the object in a watch event, which is not worth parsing.
+fn namespace_in(event: &str) -> Option<&str> {
+    let (_, rest) = event.split_once(r#""namespace":""#)?;
+    rest.split('"').next()
 }
 
 fn call_of(method: &Method, uri: &Uri) -> Call {
@@ -130,34 +163,24 @@ fn failure(code: StatusCode) -> Result<Reply> {
 }
 
 /// Notes what capve has told Kubernetes, before capve can act on it.
-fn overhear(
-    stage: &Stage,
-    call: &Call,
-    life: Option<usize>,
-    body: &str,
-    code: StatusCode,
-    began: f64,
-) {
-    if code == StatusCode::FORBIDDEN {
-        stage.violation(format!("Kubernetes forbade {call}"));
-    }
-    if !call.is_write() {
-        return;
-    }
-    stage.note(life, format!("{call} {body} -> {}", code.as_u16()));
-    if !code.is_success() {
-        return;
-    }
+fn overhear(stage: &Stage, call: &Call, life: Option<usize>, body: &str, began: f64) {
     actors::read_advice(stage, body);
-    let Some(life) = stage.life(life) else { return };
-    let mut facts = life.facts.lock();
-    if call.target == "proxmoxmachines/status" && body.contains(r#""provisioned":true"#) {
-        facts.reported.get_or_insert(began);
-    } else if call.target == "proxmoxmachines" {
-        let patch: Value = serde_json::from_str(body).unwrap_or_default();
-        let uuid = patch.text("/spec/providerID").strip_prefix("proxmox://");
-        facts.uuid = uuid.map(String::from).or(facts.uuid.take());
-        facts.vmid = patch.vmid().ok().or(facts.vmid);
+    let patch = || serde_json::from_str::<Value>(body).unwrap_or_default();
+    match (call.target.as_str(), stage.life(life)) {
+        ("proxmoxclusters/status", _) => orphans::read_report(stage, &patch()),
+        ("proxmoxmachines/status", Some(life)) => {
+            let patch = patch();
+            if patch.is_provisioned() {
+                life.facts.lock().reported.get_or_insert(began);
+            }
+            if patch.is_true("SeedRetired")
+                && !std::mem::replace(&mut life.facts.lock().said_retired, true)
+            {
+                history::check_seed_is_gone(stage, life);
+            }
+        }
+        ("proxmoxmachines", Some(life)) => life.facts.lock().read_spec(&patch()),
+        _ => {}
     }
 }
 
@@ -180,8 +203,14 @@ async fn relay(
         }
         let text = String::from_utf8_lossy(&line);
         let call = Call::new(Api::Kubernetes, EVENT, &resource);
-        let shot = (!text.starts_with(r#"{"type":"BOOKMARK""#))
-            .then(|| stage.meet(call, life::named_in(&text), None));
+        let namespace = namespace_in(&text).filter(|namespace| !namespace.is_empty());
+        if namespace.is_some_and(|namespace| !is_served(&stage, namespace)) {
+            continue;
+        }
+        let is_own = namespace == Some(stage.world.kube.namespace());
+        let life = life::named_in(&text).filter(|_| is_own && resource != "proxmoxclusters");
+        let shot =
+            (!text.starts_with(r#"{"type":"BOOKMARK""#)).then(|| stage.meet(call, life, None));
         if let Some(shot) = shot.flatten() {
             stage.sleep(LAG).await;
             // Kubernetes loses events in one way only: the watch expires, and its client must list.

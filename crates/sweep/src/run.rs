@@ -16,13 +16,18 @@ use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
 use kube::runtime::{WatchStreamExt, watcher};
 use serde_json::json;
 use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
 
+use crate::cast::Role;
 use crate::fault::{Actor, Fault, Traits};
 use crate::life::{self, Life};
 use crate::plan::{Phase, Plan, Points, Shot, Trouble, draw};
 use crate::scenario::{self, CREDENTIALS, Scenario};
 use crate::stage::Stage;
-use crate::{Options, actors, judge, manager, proxmox, proxy, trace};
+use crate::{
+    Options, actors, ailments, copier, history, judge, manager, orphans, proxmox, proxy, restorer,
+    trace,
+};
 
 const LOOK_AGAIN: Duration = Duration::from_millis(200);
 /// A manager has looked at everything once it has polled Proxmox this often.
@@ -48,16 +53,19 @@ pub async fn run(bed: Arc<Bed>, options: Arc<Options>, plan: Plan) -> Result<Out
     let setup = World::setup().on(&bed).replicas(0).no_cluster();
     let setup = setup.sim(|mut config| {
         config.record_replies = is_clean;
-        plan.scenario.proxmox(config.time_scale(options.time_scale))
+        let config = plan.scenario.proxmox(config.time_scale(options.time_scale));
+        ailments::configure(&plan, config)
     });
     let stage = Stage::new(plan, setup.start().await?);
     let _over = stage.over.clone().drop_guard();
+    ailments::set_in(&stage)?;
     proxmox::attach(&stage);
     let proxy = proxy::start(&stage).await?;
     let guests = stage.world.sim.subscribe();
-    stage.spawn(|stage| judge::watch_addresses(stage, guests));
+    stage.spawn(|stage| history::watch_addresses(stage, guests));
     stage.spawn(watch_machines);
     stage.spawn(actors::follow_advice);
+    stage.spawn(orphans::remove_reported);
     stage.spawn(|stage| manager::supervise(stage, proxy));
 
     let patience = Duration::from_secs(options.patience);
@@ -77,27 +85,33 @@ pub async fn run(bed: Arc<Bed>, options: Arc<Options>, plan: Plan) -> Result<Out
     Ok(outcome(&stage, violations))
 }
 
-/// The first two thirds of the lives start together. Half of those then make way for the rest.
-fn first_wave(lives: usize) -> usize {
-    lives - lives / 3
-}
-
 async fn up(stage: &Stage) -> Result<()> {
-    let (world, wave) = (&stage.world, first_wave(stage.lives.len()));
+    let (world, wave) = (&stage.world, stage.plan.first_wave());
     let spec = stage.plan.scenario.cluster(wave);
     if !spec["credentialsRef"].is_null() {
-        let url = json!({"url": world.sim.urls().join(",")});
+        let url = json!({"url": ailments::urls(stage)});
         world.credentials(CREDENTIALS, url).await?;
     }
     world.cluster(CLUSTER, spec).await?;
     if stage.plan.scenario == Scenario::Image {
         world.kube.create(&scenario::image(&world.sim)).await?;
     }
+    if stage.plan.has(Role::Copier) {
+        copier::move_in(stage).await?;
+    }
     let (first, successors) = stage.lives.split_at(wave);
     let slots = first
         .iter()
         .map(|life| roll(stage, life, successors.get(life.index)));
-    try_join_all(slots.collect::<Vec<_>>()).await.map(drop)
+    let (slots, played) = (slots.collect::<Vec<_>>(), CancellationToken::new());
+    let lives = async {
+        let _played = played.drop_guard_ref();
+        try_join_all(slots).await
+    };
+    if stage.plan.has(Role::Restorer) {
+        return tokio::try_join!(lives, restorer::play(stage, &played)).map(drop);
+    }
+    lives.await.map(drop)
 }
 
 /// A life, and then the one that replaces it, as in a rolling update.
@@ -109,7 +123,7 @@ async fn roll(stage: &Stage, life: &Life, successor: Option<&Life>) -> Result<()
     live_or_leave_early(stage, life).await?;
     life.delete(stage).await?;
     successor.create(stage).await?;
-    tokio::join!(successor.live(stage), life.gone()).0
+    tokio::join!(successor.live(stage), life.gone(stage)).0
 }
 
 async fn live_or_leave_early(stage: &Stage, life: &Life) -> Result<()> {
@@ -130,7 +144,7 @@ async fn down(stage: &Stage) -> Result<()> {
     }
     let left = || stage.lives.iter().filter(|life| !life.facts().gone);
     let deletions: Vec<_> = left().map(|life| life.delete(stage)).collect();
-    let ends: Vec<_> = left().map(Life::gone).collect();
+    let ends: Vec<_> = left().map(|life| life.gone(stage)).collect();
     try_join_all(deletions).await?;
     let kube = &stage.world.kube;
     kube.delete(kind::CLUSTER, CLUSTER).await?;
@@ -168,12 +182,7 @@ async fn within(
 /// Grows with each fault and with each milestone of a life. Both are finite, so a manager that
 /// goes round in circles cannot keep it growing.
 fn progress(stage: &Stage) -> usize {
-    let milestones = stage.lives.iter().map(Life::facts).flat_map(|facts| {
-        let (is_placed, is_up) = (facts.vmid.is_some(), facts.reported.is_some());
-        [is_placed, is_up, facts.seed_retired, facts.gone]
-    });
-    let reached = milestones.filter(|is_reached| *is_reached).count();
-    reached + stage.book.lock().hits.len()
+    stage.milestones() + stage.book.lock().hits.len()
 }
 
 /// Stops the faults, and returns what is still wrong once `patience` is used up.
@@ -182,10 +191,7 @@ async fn converged(stage: &Stage, patience: Duration) -> Result<Vec<String>> {
     stage.note(None, "the faults stop");
     let start = tokio::time::Instant::now();
     loop {
-        let is_calm = {
-            let outsiders = stage.outsiders.lock();
-            outsiders.out.is_empty() && outsiders.backups == 0
-        };
+        let is_calm = stage.is_proxmox_calm() && stage.outsiders.lock().copying.is_empty();
         let is_late = start.elapsed() > patience;
         if is_calm || is_late {
             let differences = judge::differences(stage).await?;
@@ -214,7 +220,10 @@ async fn one_more_pass(stage: &Stage, patience: Duration) -> Option<String> {
         stage.manager.kill();
         is_silent().await
     };
-    let what = match timeout(patience, pass).await {
+    stage.outsiders.lock().is_admin_away = true;
+    let passed = timeout(patience, pass).await;
+    stage.outsiders.lock().is_admin_away = false;
+    let what = match passed {
         Ok(true) => return None,
         Ok(false) => "one more pass wrote",
         Err(_) => "the manager never fell silent, and last wrote",
@@ -238,6 +247,7 @@ async fn watch_machines(stage: Arc<Stage>) -> Result<()> {
         };
         let index = object.metadata.name.as_deref().and_then(life::named_in);
         if let Some(life) = stage.life(index) {
+            object.data["metadata"] = json!({"uid": object.metadata.uid});
             life.object
                 .send_replace(exists.then(|| Arc::new(object.data.take())));
         }
@@ -247,7 +257,7 @@ async fn watch_machines(stage: Arc<Stage>) -> Result<()> {
 
 fn outcome(stage: &Stage, mut violations: Vec<String>) -> Outcome {
     let (proxmox, requests) = (stage.world.sim.snapshot(), stage.world.sim.requests());
-    violations.extend(judge::history(stage, &proxmox));
+    violations.extend(history::violations(stage, &proxmox, &requests));
     let mut book = std::mem::take(&mut *stage.book.lock());
     violations.append(&mut book.violations);
 

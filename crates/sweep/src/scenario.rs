@@ -10,7 +10,8 @@ pub const HOSTS: [&str; 3] = ["pve1", "pve2", "pve3"];
 /// The Secret of the scenarios whose cluster has a `credentialsRef`.
 pub const CREDENTIALS: &str = "credentials";
 pub const IMAGE: &str = "image";
-const FIRST_VMID: u32 = 100;
+/// That of the neighbour, a running VM that is not capve's.
+pub const FIRST_VMID: u32 = 100;
 const FIRST_ADDRESS: usize = 10;
 
 #[derive(
@@ -82,9 +83,9 @@ impl Scenario {
         merged(json!({"ipv4Config": {"addresses": [range]}}), &special)
     }
 
-    /// The VMID range holds every machine and one stranger for each, and no more.
-    pub fn machine(self, lives: usize) -> Value {
-        let range = json!({"start": FIRST_VMID, "end": FIRST_VMID as usize + 2 * lives});
+    /// The VMID range holds the neighbour, and `vmids` more.
+    pub fn machine(self, vmids: usize) -> Value {
+        let range = json!({"start": FIRST_VMID, "end": FIRST_VMID as usize + vmids});
         let mut spec = match self {
             Self::Linked => json!({"disks": {"bootVolume": {"disk": "scsi0", "sizeGb": 20}}}),
             Self::Full => json!({"pool": "k8s", "seedPolicy": "Scrub"}),

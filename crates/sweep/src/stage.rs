@@ -8,10 +8,13 @@ use capve_sim::Request;
 use capve_testbed::{CLUSTER, Object, World, kind};
 use parking_lot::Mutex;
 use serde_json::Value;
+use tokio::sync::RwLock;
 use tokio_util::sync::CancellationToken;
 
 use crate::actors::{self, Outsiders};
-use crate::fault::{Api, Call, Fault, Mishap};
+use crate::copier;
+use crate::fault::{Call, Fault, Mishap};
+use crate::late::Late;
 use crate::life::Life;
 use crate::manager::Manager;
 use crate::plan::{Phase, Plan, Point, Shot, Trouble, mixed};
@@ -25,6 +28,9 @@ pub struct Stage {
     pub manager: Manager,
     pub outsiders: Mutex<Outsiders>,
     pub book: Mutex<Book>,
+    pub late: Mutex<Late>,
+    /// Held for writing during a backup or a restore, for which the lives and a new manager wait.
+    pub objects: RwLock<()>,
     /// Ends everything that [`Self::spawn`] began.
     pub over: CancellationToken,
     itself: Weak<Self>,
@@ -78,6 +84,8 @@ impl Stage {
                 phase: Some(Phase::Up),
                 ..Book::default()
             }),
+            late: Mutex::default(),
+            objects: RwLock::default(),
             over: CancellationToken::new(),
             itself: itself.clone(),
             plan,
@@ -105,6 +113,22 @@ impl Stage {
         tokio::time::sleep(Duration::from_secs_f64(real)).await;
     }
 
+    /// How many milestones the lives have reached, all together.
+    pub fn milestones(&self) -> usize {
+        let milestones = self.lives.iter().map(Life::facts).flat_map(|facts| {
+            let (is_placed, is_up) = (facts.vmid.is_some(), facts.reported.is_some());
+            [is_placed, is_up, facts.seed_retired, facts.gone]
+        });
+        milestones.filter(|is_reached| *is_reached).count()
+    }
+
+    /// Whether all hosts are back, and nothing that the sweep began there is still to end.
+    pub fn is_proxmox_calm(&self) -> bool {
+        let is_awaited = self.late.lock().is_under_way(self.world.sim.now());
+        let outsiders = self.outsiders.lock();
+        outsiders.out.is_empty() && outsiders.passing == 0 && !is_awaited
+    }
+
     pub fn note(&self, life: Option<usize>, text: impl Into<String>) {
         let (at, text) = (self.world.sim.now(), text.into());
         self.book.lock().notes.push(Note { at, life, text });
@@ -122,6 +146,12 @@ impl Stage {
         let (point, mishap) = self.decide(call, life, request)?;
         let request = request.map(|request| request.index);
         let fault = match mishap {
+            // With the hang it could be late by more than a minute.
+            Mishap::Fault(Fault::Late | Fault::CrashLate)
+                if self.outsiders.lock().has_hung_host =>
+            {
+                return None;
+            }
             Mishap::Fault(fault) => fault,
             Mishap::Actor(actor) => {
                 match life {
@@ -162,7 +192,7 @@ impl Stage {
         if call.is_write() {
             book.writes = (book.writes.0 + 1, Some(call.clone()));
         }
-        if call.api == Api::Proxmox && call.target == "/cluster/resources" {
+        if call.target == "/cluster/resources" && !request.is_some_and(copier::has_sent) {
             book.polls += 1;
         }
         // What a dead manager sent last is not broken a second time.
@@ -185,7 +215,10 @@ impl Stage {
         book.points.push((point.clone(), index));
         match self.plan.trouble {
             Trouble::Clean => None,
-            Trouble::Mix(seed) => mixed(seed, &point).map(|mishap| (point, mishap)),
+            Trouble::Mix(seed) => {
+                let mishap = self.plan.cast_at(&point).or_else(|| mixed(seed, &point));
+                mishap.map(|mishap| (point, mishap))
+            }
             Trouble::Shots(_) => {
                 // A stale read waits for a question that has an older answer.
                 let fits = |shot: &Shot| !(is_new && shot.fault == Fault::Stale);

@@ -100,6 +100,7 @@ pub fn plans(turns: &[Turn], lives: usize) -> Vec<Plan> {
                 scenario,
                 lives: needed.fold(FEWEST_LIVES, usize::max),
                 trouble: Trouble::Shots(shots),
+                cast: Vec::new(),
             });
         }
     }
