@@ -5,6 +5,7 @@
 
 use capve_plan::{Problem, Reason, Vm, diagnose, examine, host_down};
 use capve_proxmox::{Client, Error, ErrorKind, GuestKind, HostStatus, NodeName, VmConfig, VmId};
+use futures::future::join_all;
 use uuid::Uuid;
 
 use super::Connection;
@@ -104,7 +105,10 @@ impl Connection {
             .await
             .map_err(|error| diagnose(&error))?
         {
-            return Ok(Some(Found::Nothing));
+            return match client.is_load_balanced() {
+                true => self.ask_every_host(client, vmid, view).await.map(Some),
+                false => Ok(Some(Found::Nothing)),
+            };
         }
         let resources = client.resources().await.map_err(|error| diagnose(&error))?;
         let listed = resources
@@ -130,6 +134,31 @@ impl Connection {
         }
     }
 
+    /// Behind a load balancer, a cut-off host may have called the VMID free. A call that names a
+    /// host is answered by that host, whichever takes it.
+    async fn ask_every_host(
+        &self,
+        client: &Client,
+        vmid: VmId,
+        view: ConfigView,
+    ) -> Result<Found, Problem> {
+        let inventory = self.snapshot().await?;
+        let hosts = inventory
+            .hosts
+            .keys()
+            .filter(|host| !inventory.is_down(host));
+        let reads = hosts.map(|host| async move { (host, view.read(client, host, vmid).await) });
+        let mut found = Ok(Found::Nothing);
+        for (host, read) in join_all(reads).await {
+            match read {
+                Ok(config) => return Ok(Found::Vm(host.clone(), config)),
+                Err(error) if *error.kind() == ErrorKind::NotOnNode => {}
+                Err(error) => found = Err(self.trouble_on(host, &error)),
+            }
+        }
+        found
+    }
+
     /// Words a read that failed on `host`.
     pub fn trouble_on(&self, host: &NodeName, error: &Error) -> Problem {
         if self.note_trouble(host, error) {
@@ -144,6 +173,8 @@ impl Connection {
         let unreachable = *error.kind() == ErrorKind::HostUnreachable;
         if unreachable {
             self.poller.suspect(host);
+        } else if error.is_forwarding_timeout() {
+            self.poller.probe(host);
         }
         unreachable
     }

@@ -2,7 +2,7 @@
 
 use super::words;
 use crate::{
-    Client, Error, NodeName, Result, Upid, VmId, VolumeId,
+    Client, Error, ErrorKind, NodeName, Result, Upid, VmId, VolumeId,
     client::{
         reply::{Json, Malformed, Parsed},
         request::{Request, path},
@@ -104,7 +104,12 @@ pub struct TaskLog {
 
 impl TaskLog {
     fn read(reply: Json<'_>) -> Parsed<Self> {
-        let lines: Vec<String> = reply.data().rows(|row| row.or_default("t"))?;
+        let text = |row: Json<'_>| row.or_default("t");
+        // Proxmox VE 8 sends the line that stands for a missing log without a list around it.
+        let lines: Vec<String> = match reply.data().field("t").is_null() {
+            true => reply.data().rows(text)?,
+            false => vec![text(reply.data())?],
+        };
         // Proxmox makes this line up. Counting it would make a reader skip the first real one.
         if lines == ["no content"] {
             return Ok(Self::default());
@@ -199,6 +204,13 @@ impl Client {
         let request = Request::get("task_log", path)
             .with("start", start)
             .with("limit", limit);
-        self.call(request, TaskLog::read).await
+        let log = self.call(request, TaskLog::read).await?;
+        match &log.lines[..] {
+            [line] if log.total == 1 && line.starts_with("unable to open file - ") => {
+                let problem = format!("the log of {upid} is gone: {line}");
+                Err(Error::new("task_log", ErrorKind::UnknownTask, problem))
+            }
+            _ => Ok(log),
+        }
     }
 }

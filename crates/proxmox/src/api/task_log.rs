@@ -31,7 +31,7 @@ const FAULT_WORDS: &[&str] = &[
 ];
 
 impl TaskLog {
-    /// Whether it goes on to the task's end. For a log that is gone Proxmox makes up one line.
+    /// Whether it goes on to the task's end.
     fn is_complete(&self) -> bool {
         self.lines.iter().any(|line| line.starts_with("TASK "))
     }
@@ -169,7 +169,7 @@ impl Client {
         if log.is_complete() {
             return Ok(log);
         }
-        let problem = format!("the log of {upid} is gone or cut short");
+        let problem = format!("the log of {upid} is cut short");
         Err(Error::new("task_log", ErrorKind::UnknownTask, problem))
     }
 }

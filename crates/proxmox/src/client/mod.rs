@@ -36,9 +36,9 @@ use self::{
     request::{Effect, Request},
     transport::{Pace, Transport},
     upload::Relays,
-    vetting::{Evidence, Vetted},
+    vetting::{Evidence, Hosts, Vetted},
 };
-use crate::{ClusterIdentity, Error, ErrorKind, InvalidValue, NodeName, Result};
+use crate::{ClusterIdentity, Error, ErrorKind, InvalidValue, Result};
 
 const RETRY_PAUSES: [Duration; 2] = [Duration::from_millis(200), Duration::from_millis(800)];
 /// A read that took longer than this to fail is left to the caller's back-off.
@@ -66,8 +66,7 @@ struct Target {
     position: usize,
     transport: Transport,
     vetted: Mutex<Option<Vetted>>,
-    /// The host that answered last. Behind a load balancer the next may be another.
-    host: Mutex<Option<NodeName>>,
+    hosts: Mutex<Hosts>,
     uploads: Semaphore,
 }
 
@@ -85,7 +84,7 @@ impl Client {
                 position: targets.len(),
                 transport: Transport::new(url, &settings.token, &tls, pace)?,
                 vetted: Mutex::new(None),
-                host: Mutex::new(None),
+                hosts: Mutex::default(),
                 uploads: Semaphore::new(upload::DIRECT_AT_ONCE),
             }));
         }
@@ -123,6 +122,13 @@ impl Client {
     pub fn endpoint(&self) -> String {
         let first = self.targets().into_iter().next();
         first.map_or_else(String::new, |target| target.transport.name().to_owned())
+    }
+
+    /// Whether [`Self::endpoint`] has lately led to several hosts, as a load balancer's does. The host
+    /// that answers a call may then not be the one that showed quorum.
+    pub fn is_load_balanced(&self) -> bool {
+        let first = self.targets().into_iter().next();
+        first.is_some_and(|target| target.hosts.lock().vary())
     }
 
     async fn pin(&self, evidence: Evidence) -> Result<Self> {

@@ -68,7 +68,7 @@ impl Client {
         request: impl Fn(&NodeName) -> Request,
     ) -> Result<Upid> {
         let serving = |target: &Target| {
-            let host = target.host.lock().clone();
+            let host = target.hosts.lock().steady();
             host.filter(|host| host == node || peers.contains(host))
         };
         self.look_for(|target| serving(target).is_some()).await;
@@ -105,7 +105,7 @@ impl Client {
         }
         let mut answers = FuturesUnordered::new();
         for target in &targets {
-            if target.host.lock().is_none() {
+            if target.hosts.lock().steady().is_none() {
                 answers.push(self.admit(target));
             }
         }
@@ -130,7 +130,7 @@ impl Client {
             false => RELAYED_AT_ONCE,
         };
         let _slots = relays.slots.acquire_many(share).await;
-        let (via, began) = (target.host.lock().clone(), Instant::now());
+        let (via, began) = (target.hosts.lock().steady(), Instant::now());
         let outcome = self.attempt(target, request, &read_task).await;
         let was_quick = began.elapsed() < self.shared.pace.scaled(QUICK_RELAY);
         relays.was_quick.store(was_quick, Relaxed);

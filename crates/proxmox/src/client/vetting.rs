@@ -6,10 +6,39 @@
 use std::time::{Duration, Instant};
 
 use super::{Client, Target};
-use crate::{ClusterStatus, Error, ErrorKind, Result, api::Quorum};
+use crate::{ClusterStatus, Error, ErrorKind, NodeName, Result, api::Quorum};
 
 /// Losing quorum fails no read, so where there is a choice of endpoints it is looked for.
 const VETTING_LIFETIME: Duration = Duration::from_secs(30);
+
+/// A load balancer shows itself well within this time, and an address that moved once is forgiven.
+const BALANCER_MEMORY: Duration = Duration::from_mins(10);
+
+/// The hosts that have answered at a target.
+#[derive(Default)]
+pub(super) struct Hosts {
+    latest: Option<NodeName>,
+    changed: Option<Instant>,
+}
+
+impl Hosts {
+    fn note(&mut self, host: Option<&NodeName>) {
+        if self.latest.is_some() && self.latest.as_ref() != host {
+            self.changed = Some(Instant::now());
+        }
+        self.latest = host.cloned();
+    }
+
+    pub fn vary(&self) -> bool {
+        self.changed
+            .is_some_and(|at| at.elapsed() < BALANCER_MEMORY)
+    }
+
+    /// The host that will answer next, if that is known.
+    pub fn steady(&self) -> Option<NodeName> {
+        self.latest.clone().filter(|_| !self.vary())
+    }
+}
 
 /// The target showed the right identity.
 #[derive(Clone, Copy)]
@@ -63,12 +92,12 @@ impl Client {
             && !noted.is_same_cluster(&found)
         {
             self.distrust(target);
-            *target.host.lock() = None;
+            target.hosts.lock().latest = None;
             let problem = format!("this is {found}, but {noted} is expected");
             return Err(refusal(ErrorKind::WrongCluster, &problem));
         }
         let host = status.local_host();
-        *target.host.lock() = host.cloned();
+        target.hosts.lock().note(host);
         let host = host.map_or("this host", |host| host.as_str());
         let problem = if !status.quorate {
             Some(format!(

@@ -11,6 +11,7 @@ mod replies;
 mod requests;
 mod task_logs;
 mod tls;
+mod transcripts;
 mod uploads;
 mod values;
 

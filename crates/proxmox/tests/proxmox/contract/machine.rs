@@ -56,6 +56,19 @@ pub async fn life(bed: &Bed) {
     )
     .await
     .unwrap();
+    let again = client
+        .upload_shared_iso(&pve2, &[], &local, "seed.iso", vec![0; 65536])
+        .await;
+    bed.outcome(again.clone()).await.unwrap();
+    assert!(
+        client
+            .ended_task_log(&again.unwrap())
+            .await
+            .unwrap()
+            .is_clean()
+    );
+    // These two are observed under the names of the calls that they refine.
+    (bed.succeeded.lock()).extend(["upload_shared_iso", "ended_task_log"]);
     let isos = client
         .storage_content(&pve2, &local, Some(Content::Iso), None)
         .await
