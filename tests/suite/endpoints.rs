@@ -1,7 +1,11 @@
 //! Several ways into Proxmox, and the ones that must not be believed.
 
-use capve_sim::{Config, Fault, Gate, Sim, TOKEN_ID, Timings, Token};
+use std::collections::BTreeSet;
+
+use capve_sim::{Config, Fault, Gate, Rule, Sim, TOKEN_ID, Timings, Token};
 use serde_json::Value;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::{JoinHandle, JoinSet};
 
 use crate::prelude::*;
 use crate::support::*;
@@ -68,6 +72,81 @@ async fn a_host_without_quorum_is_not_believed_that_a_vm_is_gone() -> Result<()>
 
     let both = json!({"url": format!("{cut_off},{}", world.sim.url())});
     world.credentials(SECRET, both).await?;
+    clean_end(&world).await
+}
+
+#[tokio::test]
+async fn a_host_whose_corosync_has_stopped_is_not_believed_either() -> Result<()> {
+    let world = start().await?;
+    world.credentials(SECRET, json!({})).await?;
+    // It goes on claiming quorum, and never learns of the VM.
+    world.sim.stop_corosync("pve3")?;
+    world.machine("a").spec(on("pve1")).await?;
+    booted(&world, "a").await?;
+
+    let stale = world.sim.url_of("pve3")?;
+    let unread = Rule::on("GET", CONFIG, Fault::refuse(500, "got timeout"));
+    world.sim.inject(unread.always())?;
+    world.credentials(SECRET, json!({"url": stale})).await?;
+    says(&world, "a", "NoQuorum", "`systemctl status corosync`").await?;
+    world.kube.delete(kind::MACHINE, "a").await?;
+    assert_held(&world, "a", "NoQuorum").await?;
+
+    world.sim.clear_faults();
+    let both = json!({"url": format!("{stale},{}", world.sim.url())});
+    world.credentials(SECRET, both).await?;
+    clean_end(&world).await
+}
+
+/// Passes each connection on to the next of `urls`, and cuts it after a second.
+async fn load_balancer(urls: Vec<String>) -> Result<(String, JoinHandle<()>)> {
+    let listener = TcpListener::bind("127.0.0.1:0").await?;
+    let url = format!("https://{}", listener.local_addr()?);
+    let server = tokio::spawn(async move {
+        let mut connections = JoinSet::new();
+        for url in urls.iter().cycle() {
+            let (mut client, _) = listener.accept().await.unwrap();
+            let mut host = TcpStream::connect(url.trim_start_matches("https://"))
+                .await
+                .unwrap();
+            connections.spawn(async move {
+                let copy = tokio::io::copy_bidirectional(&mut client, &mut host);
+                tokio::time::timeout(std::time::Duration::from_secs(1), copy).await
+            });
+        }
+    });
+    Ok((url, server))
+}
+
+#[tokio::test]
+async fn behind_a_load_balancer_every_host_must_confirm_that_a_vm_is_gone() -> Result<()> {
+    const NEXT_ID: &str = "/cluster/nextid";
+    let world = start().await?;
+    world.credentials(SECRET, json!({})).await?;
+    world.machine("a").spec(on("pve1")).await?;
+    let vmid = booted(&world, "a").await?.vmid;
+
+    let (url, _server) = load_balancer(world.sim.urls()).await?;
+    world.credentials(SECRET, json!({"url": url})).await?;
+    let has_met_all = |sim: &Sim| {
+        let polls = sim
+            .requests()
+            .into_iter()
+            .filter(|r| r.route == "/cluster/status");
+        BTreeSet::from_iter(polls.map(|poll| poll.endpoint)).len() == 3
+    };
+    world
+        .until_sim("each host has answered", has_met_all)
+        .await?;
+    // The question about the VMID reaches a host that has never heard of it.
+    let free = Fault::Reply(capve_sim::BadReply::Body(json!({"data": vmid}).to_string()));
+    world.sim.inject(Rule::on("GET", NEXT_ID, free).always())?;
+    let unread = Rule::on("GET", CONFIG, Fault::refuse(500, "got timeout"));
+    world.sim.inject(unread.node("pve1").always())?;
+    world.kube.delete(kind::MACHINE, "a").await?;
+    assert_held(&world, "a", "ProxmoxError").await?;
+
+    world.sim.clear_faults();
     clean_end(&world).await
 }
 
