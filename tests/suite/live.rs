@@ -1,6 +1,7 @@
 //! The live level, against the simulator. See `docs/testing.md`.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use capve_live::{Credentials, Live, Options, Outcome, Summary};
 use capve_sim::{
@@ -12,7 +13,7 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use crate::prelude::*;
-use crate::support::{CLONE, UPLOAD};
+use crate::support::{CLONE, START, UPLOAD};
 
 const OPTIONS: &str = "live --template 9000 --bridge vmbr0 --addresses 192.0.2.10-192.0.2.29 \
                        --gateway 192.0.2.1/24 --time-scale 20 --patience 120";
@@ -75,25 +76,37 @@ async fn the_scenarios_pass_and_are_recorded_without_secrets() -> Result<()> {
         "{VMIDS} --image-url {IMAGE} --image-checksum {SHA256} --record {}",
         dir.display()
     );
+    let hosts = sim.clone();
+    let corosync = move |action: &str, host: &str| match action {
+        "stop" => Ok(hosts.stop_corosync(host)?),
+        _ => Ok(hosts.reconnect(host)?),
+    };
     let live = prepare(&sim, &options).await?;
+    let live = live.with_corosync(Arc::new(corosync));
     let (summary, output) = run(&sim, live, &CancellationToken::new()).await?;
-    assert!(summary.is_success(), "{output}");
-    for (name, outcome) in &summary.outcomes {
-        let is_skipped = matches!(outcome, Outcome::Skipped(why) if why.contains("--corosync"));
-        assert!(matches!(outcome, Outcome::Passed(_)) || is_skipped, "{name}: {output}");
-    }
+    let has_passed = |(_, outcome): &(_, Outcome)| matches!(outcome, Outcome::Passed(_));
+    assert!(summary.outcomes.iter().all(has_passed), "{output}");
+    assert!(summary.is_success());
 
     let linked = transcript(dir, "pve9-linked.jsonl")?;
     let upload = linked.iter().find(is_upload).unwrap();
     assert_eq!(
-        [&upload["endpoint"], &upload["reason"], &upload["task"]["exitstatus"]],
+        [
+            &upload["endpoint"],
+            &upload["reason"],
+            &upload["task"]["exitstatus"]
+        ],
         ["pve1", "OK", "OK"]
     );
     assert!(upload.text("/params/filename/file").ends_with(".iso"));
     assert!(upload["params"]["filename"]["bytes"].as_u64() > Some(0));
     assert!(upload.text("/body/data").starts_with("UPID:"));
     assert!(!upload.items("/task/log").is_empty());
-    assert!(json!(transcript(dir, "pve9-image.jsonl")?).to_string().contains("qcow2?(hidden)"));
+    assert!(
+        json!(transcript(dir, "pve9-image.jsonl")?)
+            .to_string()
+            .contains("qcow2?(hidden)")
+    );
     for file in std::fs::read_dir(dir)? {
         let text = std::fs::read_to_string(file?.path())?;
         for secret in [TOKEN_SECRET, "signature=", "#cloud-config"] {
@@ -133,7 +146,11 @@ async fn an_interrupt_in_the_middle_of_a_clone_leaves_nothing() -> Result<()> {
         gate.release();
     });
     let (summary, output) = run(&sim, live, &interrupt).await?;
-    assert_eq!(summary.to_string(), "0 passed, 0 failed, 2 skipped", "{output}");
+    assert_eq!(
+        summary.to_string(),
+        "0 passed, 0 failed, 2 skipped",
+        "{output}"
+    );
     assert!(!summary.is_success());
     assert_eq!(sim.snapshot().destroyed.len(), 1);
     Ok(())
@@ -144,13 +161,46 @@ async fn one_lost_upload_fails_the_burst_which_is_cleaned_up_before_the_next() -
     let (sim, scratch) = (proxmox(Version::Pve8).await?, Sandbox::new()?);
     sim.inject(Rule::on("POST", UPLOAD, Fault::DropBefore))?;
     let dir = scratch.dir();
-    let options = format!("{VMIDS} --scenario burst,ha --record {}", dir.display());
+    let options = format!(
+        "{VMIDS} --scenario burst,image,ha --record {}",
+        dir.display()
+    );
     let live = prepare(&sim, &options).await?;
     let (summary, output) = run(&sim, live, &CancellationToken::new()).await?;
-    assert_eq!(summary.to_string(), "1 passed, 1 failed, 0 skipped", "{output}");
+    assert_eq!(
+        summary.to_string(),
+        "1 passed, 1 failed, 1 skipped",
+        "{output}"
+    );
+    assert!(output.contains("give --image-url"), "{output}");
     assert!(output.contains("1 of 13 uploads were lost"), "{output}");
     let burst = transcript(dir, "pve8-burst.jsonl")?;
     let lost = burst.iter().filter(is_upload).filter(|u| u["status"] == 0);
     assert_eq!(lost.count(), 1);
+    Ok(())
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_storage_that_cannot_be_listed_does_not_save_a_vm_from_the_clean_up() -> Result<()> {
+    let sim = proxmox(Version::Pve9).await?;
+    let live = prepare(&sim, &format!("{VMIDS} --scenario linked")).await?;
+    let (interrupt, watched) = (CancellationToken::new(), sim.clone());
+    let raised = interrupt.clone();
+    sim.set_hook(move |request| {
+        if request.is("POST", START) {
+            raised.cancel();
+        }
+        let is_listing = request.path.ends_with("/ceph/content");
+        let fails = is_listing && !watched.snapshot().created().is_empty();
+        fails.then(|| Fault::refuse(500, "rbd error: rbd: listing images failed"))
+    });
+    let (summary, output) = run(&sim, live, &interrupt).await?;
+    sim.clear_faults();
+    assert_eq!(
+        summary.to_string(),
+        "0 passed, 0 failed, 1 skipped",
+        "{output}"
+    );
+    assert!(!sim.fired().is_empty());
     Ok(())
 }

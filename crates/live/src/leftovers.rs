@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 
 use anyhow::{Context, Result, ensure};
 use capve_testbed::Object;
-use futures::future::try_join_all;
+use futures::future::join_all;
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::Value;
 
@@ -29,6 +29,8 @@ pub(crate) enum Leftover {
     /// A guest that does not show whose it is, as a clone under way does not. It is never removed.
     Unnamed(u32),
     Volume(Volume),
+    /// A listing that failed, and why. It must not keep the rest from being removed.
+    Unlisted(String),
 }
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -52,7 +54,7 @@ impl Leftover {
                     Request::new("DELETE", &vm, &[("purge", "1")]),
                 ]
             }
-            Self::Unnamed(_) => Vec::new(),
+            Self::Unnamed(_) | Self::Unlisted(_) => Vec::new(),
             Self::Volume(Volume { id, host, .. }) => {
                 let storage = id.split(':').next().unwrap_or_default();
                 let path = format!("/nodes/{host}/storage/{storage}/content/{id}");
@@ -70,6 +72,7 @@ impl fmt::Display for Leftover {
             Self::Vm { vmid, host, .. } => write!(f, "VM {vmid} on {host}"),
             Self::Unnamed(vmid) => write!(f, "a guest {vmid} that does not show whose it is"),
             Self::Volume(Volume { id, host, .. }) => write!(f, "{id} on {host}"),
+            Self::Unlisted(error) => write!(f, "whatever a failed listing hides ({error})"),
         }
     }
 }
@@ -88,7 +91,8 @@ pub(crate) async fn ensure_unused(
     let guests = taken(proxmox, range.clone()).await?;
     let mut found: Vec<_> = guests.iter().map(|id| format!("guest {id}")).collect();
     let is_left = |vmid: &u32| range.contains(vmid) && !guests.contains(vmid);
-    let disks = volumes(proxmox, site).await?.into_iter();
+    let lists: Result<Vec<_>> = volumes(proxmox, site).await.into_iter().collect();
+    let disks = lists?.into_iter().flatten();
     let disks = disks.filter(|volume| volume.owner.as_ref().is_some_and(is_left));
     let in_ha = ha_resources(proxmox).await?.into_iter().filter(is_left);
     let others = disks.map(Leftover::Volume);
@@ -112,12 +116,13 @@ pub(crate) async fn find(
     let mut found = Vec::new();
     // A disk goes with its guest, whoever's that is. So disks are listed first, and count only
     // if their VMID is free afterwards.
-    let volumes = volumes(proxmox, site).await?;
+    let lists = volumes(proxmox, site).await.into_iter();
+    let volumes: Vec<_> = lists.flat_map(|list| listed(list, &mut found)).collect();
     let taken = taken(proxmox, guard.vmids().iter().copied()).await?;
     let free = guard.vmids() - &taken;
     let mut own = free.clone();
     for vmid in taken {
-        match locate(proxmox, site, vmid).await? {
+        match listed(locate(proxmox, site, vmid).await, &mut found) {
             Some((host, config)) if config.text("/name").starts_with(prefix) => {
                 own.insert(vmid);
                 found.push(Leftover::Vm {
@@ -136,9 +141,9 @@ pub(crate) async fn find(
         None => guard.is_own_name(volume.id.rsplit('/').next().unwrap_or_default()),
     };
     found.extend(volumes.into_iter().filter(is_own).map(Leftover::Volume));
-    let in_ha = &ha_resources(proxmox).await? & &own;
+    let in_ha = &listed(ha_resources(proxmox).await, &mut found) & &own;
     found.extend(in_ha.into_iter().map(Leftover::HaResource));
-    for (kind, entry) in ha_entries(proxmox).await? {
+    for (kind, entry) in listed(ha_entries(proxmox).await, &mut found) {
         let name = entry.text(&format!("/{}", kind.trim_end_matches('s')));
         if guard.is_own_name(name) {
             found.push(Leftover::HaEntry(kind, name.to_owned()));
@@ -148,19 +153,29 @@ pub(crate) async fn find(
     Ok(found)
 }
 
+fn listed<T: Default>(listing: Result<T>, found: &mut Vec<Leftover>) -> T {
+    listing.unwrap_or_else(|error| {
+        found.push(Leftover::Unlisted(format!("{error:#}")));
+        T::default()
+    })
+}
+
 /// A VM's host and config. Each host is asked, since the list of guests lags.
 pub(crate) async fn locate(
     proxmox: &Proxmox,
     site: &Site,
     vmid: u32,
 ) -> Result<Option<(String, Value)>> {
+    let mut absence = Ok(None);
     for host in &site.hosts {
         let path = format!("/nodes/{host}/qemu/{vmid}/config");
-        if let Some(config) = proxmox.get_unless(&path, "does not exist").await? {
-            return Ok(Some((host.clone(), config)));
+        match proxmox.get_unless(&path, "does not exist").await {
+            Ok(Some(config)) => return Ok(Some((host.clone(), config))),
+            Ok(None) => {}
+            Err(error) => absence = Err(error),
         }
     }
-    Ok(None)
+    absence
 }
 
 async fn taken(proxmox: &Proxmox, vmids: impl Iterator<Item = u32>) -> Result<BTreeSet<u32>> {
@@ -169,15 +184,15 @@ async fn taken(proxmox: &Proxmox, vmids: impl Iterator<Item = u32>) -> Result<BT
     Ok(answers.into_iter().flatten().collect())
 }
 
-/// The disks, ISOs and images to import that the hosts have.
-async fn volumes(proxmox: &Proxmox, site: &Site) -> Result<Vec<Volume>> {
+/// The disks, ISOs and images to import that each storage has.
+async fn volumes(proxmox: &Proxmox, site: &Site) -> Vec<Result<Vec<Volume>>> {
     let mut shared = BTreeSet::new();
     let storages = site.storages.iter().filter(|storage| {
         let matters = ["images", "iso", "import"].map(|content| storage.holds(content));
         matters.contains(&true) && (!storage.is_shared || shared.insert(&storage.name))
     });
     let lists = storages.map(|storage| volumes_on(proxmox, &storage.host, &storage.name));
-    Ok(try_join_all(lists).await?.into_iter().flatten().collect())
+    join_all(lists).await
 }
 
 pub(crate) async fn volumes_on(
