@@ -60,8 +60,12 @@ async fn several_nics_get_their_addresses_routes_rules_and_vrf() -> Result<()> {
         "ipv6Config": {"addresses": ["2001:db8::10"], "prefix": 64, "gateway": "2001:db8::1"},
     });
     let setup = World::setup().cluster(cluster).sim(|sim| {
-        sim.host(Host::new("pve3").bridges(&["vmbr0", "vmbr1"]))
-            .vnet("tenant", "evpn")
+        sim.host(
+            Host::new("pve3")
+                .bridges(&["vmbr0", "vmbr1"])
+                .mtu("tenant", 9000),
+        )
+        .vlan_aware_vnet("tenant", "evpn")
     });
     let world = setup.start().await?;
     let network = json!({
