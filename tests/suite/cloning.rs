@@ -61,8 +61,13 @@ async fn the_hardware_is_set_before_the_first_boot_and_then_left_alone() -> Resu
         .set("tags", "ubuntu")
         .set("protection", "1")
         .set("onboot", "1");
-    let world = World::setup().sim(|sim| sim.vm(template)).start().await?;
-    world.sim.add_bridge("pve2", "vmbr1")?;
+    let jumbo = capve_sim::Host::new("pve2")
+        .bridges(&["vmbr0", "vmbr1"])
+        .mtu("vmbr1", 9000);
+    let world = World::setup()
+        .sim(|sim| sim.vm(template).host(jumbo))
+        .start()
+        .await?;
     let nic = json!({"name": "net0", "bridge": "vmbr1", "vlan": 42, "mtu": 9000, "queues": 4});
     let spec = json!({
         "numSockets": 2,
@@ -83,7 +88,7 @@ async fn the_hardware_is_set_before_the_first_boot_and_then_left_alone() -> Resu
     assert_eq!(at_boot("sockets"), Some("2"));
     assert_eq!(at_boot("cores"), Some("4"));
     assert_eq!(at_boot("memory"), Some("8192"));
-    assert_eq!(at_boot("tags"), Some("blue;ubuntu;worker"));
+    assert_eq!(at_boot("tags"), Some("blue;capve;ubuntu;worker"));
     let notes = at_boot("description").unwrap();
     assert!(notes.starts_with("Ask the platform team\n"), "{notes}");
     assert!(has_options(at_boot("scsi0"), &["size=50G"]));

@@ -107,6 +107,8 @@ pub struct Seen {
     pub namesakes: Option<Vec<MarkedVm>>,
     /// The [`crate::recipe`] of each copy of the template that can be read.
     pub recipes: Option<BTreeMap<VmId, String>>,
+    /// Comes with `recipes`. See [`crate::placement::host_to_leave`].
+    pub host_to_leave: Option<NodeName>,
     pub config_in_effect: Option<VmConfig>,
 }
 

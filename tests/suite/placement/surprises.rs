@@ -34,9 +34,34 @@ async fn a_bridge_that_works_but_is_not_listed_only_gets_a_warning() -> Result<(
             .vm(template(TEMPLATE, &[("net0", "virtio,bridge=vmbr5")]))
     });
     let world = setup.cluster(json!({"allowedNodes": null})).start().await?;
-    world.machine("a").await?;
+    world
+        .machine("a")
+        .spec(nic(json!({"bridge": "vmbr5"})))
+        .await?;
     booted(&world, "a").await?;
     warned(&world, "NotChecked", "does not list the bridge vmbr5").await
+}
+
+#[tokio::test]
+async fn a_vm_that_fails_for_an_unlisted_bridge_is_made_again_where_that_is_listed() -> Result<()> {
+    let world = World::start().await?;
+    world
+        .machine("a")
+        .spec(nic(json!({"bridge": "vmbr7"})))
+        .await?;
+    world.reason("a", "StartFailed").await?;
+    warned(&world, "NotChecked", "does not list the bridge vmbr7").await?;
+    let other = if world.vm("a").await?.host == "pve2" {
+        "pve3"
+    } else {
+        "pve2"
+    };
+    assert_eq!(sent(&world, "POST", CLONE).len(), 1);
+
+    world.sim.add_bridge(other, "vmbr7")?;
+    assert_eq!(booted(&world, "a").await?.host, other);
+    assert_eq!(sent(&world, "POST", CLONE).len(), 2);
+    clean_end(&world).await
 }
 
 #[tokio::test]
@@ -81,7 +106,7 @@ async fn what_could_not_start_is_named_before_the_clone_and_goes_on_once_mended(
             .vnet("nodes", "lab")
             .storage(files)
             .storage(
-                Storage::new("full", StorageKind::Dir)
+                Storage::new("full", StorageKind::Nfs)
                     .size_gib(20)
                     .reserved_gib(20),
             )
@@ -253,11 +278,20 @@ async fn a_waiting_machine_keeps_its_status_while_only_free_memory_moves() -> Re
     world.assert_quiet().await?;
     let before = version().await?;
 
-    let small = json!({"allowedNodes": ["pve1"], "memoryMiB": 1024});
-    world.machine("small").spec(small).await?;
-    world.provisioned("small").await?;
-    world.machine("later").spec(large).await?;
-    refused(&world, "later", &["has 7168 MiB"]).await?;
+    let guest = VmSpec::new(500, "pve1", "ceph").set("memory", "1024");
+    world.sim.add_vm(guest.running())?;
+    // A machine that keeps asking for another amount shows when the manager has the new figure.
+    world.machine("witness").spec(large).await?;
+    let asked = std::cell::Cell::new(16384);
+    let look = || async {
+        asked.set(asked.get() + 8);
+        world
+            .edit("witness", json!({"memoryMiB": asked.get()}))
+            .await?;
+        let message = says(&world, "witness", "NoHostFits", &asked.get().to_string()).await?;
+        Ok(message.contains("has 7168 MiB").then_some(()))
+    };
+    world.eventually("less memory is free", look).await?;
     world.assert_quiet().await?;
     assert_eq!(version().await?, before);
     Ok(())

@@ -10,7 +10,7 @@ use capve_plan::placement::{self, Kin, Survey, Tenant};
 use capve_plan::reservation::{Others, Reservation, Reservations};
 use capve_plan::vmid::{self, Use};
 use capve_plan::{Inventory, Placement, Problem, Reason, Record, Subject};
-use capve_proxmox::VmId;
+use capve_proxmox::{NodeName, VmId};
 use parking_lot::Mutex;
 
 use crate::clock::Clock;
@@ -107,6 +107,20 @@ impl Ledger {
             Err(_) => reservations.lapse(record),
         }
         chosen
+    }
+
+    /// See [`placement::host_to_leave`]. It reserves nothing.
+    pub(super) fn host_to_leave(
+        &self,
+        subject: &Subject,
+        record: &Record,
+        kin: Kin,
+        survey: &Survey,
+    ) -> Option<NodeName> {
+        let (mut sites, now, inventory) = (self.sites.lock(), self.now(), &*survey.inventory);
+        let reservations = sites.entry(inventory.site.clone()).or_default();
+        let others = reservations.beside(record, inventory, &survey.templates, now);
+        placement::host_to_leave(subject, record, kin, survey, others.tenants())
     }
 
     /// Chooses a VMID for a template, which takes nothing else from its host.

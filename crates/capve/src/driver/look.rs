@@ -45,12 +45,20 @@ impl<K: Keeper> Driver<'_, K> {
             Look::Recipes => {
                 let Setting {
                     connection,
+                    fleet,
                     subject,
+                    kin,
                     ..
                 } = self.setting;
                 // A template that cannot be read is no reason to give up its clone.
-                let templates = connection.templates(&subject, &self.inventory).await;
-                self.seen.recipes = Some(self.recipes(&templates.unwrap_or_default()));
+                let survey = connection.survey(&subject, &self.record, self.inventory.clone());
+                let survey = Survey {
+                    unreached: self.memory.unreached.clone(),
+                    ..survey.await.unwrap_or_default()
+                };
+                self.seen.recipes = Some(self.recipes(&survey.templates));
+                self.seen.host_to_leave =
+                    (fleet.ledger).host_to_leave(&subject, &self.record, kin, &survey);
             }
             Look::Replication(vmid) => {
                 let mut jobs = (self.setting.connection.client.replication_jobs().await)

@@ -8,6 +8,7 @@ use capve_api::{
     AddressType, Condition, DeviceAddresses, Initialization, MachineAddress, NetworkStatus,
     ProxmoxMachine, ProxmoxMachineStatus,
 };
+use capve_plan::placement::same_shortfalls;
 use capve_plan::{
     Inventory, Marks, NicAddress, Power, Problem, Reason, Record, Retry, Seen, Subject, Vm, Wait,
 };
@@ -237,6 +238,10 @@ fn set(conditions: &mut Vec<Condition>, generation: Option<i64>, type_: &str, ou
             problem.message.as_str(),
         ),
     };
+    let as_good = k8s::find_condition(conditions, type_)
+        .filter(|old| reason == Reason::NoHostFits && same_shortfalls(&old.message, message))
+        .map(|old| old.message.clone());
+    let message = as_good.as_deref().unwrap_or(message);
     k8s::set_condition(conditions, generation, type_, status, reason, message);
 }
 

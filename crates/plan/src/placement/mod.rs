@@ -190,6 +190,33 @@ pub fn place<'a>(
     })
 }
 
+/// The recorded host, if it does not list a bridge of the VM's and a host that does has room now.
+/// A VM that fails to start there is better made again.
+pub fn host_to_leave<'a>(
+    subject: &Subject,
+    record: &Record,
+    kin: Kin,
+    survey: &Survey,
+    tenants: impl IntoIterator<Item = &'a Tenant>,
+) -> Option<NodeName> {
+    let empty = Occupancy::new(&survey.inventory, kin, []);
+    let doubt = |host: &NodeName| {
+        let mut findings = Findings::default();
+        // Only what it finds counts: the VM's own disks may have filled the host.
+        drop(examine(
+            subject,
+            host.as_str(),
+            survey,
+            &empty,
+            &mut findings,
+        ));
+        findings.doubt
+    };
+    let host = &record.placement.as_ref()?.host;
+    let best = place(subject, record, kin, survey, tenants).ok()?.host;
+    (doubt(host) == Doubt::Unlisted && doubt(&best) == Doubt::None).then(|| host.clone())
+}
+
 fn judge(subject: &Subject, host: String, survey: &Survey, occupancy: &Occupancy) -> Verdict {
     let mut findings = Findings::default();
     let outcome = examine(subject, &host, survey, occupancy, &mut findings);

@@ -41,7 +41,7 @@ pub(super) fn ready_to_start(world: &World) -> Needs<Reason> {
     world.unlocked(vm)?;
     whole(world, vm)?;
     applied(vm, settings(world, vm)?, Purpose::Configure)?;
-    if recipe_has_changed(world)? {
+    if needs_a_new_clone(world)? {
         return Err(teardown::destroyed(world, vm)?);
     }
     on_its_host(world, vm)?;
@@ -166,19 +166,21 @@ pub(super) fn is_outdated(world: &World, vm: &OwnedVm) -> Needs<bool> {
         hardware::data_disks(subject, config),
     ];
     Ok(updates.iter().flatten().any(|update| !update.is_empty())
-        || recipe_has_changed(world)?
+        || needs_a_new_clone(world)?
         || disks::are_missing(world, vm)?)
 }
 
 /// Configuring cannot take back what the manifest no longer says, or bring a mended template's
-/// changes. So a clone that still does not start is made anew.
-fn recipe_has_changed(world: &World) -> Needs<bool> {
+/// changes, or give the host a bridge. So a clone that still does not start is made anew.
+fn needs_a_new_clone(world: &World) -> Needs<bool> {
     let recipe = world.record.recipe.as_ref();
     let Some(recipe) = recipe.filter(|_| world.is_failing(Purpose::Start)) else {
         return Ok(false);
     };
     let present = world.seen.recipes.as_ref().ok_or(Look::Recipes)?;
-    Ok(!present.is_empty() && !present.values().any(|one| one == recipe))
+    let is_misplaced = (world.record.placement.as_ref())
+        .is_some_and(|placement| world.seen.host_to_leave.as_ref() == Some(&placement.host));
+    Ok(is_misplaced || (!present.is_empty() && !present.values().any(|one| one == recipe)))
 }
 
 /// Saves the clone's task, and with it the first seed's name, which spares a write.
