@@ -414,3 +414,46 @@ async fn the_image_flavor_comes_up_and_survives_a_move() -> Result<()> {
     })
     .await
 }
+
+#[tokio::test]
+async fn a_destroyed_template_that_is_still_listed_is_no_orphan() -> Result<()> {
+    let setup = World::setup().sim(|sim| sim.without_vms().time_scale(5.0));
+    let world = setup.start().await?;
+    image(&world, "node", json!({"storage": "ceph"})).await?;
+    complete(&world, 1).await?;
+    let listings = || world.calls("GET", "/cluster/resources");
+    let before = listings();
+    let is_listed = |_: &capve_sim::Sim| listings() > before + 1;
+    world.until_sim("the template is listed", is_listed).await?;
+    let frozen = Rule::on("GET", "/cluster/resources", Fault::Stale);
+    world.sim.inject(frozen.always())?;
+
+    // Each edit makes the cluster look for orphans: before, while and just after the image goes.
+    let mut edits = 0;
+    let mut look = async || {
+        edits += 1;
+        let spec = json!({"dnsServers": [format!("192.0.2.{}", edits % 2 + 1)]});
+        let generation = world.edit_cluster(CLUSTER, spec).await?["metadata"]["generation"].take();
+        let is_seen =
+            |cluster: &Value| cluster.condition("Ready")["observedGeneration"] == generation;
+        world
+            .until(kind::PROXMOX_CLUSTER, CLUSTER, "is up to date", is_seen)
+            .await
+    };
+    look().await?;
+    world.kube.delete(kind::PROXMOX_IMAGE, "node").await?;
+    let until_gone = async {
+        while world
+            .kube
+            .find(kind::PROXMOX_IMAGE, "node")
+            .await?
+            .is_some()
+        {
+            look().await?;
+        }
+        look().await
+    };
+    tokio::time::timeout(std::time::Duration::from_secs(120), until_gone).await??;
+    assert!(!world.logs().contains("OrphanedVms"), "{}", world.logs());
+    Ok(())
+}

@@ -48,6 +48,13 @@ struct Reading {
     was_held: bool,
 }
 
+impl Reading {
+    /// Its object may have destroyed the VM before it went, and the inventory lags.
+    fn has_lost_its_holder(&self, ctx: &Context) -> bool {
+        self.was_held && (self.vm.as_ref()).is_some_and(|vm| !holders::is_held(ctx, vm))
+    }
+}
+
 struct Scan {
     inventory: Arc<Inventory>,
     departures: u64,
@@ -117,6 +124,8 @@ async fn scan(
         && latest.departures == departures
         && ctx.clock.elapsed(latest.at) < SCAN_LIFETIME
         && !digs
+        // Images and tombstones go too, and are not counted as departures.
+        && !(may_dig && state.read.values().any(|one| one.has_lost_its_holder(ctx)))
     {
         return Ok(latest.found.clone());
     }
@@ -202,8 +211,7 @@ impl State {
                 continue;
             }
             let is_current = reading.is_some_and(|reading| match &reading.vm {
-                // Its object may have destroyed it before it went, and the inventory lags.
-                Some(vm) if reading.was_held && !holders::is_held(ctx, vm) => false,
+                _ if reading.has_lost_its_holder(ctx) => false,
                 None if !is_tagged => reading.guest.name == guest.name,
                 _ => reading.guest == *guest,
             });
