@@ -235,16 +235,22 @@ fn current(call: &Call, world: &World) -> Result<Value> {
     } else {
         format!("No quorum on node '{}'!", call.host)
     };
+    // Proxmox's daemons take their locks, and arm their watchdogs, only once there is work.
+    let activity = if world.ha.resources.is_empty() {
+        "idle"
+    } else {
+        "active"
+    };
     let mut entries = vec![
         json!({"id": "quorum", "type": "quorum", "node": call.host, "status": quorum, "quorate": u8::from(quorate)}),
-        json!({"id": "master", "type": "master", "node": master, "status": format!("{master} (active, {now})"), "timestamp": now}),
+        json!({"id": "master", "type": "master", "node": master, "status": format!("{master} ({activity}, {now})"), "timestamp": now}),
     ];
     for host in &world.hosts {
         let name = &host.spec.name;
         let state = match (world.sees(&call.host, name), host.maintenance) {
             (false, _) => "old timestamp - dead?",
             (true, true) => "maintenance mode",
-            (true, false) => "active",
+            (true, false) => activity,
         };
         let status = format!("{name} ({state}, {now})");
         entries.push(json!({"id": format!("lrm:{name}"), "type": "lrm", "node": name, "status": status, "timestamp": now}));
