@@ -1,5 +1,7 @@
 //! The end of a machine, and the debris that Proxmox can leave on the way.
 
+mod vm_states;
+
 use capve_sim::{Fault, Gate, Rule, Sim, TaskFault};
 
 use crate::prelude::*;

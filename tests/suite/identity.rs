@@ -1,5 +1,8 @@
 //! One machine, one VM, and never someone else's.
 
+mod ownership;
+mod restores;
+
 use std::collections::BTreeSet;
 
 use capve_sim::{Fault, Gate, Rule, Sim, TaskFault, VmSpec};

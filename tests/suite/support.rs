@@ -84,6 +84,17 @@ pub async fn says(world: &World, name: &str, reason: &str, words: &str) -> Resul
     world.eventually(&what, look).await
 }
 
+/// Waits for an event with this reason and these words, on any object.
+pub async fn warned(world: &World, reason: &str, words: &str) -> Result<()> {
+    let look = || async {
+        let events = world.kube.list(kind::EVENT).await?;
+        let is_it =
+            |event: &Value| event["reason"] == reason && event.text("/message").contains(words);
+        Ok(events.iter().any(is_it).then_some(()))
+    };
+    (world.eventually(&format!("an event says {reason} with {words:?}"), look)).await
+}
+
 /// The first request that lacked a privilege. Asking a guest why its Node is late needs an optional
 /// one, and on a busy machine any Node can be late.
 pub fn needed_but_refused(world: &World) -> Option<Request> {
