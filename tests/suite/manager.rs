@@ -264,6 +264,7 @@ async fn a_missing_crd_is_named_by_the_readiness_probe_until_it_is_installed() -
         "--enable-webhooks=false",
         "--diagnostics-address=0",
     ]);
+    command.env("PROXMOX_ROOT_CA", world.sim.ca_pem());
     let manager = capve_testbed::Manager::spawn(&world.sandbox, "capve", command)?;
     let look = || async {
         let refusal = manager.probe("/readyz").await.err();

@@ -94,19 +94,21 @@ async fn memory_counts_running_guests_and_the_unstarted_machines_of_all_clusters
     let one_host = json!({"allowedNodes": null});
     let world = setup.cluster(one_host.clone()).start().await?;
     world.cluster("other", one_host).await?;
-    // Nobody serves this pool, so the machine is placed but never runs.
-    let pool = json!({"apiGroup": "ipam.example.com", "kind": "Pool", "name": "idle"});
-    let stalled = json!({"network": {"networkDevices": [{"ipPoolRef": [pool]}]}});
-    world.machine("a").spec(stalled).await?;
-    world.reason("a", "WaitingForAddress").await?;
+    let gate = capve_sim::Gate::new();
+    let held = capve_sim::Fault::Task(capve_sim::TaskFault::Hold(gate.clone()));
+    let stalled = capve_sim::Rule::on("POST", crate::support::CLONE, held);
+    world.sim.inject(stalled)?;
+    world.machine("a").await?;
+    world.reason("a", "Cloning").await?;
 
     world.machine("b").cluster("other").await?;
-    let figures = ["has 4096 MiB of memory free of the 16384"];
+    let figures = ["has 4096 MiB of memory free of the 16384", "reserved for a"];
     refused(&world, "b", &figures).await?;
     world.restart_manager().await?;
     let adjust = |percent| json!({"schedulerHints": {"memoryAdjustment": percent}});
     world.edit_cluster("other", adjust(110)).await?;
     refused(&world, "b", &["has 5734 MiB of memory free of the 18022"]).await?;
+    gate.release();
     world.edit_cluster("other", adjust(0)).await?;
     world.provisioned("b").await.map(drop)
 }

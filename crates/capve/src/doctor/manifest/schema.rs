@@ -2,9 +2,13 @@
 //!
 //! Whatever is wrong is reported and taken out, so that the rest can still be read and checked.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
     JSONSchemaProps as Schema, JSONSchemaPropsOrArray, JSONSchemaPropsOrBool,
 };
+use parking_lot::Mutex;
 use regex::Regex;
 use serde_json::{Map, Value};
 
@@ -200,11 +204,19 @@ fn limit(value: &Value, schema: &Schema) -> Option<String> {
         Value::String(text) => {
             let (least, most) = (schema.min_length, schema.max_length);
             count(text.chars().count(), least, most, "characters").or_else(|| {
-                let pattern = Regex::new(schema.pattern.as_ref()?).ok()?;
+                let pattern = compiled(schema.pattern.as_ref()?)?;
                 (!pattern.is_match(text)).then(|| format!("text that matches {pattern}"))
             })
         }
         Value::Array(items) => count(items.len(), schema.min_items, schema.max_items, "entries"),
         _ => None,
     }
+}
+
+/// The CRDs have few patterns, and compiling one takes far longer than matching it.
+fn compiled(pattern: &str) -> Option<Arc<Regex>> {
+    static KNOWN: Mutex<BTreeMap<String, Option<Arc<Regex>>>> = Mutex::new(BTreeMap::new());
+    let compile = || Regex::new(pattern).ok().map(Arc::new);
+    let mut known = KNOWN.lock();
+    known.entry(pattern.into()).or_insert_with(compile).clone()
 }
