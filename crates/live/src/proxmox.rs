@@ -1,13 +1,15 @@
 //! Asks Proxmox directly, in plain JSON: a mistake of capve's client must not be the judge's too.
 
+use std::error::Error;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use capve_proxmox::Endpoint;
 use capve_testbed::Object;
 use futures::future::try_join_all;
 use hyper::ext::ReasonPhrase;
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue};
+use rustls::CertificateError;
 use serde_json::{Value, json};
 use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
@@ -167,7 +169,10 @@ impl Proxmox {
 }
 
 async fn send(call: reqwest::RequestBuilder) -> Result<Answer> {
-    let reply = call.send().await?;
+    let reply = call.send().await.map_err(|error| match distrust(&error) {
+        Some(words) => anyhow!(words),
+        None => error.into(),
+    })?;
     let status = reply.status();
     let reason = reply.extensions().get::<ReasonPhrase>();
     let reason = reason.map(|phrase| String::from_utf8_lossy(phrase.as_bytes()).into_owned());
@@ -182,6 +187,19 @@ async fn send(call: reqwest::RequestBuilder) -> Result<Answer> {
     // From 595 up, the host behind the URL did not answer.
     ensure!(status.as_u16() < 595, "{}", words.trim());
     Ok(Err(words.trim().to_owned()))
+}
+
+/// Why the certificate was refused, if it was. rustls would print that as a Rust value.
+fn distrust(error: &(dyn Error + 'static)) -> Option<String> {
+    if let Some(rustls::Error::InvalidCertificate(CertificateError::Other(why))) =
+        error.downcast_ref()
+    {
+        return Some(why.0.to_string());
+    }
+    match error.downcast_ref().and_then(std::io::Error::get_ref) {
+        Some(wrapped) => distrust(wrapped),
+        None => distrust(error.source()?),
+    }
 }
 
 fn api(url: &Url, path: &str) -> String {
