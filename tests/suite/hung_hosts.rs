@@ -21,7 +21,9 @@ async fn machines_on_other_hosts_do_not_wait_for_one_that_hangs() -> Result<()> 
     }
     only_booted(&world, &reads).await?;
     let held = Fault::Task(TaskFault::Hold(task.clone()));
-    world.sim.inject(Rule::on("POST", START, held).node("pve3"))?;
+    world
+        .sim
+        .inject(Rule::on("POST", START, held).node("pve3"))?;
     world.machine("task").spec(on("pve3")).await?;
     world.reason("task", "Starting").await?;
 

@@ -10,7 +10,9 @@ async fn a_tasks_cause_and_its_warnings_are_told() -> Result<()> {
     let local = VmSpec::template(9001, "pve1", "local-lvm");
     let world = World::setup().sim(|sim| sim.vm(local)).start().await?;
     let disk = &world.sim.vm(9000).unwrap().config["scsi0"];
-    world.sim.set_config(9000, "scsi0", &format!("{disk},iothread=1"))?;
+    world
+        .sim
+        .set_config(9000, "scsi0", &format!("{disk},iothread=1"))?;
     world.sim.set_config(9000, "scsihw", "virtio-scsi-pci")?;
     world.sim.break_ssh("pve3", true)?;
 
@@ -18,7 +20,10 @@ async fn a_tasks_cause_and_its_warnings_are_told() -> Result<()> {
     world.machine("moved").spec(moved).await?;
     world.machine("warned").spec(on("pve1")).await?;
     let message = says(&world, "moved", "MigrationFailed", "public key").await?;
-    assert!(message.contains("(on pve1") && message.contains("ssh: connect to host"), "{message}");
+    assert!(
+        message.contains("(on pve1") && message.contains("ssh: connect to host"),
+        "{message}"
+    );
 
     booted(&world, "warned").await?;
     let look = || async {
@@ -26,6 +31,9 @@ async fn a_tasks_cause_and_its_warnings_are_told() -> Result<()> {
         Ok(events.find(|event| event["reason"] == "TaskWarning"))
     };
     let event = world.eventually("the warning is told", look).await?;
-    assert!(event.to_string().contains("iothread is only valid"), "{event}");
+    assert!(
+        event.to_string().contains("iothread is only valid"),
+        "{event}"
+    );
     Ok(())
 }

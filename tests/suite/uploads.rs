@@ -14,13 +14,20 @@ fn with_secret() -> serde_json::Value {
 #[tokio::test]
 async fn a_burst_loses_no_upload_with_one_url_or_with_all() -> Result<()> {
     for has_all_urls in [false, true] {
-        let world = World::setup().cluster(with_secret()).replicas(0).start().await?;
+        let world = World::setup()
+            .cluster(with_secret())
+            .replicas(0)
+            .start()
+            .await?;
         // One upload is passed on in time even on a busy machine, but not a fourth at once.
-        let slow = |timings: &mut Timings| (timings.upload_ssh, timings.upload_timeout) = (8.0, 15.0);
+        let slow =
+            |timings: &mut Timings| (timings.upload_ssh, timings.upload_timeout) = (8.0, 15.0);
         world.sim.set_timings(slow);
         let urls = world.sim.urls();
         let urls = &urls[..if has_all_urls { 3 } else { 1 }];
-        world.credentials(SECRET, json!({"url": urls.join(",")})).await?;
+        world
+            .credentials(SECRET, json!({"url": urls.join(",")}))
+            .await?;
         let names: Vec<_> = (0..12).map(|number| format!("m{number}")).collect();
         for name in &names {
             let spec = json!({"allowedNodes": ["pve2", "pve3"], "full": false, "memoryMiB": 512});
@@ -54,8 +61,12 @@ async fn an_upload_that_is_cut_off_names_two_ways_out_and_each_works() -> Result
     world.credentials(SECRET, json!({"url": urls})).await?;
     booted(&world, "a").await?;
 
-    world.sim.add_storage(Storage::new("isos", StorageKind::Nfs));
-    world.edit_cluster(CLUSTER, json!({"seedStorage": "isos"})).await?;
+    world
+        .sim
+        .add_storage(Storage::new("isos", StorageKind::Nfs));
+    world
+        .edit_cluster(CLUSTER, json!({"seedStorage": "isos"}))
+        .await?;
     booted(&world, "b").await?;
     clean_end(&world).await
 }

@@ -116,6 +116,9 @@ reasons! {
     Deleting,
     DeletionFailed,
     LeftBehind,
+
+    // Any step.
+    TaskWarning,
 }
 
 impl fmt::Display for Reason {

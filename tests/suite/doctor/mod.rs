@@ -1,5 +1,6 @@
 //! `capve doctor` against the simulator. Only a takeover needs Kubernetes.
 
+mod endpoints;
 mod inherited;
 mod manifests;
 mod role;
@@ -39,7 +40,7 @@ impl Clinic {
     fn doctor(&self, args: &[&str]) -> Result<Command> {
         let mut command = self.sandbox.command(&programs::capve()?);
         command.arg("doctor").args(args).envs([
-            ("PROXMOX_URL", self.sim.url()),
+            ("PROXMOX_URL", self.sim.urls().join(",")),
             ("PROXMOX_TOKEN", TOKEN_ID.into()),
             ("PROXMOX_SECRET", TOKEN_SECRET.into()),
             ("PROXMOX_ROOT_CA", self.sim.ca_pem().into()),

@@ -6,6 +6,7 @@ mod liveness;
 mod locate;
 mod memo;
 mod poller;
+mod shares;
 mod survey;
 mod tasks;
 
@@ -22,8 +23,9 @@ use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
 
 pub use self::locate::{ConfigView, Found};
+pub(crate) use self::shares::CallPermit;
 pub use self::tasks::{Progress, Task};
-use self::{poller::Poller, survey::Surveyor, tasks::Tasks};
+use self::{poller::Poller, shares::Shares, survey::Surveyor, tasks::Tasks};
 use crate::clock::Clock;
 use crate::context::Context;
 use crate::credentials::{self, Credentials};
@@ -64,6 +66,7 @@ pub struct Connection {
     listings: listings::Listings,
     pub(crate) scanner: crate::orphans::Scanner,
     turns: Semaphore,
+    shares: Shares,
     agent_questions: Mutex<HashMap<NodeName, Arc<Semaphore>>>,
 }
 
@@ -85,6 +88,7 @@ impl Connection {
             listings: Default::default(),
             scanner: Default::default(),
             turns: Semaphore::new(TURNS),
+            shares: Shares::of(TURNS),
             agent_questions: Mutex::default(),
             client,
             clock,
@@ -93,8 +97,12 @@ impl Connection {
 
     /// Takes no more than half of the `workers`, so that a cluster that hangs leaves some for the others.
     fn sharing(self, workers: usize) -> Self {
-        let turns = Semaphore::new((workers / 2).clamp(1, TURNS));
-        Self { turns, ..self }
+        let calls = (workers / 2).clamp(1, TURNS);
+        Self {
+            turns: Semaphore::new(calls),
+            shares: Shares::of(calls),
+            ..self
+        }
     }
 
     /// What the last poll found; `None` until the first has ended, which is announced as news.

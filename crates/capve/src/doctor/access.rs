@@ -8,7 +8,8 @@ use std::sync::Arc;
 
 use capve_plan::{Inventory, Problem, Reason, diagnose};
 use capve_proxmox::{
-    Client, ClusterStatus, Endpoint, Error, ErrorKind, Permissions, Settings, Trust, Version,
+    Client, ClusterStatus, Endpoint, Error, ErrorKind, NodeName, Permissions, Settings, Trust,
+    Version,
 };
 use futures::future::join_all;
 
@@ -23,6 +24,8 @@ pub struct Site {
     pub permissions: Permissions,
     pub version: Version,
     pub token: String,
+    /// The hosts that the URLs lead to.
+    pub endpoint_hosts: BTreeSet<NodeName>,
 }
 
 impl Site {
@@ -42,6 +45,8 @@ struct Answer {
     version: Version,
     /// Unknown without `Sys.Audit`.
     status: Option<ClusterStatus>,
+    /// Why the quorum that the status claims is not believed.
+    doubt: Option<Error>,
 }
 
 /// What one URL showed.
@@ -89,17 +94,24 @@ pub async fn reach(
     report.add(judge_version(version));
     answers.retain(
         |Answer {
-             endpoint, status, ..
+             endpoint,
+             status,
+             doubt,
+             ..
          }| {
             let Some((status, identity)) = status.as_ref().zip(identity.as_ref()) else {
                 return true;
             };
             let is_same = identity.is_same_cluster(&status.identity());
             report.add(match (is_same, status.quorate) {
-                (true, true) => Check::Quorum.ok(endpoint, format!("{identity} has quorum")),
+                (true, true) => match doubt {
+                    Some(error) => Check::Quorum.of(endpoint, &diagnose(error)),
+                    None => Check::Quorum.ok(endpoint, format!("{identity} has quorum")),
+                },
                 (true, false) => {
-                    let problem =
-                        Problem::new(Reason::NoQuorum, format!("{identity} has no quorum"));
+                    let host = status.local_host().map_or("this host", NodeName::as_str);
+                    let message = format!("{identity} has no quorum, as {host} sees it");
+                    let problem = Problem::new(Reason::NoQuorum, message);
                     let fix =
                         "bring back more than half of the hosts; `pvecm status` shows the votes";
                     Check::Quorum.of(endpoint, &problem).fix(fix)
@@ -115,6 +127,11 @@ pub async fn reach(
             is_same
         },
     );
+    let statuses = answers.iter().filter_map(|answer| answer.status.as_ref());
+    let endpoint_hosts = statuses
+        .filter_map(ClusterStatus::local_host)
+        .cloned()
+        .collect();
     settings.endpoints = answers.into_iter().map(|answer| answer.endpoint).collect();
 
     let token = settings.token.id().to_owned();
@@ -134,6 +151,7 @@ pub async fn reach(
             permissions,
             version,
             token: token.clone(),
+            endpoint_hosts,
         })
     };
     let failed = |problem: Problem| report.add(Check::Credentials.of(&token, &problem));
@@ -226,10 +244,15 @@ async fn probe(settings: &Settings, endpoint: &Endpoint) -> Probe {
             _ => failure(Check::Quorum, endpoint, &error),
         });
     });
+    let doubt = match &status {
+        Ok(status) if status.quorate => trusting.trusted().await.err(),
+        _ => None,
+    };
     probe.answer = Some(Answer {
         endpoint: endpoint.clone(),
         version,
         status: status.ok(),
+        doubt,
     });
     probe
 }

@@ -14,6 +14,7 @@ mod report;
 mod smoke;
 mod sources;
 mod takeover;
+mod uploads;
 mod vmids;
 
 use std::io::{self, IsTerminal, Write};
@@ -200,6 +201,7 @@ async fn examine(
     pools::check(&site, manifest, options.usage.pool.as_deref(), report).await;
     vmids::check(manifest, &site.inventory, report);
     machines::check(&site, manifest, &mut needs, report).await;
+    uploads::check(&site, manifest, &options.usage.cluster(), report).await;
     privileges::check(&site, &needs, report).await;
     if options.smoke {
         smoke(options, &site, manifest, report).await?;

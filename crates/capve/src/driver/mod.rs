@@ -21,13 +21,12 @@ use capve_plan::{
     World,
 };
 use capve_seed::Format;
-use tokio::sync::SemaphorePermit;
 
 pub use self::gate::{Gate, Ticket};
 pub use self::ledger::Ledger;
 pub use self::memory::Memory;
 use self::memory::{Effect, Running};
-use crate::connection::{Connection, Progress};
+use crate::connection::{CallPermit, Connection, Progress};
 use crate::k8s;
 use crate::metrics::Metrics;
 
@@ -148,7 +147,7 @@ pub struct Driver<'a, K> {
     record: Record,
     seen: Seen,
     inventory: Arc<Inventory>,
-    turn: Option<SemaphorePermit<'a>>,
+    turn: Option<CallPermit<'a>>,
 }
 
 impl<'a, K: Keeper> Driver<'a, K> {
@@ -288,13 +287,14 @@ impl<'a, K: Keeper> Driver<'a, K> {
     }
 
     fn take_turn(&mut self) -> Result<(), Pause> {
+        let listed = || Some(&self.inventory.guests.get(&self.record.vmid?)?.host);
+        let placed = || Some(&self.record.placement.as_ref()?.host);
+        let host = self.memory.host.as_ref().or_else(listed).or_else(placed);
+        self.turn.take_if(|permit| permit.host.as_ref() != host);
         if self.turn.is_none() {
-            self.turn = Some(
-                self.setting
-                    .connection
-                    .take_turn()
-                    .ok_or(Pause::Halt(Halt::Busy))?,
-            );
+            let (connection, hosts) = (self.setting.connection, self.inventory.hosts.len());
+            let permit = connection.permit(host.cloned(), hosts);
+            self.turn = Some(permit.ok_or(Pause::Halt(Halt::Busy))?);
         }
         Ok(())
     }
@@ -338,6 +338,15 @@ impl<'a, K: Keeper> Driver<'a, K> {
                         );
                         self.keeper
                             .warn(&Problem::new(Reason::DeletionFailed, message));
+                    } else if let warnings @ [_, ..] = running.task.warnings() {
+                        let message = format!(
+                            "{} on {} succeeded, but Proxmox warns: {}",
+                            purpose.under_way().message,
+                            running.task.upid.node(),
+                            warnings.join(" | ")
+                        );
+                        self.keeper
+                            .warn(&Problem::new(Reason::TaskWarning, message));
                     }
                     let effect = match running.effect {
                         Effect::Freed(_) if !running.task.freed_all() => Effect::Nothing,

@@ -1,5 +1,4 @@
 //! How the replies of a Kubernetes API server are sorted.
-#![cfg(test)]
 
 use capve::k8s::Error;
 use serde_json::{Value, from_value, json};

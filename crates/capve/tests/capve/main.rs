@@ -1,0 +1,5 @@
+//! Tests of the library that need neither Kubernetes nor Proxmox.
+#![cfg(test)]
+
+mod k8s_errors;
+mod panics;
