@@ -40,6 +40,7 @@ mod published_manifests;
 mod release;
 mod replicas;
 mod storage;
+mod stored;
 mod support;
 mod sweep;
 mod take_over;
@@ -48,6 +49,7 @@ mod templates;
 mod troubleshooting;
 mod truthful_status;
 mod uploads;
+mod upgrade;
 mod webhooks;
 mod whole_life;
 
