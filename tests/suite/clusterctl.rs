@@ -6,10 +6,11 @@ use std::collections::BTreeSet;
 
 use capve_sim::{Sim, VmSpec};
 use capve_testbed::isolation::isolated;
-use capve_testbed::{Kind, merged};
+use capve_testbed::{Kind, Port, merged};
 use serde_json::Value;
 
 use crate::prelude::*;
+use crate::support::says;
 
 const SYSTEM: &str = "capve-system";
 const DEPLOYMENT: &str = "capve-controller-manager";
@@ -176,6 +177,96 @@ async fn plain_and_classy_clusters_survive_a_move_and_an_upgrade_untouched() -> 
         let deletions = [CLUSTER, "classy"].map(|name| moved.delete_cluster(name));
         futures::future::try_join_all(deletions).await?;
         moved.assert_nothing_left().await
+    })
+    .await
+}
+
+/// The commands of `docs/backup.md`.
+#[tokio::test]
+async fn a_restored_backup_finds_its_vms_and_reports_a_younger_one() -> Result<()> {
+    isolated(async {
+        let (source, target) = tokio::try_join!(Bed::start_full(), Bed::start_full())?;
+        let world = World::setup().on(&source).namespace("team").start().await?;
+        let cluster = world
+            .generate_cluster(CLUSTER)
+            .arg("--worker-machine-count=0");
+        cluster
+            .variable("NODE_IP_RANGES", "[192.0.2.10-192.0.2.11]")
+            .await?;
+        world.running(1).await?;
+        let (before, _) = state(&world).await?;
+        let backup = world.sandbox.dir().join("backup");
+        std::fs::create_dir(&backup)?;
+        let to = format!("--to-directory={}", backup.display());
+        source.clusterctl(&["move", "-n", "team", &to], &[]).await?;
+
+        let one_worker = || json!({"spec": {"replicas": 1}});
+        (world
+            .kube
+            .patch(kind::MACHINE_DEPLOYMENT, "test-workers", one_worker()))
+        .await?;
+        let machines = world.running(2).await?;
+        let younger = machines.iter().find(|machine| is_worker(machine)).unwrap();
+        let orphan = world.vm(infrastructure(younger)).await?;
+        let address = younger.addresses()[0];
+        let ejected = |sim: &Sim| sim.snapshot().isos.is_empty();
+        world.until_sim("the seeds are deleted", ejected).await?;
+        world.assert_quiet().await?;
+        world.kill_managers();
+        let writes = world.proxmox_writes().len();
+
+        let port = Port::claim()?;
+        let setup = World::setup()
+            .on(&target)
+            .namespace("team")
+            .proxmox_of(&world);
+        let setup = setup.flag("diagnostics-address", &*format!("127.0.0.1:{port}"));
+        let restored = setup.flag("insecure-diagnostics", "true").start().await?;
+        let from = format!("--from-directory={}", backup.display());
+        target.clusterctl(&["move", &from], &[]).await?;
+        restored.running(1).await?;
+        assert_eq!(state(&restored).await?, (before, writes));
+
+        let vm = format!("VM {}", orphan.vmid);
+        let report = restored
+            .reason_of(kind::PROXMOX_CLUSTER, CLUSTER, "OrphanedVms")
+            .await?;
+        assert!(report.contains(&vm) && report.contains(address), "{report}");
+        let look = || async {
+            let mut events = restored.kube.list(kind::EVENT).await?.into_iter();
+            Ok(events.find(|event| event["reason"] == "OrphanedVms"))
+        };
+        let event = restored.eventually("an event tells of it", look).await?;
+        assert!(event.text("/message").contains(&vm), "{event}");
+        let client = reqwest::Client::builder().no_proxy().build()?;
+        let metrics = client.get(format!("http://127.0.0.1:{port}/metrics"));
+        let metrics = metrics.send().await?.text().await?;
+        let counts_it =
+            |line: &str| line.starts_with("capve_orphaned_vms{") && line.ends_with(" 1");
+        assert!(metrics.lines().any(counts_it), "{metrics}");
+
+        // The orphan has the range's last address, until an admin destroys it.
+        (restored
+            .kube
+            .patch(kind::MACHINE_DEPLOYMENT, "test-workers", one_worker()))
+        .await?;
+        let look = || async {
+            let machines = restored.kube.list(kind::MACHINE).await?;
+            Ok(machines.into_iter().find(is_worker))
+        };
+        let worker = restored.eventually("a worker is made", look).await?;
+        says(
+            &restored,
+            infrastructure(&worker),
+            "AddressesExhausted",
+            &vm,
+        )
+        .await?;
+        assert_eq!(restored.proxmox_writes().len(), writes);
+        restored.sim.remove_vm(orphan.vmid)?;
+        let worker = restored.provisioned(infrastructure(&worker)).await?;
+        assert_eq!(worker.addresses(), [address]);
+        Ok(())
     })
     .await
 }

@@ -48,8 +48,8 @@ mod task_logs;
 mod templates;
 mod troubleshooting;
 mod truthful_status;
-mod uploads;
 mod upgrade;
+mod uploads;
 mod webhooks;
 mod whole_life;
 

@@ -122,7 +122,8 @@ pub fn assert_kept_running(world: &World, vmids: &[u32], allowed: &[&str]) {
         assert!(vm.running && vm.boots.is_empty(), "{vm:?}");
         let writes = world.proxmox_writes().into_iter();
         for write in writes.filter(|write| write.incarnation == Some(vm.incarnation)) {
-            let is_allowed = |key: &str| key == "digest" || allowed.contains(&key);
+            let is_allowed =
+                |key: &str| ["node", "vmid", "digest"].contains(&key) || allowed.contains(&key);
             let mut params = write.params.iter();
             assert!(
                 write.route.ends_with("/config") && params.all(|(key, _)| is_allowed(key)),
@@ -142,7 +143,9 @@ pub async fn marked(world: &World, vmid: u32, owner: &str) -> Result<String> {
         let is_named = notes.contains(&namespace) && notes.contains(&format!(": {owner}\n"));
         Ok((is_named && tags.any(|tag| tag == "capve")).then_some(notes))
     };
-    world.eventually(&format!("VM {vmid} is marked"), look).await
+    world
+        .eventually(&format!("VM {vmid} is marked"), look)
+        .await
 }
 
 /// The names of the ISO files, in order.

@@ -76,13 +76,20 @@ async fn what_the_last_release_made_keeps_working_without_a_restart() -> Result<
     let world = World::setup().no_cluster().replicas(0).start().await?;
     let fixture = load(&world).await?;
     let before = |name| stored(&fixture, kind::PROXMOX_MACHINE, name);
-    let uuid = |name| before(name).text("/spec/providerID").replace("proxmox://", "");
+    let uuid = |name| {
+        before(name)
+            .text("/spec/providerID")
+            .replace("proxmox://", "")
+    };
     let leaked = [
         ("dropped", format!("capve-{}-1.iso", uuid("dropped"))),
         ("ejecting", "user-data-107.iso".into()),
     ];
     for (name, iso) in &leaked {
-        assert_eq!(before(name).condition("SeedRetired")["reason"], "SeedEjected");
+        assert_eq!(
+            before(name).condition("SeedRetired")["reason"],
+            "SeedEjected"
+        );
         assert!(isos(&world).contains(iso), "{iso}");
     }
 
@@ -95,7 +102,11 @@ async fn what_the_last_release_made_keeps_working_without_a_restart() -> Result<
         let notes = marked(&world, vmid, name).await?;
         assert!(notes.contains(machine.addresses()[0]), "{notes}");
     }
-    assert!(marked(&world, 100, "retired").await?.starts_with("For the shop\n"));
+    assert!(
+        marked(&world, 100, "retired")
+            .await?
+            .starts_with("For the shop\n")
+    );
     assert_eq!(world.vm("renamed").await?.name(), Some("shop-db"));
     for (name, vmid) in UNFINISHED {
         world.provisioned(name).await?;
@@ -110,7 +121,11 @@ async fn what_the_last_release_made_keeps_working_without_a_restart() -> Result<
     for name in ["seeded", "cloned", "unstarted"] {
         joined(&world, name).await?;
     }
-    let is_clean = |_: &_| isos(&world).iter().all(|iso| iso.ends_with("-scrubbed.iso"));
+    let is_clean = |_: &_| {
+        isos(&world)
+            .iter()
+            .all(|iso| iso.ends_with("-scrubbed.iso"))
+    };
     world.until_sim("no ISO has secrets", is_clean).await?;
     world.assert_quiet().await?;
     let vmids = FINISHED.map(|(_, vmid)| vmid);
@@ -164,7 +179,8 @@ async fn a_renamed_export_of_what_the_last_release_made_reaches_nothing() -> Res
 
     // Creation times, in whole seconds, tell the original from the copy.
     let probe = kind::CONFIG_MAP.object("clock", json!({}));
-    let now = || async { Ok(prod.kube.dry_run(&probe).await?["metadata"]["creationTimestamp"].take()) };
+    let now =
+        || async { Ok(prod.kube.dry_run(&probe).await?["metadata"]["creationTimestamp"].take()) };
     let loaded: Result<Value> = now().await;
     let loaded = loaded?;
     let look = || async { Ok((now().await? != loaded).then_some(())) };
@@ -181,6 +197,10 @@ async fn a_renamed_export_of_what_the_last_release_made_reaches_nothing() -> Res
     prod.pause(CLUSTER, false).await?;
     all_marked(&prod).await?;
     prod.gone(kind::CONFIG_MAP, tombstone.name()).await?;
+    for name in ["seeded", "cloned", "unstarted"] {
+        joined(&prod, name).await?;
+    }
+    prod.reason("dropped", "SeedScrubbed").await?;
     prod.assert_quiet().await?;
     prod.kill_managers();
 

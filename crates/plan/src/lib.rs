@@ -5,6 +5,7 @@
 
 pub mod address;
 mod admission;
+pub mod adoption;
 pub mod boot;
 mod capacity;
 mod claims;

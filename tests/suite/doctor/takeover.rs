@@ -18,11 +18,15 @@ async fn a_takeover_names_what_would_break_and_the_vms_that_would_be_adopted() -
         .await?;
     world.credentials("pve", json!({"root_ca": null})).await?;
     // Each machine, its VMID, whether it has a providerID, and the UUID of the VM at that VMID.
-    for (name, vmid, is_finished, found) in [
+    for (name, vmid, is_known, found) in [
         ("whole", 101, true, Some(101)),
         ("half", 102, false, Some(102)),
         ("gone", 103, true, None),
         ("ousted", 104, true, Some(999)),
+        ("unseeded", 105, true, Some(105)),
+        ("written", 106, true, Some(106)),
+        ("leaving", 107, true, None),
+        ("unstored", 108, false, Some(108)),
     ] {
         if let Some(found) = found {
             let vm = VmSpec::new(vmid, "pve2", "ceph").set("name", name);
@@ -30,11 +34,19 @@ async fn a_takeover_names_what_would_break_and_the_vms_that_would_be_adopted() -
                 .sim
                 .add_vm(vm.set("smbios1", &format!("uuid={}", uuid(found))))?;
         }
-        let provider_id = is_finished.then(|| format!("proxmox://{}", uuid(vmid)));
-        let spec = json!({"virtualMachineID": vmid, "providerID": provider_id});
+        let provider_id = is_known.then(|| format!("proxmox://{}", uuid(vmid)));
+        let stored = (name != "unstored").then_some(vmid);
+        let spec = json!({"virtualMachineID": stored, "providerID": provider_id});
         let machine = world.machine(name).spec(spec);
         machine.metadata(json!({"finalizers": [FINALIZER]})).await?;
+        let status = match name {
+            "written" | "unstored" => continue,
+            "half" | "unseeded" => json!({"vmStatus": "pending"}),
+            _ => json!({"vmStatus": "ready", "initialization": {"provisioned": true}}),
+        };
+        (world.kube.patch_status(kind::PROXMOX_MACHINE, name, status)).await?;
     }
+    world.kube.delete(kind::PROXMOX_MACHINE, "leaving").await?;
     let namespace = world.kube.namespace();
     let with = async |variables: &[(&str, &str)]| {
         let mut doctor = world.capve();
@@ -70,10 +82,14 @@ async fn a_takeover_names_what_would_break_and_the_vms_that_would_be_adopted() -
     let mut lost = vec![
         (0, "gone: VM 103 is gone"),
         (0, "ousted: VMID 104 belongs to"),
+        (0, "unstored: VM 108 on pve2 has this machine's name"),
+        (0, "written: VM 106 on pve2 has this object's UUID, but"),
     ];
     found.assert_problems(&lost);
     found.assert_has("ok", "whole: VM 101 on pve2 would be adopted");
-    found.assert_has("ok", "half: VM 102 on pve2 would be adopted and finished");
+    found.assert_has("ok", "half: VM 102 on pve2 is unfinished");
+    found.assert_has("ok", "unseeded: VM 105 on pve2 is unfinished");
+    found.assert_has("ok", "leaving: is being deleted");
 
     world
         .credentials("capmox-manager-credentials", json!({}))

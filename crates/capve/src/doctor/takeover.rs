@@ -1,11 +1,13 @@
 //! Reads a management cluster that CAPMOX runs, and says what capve would make of it.
 
 use anyhow::Context;
-use capve_api::names::{ALLOWED_NAMESPACES_ANNOTATION, GROUP};
-use capve_api::{ProxmoxCluster, ProxmoxMachine, capi::Cluster, v1alpha1, validate};
+use capve_api::capi::{Cluster, Machine};
+use capve_api::names::{ALLOWED_NAMESPACES_ANNOTATION, GROUP, MACHINE_FINALIZER};
+use capve_api::{ProxmoxCluster, ProxmoxMachine, v1alpha1, validate};
+use capve_plan::adoption::{self, Forecast, Inheritance};
 use capve_plan::privileges::Needs;
-use capve_plan::standing::{self, HalfMade, Standing};
-use capve_plan::{Problem, Reason, Subject, Vm, examine};
+use capve_plan::standing::{self, Standing};
+use capve_plan::{Evidence, Problem, Reason, Record, Subject, Vm, examine};
 use capve_proxmox::{Settings, Trust, VmId};
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::{ApiResource, DynamicObject, ListParams};
@@ -13,11 +15,12 @@ use kube::{Api, Client, ResourceExt};
 use uuid::Uuid;
 
 use super::access::{self, Site};
-use super::report::{Check, Finding, Report, quoted};
+use super::report::{Check, Finding, Level, Report, quoted};
 use super::{Options, export_fingerprint, privileges};
 use crate::connection::{ConfigView, Found};
 use crate::credentials::{Credentials, SecretName, admits};
 use crate::k8s;
+use crate::machine::{occupant, rule_out_clones};
 
 const CAPMOX_SECRET: &str = "capmox-manager-credentials";
 /// Where clusterctl installs capve.
@@ -202,74 +205,136 @@ impl Takeover<'_> {
             other.metadata.uid != machine.metadata.uid
                 && other.spec.provider_id == machine.spec.provider_id
         });
-        match (standing::standing(machine, others), site) {
-            (Err(problem) | Ok(Standing::Copy(problem)), _) => {
-                Check::Takeover.of(subject, &problem)
+        let may_have_vm = k8s::has_finalizer(machine, MACHINE_FINALIZER);
+        let finding = match (standing::standing(machine, others), site) {
+            (Err(problem) | Ok(Standing::Copy(problem)), _) => Err(problem),
+            (Ok(Standing::New), _) if !may_have_vm => Ok(unmade(machine)),
+            (_, None) => Ok(Check::Takeover
+                .warning(&subject, "no VM can be looked at until Proxmox is reached")),
+            (Ok(Standing::New), Some(site)) => {
+                let is_taken = |vmid: VmId| {
+                    (self.machines.iter()).any(|other| other.spec.vmid() == Some(vmid.get()))
+                };
+                let name = machine.name_any();
+                let checked = rule_out_clones(&site.connection, &site.inventory, &name, is_taken);
+                checked.await.map(|()| unmade(machine))
             }
-            (Ok(Standing::New), _) => {
-                Check::Takeover.ok(subject, "has no VM yet; capve would make one")
+            (Ok(Standing::Recorded(record)), Some(site)) => {
+                self.recorded(machine, &record, site).await
             }
-            (Ok(Standing::Recorded(_)), _) => Check::Takeover.ok(subject, "is capve's already"),
-            (Ok(Standing::Inherited { vmid, .. }), None) => Check::Takeover.warning(
-                subject,
-                format!("VM {vmid} cannot be looked at until Proxmox is reached"),
-            ),
             (Ok(Standing::Inherited { vmid, uuid }), Some(site)) => {
-                match site.connection.find(vmid, ConfigView::InEffect).await {
-                    Ok(found) => inheritance(machine, vmid, uuid, found),
-                    Err(problem) => Check::Takeover.of(subject, &problem),
-                }
+                self.inherited(machine, vmid, uuid, site).await
             }
+        };
+        finding.unwrap_or_else(|problem| {
+            // A wait that ends unaided is no obstacle, and neither is a copy that is about to go.
+            let passes = problem.reason.is_progress()
+                || (problem.reason == Reason::CopiedObject && k8s::is_deleting(machine));
+            let level = if passes {
+                Level::Warning
+            } else {
+                Level::Problem
+            };
+            Check::Takeover.of(subject, &problem).level(level)
+        })
+    }
+
+    async fn recorded(
+        &self,
+        machine: &ProxmoxMachine,
+        record: &Record,
+        site: &Site,
+    ) -> Result<Finding, Problem> {
+        if let Some(vmid) = record.vmid {
+            let found = site.connection.find(vmid, ConfigView::InEffect).await?;
+            self.forecast(machine, record, vmid, found)?;
         }
+        Ok(Check::Takeover.ok(path(machine), "is capve's already"))
+    }
+
+    async fn inherited(
+        &self,
+        machine: &ProxmoxMachine,
+        vmid: VmId,
+        uuid: Option<Uuid>,
+        site: &Site,
+    ) -> Result<Finding, Problem> {
+        let owner = self.owner(machine).await;
+        let inheritance = Inheritance {
+            machine,
+            owner: owner.as_ref(),
+            vmid,
+            uuid,
+        };
+        let found = site.connection.find(vmid, ConfigView::InEffect).await?;
+        let record = match inheritance.record_unseen() {
+            Some(record) => record,
+            None => {
+                let found = occupant(&site.connection, vmid, found.clone()).await?;
+                inheritance.record(found.as_ref(), Uuid::new_v4())?
+            }
+        };
+        let (level, message) = match self.forecast(machine, &record, vmid, found)? {
+            Forecast::Keep(host) => (
+                Level::Ok,
+                format!("VM {vmid} on {host} would be adopted as it is"),
+            ),
+            Forecast::Finish(host) => (
+                Level::Ok,
+                format!(
+                    "VM {vmid} on {host} is unfinished; capve would configure, seed and start it"
+                ),
+            ),
+            Forecast::Delete(Some(host)) => (
+                Level::Ok,
+                format!("is being deleted; capve would destroy VM {vmid} on {host}"),
+            ),
+            Forecast::Delete(None) => (Level::Ok, "is being deleted, and has no VM left".into()),
+            Forecast::Replace => (
+                Level::Warning,
+                format!("CAPMOX never finished VM {vmid}; capve would make a new one"),
+            ),
+        };
+        Ok(Check::Takeover.at(level, path(machine), message))
+    }
+
+    fn forecast(
+        &self,
+        machine: &ProxmoxMachine,
+        record: &Record,
+        vmid: VmId,
+        found: Found,
+    ) -> Result<Forecast, Problem> {
+        let provider_id = Some(record.provider_id());
+        let holders = (self.machines.iter())
+            .filter(|other| other.spec.provider_id == provider_id)
+            .filter_map(|other| standing::holder(other, record.uuid));
+        let mut evidence = Evidence::of_machine(machine);
+        evidence.rival = standing::rival(record, &machine.metadata, holders);
+        let found = match found {
+            Found::Nothing => Vm::Absent,
+            Found::Container(host) => Vm::Foreign(format!("a container on {host}")),
+            Found::Vm(host, config) => examine(record.uuid, host, vmid, config),
+        };
+        adoption::forecast(machine, record, &evidence, found)
+    }
+
+    /// The Machine tells whether a VM has run where a move has dropped the status.
+    async fn owner(&self, machine: &ProxmoxMachine) -> Option<Machine> {
+        let name = k8s::owner_name::<Machine>(machine).filter(|_| !machine.is_provisioned())?;
+        let machines: Api<Machine> = Api::namespaced(self.client.clone(), k8s::namespace(machine));
+        k8s::call(machines.get(name)).await.ok()
     }
 }
 
 const UNVERIFIED: &str = "CAPMOX does not verify certificates unless it is told to; capve does";
 
-fn inheritance(machine: &ProxmoxMachine, vmid: VmId, uuid: Option<Uuid>, found: Found) -> Finding {
-    let subject = path(machine);
-    let lost = |what: String| {
-        let problem = Problem::new(Reason::VmLost, format!("{what}, so no VM would be adopted"));
-        Check::Takeover
-            .of(&subject, &problem)
-            .fix("delete the Machine, so that it is replaced")
+fn unmade(machine: &ProxmoxMachine) -> Finding {
+    let message = match k8s::is_deleting(machine) {
+        true => "is being deleted, and has no VM",
+        false => "has no VM yet; capve would make one",
     };
-    let anew = || {
-        Check::Takeover.warning(
-            &subject,
-            format!("CAPMOX never finished VM {vmid}; capve would make a new one"),
-        )
-    };
-    match (uuid, found) {
-        (Some(uuid), Found::Vm(host, config)) => match examine(uuid, host, vmid, config) {
-            Vm::Ours(vm) => Check::Takeover.ok(
-                &subject,
-                format!("VM {vmid} on {} would be adopted", vm.host()),
-            ),
-            Vm::Foreign(holder) => lost(format!(
-                "VMID {vmid} belongs to {holder}, whose UUID is not the providerID"
-            )),
-            Vm::Unproven(problem) => Check::Takeover.of(&subject, &problem),
-            Vm::Absent | Vm::Undecided { .. } => {
-                lost(format!("VM {vmid} is being made or destroyed"))
-            }
-        },
-        (Some(_), Found::Nothing | Found::Container(_)) => lost(format!("VM {vmid} is gone")),
-        (None, Found::Vm(host, config)) => {
-            match standing::half_made(&machine.name_any(), &config) {
-                HalfMade::Adopt(_) => Check::Takeover.ok(
-                    &subject,
-                    format!("VM {vmid} on {host} would be adopted and finished"),
-                ),
-                HalfMade::Locked => Check::Takeover.warning(
-                    &subject,
-                    format!("VM {vmid} on {host} is locked; capve would wait for it"),
-                ),
-                HalfMade::NotOurs => anew(),
-            }
-        }
-        (None, Found::Nothing | Found::Container(_)) => anew(),
-    }
+    Check::Takeover.ok(path(machine), message)
 }
 
 /// Older releases of CAPMOX serve only `v1alpha1`.

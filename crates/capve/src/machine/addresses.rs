@@ -182,7 +182,7 @@ pub(super) async fn assigned(
     for claim in &claims {
         match given(ctx, family, claim) {
             Ok(given) => all.push(Assigned {
-                metric: Some(metric(ctx, family, record, claim, &given).await?),
+                metric: metric(ctx, family, record, claim, &given).await?,
                 ..given
             }),
             Err(problem) => return Ok(Err(problem)),
@@ -323,7 +323,7 @@ async fn metric(
     record: &Record,
     claim: &IPAddressClaim,
     given: &Assigned,
-) -> Result<u32, Error> {
+) -> Result<Option<u32>, Error> {
     let pool = &claim.spec.pool_ref;
     let of_ranges = capve_plan::address::serving_cluster(pool).is_some()
         || (record.adopted && pool.name.ends_with("-icip"));
@@ -339,7 +339,10 @@ async fn metric(
     } else {
         None
     };
-    Ok(metric.unwrap_or(IpConfig::DEFAULT_METRIC))
+    // CAPMOX has no default, and a seed that replaces its own must not reorder the guest's routes.
+    let is_own = |wanted: &WantedClaim| Some(&wanted.name) == claim.metadata.name.as_ref();
+    let is_inherited = record.adopted && !wanted(family, record).iter().flatten().any(is_own);
+    Ok(metric.or((!is_inherited).then_some(IpConfig::DEFAULT_METRIC)))
 }
 
 /// CAPMOX reads this annotation from the in-cluster provider's pools, the only ones we may read.

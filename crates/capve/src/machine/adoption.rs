@@ -1,19 +1,20 @@
 //! Gives a record to a machine that CAPMOX left, or that has lost its own. Nothing is sent to its
 //! VM, and the record proves no more than any other.
 
-use capve_plan::standing::{self, HalfMade};
-use capve_plan::{Problem, Reason, Record, Retry, Vm, Wait, derived_uuid, examine};
+use capve_api::names::MACHINE_FINALIZER;
+use capve_plan::adoption::{self, Inheritance, Occupant};
+use capve_plan::{Inventory, Problem, Retry, Wait};
 use capve_proxmox::VmId;
 use uuid::Uuid;
 
 use super::family::Family;
 use super::keeper::MachineKeeper;
 use super::state::State;
-use super::{deletion, refuse};
-use crate::connection::{ConfigView, Found};
+use super::{deletion, life, refuse};
+use crate::connection::{ConfigView, Connection, Found};
 use crate::context::Context;
 use crate::driver::{Halt, Keeper};
-use crate::k8s;
+use crate::k8s::{self, Key};
 
 /// `uuid` is the one in the machine's providerID, if CAPMOX got as far as that.
 pub(super) async fn adopt(
@@ -23,10 +24,27 @@ pub(super) async fn adopt(
     vmid: VmId,
     uuid: Option<Uuid>,
 ) -> Result<Retry, Halt> {
-    let record = match record(ctx, family, vmid, uuid).await {
+    let inheritance = Inheritance {
+        machine: &family.machine,
+        owner: family.owner.as_deref(),
+        vmid,
+        uuid,
+    };
+    let record = async {
+        if let Some(record) = inheritance.record_unseen() {
+            return Ok(Some(record));
+        }
+        let Some(link) = family.link(ctx).await? else {
+            return Ok(None);
+        };
+        let found = link.connection.find(vmid, ConfigView::InEffect).await?;
+        let found = occupant(&link.connection, vmid, found).await?;
+        inheritance.record(found.as_ref(), Uuid::new_v4()).map(Some)
+    };
+    let record = match record.await {
         Ok(Some(record)) => record,
         Ok(None) => return Ok(Retry::After(Wait::RECHECK)),
-        // Without a UUID, a tombstone could never tell the VM from a stranger's.
+        // Without a UUID, a tombstone could never tell the VM from someone else's.
         Err(_) if k8s::is_deleting(&*family.machine) && family.is_abandoned() => {
             return deletion::leave_behind(ctx, family).await;
         }
@@ -39,65 +57,60 @@ pub(super) async fn adopt(
     Ok(Retry::OnEvent)
 }
 
-async fn record(
+/// Begins the life of a machine with no record and no VMID. A finalizer on it is CAPMOX's, which
+/// sends a clone before it stores the VMID.
+pub(super) async fn begin(
     ctx: &Context,
     family: &Family,
+    state: &mut State,
+) -> Result<Retry, Halt> {
+    if k8s::has_finalizer(&*family.machine, MACHINE_FINALIZER) && family.may_provision().is_ok() {
+        let is_taken = |vmid| !(ctx.caches.proxmox_machines.lookup(&Key::vmid(vmid))).is_empty();
+        let checked = match family.link(ctx).await {
+            Ok(Some(link)) => {
+                rule_out_clones(&link.connection, &link.inventory, family.name(), is_taken).await
+            }
+            Ok(None) => return Ok(Retry::After(Wait::RECHECK)),
+            Err(problem) => Err(problem),
+        };
+        if let Err(problem) = checked {
+            return refuse(ctx, family, state, problem).await;
+        }
+    }
+    life::live(ctx, family, state, None).await
+}
+
+/// Fails if a guest may be a clone for the machine `name`. `is_taken` says which VMIDs machines have.
+pub(crate) async fn rule_out_clones(
+    connection: &Connection,
+    inventory: &Inventory,
+    name: &str,
+    is_taken: impl Fn(VmId) -> bool,
+) -> Result<(), Problem> {
+    for vmid in adoption::possible_clones(name, inventory) {
+        if !is_taken(vmid)
+            && let Found::Vm(host, config) = connection.find(vmid, ConfigView::InEffect).await?
+        {
+            adoption::rule_out_clone(name, vmid, &host, &config)?;
+        }
+    }
+    Ok(())
+}
+
+/// The VM that was `found` at `vmid`, with its power state.
+pub(crate) async fn occupant(
+    connection: &Connection,
     vmid: VmId,
-    uuid: Option<Uuid>,
-) -> Result<Option<Record>, Problem> {
-    let adopted = |uuid, has_run| standing::adopted_record(&family.machine, vmid, uuid, has_run);
-    let fresh = || {
-        derived_uuid(
-            k8s::namespace(&*family.machine),
-            family.name(),
-            Uuid::new_v4(),
-        )
-    };
-    let known_to_core = family
-        .owner
-        .as_ref()
-        .is_some_and(|owner| owner.spec.provider_id.is_some());
-    if let Some(uuid) =
-        uuid.filter(|_| family.machine.is_provisioned() || known_to_core || family.has_joined())
-    {
-        return Ok(Some(adopted(uuid, true)));
-    }
-    // Whether it has run makes no difference to a teardown, and its host may be dead.
-    if let Some(uuid) = uuid.filter(|_| k8s::is_deleting(&*family.machine)) {
-        return Ok(Some(adopted(uuid, false)));
-    }
-    let Some(link) = family.link(ctx).await? else {
+    found: Found,
+) -> Result<Option<Occupant>, Problem> {
+    let Found::Vm(host, config) = found else {
         return Ok(None);
     };
-    let connection = &link.connection;
-    Ok(Some(
-        match (uuid, connection.find(vmid, ConfigView::InEffect).await?) {
-            // CAPMOX may have started it, and then waited for the guest agent.
-            (Some(uuid), Found::Vm(host, config)) => match examine(uuid, host, vmid, config) {
-                Vm::Ours(vm) => {
-                    let status = connection.client.vm_status(vm.host(), vmid).await;
-                    adopted(
-                        uuid,
-                        status
-                            .map_err(|error| connection.trouble_on(vm.host(), &error))?
-                            .is_running(),
-                    )
-                }
-                _ => adopted(uuid, false),
-            },
-            (None, Found::Vm(host, config)) => match standing::half_made(family.name(), &config) {
-                HalfMade::Adopt(uuid) => adopted(uuid, false),
-                HalfMade::NotOurs => adopted(fresh(), false),
-                HalfMade::Locked => {
-                    let message = format!(
-                        "waiting for the clone that CAPMOX began; if no task is running, run `qm unlock {vmid}` as root on {host}"
-                    );
-                    return Err(Problem::new(Reason::Cloning, message));
-                }
-            },
-            (uuid, Found::Nothing | Found::Container(_)) => {
-                adopted(uuid.unwrap_or_else(fresh), false)
-            }
-        },
-    ))
+    let status = connection.client.vm_status(&host, vmid).await;
+    let status = status.map_err(|error| connection.trouble_on(&host, &error))?;
+    Ok(Some(Occupant {
+        is_running: status.is_running(),
+        host,
+        config,
+    }))
 }

@@ -22,6 +22,7 @@ use capve_plan::standing::{self, Standing};
 use capve_plan::{Problem, Reason, Retry};
 
 pub(crate) use self::addresses::{claims_owned_by, release};
+pub(crate) use self::adoption::{occupant, rule_out_clones};
 use self::family::Family;
 pub(crate) use self::family::proxmox_cluster_of;
 use self::state::{State, States};
@@ -122,7 +123,7 @@ async fn reconcile(
             deletion::delete(ctx, &family, state, *record).await
         }
         Ok(Standing::Recorded(record)) => life::live(ctx, &family, state, Some(*record)).await,
-        Ok(Standing::New) => life::live(ctx, &family, state, None).await,
+        Ok(Standing::New) => adoption::begin(ctx, &family, state).await,
     }
 }
 

@@ -10,7 +10,8 @@ use capve_api::{
 };
 use capve_plan::placement::same_shortfalls;
 use capve_plan::{
-    Inventory, Marks, NicAddress, Power, Problem, Reason, Record, Retry, Seen, Subject, Vm, Wait,
+    Evidence, Inventory, Marks, NicAddress, Power, Problem, Reason, Record, Retry, Seen, Subject,
+    Vm, Wait,
 };
 use capve_proxmox::VmConfig;
 
@@ -189,7 +190,12 @@ impl Report {
             status.bootstrap_data_provided = Some(true);
         }
         status.proxmox_node = self.host.clone().or(status.proxmox_node);
-        status.vm_status = self.vm_status.clone().or(status.vm_status);
+        // CAPMOX's word may be all that proves its VM, so it stays until the VM has been seen.
+        if self.vm_status.as_deref() != Some("unknown")
+            || !Evidence::of_machine(machine).left_by_capmox
+        {
+            status.vm_status = self.vm_status.clone().or(status.vm_status);
+        }
         status.failure_domain = self.failure_domain.clone().or(status.failure_domain);
         status.clone_route = record.and_then(|record| Some(record.placement.as_ref()?.route));
         let task = memory

@@ -1,6 +1,7 @@
 //! The decisions, each held against a few values.
 #![cfg(test)]
 
+mod adoption;
 mod boot;
 mod guest;
 mod hardware;
