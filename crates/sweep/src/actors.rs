@@ -39,6 +39,11 @@ pub struct Outsiders {
     /// The message in which capve names the orphans.
     pub orphan_report: String,
     pub has_hung_host: bool,
+    /// Clones without a tag yet, at a VMID that their restored record does not know. capve may take
+    /// one up again, or make another and report this one.
+    pub strays: Vec<Vm>,
+    /// The number of capve's polls when the admin last made a copy, or an outage ended.
+    pub changed_at_poll: usize,
     pub is_admin_away: bool,
     /// Those of the machines that a restore lost.
     pub lost_uuids: Vec<String>,
@@ -262,6 +267,7 @@ fn begin_outage(
         {
             let mut outsiders = stage.outsiders.lock();
             (outsiders.out, outsiders.has_hung_host) = (Vec::new(), false);
+            outsiders.changed_at_poll = stage.book.lock().polls;
         }
         stage.note(None, "the outage ends");
         anyhow::Ok(())

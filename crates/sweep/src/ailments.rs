@@ -24,7 +24,10 @@ const SPELLS: [f64; 4] = [15.0, 30.0, 60.0, 150.0];
 /// What lasts for the whole run.
 pub fn lasting(plan: &Plan) -> Vec<Actor> {
     let all = [Actor::OneUrl, Actor::SlowListings, Actor::TagRefused].into_iter();
+    // Without the tag capve finds orphans only slowly, and promises nothing until then.
+    let has_orphans = plan.has(Role::Restorer) || plan.has(Role::Cloner);
     all.filter(|actor| plan.has(Role::Ailments) && draw(plan.seed(), actor).is_multiple_of(2))
+        .filter(|actor| *actor != Actor::TagRefused || !has_orphans)
         .collect()
 }
 

@@ -121,6 +121,9 @@ fn wrong_starts(life: &Life, proxmox: &Snapshot) -> Vec<String> {
     if !first_boots().all(is_seeded) {
         found.push(format!("{name}: its VM was started without its seed"));
     }
+    if facts.seed_retired && facts.reported.is_none() {
+        found.push(format!("{name}: the sweep overheard none of its status"));
+    }
     if (facts.reported).is_some_and(|at| !first_boots().any(|boot| boot.at <= at)) {
         found.push(format!("{name}: reported as provisioned before its start"));
     }

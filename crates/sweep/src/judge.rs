@@ -11,10 +11,11 @@ use capve_testbed::{CLUSTER, Object, kind};
 use serde_json::Value;
 
 use crate::cast::Role;
+use crate::fault::Actor;
 use crate::life::{self, Life, SECRET};
 use crate::scenario::{CREDENTIALS, HOSTS, IMAGE, Scenario};
 use crate::stage::Stage;
-use crate::{copier, orphans};
+use crate::{copier, manager, orphans};
 
 pub fn life_of(vm: &Vm) -> Option<usize> {
     life::named_in(vm.name()?).filter(|_| vm.created_by.is_some())
@@ -65,7 +66,8 @@ pub fn unsettled(stage: &Stage, life: &Life) -> Option<String> {
     let scenario = stage.plan.scenario;
     let Some(vm) = vm_of(stage, life) else {
         let is_due = life.facts.lock().removed_by_admin && is_reported_lost(&machine);
-        let copy = stage.world.sim.vm(orphans::vmid_of_copy(life));
+        let vmid = orphans::vmid_of_copy(life);
+        let copy = stage.world.sim.vm(vmid);
         let copy = copy.filter(|copy| copy.uuid() == life.facts().uuid.as_deref());
         let message = machine.condition("Ready").text("/message");
         return match copy {
@@ -74,6 +76,9 @@ pub fn unsettled(stage: &Stage, life: &Life) -> Option<String> {
                 "VmLost does not name its restored VM {}",
                 copy.vmid
             )),
+            _ if stage.world.sim.vm(vmid).is_none() && orphans::names(message, vmid) => {
+                Some(format!("VmLost names VM {vmid}, which is gone"))
+            }
             _ => None,
         };
     };
@@ -179,7 +184,8 @@ fn left_in_proxmox(stage: &Stage, proxmox: &Snapshot) -> Vec<String> {
         .filter(|id| !id.contains(":iso/") && !volumes.contains(id));
     found.extend(missing.map(|id| format!("the disk {id} of a living VM is gone")));
     let orphans = proxmox.orphaned_volumes().into_iter();
-    let orphans = orphans.filter(|disk| !is_beyond_proof(stage, proxmox, disk));
+    let orphans =
+        orphans.filter(|disk| !is_beyond_proof(stage, proxmox, disk) && !is_given_up(stage, disk));
     found.extend(orphans.map(|disk| format!("the disk {} is left over", disk.volid)));
 
     // A machine that lost its VM keeps its seed until it is deleted, unless its Node had joined.
@@ -225,6 +231,19 @@ pub fn is_beyond_proof(stage: &Stage, proxmox: &Snapshot, disk: &Volume) -> bool
         .iter()
         .any(|task| stranded_it(task) && is_cut_short(task))
         || (stage.outsiders.lock().strangers.iter()).any(|vm| disk.vmid == Some(vm.vmid))
+}
+
+/// Whether capve has left a disk with a warning, in a run in which its pool could not be listed.
+pub fn is_given_up(stage: &Stage, disk: &Volume) -> bool {
+    let vmid = format!("--vmid {}`", disk.vmid.unwrap_or_default());
+    let names_it = |line: &str| line.contains(&vmid) || line.contains(&format!("{}`", disk.volid));
+    // The event may have been lost to a fault, but the log has it too.
+    stage
+        .outsiders
+        .lock()
+        .acts
+        .contains_key(&Actor::ListingsFail)
+        && (manager::log(stage).lines()).any(|line| line.contains("LeftBehind") && names_it(line))
 }
 
 async fn left_in_kubernetes(stage: &Stage) -> Result<Vec<String>> {

@@ -66,6 +66,7 @@ pub struct Summary {
     turns_fired: usize,
     acts: BTreeMap<Actor, usize>,
     unprovable_disks: usize,
+    given_up_disks: usize,
 }
 
 impl Summary {
@@ -94,6 +95,8 @@ impl fmt::Display for Summary {
         writeln!(f, "outside actors: {:?}", self.acts)?;
         let disks = self.unprovable_disks;
         writeln!(f, "disks that capve could not prove its own: {disks}")?;
+        let disks = self.given_up_disks;
+        writeln!(f, "disks left with a warning, as listings failed: {disks}")?;
         writeln!(f, "unexplained cells: {}", self.table.unexplained())?;
         let violations = self.violations.len();
         write!(f, "sweep: {} lives, {violations} violations", self.lives)
@@ -236,6 +239,7 @@ impl Sweep {
         summary.runs += 1;
         summary.lives += run.lives;
         summary.unprovable_disks += run.unprovable_disks;
+        summary.given_up_disks += run.given_up_disks;
         summary.violations.extend(run.violations.iter().cloned());
         summary.table.saw(&run.points);
         run.fired.iter().for_each(|shot| summary.table.count(shot));

@@ -14,7 +14,7 @@ use crate::fault::Actor;
 use crate::forgery::RECORD;
 use crate::plan::{Trouble, actors_at, draw, pick};
 use crate::stage::Stage;
-use crate::{actors, judge};
+use crate::{actors, judge, orphans};
 
 const PREFIX: &str = "life-";
 /// Stands for the join token in a machine's bootstrap data.
@@ -55,6 +55,8 @@ pub struct Facts {
     pub met_stranger: bool,
     pub removed_by_admin: bool,
     pub seed_retired: bool,
+    /// Its Machine is about to be deleted, or has been.
+    pub leaving: bool,
     pub deleting: bool,
     pub gone: bool,
 }
@@ -221,6 +223,7 @@ impl Life {
     }
 
     pub async fn delete(&self, stage: &Stage) -> Result<()> {
+        orphans::until_listed(stage, self).await;
         let _no_restore = stage.objects.read().await;
         if let Some(actor) = stage.plan.cast_at_deletion(self.index) {
             actors::disturb(stage, self, actor);

@@ -9,15 +9,18 @@ use capve_testbed::Object;
 use serde_json::Value;
 
 use crate::actors::Outsiders;
-use crate::history;
 use crate::life::Life;
 use crate::stage::Stage;
+use crate::{history, judge};
 
 pub const CONDITION: &str = "OrphanedVms";
 /// An admin's copy of a life's VM stands at this VMID plus the life's number.
 const FIRST_COPY: u32 = 500;
 /// In simulated seconds. It leaves capve time to give the orphan's address away.
 const ADMIN_ROUND: f64 = 15.0;
+
+/// Proxmox's statistics take one poll to show a tag, and faults take some more.
+const POLLS: usize = 5;
 
 #[derive(Clone)]
 pub struct Marked {
@@ -74,7 +77,7 @@ pub fn duplicate(
     is_clone: bool,
 ) -> Option<()> {
     let (sim, vmid) = (&stage.world.sim, vmid_of_copy(life));
-    if outsiders.marked.iter().any(|known| known.vm.vmid == vmid) {
+    if life.facts().leaving || outsiders.marked.iter().any(|known| known.vm.vmid == vmid) {
         return None;
     }
     match is_clone {
@@ -83,16 +86,27 @@ pub fn duplicate(
     }
     let copy = Marked::new(sim, sim.vm(vmid)?, Some(source.clone()));
     outsiders.marked.push(copy);
+    outsiders.changed_at_poll = stage.book.lock().polls;
     Some(())
 }
 
-/// Takes in a status that capve wrote for the ProxmoxCluster.
-pub fn read_report(stage: &Stage, patch: &Value) {
-    if patch.items("/status/conditions").is_empty() {
-        return;
+/// Waits until the inventory has had time to show capve the admin's copy of a life's VM. The
+/// machine's address is not safe in the copy before that.
+pub async fn until_listed(stage: &Stage, life: &Life) {
+    life.facts.lock().leaving = true;
+    let is_listed = || {
+        let outsiders = stage.outsiders.lock();
+        outsiders.out.is_empty() && stage.book.lock().polls > outsiders.changed_at_poll + POLLS
+    };
+    while stage.world.sim.vm(vmid_of_copy(life)).is_some() && !is_listed() {
+        stage.sleep(5.0).await;
     }
-    let message = patch.condition(CONDITION).text("/message");
-    let report = patch.is_true(CONDITION).then_some(message);
+}
+
+/// Takes in a status that capve wrote for the ProxmoxCluster.
+pub fn read_report(stage: &Stage, cluster: &Value) {
+    let message = cluster.condition(CONDITION).text("/message");
+    let report = cluster.is_true(CONDITION).then_some(message);
     stage.outsiders.lock().orphan_report = report.unwrap_or_default().into();
 }
 
@@ -109,11 +123,26 @@ pub async fn remove_reported(stage: Arc<Stage>) {
         stage.sleep(ADMIN_ROUND).await;
         let outsiders = &mut *stage.outsiders.lock();
         let report = outsiders.orphan_report.clone();
+        let is_reported = |vmid| {
+            let is_in_reach = sim
+                .vm(vmid)
+                .is_some_and(|vm| !outsiders.out.contains(&vm.host));
+            names(&earlier, vmid) && names(&report, vmid) && is_in_reach && !outsiders.is_admin_away
+        };
+        for stray in &outsiders.strays {
+            let is_held = (stage.lives.iter()).any(|life| {
+                judge::vm_of(&stage, life).is_some_and(|vm| vm.incarnation == stray.incarnation)
+            });
+            let is_there =
+                (sim.vm(stray.vmid)).is_some_and(|vm| vm.incarnation == stray.incarnation);
+            if is_reported(stray.vmid) && is_there && !is_held {
+                let done = sim.remove_vm(stray.vmid);
+                stage.note(None, format!("the admin removes {}: {done:?}", stray.vmid));
+            }
+        }
         for marked in outsiders.marked.iter_mut().filter(|m| !m.is_removed) {
             let vmid = marked.vm.vmid;
-            let is_reported = names(&earlier, vmid) && names(&report, vmid);
-            let vm = sim.vm(vmid).filter(|vm| !outsiders.out.contains(&vm.host));
-            if !is_reported || outsiders.is_admin_away || vm.is_none() {
+            if !is_reported(vmid) {
                 continue;
             }
             if let Some(harm) = history::harm_to(marked, &sim.snapshot()) {

@@ -166,14 +166,16 @@ fn failure(code: StatusCode) -> Result<Reply> {
 fn overhear(stage: &Stage, call: &Call, life: Option<usize>, body: &str, began: f64) {
     actors::read_advice(stage, body);
     let patch = || serde_json::from_str::<Value>(body).unwrap_or_default();
+    // A status is written whole, by the last operation of a JSON patch.
+    let status = || json!({"status": patch().items("").last().map(|last| &last["value"])});
     match (call.target.as_str(), stage.life(life)) {
-        ("proxmoxclusters/status", _) => orphans::read_report(stage, &patch()),
+        ("proxmoxclusters/status", _) => orphans::read_report(stage, &status()),
         ("proxmoxmachines/status", Some(life)) => {
-            let patch = patch();
-            if patch.is_provisioned() {
+            let status = status();
+            if status.is_provisioned() {
                 life.facts.lock().reported.get_or_insert(began);
             }
-            if patch.is_true("SeedRetired")
+            if status.is_true("SeedRetired")
                 && !std::mem::replace(&mut life.facts.lock().said_retired, true)
             {
                 history::check_seed_is_gone(stage, life);

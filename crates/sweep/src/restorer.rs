@@ -34,6 +34,8 @@ const KINDS: [Kind; 9] = [
 ];
 /// A machine that came back is deleted again within this many simulated seconds.
 const DELETED_AGAIN: usize = 30;
+/// The simulated seconds after which the inventory shows what has happened.
+const STATISTICS: f64 = 11.0;
 
 /// The objects of each of the [`KINDS`] at one moment.
 struct Backup(Vec<(Kind, Vec<Value>)>);
@@ -71,6 +73,7 @@ async fn restore(stage: &Stage, backup: &Backup, actor: Actor) -> Result<()> {
     stage.note(None, format!("ACTOR {actor:?}"));
     Backup::take(kube).await?.delete(kube).await?;
     // A restore takes minutes, in which Proxmox finishes what it was doing.
+    stage.sleep(STATISTICS).await;
     while !stage.is_proxmox_calm() || sim.running_tasks() > 0 {
         stage.sleep(2.0).await;
     }
@@ -130,12 +133,19 @@ impl Stage {
             }
         }
         let vmids: BTreeSet<_> = records.iter().filter_map(|r| r["vmid"].as_u64()).collect();
-        for stub in proxmox.created() {
-            if stub.name().is_none() && !vmids.contains(&stub.vmid.into()) {
-                let done = sim.remove_vm(stub.vmid);
+        for vm in proxmox.created() {
+            let has_moved = |record: &Value| {
+                let notes = vm.get("description").unwrap_or_default();
+                record["vmid"] != vm.vmid && notes.contains(record.text("/uuid"))
+            };
+            if vm.get("tags").is_none() && records.iter().any(has_moved) {
+                self.outsiders.lock().strays.push(vm.clone());
+            }
+            if vm.name().is_none() && !vmids.contains(&vm.vmid.into()) {
+                let done = sim.remove_vm(vm.vmid);
                 self.note(
                     None,
-                    format!("root destroys the stub {}: {done:?}", stub.vmid),
+                    format!("root destroys the stub {}: {done:?}", vm.vmid),
                 );
             }
         }

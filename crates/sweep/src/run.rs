@@ -43,6 +43,7 @@ pub struct Outcome {
     pub fired: Vec<Shot>,
     pub acts: BTreeMap<Actor, usize>,
     pub unprovable_disks: usize,
+    pub given_up_disks: usize,
     pub violations: Vec<String>,
     /// Empty unless there are violations.
     pub trace: trace::Trace,
@@ -297,6 +298,9 @@ fn outcome(stage: &Stage, mut violations: Vec<String>) -> Outcome {
         lives: stage.lives.iter().filter(counts).count(),
         points: points.collect(),
         acts,
+        given_up_disks: (orphans.clone())
+            .filter(|disk| judge::is_given_up(stage, disk))
+            .count(),
         unprovable_disks: orphans
             .filter(|disk| judge::is_beyond_proof(stage, &proxmox, disk))
             .count(),

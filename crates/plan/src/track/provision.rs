@@ -5,9 +5,10 @@ use capve_proxmox::{ConfigUpdate, PoolId, StorageId, VmId};
 
 use super::{Needs, applied, cloud_init_drive, disks, marks, seed_files, teardown};
 use crate::hardware::{self, invalid};
+use crate::orphan::MarkedVm;
 use crate::{
-    Action, GuestSettings, Look, OwnedVm, Placement, Power, Problem, Purpose, Reason, Step, Vm,
-    World, boot, clone_request, planned_network, seed_drive, seed_name,
+    Action, Guest, GuestSettings, Look, OwnedVm, Placement, Power, Problem, Purpose, Reason, Step,
+    Vm, World, boot, clone_request, planned_network, seed_drive, seed_name,
 };
 
 pub(super) fn ready_to_start(world: &World) -> Needs<Reason> {
@@ -118,11 +119,14 @@ fn has_run(world: &World, vm: &OwnedVm) -> Needs<bool> {
 /// The machine has no VM at its VMID, and had none that ran or that stands elsewhere.
 fn never_made(world: &World) -> Needs {
     world.not_elsewhere()?;
-    match world
-        .subject
-        .evidence
-        .is_some_and(|evidence| evidence.has_run)
-    {
+    let is_reported = (world.subject.evidence).is_some_and(|evidence| evidence.has_run);
+    // An admin's copy of a VM that has run has its address and its Node's name.
+    let has_run = |copy: &MarkedVm| {
+        let listed = world.inventory.guests.get(&copy.vmid);
+        copy.notes.started || listed.is_some_and(Guest::is_running)
+    };
+    let may_be_restored = !world.witnessed.is_first_hand;
+    match is_reported || (may_be_restored && world.namesakes()?.iter().any(has_run)) {
         true => Err(started(world, None)),
         false => Ok(()),
     }
