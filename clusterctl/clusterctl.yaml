@@ -5,7 +5,7 @@ providers:
   # The built-in provider of this name is CAPMOX. `cargo xtask release` writes this folder.
   - name: proxmox
     type: InfrastructureProvider
-    url: /path/to/capve/target/dist/infrastructure-proxmox/v0.10.0/infrastructure-components.yaml
+    url: /path/to/capve/target/dist/infrastructure-proxmox/v0.11.0/infrastructure-components.yaml
 
 # For `clusterctl init`, and for the external-creds flavor.
 PROXMOX_URL: https://pve1.example.com:8006
