@@ -80,9 +80,11 @@ async fn an_address_is_given_twice_only_on_networks_that_are_named_apart() -> Re
     let setup = || World::setup().on(&bed).cluster(range("192.0.2.10"));
     let one = setup().flag("namespace", None).start().await?;
     one.machine("a").await?;
-    one.provisioned("a").await?;
+    let vmid = one.provisioned("a").await?.vmid()?;
+    // The inventory no longer ties the VM to its machine, so its notes are read for addresses.
+    one.sim.set_config(vmid, "name", "renamed")?;
 
-    let other = setup().replicas(0).start().await?;
+    let other = setup().proxmox_of(&one).replicas(0).start().await?;
     other.machine("b").await?;
     let overlap = format!("overlap those of {}/{CLUSTER}", one.kube.namespace());
     says(&other, "b", "AddressesExhausted", &overlap).await?;

@@ -22,8 +22,9 @@ use crate::{holders, machine};
 /// A scan looks at every guest, so those that follow each other closely share one.
 const SCAN_LIFETIME: Duration = Duration::from_secs(5);
 const READS_AT_ONCE: usize = 8;
-/// So many failed reads of one VM hold up new addresses. After that it is only tried again.
-const PATIENCE: u32 = 3;
+/// A VM that cannot be read holds up new addresses for so many tries, and at least so long. After
+/// that it is only tried again.
+const PATIENCE: (u32, Duration) = (3, Duration::from_mins(1));
 /// A clone gets the tag with its first change, and a datacenter may refuse it. So guests without it
 /// are read too, but there may be thousands: this many in each period.
 const UNTAGGED_READS: usize = 4;
@@ -36,9 +37,21 @@ pub(crate) struct Scanner(tokio::sync::Mutex<State>);
 #[derive(Default)]
 struct State {
     read: HashMap<VmId, Reading>,
-    failures: HashMap<VmId, u32>,
+    failures: HashMap<VmId, Failures>,
     latest: Option<Scan>,
     period_began: Option<Instant>,
+}
+
+/// The failed reads of one VM in a row.
+struct Failures {
+    count: u32,
+    since: Instant,
+}
+
+impl Failures {
+    fn have_lasted(&self, ctx: &Context) -> bool {
+        self.count >= PATIENCE.0 && ctx.clock.elapsed(self.since) >= PATIENCE.1
+    }
 }
 
 struct Reading {
@@ -150,9 +163,12 @@ async fn scan(
             Err(error) if *error.kind() == ErrorKind::NotOnNode => None,
             Err(error) => {
                 let problem = connection.trouble_on(&guest.host, &error);
-                let failures = state.failures.entry(vmid).or_default();
-                *failures = failures.saturating_add(1);
-                if guest.tags.contains(TAG) && *failures < PATIENCE {
+                let failures = state.failures.entry(vmid).or_insert(Failures {
+                    count: 0,
+                    since: Instant::now(),
+                });
+                failures.count = failures.count.saturating_add(1);
+                if guest.tags.contains(TAG) && !failures.have_lasted(ctx) {
                     trouble = Some(problem);
                 }
                 continue;
@@ -218,11 +234,12 @@ impl State {
             if is_current || inventory.is_down(&guest.host) {
                 continue;
             }
-            let failures = self.failures.get(vmid).copied().unwrap_or_default();
-            if (is_tagged || is_marked) && failures < PATIENCE {
+            let failures = self.failures.get(vmid);
+            if (is_tagged || is_marked) && !failures.is_some_and(|one| one.have_lasted(ctx)) {
                 due.push((*vmid, guest.clone()));
             } else if digs && (is_tagged || !guest.is_template && guest.lock.is_none()) {
                 // A clone that never got the tag has never run either.
+                let failures = failures.map_or(0, |one| one.count);
                 optional.push((failures, !guest.is_stopped(), *vmid, guest));
             }
         }

@@ -42,7 +42,7 @@ pub fn gives_up(purpose: Purpose, tries: u32, error: Option<&Error>) -> bool {
         WrongCluster,
     };
     let patience = match purpose {
-        Purpose::ListDisks | Purpose::Mark => 5,
+        Purpose::ListDisks | Purpose::ListUnfreed | Purpose::Mark => 5,
         Purpose::ListSeeds | Purpose::DeleteSeed | Purpose::DeleteDisk => 8,
         Purpose::RemoveHa | Purpose::UnconfineHa => 8,
         // Each try only asks a scheduler that runs once a minute. These span five of its runs.

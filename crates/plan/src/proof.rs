@@ -133,6 +133,22 @@ pub(crate) fn outranked(record: &Record, evidence: &Evidence) -> Option<Problem>
     (record.check_identity().err()).or_else(|| Some(held_by(&older?.owner)))
 }
 
+/// Why a record with no VM must leave the files of its UUID alone, though it is not outranked: an
+/// object can be edited, so being the older one proves nothing.
+pub(crate) fn contested(record: &Record, evidence: &Evidence) -> Option<Problem> {
+    let rival = evidence
+        .rival
+        .as_ref()
+        .filter(|_| !record.proves_itself())?;
+    let message = format!(
+        "{} has the same UUID, and no VM shows whose it is, so nothing is deleted. Annotate the copy \
+         with {}=true and delete it",
+        rival.owner,
+        names::ABANDON_ANNOTATION
+    );
+    Some(Problem::new(Reason::OwnerUnproven, message))
+}
+
 /// Whether the VM shows that capve made it with this UUID, or CAPMOX for a machine of this name.
 fn has_own_marks(record: &Record, evidence: &Evidence, marks: &Marks, config: &VmConfig) -> bool {
     let mut media = config.drives().filter_map(|(_, drive)| drive.volume());

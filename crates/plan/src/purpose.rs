@@ -152,6 +152,12 @@ impl Purpose {
                 Configuring,
                 Reason::ProxmoxError,
             ),
+            Self::ListUnfreed => (
+                "list_unfreed",
+                "reading what the VM's destroy left",
+                Deleting,
+                Reason::ProxmoxError,
+            ),
             Self::ListSeeds => (
                 "list_seeds",
                 "looking for seed ISOs",

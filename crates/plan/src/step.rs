@@ -283,6 +283,7 @@ pub enum Purpose {
     /// Listings change nothing, but are retried and given up as actions are.
     ListDisks,
     ListSeeds,
+    ListUnfreed,
 }
 
 impl Action {

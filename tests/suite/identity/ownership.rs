@@ -148,6 +148,21 @@ async fn a_record_deletes_no_disk_or_file_by_naming_it() -> Result<()> {
 }
 
 #[tokio::test]
+async fn a_task_history_that_cannot_be_read_holds_up_no_deletion() -> Result<()> {
+    let world = World::setup().sim(|sim| sim.vm(database())).start().await?;
+    let kept = world.sim.vm(100).unwrap().volume_ids().remove(0);
+    world.sim.unset_config(100, "scsi0")?;
+    world.sim.remove_vm(100)?;
+    let broken = Rule::on("GET", "/nodes/{node}/tasks", Fault::refuse(500, "broken"));
+    world.sim.inject(broken.always())?;
+    let names = json!({"volumes": [{"host": "pve1", "volume": kept}]});
+    tombstone(&world, "written", &written_record(&world, "gone", names)).await?;
+
+    world.gone(kind::CONFIG_MAP, "written").await?;
+    warned(&world, "LeftBehind", &kept).await
+}
+
+#[tokio::test]
 async fn the_notes_name_the_owner_and_are_kept_current_around_other_text() -> Result<()> {
     let world = World::start().await?;
     let text = json!({"description": "For the shop", "tags": ["team-a"]});

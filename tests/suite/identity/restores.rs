@@ -162,6 +162,28 @@ async fn a_vm_younger_than_the_backup_is_an_orphan_and_keeps_its_address() -> Re
 }
 
 #[tokio::test]
+async fn a_few_failed_reads_do_not_give_an_orphans_address_away() -> Result<()> {
+    let one = json!({"ipv4Config": {"addresses": ["192.0.2.10"]}});
+    let world = World::setup().cluster(one).start().await?;
+    let backup = back_up(&world).await?;
+    world.machine("a").await?;
+    let vmid = booted(&world, "a").await?.vmid;
+    joined(&world, "a").await?;
+
+    world.kill_managers();
+    let busy = Rule::on("GET", CONFIG, Fault::refuse(500, "busy"));
+    world.sim.inject(busy.vmid(vmid).always())?;
+    restore(&world, &backup).await?;
+    let began = world.sim.now();
+    world.machine("b").await?;
+    world.provisioned("b").await?;
+    // A VM that can never be read must not hold up every cluster for good.
+    let cloned = sent(&world, "POST", CLONE).pop().unwrap().at;
+    assert!(cloned - began >= 55.0, "{began} and {cloned}");
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_restored_machine_gives_up_the_address_that_its_successor_has() -> Result<()> {
     let range = |addresses| json!({"ipv4Config": {"addresses": [addresses]}});
     let world = World::setup().cluster(range("192.0.2.10")).start().await?;

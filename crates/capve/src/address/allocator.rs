@@ -23,7 +23,7 @@ use serde_json::json;
 use super::claims::{
     FAMILY_ANNOTATION, ZONE_ANNOTATION, given_to, is_imported, is_native, owned_by,
 };
-use super::users::{is_used, overlapping};
+use super::users::{is_used, marked_neighbours, overlapping};
 use crate::context::Context;
 use crate::k8s::{self, Error, Next};
 use crate::{connection, orphans};
@@ -209,7 +209,7 @@ impl Allocator {
         let former = claim.address_name().and_then(named_by);
         let marked = match marked_vms(ctx, cluster).await {
             Ok(marked) => marked,
-            Err(_) if former.is_some() => Arc::default(),
+            Err(_) if former.is_some() => Vec::new(),
             Err(problem) => return Ok(Outcome::Unsure(problem)),
         };
         let machine = ctx.caches.proxmox_machines.owner_of(claim);
@@ -324,8 +324,9 @@ impl Allocator {
     }
 }
 
-async fn marked_vms(ctx: &Context, cluster: &ProxmoxCluster) -> Result<Arc<[MarkedVm]>, Problem> {
-    orphans::marked(ctx, &*connection::connect(ctx, cluster).await?).await
+async fn marked_vms(ctx: &Context, cluster: &ProxmoxCluster) -> Result<Vec<MarkedVm>, Problem> {
+    let marked = orphans::marked(ctx, &*connection::connect(ctx, cluster).await?).await?;
+    Ok(marked_neighbours(&ctx.caches, cluster, &marked))
 }
 
 /// A cluster without working credentials can make no VM, so it takes no address from its

@@ -21,7 +21,7 @@ use self::allocator::Allocator;
 pub use self::claims::{
     FAMILY_ANNOTATION, ZONE_ANNOTATION, bound, claim_on_cluster, claim_on_pool,
 };
-pub(crate) use self::users::{outside_ranges, overlapping};
+pub(crate) use self::users::{marked_neighbours, outside_ranges, overlapping};
 use crate::context::Context;
 use crate::k8s::{self, Caches, Change, Error, Key, Next};
 use crate::metrics::FreeAddresses;

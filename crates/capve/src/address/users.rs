@@ -10,6 +10,7 @@ use capve_api::ProxmoxCluster;
 use capve_api::capi::Cluster;
 use capve_api::ranges::parse_address;
 use capve_plan::address::{self, UsesAddresses, on_separate_networks, ranges_overlap};
+use capve_plan::orphan::MarkedVm;
 use kube::{Resource, ResourceExt};
 
 use crate::k8s::{self, Cache, Caches, Key, Object};
@@ -33,6 +34,20 @@ fn home<K: Object>(caches: &Caches, object: &K) -> Home {
 
 fn is_neighbour(home: &Home, cluster: &ProxmoxCluster) -> bool {
     (home.as_ref()).is_none_or(|home| !on_separate_networks(home, cluster))
+}
+
+/// Those of `marked` whose addresses count on the network of `cluster`.
+pub(crate) fn marked_neighbours(
+    caches: &Caches,
+    cluster: &ProxmoxCluster,
+    marked: &[MarkedVm],
+) -> Vec<MarkedVm> {
+    let home = |vm: &MarkedVm| {
+        let (owner, name) = (vm.notes.owner.as_ref()?, vm.notes.cluster.as_ref()?);
+        (caches.proxmox_clusters).first(&Key::owner(&owner.namespace, &Cluster::kind(&()), name))
+    };
+    let near = marked.iter().filter(|vm| is_neighbour(&home(vm), cluster));
+    near.cloned().collect()
 }
 
 /// Whether anything on the network of `cluster` uses `address`.

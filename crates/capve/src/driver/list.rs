@@ -35,7 +35,7 @@ impl<K: Keeper> Driver<'_, K> {
     }
 
     pub(super) async fn read_unfreed(&mut self, host: &NodeName, vmid: VmId) -> Result<(), Pause> {
-        self.may_list(Purpose::ListDisks)?;
+        self.may_list(Purpose::ListUnfreed)?;
         let client = &self.setting.connection.client;
         let filter = TaskFilter {
             source: TaskSource::All,
@@ -54,7 +54,8 @@ impl<K: Keeper> Driver<'_, K> {
             Ok(unfreed)
         };
         let found = found.await;
-        self.seen.unfreed = self.counted(Purpose::ListDisks, found);
+        let found = self.unless_gone(host, found);
+        self.seen.unfreed = self.counted(Purpose::ListUnfreed, found);
         Ok(())
     }
 

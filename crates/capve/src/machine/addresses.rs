@@ -215,9 +215,10 @@ async fn yield_to_orphans(
     given: &[Assigned],
 ) -> Result<Option<Problem>, Error> {
     let marked = async { orphans::marked(ctx, &*family.connection(ctx).await?).await };
-    let marked = match marked.await {
-        Ok(marked) => marked,
-        Err(problem) => return Ok(Some(problem)),
+    let marked = match (marked.await, &family.proxmox_cluster) {
+        (Ok(marked), Some(cluster)) => address::marked_neighbours(&ctx.caches, cluster, &marked),
+        (Ok(marked), None) => marked.to_vec(),
+        (Err(problem), _) => return Ok(Some(problem)),
     };
     for (claim, given) in claims.iter().zip(given) {
         let address = given.address.addr();

@@ -90,7 +90,7 @@ fn was_the_vms(world: &World, disk: &HostVolume) -> Needs<bool> {
     }
     match (&world.seen.unfreed, world.record.vmid) {
         (Some(unfreed), _) => Ok(unfreed.iter().any(|volume| disk.is(volume))),
-        (None, Some(vmid)) if !world.has_given_up(Purpose::ListDisks) => {
+        (None, Some(vmid)) if !world.has_given_up(Purpose::ListUnfreed) => {
             world.reachable(&disk.host)?;
             Err(Look::Unfreed(disk.host.clone(), vmid).into())
         }

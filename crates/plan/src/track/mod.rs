@@ -107,6 +107,10 @@ impl<'a> World<'a> {
         if disowned.is_none() && !self.record.proves_itself() {
             disowned = orphan::disowns(self.namesakes()?, self.record);
         }
+        // A VM that this process destroyed was proven then.
+        if disowned.is_none() && self.witnessed.destroyed_with.is_empty() {
+            disowned = proof::contested(self.record, &evidence);
+        }
         disowned.map_or(Ok(vm), |problem| Err(problem.into()))
     }
 

@@ -38,6 +38,10 @@ pub(super) fn retired(world: &World, joined: bool) -> Needs<Reason> {
         seed_files::deleted_from_storage(world, vm, attached.as_ref(), Reason::Deleting)?;
         if due {
             seed_files::searched(world, vm)?;
+            if let Some(file) = seed_files::unproven(world, vm)?.first() {
+                let message = seed_files::left_behind(file);
+                return Err(Problem::new(Reason::LeftBehind, message).into());
+            }
         }
         return Err(Step::Save(world.record.with(|record| {
             record

@@ -240,9 +240,11 @@ fn still_there<'a>(
     Ok(files)
 }
 
-/// A file on a host that is down counts as listed.
+/// A file counts as listed where no listing can be had: its host is down, or lacks the storage.
 fn is_listed(world: &World, vm: Option<&OwnedVm>, file: &HostVolume) -> Needs<bool> {
-    Ok(world.inventory.is_down(&world.inventory.way_to(file))
+    let host = world.inventory.way_to(file);
+    Ok(world.inventory.is_down(&host)
+        || (world.inventory.storage(&host, file.volume.storage())).is_none()
         || listed(world, vm)?
             .iter()
             .any(|one| one.volume == file.volume))
@@ -264,20 +266,28 @@ pub(super) fn cleared(world: &World, vm: Option<&OwnedVm>) -> Needs {
         searched(world, vm)?;
     }
     let mut stay = still_there(world, vm, None, Reason::Deleting)?;
+    stay.extend(unproven(world, vm)?);
+    (stay.into_iter()).try_for_each(|file| world.warned(Reason::LeftBehind, left_behind(file)))
+}
+
+/// CAPMOX's ISOs that are still there with no VM to prove whose they are.
+pub(super) fn unproven<'a>(world: &World<'a>, vm: Option<&OwnedVm>) -> Needs<Vec<&'a HostVolume>> {
     let is_unproven =
-        |file: &&HostVolume| vm.is_none() && seed_name::is_capmoxs(record, &file.volume);
+        |file: &&HostVolume| vm.is_none() && seed_name::is_capmoxs(world.record, &file.volume);
+    let mut stay = Vec::new();
     for file in left(world, None).into_iter().filter(is_unproven) {
         if world.has_given_up(Purpose::ListSeeds) || is_listed(world, vm, file)? {
             stay.push(file);
         }
     }
-    stay.into_iter().try_for_each(|file| {
-        let message = format!(
-            "a file that may hold bootstrap data could not be deleted: run `pvesm free {}` on {}",
-            file.volume, file.host
-        );
-        world.warned(Reason::LeftBehind, message)
-    })
+    Ok(stay)
+}
+
+pub(super) fn left_behind(file: &HostVolume) -> String {
+    format!(
+        "a file that may hold bootstrap data could not be deleted: run `pvesm free {}` on {}",
+        file.volume, file.host
+    )
 }
 
 /// No file but `kept` is left, on a storage or in the record.

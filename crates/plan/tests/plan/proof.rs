@@ -230,9 +230,9 @@ proptest! {
         evidence in any_evidence(),
     ) {
         let is_proven = vm.as_ref().is_some_and(|vm| vm.could_be_proven(&record, version, &evidence));
-        let is_outranked = !record.proves_itself()
-            && evidence.rival.as_ref().is_some_and(|rival| rival.is_older);
-        let owns_its_uuid = is_proven || (record.check_identity().is_ok() && !is_outranked);
+        // An object can be edited, so being the older one proves nothing.
+        let is_contested = !record.proves_itself() && evidence.rival.is_some();
+        let owns_its_uuid = is_proven || (record.check_identity().is_ok() && !is_contested);
         let is_own = |file: &HostVolume| {
             let name = file.volume.file_name();
             (owns_its_uuid && name.starts_with(&format!("capve-{}-", record.uuid)))

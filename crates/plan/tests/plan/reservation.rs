@@ -65,7 +65,7 @@ fn held(all: &mut Reservations, inventory: &Inventory, now: Duration) -> Option<
 
 #[test]
 fn only_a_machine_that_has_or_is_getting_a_vm_keeps_its_reservation() {
-    let running = json!({"vmStatus": "running", "network": [{"macAddr": "BC:24:11:00:00:01"}]});
+    let running = json!({"vmStatus": "running", "network": [{"macAddr": "BC:24:11:00:00:01", "connected": true}]});
     let lost = json!({"vmStatus": "lost", "network": running["network"]});
     let paused = reporting(&[("Ready", "False", "Cloning"), ("Paused", "True", "Paused")]);
     for (status, has_access, at_first, later) in [

@@ -1,9 +1,11 @@
 //! The order of a machine's steps, played against a Proxmox that does as it is told.
 
+use std::collections::BTreeSet;
+
 use capve_plan::placement::Survey;
 use capve_plan::{
-    Action, Assigned, Evidence, HaSetup, Inventory, Look, Power, Purpose, Reason, Record, Seen,
-    Step, Track, Vm, Witnessed, World, description, examine, prove,
+    Action, Assigned, Evidence, HaSetup, HostVolume, Inventory, Look, Power, Purpose, Reason,
+    Record, Seen, Step, Track, Vm, Witnessed, World, description, examine, prove,
 };
 use capve_proxmox::{NodeName, VmConfig};
 use capve_seed::Format;
@@ -21,6 +23,8 @@ struct Stage {
     ha: HaSetup,
     is_ha_managed: bool,
     listings: usize,
+    /// What a listing of the seed storages shows.
+    files: BTreeSet<HostVolume>,
 }
 
 fn clone_config(changes: &[(&str, &str)]) -> VmConfig {
@@ -48,6 +52,7 @@ impl Stage {
             },
             is_ha_managed: false,
             listings: 0,
+            files: BTreeSet::new(),
         }
     }
 
@@ -142,7 +147,7 @@ impl Stage {
                 seen.is_ha_managed = self.is_ha_managed;
             }
             Look::Namesakes => seen.namesakes = Some(Vec::new()),
-            Look::Files(_) => seen.files = Some(Default::default()),
+            Look::Files(_) => seen.files = Some(self.files.clone()),
             Look::Recipes => seen.recipes = Some(Default::default()),
             Look::ConfigInEffect(..) => {
                 seen.config_in_effect = self.vm.as_ref().map(|(_, config)| config.clone());
@@ -397,4 +402,29 @@ fn a_hibernated_vm_is_destroyed_as_it_is() {
     stage.edit(&[("lock", "suspended")]);
     stage.power = Power::Stopped;
     stage.expect(Track::Teardown, "destroy delete_seed", Reason::Deleting);
+}
+
+#[test]
+fn a_seed_on_a_storage_that_cannot_be_listed_is_not_taken_for_deleted() {
+    let mut stage = Stage::running(json!({}));
+    stage.witnessed.failing.insert(Purpose::DeleteSeed);
+    stage.inventory.hosts.values_mut().for_each(|host| {
+        host.storages.remove(&parse("local"));
+    });
+    stage.expect(JOINED, "mark eject delete_seed", Reason::SeedEjected);
+}
+
+#[test]
+fn capmoxs_iso_of_a_lost_vm_is_named_and_not_reported_as_retired() {
+    let iso = HostVolume {
+        host: parse("pve2"),
+        volume: parse("local:iso/user-data-100.iso"),
+    };
+    let mut stage = Stage::running(json!({"seedPolicy": "Eject"}));
+    (stage.record.adopted, stage.vm) = (true, None);
+    stage.record.seed.files = [iso.clone()].into();
+    stage.files.insert(iso);
+    stage.expect(JOINED, "", Reason::LeftBehind);
+    stage.files.clear();
+    stage.expect(JOINED, "", Reason::SeedEjected);
 }

@@ -45,11 +45,26 @@ pub async fn inventory(bed: &Bed, version: Version) {
     let mut names: Vec<&str> = bridges.iter().map(|bridge| bridge.name.as_str()).collect();
     names.sort_unstable();
     assert_eq!(names, ["tenant", "vmbr0"]);
+    assert!(!client.raises_an_mtu(&pve2).await.unwrap());
+    // It is observed under the name of what it reads.
+    bed.succeeded.lock().insert("raises_an_mtu");
+    let storages = client.disk_storages(&pve2).await.unwrap();
+    let ceph = storages.iter().find(|(s, _)| s.storage.as_str() == "ceph");
+    assert_eq!(ceph.unwrap().1, ["raw".to_owned()].into());
     assert_eq!(
         client.pci_mappings().await.unwrap()[0].devices,
         [(pve2, 2)].into()
     );
     assert_eq!(client.pools().await.unwrap()[0].id, parse("k8s"));
+}
+
+/// The shared schema files do not have these calls.
+pub async fn beyond_the_schema(bed: &Bed) {
+    let client = &bed.client;
+    let models = client.cpu_models(&parse("pve2")).await.unwrap();
+    assert!(models.contains("x86-64-v2-AES") && models.contains("host"));
+    let mappings = client.mappings("usb").await.unwrap();
+    assert_eq!(mappings["dongle"], [(parse("pve3"), 1)].into());
 }
 
 pub async fn high_availability(bed: &Bed, version: Version) {

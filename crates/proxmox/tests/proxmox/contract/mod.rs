@@ -55,6 +55,7 @@ impl Bed {
             .pool("k8s")
             .vnet("tenant", "zone1")
             .pci_mapping("gpu", &["pve2", "pve2"])
+            .usb_mapping("dongle", &["pve3"])
             .agent(Agent::Running(agent))
             .record_replies();
         let sim = Sim::start(config).await.unwrap();
@@ -125,6 +126,8 @@ fn declared_calls() -> BTreeSet<String> {
 /// `absent` marks the calls that this version does not have.
 async fn keeps_the_contract(version: Version, absent: &str, schema: &str) {
     let bed = Bed::start(version).await;
+    cluster::beyond_the_schema(&bed).await;
+    let unlisted = bed.sim.requests().len();
     cluster::inventory(&bed, version).await;
     machine::life(&bed).await;
     machine::image(&bed).await;
@@ -138,7 +141,9 @@ async fn keeps_the_contract(version: Version, absent: &str, schema: &str) {
     assert_eq!(untried, BTreeSet::new());
 
     if let Some(path) = shared_data(&format!("the check against {schema}"), schema) {
-        let violations = Schema::load(&path).unwrap().check(&bed.sim.requests());
+        let violations = Schema::load(&path)
+            .unwrap()
+            .check(&bed.sim.requests()[unlisted..]);
         assert!(violations.is_empty(), "{violations:#?}");
     }
 }
