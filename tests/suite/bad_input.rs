@@ -25,7 +25,7 @@ async fn input_as_people_type_it_gives_the_same_machine() -> Result<()> {
     world.machine("a").spec(spec).await?;
 
     let vm = booted(&world, "a").await?;
-    assert_eq!(vm.get("tags"), Some("blue;worker"));
+    assert_eq!(vm.get("tags"), Some("blue;capve;worker"));
     let machine = world.ready("a").await?;
     assert_eq!(machine.addresses(), ["192.0.2.10", "2001:db8::a"]);
     let network = vm.boots[0].seed_text("network-config").unwrap();

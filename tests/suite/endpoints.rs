@@ -209,7 +209,10 @@ async fn a_proxmox_that_hangs_or_a_bad_secret_delays_no_other_cluster() -> Resul
 
     let gate = Gate::new();
     let held = Fault::HoldBefore(gate.clone());
-    hanging.set_hook(move |request| request.node.is_some().then(|| held.clone()));
+    // The hosts still answer their probes, or capve would soon stop waiting for them.
+    hanging.set_hook(move |request| {
+        (request.node.is_some() && request.route != "/nodes/{node}/status").then(|| held.clone())
+    });
     let stuck = ["h1", "h2", "h3", "h4"];
     for name in stuck {
         world.machine(name).cluster("hanging").await?;

@@ -202,10 +202,11 @@ async fn six_independent_mistakes_show_in_one_run() -> Result<()> {
 
     // Each of these stops the controller before it sees any of the six.
     clinic.sim.set_quorum(false);
-    expected.push((0, "has no quorum"));
+    let blind = ["as pve1 sees it", "as pve2 sees it", "as pve3 sees it"];
+    expected.extend(blind.map(|words| (0, words)));
     clinic.check(&manifest).await?.assert_problems(&expected);
     clinic.sim.revoke(TOKEN_ID, "/", "Sys.Audit")?;
-    expected.pop();
+    expected.truncate(6);
     expected.extend([(0, "HA) on / "), (0, "capacity) on /nodes ")]);
     clinic.check(&manifest).await?.assert_problems(&expected);
     Ok(())
@@ -249,6 +250,7 @@ async fn an_untrusted_certificate_never_gets_the_token_and_hides_no_fault_of_the
     let with = |variables: &[(&str, &str)]| {
         let mut doctor = clinic.reading(&manifest, &["--smoke"])?;
         doctor
+            .env("PROXMOX_URL", clinic.sim.url())
             .env_remove("PROXMOX_ROOT_CA")
             .envs(variables.iter().copied());
         anyhow::Ok(diagnose(doctor))

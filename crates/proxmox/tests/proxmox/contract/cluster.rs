@@ -4,10 +4,12 @@ use capve_proxmox::{
     Client, Content, ErrorKind::*, GuestKind, HaGroup, HaName, HaNodes, HaRule, NodeName, Power,
     Settings,
 };
-use capve_sim::{Token, Version};
+use capve_sim::{Token, Version, VmSpec};
 
 use super::{Bed, CONTAINER, RUNNING, TEMPLATE, TOKEN_ID, TOKEN_SECRET, eventually, id, settings};
 use crate::parse;
+
+const REPLICATED: u32 = 502;
 
 pub async fn inventory(bed: &Bed, version: Version) {
     let (client, pve2) = (&bed.client, parse::<NodeName>("pve2"));
@@ -65,6 +67,16 @@ pub async fn beyond_the_schema(bed: &Bed) {
     assert!(models.contains("x86-64-v2-AES") && models.contains("host"));
     let mappings = client.mappings("usb").await.unwrap();
     assert_eq!(mappings["dongle"], [(parse("pve3"), 1)].into());
+
+    let replicated = VmSpec::new(REPLICATED, "pve1", "local-zfs");
+    bed.sim.add_vm(replicated).unwrap();
+    bed.sim.replicate(REPLICATED, "pve2").unwrap();
+    let job = client.replication_jobs().await.unwrap().remove(0);
+    assert_eq!((job.guest, &job.target), (id(REPLICATED), &parse("pve2")));
+    assert!(!job.is_being_removed);
+    client.remove_replication_job(&job).await.unwrap();
+    eventually(async || client.replication_jobs().await.unwrap().is_empty()).await;
+    bed.sim.remove_vm(REPLICATED).unwrap();
 }
 
 pub async fn high_availability(bed: &Bed, version: Version) {

@@ -8,8 +8,8 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use capve_proxmox::{Client, Endpoint, Result, Settings, TaskState, Token, Trust, Upid, VmId};
 use capve_sim::{
-    Agent, AgentAnswers, Config, Interface, Sim, TEMPLATE, TOKEN_ID, TOKEN_SECRET, Timings,
-    Version, VmSpec, schema::Schema,
+    Agent, AgentAnswers, Config, Interface, Sim, Storage, StorageKind, TEMPLATE, TOKEN_ID,
+    TOKEN_SECRET, Timings, Version, VmSpec, schema::Schema,
 };
 use parking_lot::Mutex;
 
@@ -52,6 +52,7 @@ impl Bed {
                 .running()
                 .snapshot("before"))
             .vm(VmSpec::container(CONTAINER, "pve2"))
+            .storage(Storage::new("local-zfs", StorageKind::ZfsPool))
             .pool("k8s")
             .vnet("tenant", "zone1")
             .pci_mapping("gpu", &["pve2", "pve2"])
