@@ -58,6 +58,9 @@ pub struct Record {
     /// The VM was seen running, so finding it stopped is someone else's doing.
     #[serde(default, skip_serializing_if = "is_default")]
     pub ran: bool,
+    /// The datacenter refused capve's tag, so it is sent only along with another change.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub tag_refused: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ha: Option<HaProgress>,
     /// Noted before a destroy, or before a cloud-init drive is replaced. Both succeed even when
@@ -160,6 +163,7 @@ impl Record {
             seed: SeedRecord::default(),
             started: false,
             ran: false,
+            tag_refused: false,
             ha: None,
             volumes: BTreeSet::new(),
         }

@@ -43,6 +43,8 @@ pub struct Reservation {
     tenant: Tenant,
     /// Whether the machine has a VM, or is being given one. Otherwise it lapses.
     is_firm: bool,
+    /// Its VM is lost. It needs no room, but its VMID stays free for the VM's backup.
+    keeps_vmid: bool,
     lapses_at: Duration,
     source: Source,
 }
@@ -66,6 +68,7 @@ impl Reservation {
         Self {
             tenant,
             is_firm: true,
+            keeps_vmid: false,
             lapses_at: Duration::ZERO,
             source: Source::Placement,
         }
@@ -100,6 +103,7 @@ impl Reservation {
         Some(Self {
             tenant,
             is_firm: power != Some("lost") && (has_vm || is_under_way(machine)),
+            keeps_vmid: power == Some("lost") && record.started,
             lapses_at: Duration::ZERO,
             source: Source::Record {
                 template: (named.and_then(|id| VmId::new(id).ok()))
@@ -235,6 +239,7 @@ impl Reservations {
         let reservation = Reservation {
             tenant: tenant.clone(),
             is_firm: self.all.get(&path).is_some_and(|old| old.is_firm),
+            keeps_vmid: false,
             lapses_at: now + HOLD,
             source: Source::Placement,
         };
@@ -275,13 +280,17 @@ impl Reservations {
         for (path, reservation) in self.all.iter_mut().filter(|(path, _)| **path != own) {
             if reservation.holds(&path.1, inventory, now) {
                 reservation.check(inventory, templates);
-                others.vmids.insert(reservation.tenant.vmid);
+                others.vmids.insert(reservation.tenant.vmid, path);
                 others.holding.push((path, &reservation.tenant));
             } else {
                 let Tenant {
                     vmid, host, kin, ..
                 } = &reservation.tenant;
-                others.lapsed_vmids.insert(*vmid);
+                if reservation.keeps_vmid {
+                    others.vmids.insert(*vmid, path);
+                } else {
+                    others.lapsed_vmids.insert(*vmid);
+                }
                 others
                     .waiting
                     .extend((reservation.lapses_at != WITHDRAWN).then(|| Tenant {
@@ -301,7 +310,7 @@ pub struct Others<'a> {
     holding: Vec<(&'a Path, &'a Tenant)>,
     /// They hold no room, but their own groups are still spread around them.
     waiting: Vec<Tenant>,
-    vmids: BTreeSet<VmId>,
+    vmids: BTreeMap<VmId, &'a Path>,
     lapsed_vmids: BTreeSet<VmId>,
 }
 
@@ -313,7 +322,7 @@ impl Others<'_> {
 
     /// A machine whose reservation has lapsed loses its VMID only when no other is left.
     pub fn use_of(&self, vmid: VmId) -> Use {
-        if self.vmids.contains(&vmid) {
+        if self.vmids.contains_key(&vmid) {
             Use::Taken
         } else if self.lapsed_vmids.contains(&vmid) {
             Use::JustFreed
@@ -329,9 +338,10 @@ impl Others<'_> {
             !runs && (tenant.memory_mib > 0 || !tenant.pci_mappings.is_empty())
         };
         let on = |host: &String| {
-            let holders = self.names(namespace, |tenant| {
+            let holders = self.holding.iter().filter(|(_, tenant)| {
                 (tenant.host.as_ref()).is_some_and(|own| own.as_str() == host) && is_unseen(tenant)
-            })?;
+            });
+            let holders = names(namespace, holders.map(|(path, _)| *path))?;
             Some(format!(". Room on {host} is reserved for {holders}"))
         };
         hosts.iter().filter_map(on).collect()
@@ -344,28 +354,27 @@ impl Others<'_> {
         range: &std::ops::RangeInclusive<u32>,
         inventory: &Inventory,
     ) -> String {
-        let holders = self.names(namespace, |tenant| {
-            range.contains(&tenant.vmid.get()) && !inventory.guests.contains_key(&tenant.vmid)
+        let holders = (self.vmids.iter()).filter(|(vmid, _)| {
+            range.contains(&vmid.get()) && !inventory.guests.contains_key(vmid)
         });
+        let holders = names(namespace, holders.map(|(_, path)| *path));
         holders.map_or_else(String::new, |holders| {
             format!(". VMIDs are reserved for {holders}")
         })
     }
+}
 
-    /// Machines of other namespaces are not named.
-    fn names(&self, namespace: &str, chosen: impl Fn(&Tenant) -> bool) -> Option<String> {
-        let holders = self.holding.iter().filter(|(_, tenant)| chosen(tenant));
-        let (own, foreign): (Vec<&Path>, Vec<_>) =
-            (holders.map(|(path, _)| *path)).partition(|path| path.0 == namespace);
-        let mut names: Vec<&str> = own
-            .iter()
-            .take(NAMED_MACHINES)
-            .map(|path| &*path.1)
-            .collect();
-        names.extend((own.len() > NAMED_MACHINES).then_some("more"));
-        names.extend((!foreign.is_empty()).then_some("machines of other namespaces"));
-        (!names.is_empty()).then(|| names.join(", "))
-    }
+/// Machines of other namespaces are not named.
+fn names<'a>(namespace: &str, holders: impl Iterator<Item = &'a Path>) -> Option<String> {
+    let (own, foreign): (Vec<&Path>, Vec<_>) = holders.partition(|path| path.0 == namespace);
+    let mut names: Vec<&str> = own
+        .iter()
+        .take(NAMED_MACHINES)
+        .map(|path| &*path.1)
+        .collect();
+    names.extend((own.len() > NAMED_MACHINES).then_some("more"));
+    names.extend((!foreign.is_empty()).then_some("machines of other namespaces"));
+    (!names.is_empty()).then(|| names.join(", "))
 }
 
 fn path(record: &Record) -> Path {

@@ -223,7 +223,9 @@ fn left_in_proxmox(stage: &Stage, proxmox: &Snapshot) -> Vec<String> {
 pub fn is_beyond_proof(stage: &Stage, proxmox: &Snapshot, disk: &Volume) -> bool {
     let is_cut_short = |task: &Task| {
         let status = task.exit_status.as_deref().unwrap_or_default();
-        status == "unexpected status" || status.ends_with("no quorum?")
+        // Without quorum, /etc/pve is read-only.
+        let is_read_only = status.contains("'/etc/pve/") && status.ends_with("Permission denied");
+        status == "unexpected status" || status.ends_with("no quorum?") || is_read_only
     };
     let stranded_it = |task: &Task| disk.stranded_by.as_ref() == Some(&task.upid);
     proxmox

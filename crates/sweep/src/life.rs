@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use capve_sim::Request;
 use capve_testbed::{Object, kind};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -21,6 +22,8 @@ const PREFIX: &str = "life-";
 pub const SECRET: &str = "join-token-of-";
 /// The simulator announces nothing but starts and stops, so it is looked at this often.
 const LOOK_AGAIN: Duration = Duration::from_millis(200);
+/// The simulated seconds for which a write may follow on a read of the VM's config.
+const CHECK_TO_WRITE: f64 = 20.0;
 
 pub struct Life {
     pub index: usize,
@@ -41,6 +44,8 @@ pub struct Facts {
     pub forgotten: Vec<u64>,
     pub joins: Vec<Join>,
     pub deleted_at: Option<f64>,
+    /// When capve last read the VM's config, unless it has written since.
+    pub checked_at: Option<f64>,
     pub created: bool,
     pub replicated: bool,
     /// Its record is from a backup, and does not say that the VM was started.
@@ -101,6 +106,18 @@ impl Life {
 
     pub fn object(&self) -> Option<Arc<Value>> {
         self.object.borrow().clone()
+    }
+
+    /// Takes in a request about it, and says whether a write may yet follow on an earlier read.
+    pub fn awaits_write(&self, request: &Request) -> bool {
+        let mut facts = self.facts.lock();
+        let awaits = (facts.checked_at).is_some_and(|at| request.at - at < CHECK_TO_WRITE);
+        if request.is_write() {
+            facts.checked_at = None;
+        } else if request.route.ends_with("/config") {
+            facts.checked_at = Some(request.at);
+        }
+        awaits
     }
 
     /// No restore begins until the result is dropped.

@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::actors::{self, Outsiders};
 use crate::copier;
-use crate::fault::{Call, Fault, Mishap};
+use crate::fault::{Actor, Call, Fault, Mishap};
 use crate::late::Late;
 use crate::life::Life;
 use crate::manager::Manager;
@@ -143,9 +143,14 @@ impl Stage {
     /// the request what the fault asks.
     pub fn meet(&self, call: Call, life: Option<usize>, request: Option<&Request>) -> Option<Shot> {
         let (life, new_vmid) = (self.life(life), request.and_then(Request::new_vmid));
+        let is_checked = life
+            .zip(request)
+            .is_some_and(|(life, r)| life.awaits_write(r));
         let (point, mishap) = self.decide(call, life, request)?;
         let request = request.map(|request| request.index);
         let fault = match mishap {
+            // The search for orphans may read a VM between its machine's check and write.
+            Mishap::Actor(Actor::Replaces) if is_checked => return None,
             // With the hang it could be late by more than a minute.
             Mishap::Fault(Fault::Late | Fault::CrashLate)
                 if self.outsiders.lock().has_hung_host =>

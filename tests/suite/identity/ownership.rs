@@ -215,6 +215,10 @@ async fn a_datacenter_that_refuses_the_tag_blocks_nothing() -> Result<()> {
     warned(&world, "MarkFailed", "User Tag Access").await?;
     joined(&world, "a").await?;
     world.assert_quiet().await?;
+    let writes = world.proxmox_writes().len();
+    world.restart_manager().await?;
+    world.assert_quiet().await?;
+    assert_eq!(world.proxmox_writes().len(), writes);
     clean_end(&world).await
 }
 

@@ -212,6 +212,28 @@ async fn a_restored_machine_gives_up_the_address_that_its_successor_has() -> Res
 }
 
 #[tokio::test]
+async fn a_restored_machine_waits_for_the_address_that_its_vm_has() -> Result<()> {
+    let range = |addresses| json!({"ipv4Config": {"addresses": [addresses]}});
+    let world = World::setup().cluster(range("192.0.2.10")).start().await?;
+    world.machine("a").await?;
+    booted(&world, "a").await?;
+    world.machine("b").await?;
+    world.reason("b", "AddressesExhausted").await?;
+    let backup = back_up(&world).await?;
+    world.delete_machine("a").await?;
+    booted(&world, "b").await?;
+
+    (world.edit_cluster(CLUSTER, range("192.0.2.10-192.0.2.11"))).await?;
+    restore(&world, &backup).await?;
+    world.reason("a", "VmLost").await?;
+    says(&world, "b", "WaitingForAddress", "its VM has 192.0.2.10").await?;
+    world.delete_machine("a").await?;
+    assert_eq!(world.ready("b").await?.addresses(), ["192.0.2.10"]);
+    assert_eq!(world.kube.list(kind::ADDRESS).await?.len(), 1);
+    Ok(())
+}
+
+#[tokio::test]
 async fn copies_of_a_vm_are_named_and_never_touched() -> Result<()> {
     let world = World::start().await?;
     world.machine("a").await?;

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use capve_api::ipam::{self, IPAddress, IPAddressClaim, IPAddressSpec};
 use capve_api::names::PROXMOX_CLUSTER_ANNOTATION;
-use capve_api::{IpFamily, LocalReference, ProxmoxCluster};
+use capve_api::{IpFamily, LocalReference, ProxmoxCluster, ProxmoxMachine};
 use capve_plan::address::{Pool, hash, named_by, object_name, serving_cluster};
 use capve_plan::orphan::{self, MarkedVm};
 use capve_plan::{Problem, standing};
@@ -213,24 +213,39 @@ impl Allocator {
             Err(problem) => return Ok(Outcome::Unsure(problem)),
         };
         let machine = ctx.caches.proxmox_machines.owner_of(claim);
-        let record = machine.and_then(|machine| standing::own_record(&machine));
+        let record = machine.as_deref().and_then(standing::own_record);
         let own = record.as_ref().map(|record| record.uuid);
         let is_held = |address| orphan::holder(&marked, address, own).is_some();
         // A restore has brought the machine without its address, which its VM's notes still tell.
-        let mut noted = record
+        let noted = record
             .iter()
             .flat_map(|record| orphan::addresses_of(&marked, record));
-        let noted = noted.find(|address| pool.contains(**address)).copied();
-        if noted.is_none() && awaits_restore(ctx, claim) {
+        let mut noted: Vec<_> = noted.copied().filter(|one| pool.contains(*one)).collect();
+        if noted.is_empty() && awaits_restore(ctx, claim) {
             let why = "the claim comes from a backup or a move, and its IPAddress may still follow";
             return Ok(not_ready(why.into()));
         }
-        let noted = noted.filter(|address| !is_held(*address));
+        let claim_with = |address| {
+            let given = (ctx.caches.addresses).get(k8s::namespace(claim), &object_name(address))?;
+            (ctx.caches.claims).get(k8s::namespace(claim), &given.spec.claim_ref.name)
+        };
+        noted.retain(|address| {
+            let is_for_another_nic =
+                claim_with(*address).is_some_and(|c| machine_of(&c) == machine_of(claim));
+            !is_held(*address) && !is_for_another_nic
+        });
 
         for _ in 0..ATTEMPTS {
             let Some(address) =
-                former.or_else(|| self.promise(ctx, claim, cluster, &pool, noted, is_held))
+                former.or_else(|| self.promise(ctx, claim, cluster, &pool, &noted, is_held))
             else {
+                if let Some(address) = noted.first() {
+                    let holder = claim_with(*address).map(|holder| holder.name_any());
+                    return Ok(failed(format!(
+                        "its VM has {address}, which a restore has given back to the claim {}: delete that claim's Machine if it reports VmLost",
+                        holder.as_deref().unwrap_or("of another machine")
+                    )));
+                }
                 let mut message = format!(
                     "every address in {}.addresses of ProxmoxCluster {} is in use: add addresses, or delete a machine",
                     pool.field,
@@ -292,13 +307,14 @@ impl Allocator {
         Err(Error::Conflict)
     }
 
+    /// A claim whose VM has one of the `noted` addresses gets no other.
     fn promise(
         &self,
         ctx: &Context,
         claim: &IPAddressClaim,
         cluster: &ProxmoxCluster,
         pool: &Pool,
-        preferred: Option<IpAddr>,
+        noted: &[IpAddr],
         is_held: impl Fn(IpAddr) -> bool,
     ) -> Option<IpAddr> {
         let uid = claim.uid().unwrap_or_default();
@@ -317,11 +333,17 @@ impl Allocator {
         };
         let is_taken =
             |address| is_given(address) || is_used(caches, cluster, address) || is_held(address);
-        let address = (preferred.filter(|address| !is_given(*address)))
-            .or_else(|| pool.choose(&format!("{namespace}/{}", claim.name_any()), is_taken))?;
+        let address = match noted {
+            [] => pool.choose(&format!("{namespace}/{}", claim.name_any()), is_taken)?,
+            _ => *noted.iter().find(|address| !is_given(**address))?,
+        };
         promised.insert(address, uid);
         Some(address)
     }
+}
+
+fn machine_of(claim: &IPAddressClaim) -> Option<&str> {
+    k8s::owner_name::<ProxmoxMachine>(claim)
 }
 
 async fn marked_vms(ctx: &Context, cluster: &ProxmoxCluster) -> Result<Vec<MarkedVm>, Problem> {

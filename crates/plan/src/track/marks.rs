@@ -5,13 +5,13 @@ use capve_proxmox::{ConfigUpdate, VmId};
 
 use super::{Needs, applied};
 use crate::hardware::invalid;
-use crate::{Assigned, Notes, OwnedVm, Problem, Purpose, Reason, TAG, Vm, World};
+use crate::{Assigned, Notes, OwnedVm, Problem, Purpose, Reason, Step, TAG, Vm, World};
 
 /// A VM that the inventory shows with the tag is not read for this alone.
 pub(super) fn kept(world: &World) -> Needs<Reason> {
     let listed = (world.record.vmid).and_then(|vmid| world.inventory.guests.get(&vmid));
     let is_tagged = listed.is_some_and(|guest| guest.tags.contains(TAG));
-    let is_current = world.witnessed.marked.unwrap_or(is_tagged);
+    let is_current = (world.witnessed.marked).unwrap_or(is_tagged || world.record.tag_refused);
     if (world.seen.vm.is_some() || !(is_current || world.has_given_up(Purpose::Mark)))
         && let Vm::Ours(vm) = world.vm()?
     {
@@ -25,6 +25,11 @@ pub(super) fn written(world: &World, vm: &OwnedVm) -> Needs {
     if world.has_given_up(Purpose::Mark) {
         let message = format!("Proxmox refuses to change the notes of VM {}", vm.vmid());
         return world.warned(Reason::MarkFailed, message + ": grant VM.Config.Options");
+    }
+    if world.witnessed.tag_refused && !world.record.tag_refused {
+        return Err(Step::Save(
+            world.record.with(|record| record.tag_refused = true),
+        ));
     }
     let present = vm.notes(world.record.uuid).unwrap_or_default();
     let mut wanted = notes(world, vm.vmid(), &[]);
@@ -87,7 +92,8 @@ pub(super) fn added(
         .get("tags")
         .or(config.get("tags"))
         .unwrap_or_default();
-    if !world.witnessed.tag_refused && !capve_proxmox::Tags::read(tags).contains(TAG) {
+    let is_futile = world.witnessed.tag_refused || (world.record.tag_refused && update.is_empty());
+    if !is_futile && !capve_proxmox::Tags::read(tags).contains(TAG) {
         let tags = format!("{};{TAG}", tags.trim());
         (update.set("tags", tags.trim_start_matches(';'))).map_err(invalid("tags"))?;
     }

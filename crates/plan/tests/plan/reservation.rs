@@ -87,6 +87,20 @@ fn only_a_machine_that_has_or_is_getting_a_vm_keeps_its_reservation() {
 }
 
 #[test]
+fn a_machine_that_lost_its_vm_keeps_its_vmid_and_no_room() {
+    let record = greedy().with(|record| record.started = true);
+    let machine = json!({"metadata": {}, "spec": {}, "status": {"vmStatus": "lost"}});
+    let lost = Reservation::stored(&from_value(machine).unwrap(), &record, Kin::default());
+    let (mut all, inventory) = (Reservations::default(), inventory());
+    all.enter(&record, lost.unwrap(), true, START);
+    let others = all.beside(&neighbour("default"), &inventory, &[], HOLD);
+    assert_eq!(others.use_of(id(200)), Use::Taken);
+    assert!(others.tenants().all(|tenant| tenant.memory_mib == 0));
+    let named = others.vmids_held("default", &(200..=200), &inventory);
+    assert_eq!(named, ". VMIDs are reserved for a");
+}
+
+#[test]
 fn a_lapsed_reservation_comes_back_with_a_vm_and_not_with_an_edit() {
     let mut all = entered(json!({}), waiting("AddressesExhausted"), true);
     let edited = stored(json!({}), waiting("InvalidSpec")).unwrap();
