@@ -215,3 +215,22 @@ async fn a_second_address_that_lands_late_is_removed() -> Result<()> {
     assert_eq!(served(&world, "a").await?, first);
     Ok(())
 }
+
+#[tokio::test]
+async fn a_restored_address_whose_claim_never_follows_is_released() -> Result<()> {
+    let world = World::start().await?;
+    claim(&world, "a").await?;
+    let given = served(&world, "a").await?;
+    world.kube.delete(kind::CLAIM, "a").await?;
+    world.gone(kind::ADDRESS, given.name()).await?;
+
+    let spec = merged(given["spec"].clone(), &json!({"address": "192.0.2.9"}));
+    let by_hand = kind::ADDRESS.object("by-hand", json!({"spec": spec}));
+    world.kube.create(&by_hand).await?;
+    let body = json!({"metadata": {"labels": given["metadata"]["labels"]}, "spec": given["spec"]});
+    let began = world.sim.now();
+    (world.kube.create(&kind::ADDRESS.object(given.name(), body))).await?;
+    world.gone(kind::ADDRESS, given.name()).await?;
+    assert!(world.sim.now() - began > 240.0);
+    world.kube.get(kind::ADDRESS, "by-hand").await.map(drop)
+}

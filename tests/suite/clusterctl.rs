@@ -244,6 +244,9 @@ async fn a_restored_backup_finds_its_vms_and_reports_a_younger_one() -> Result<(
         let counts_it =
             |line: &str| line.starts_with("capve_orphaned_vms{") && line.ends_with(" 1");
         assert!(metrics.lines().any(counts_it), "{metrics}");
+        let is_full =
+            |line: &str| line.starts_with("capve_free_addresses{") && line.ends_with(" 0.0");
+        assert!(metrics.lines().any(is_full), "{metrics}");
 
         // The orphan has the range's last address, until an admin destroys it.
         (restored

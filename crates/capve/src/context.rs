@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use kube::Client;
 
+use crate::address::OrphanAddresses;
 use crate::clock::Clock;
 use crate::connection::Connections;
 use crate::credentials::Keyring;
@@ -22,4 +23,5 @@ pub struct Context {
     pub leadership: Leadership,
     pub connections: Connections,
     pub(crate) keyring: Keyring,
+    pub(crate) orphan_addresses: OrphanAddresses,
 }

@@ -99,8 +99,8 @@ impl Inheritance<'_> {
         let message = format!(
             "VM {vmid} on {host} has this machine's name, but nothing shows that CAPMOX cloned it for this \
              machine, so it is left alone. If it is this machine's, add these lines to its notes in Proxmox: \
-             {:?}. If not, rename it, or annotate the machine with {}=true and delete it",
-            block.to_string(),
+             {}. If not, rename it, or annotate the machine with {}=true and delete it",
+            block.quoted_lines(),
             capve_api::names::ABANDON_ANNOTATION
         );
         Err(Problem::new(Reason::OwnerUnproven, message))

@@ -114,6 +114,11 @@ impl Notes {
         })
     }
 
+    /// The block for a message, which has no line breaks: each line stands in backticks.
+    pub(crate) fn quoted_lines(&self) -> String {
+        format!("`{}`", self.to_string().replace('\n', "`, `"))
+    }
+
     /// `text` with this block in place of the one that it has, or after it. If that would be too
     /// long for Proxmox, the text before the block is cut.
     pub fn written_into(&self, text: &str) -> String {

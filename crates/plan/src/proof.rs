@@ -118,9 +118,9 @@ pub fn prove(record: &Record, evidence: &Evidence, found: Vm) -> Vm {
     };
     let message = format!(
         "VM {vmid} on {host} has this object's UUID, but {doubt}, so it is left alone. If it is this \
-         object's, add these lines to its notes in Proxmox: {:?}. If not, annotate the object with {}=true \
+         object's, add these lines to its notes in Proxmox: {}. If not, annotate the object with {}=true \
          and delete it",
-        block.to_string(),
+        block.quoted_lines(),
         names::ABANDON_ANNOTATION
     );
     Vm::Unproven(Problem::new(Reason::OwnerUnproven, message))

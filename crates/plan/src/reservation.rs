@@ -210,6 +210,7 @@ pub struct Reservations {
 impl Reservations {
     /// Takes in a stored machine. One that is new here and not firm is held for [`HOLD`], and only
     /// if its cluster `has_access`: the manager that placed it may have yet to report on it.
+    /// Otherwise its VMID is merely the last that others choose.
     pub fn enter(
         &mut self,
         record: &Record,
@@ -220,10 +221,12 @@ impl Reservations {
         let path = path(record);
         new.lapses_at = match self.all.get(&path) {
             Some(old) if !old.is_firm => old.lapses_at,
-            None if !new.is_firm && !has_access => return,
+            None if !new.is_firm && !has_access => WITHDRAWN,
             _ => now + HOLD,
         };
-        if let Some(placed) = self.placed.get(&path) {
+        if !new.is_firm && !has_access && new.lapses_at == WITHDRAWN {
+            new.tenant = Tenant::unplaced(new.tenant.vmid);
+        } else if let Some(placed) = self.placed.get(&path) {
             // The record is older than the choice, or was edited.
             if placed.vmid != new.tenant.vmid && !record.vmid_from_user {
                 return self.let_lapse(record, now);
@@ -278,6 +281,7 @@ impl Reservations {
         let own = path(record);
         let mut others = Others::default();
         for (path, reservation) in self.all.iter_mut().filter(|(path, _)| **path != own) {
+            (others.kept_vmids).extend(reservation.keeps_vmid.then_some(reservation.tenant.vmid));
             if reservation.holds(&path.1, inventory, now) {
                 reservation.check(inventory, templates);
                 others.vmids.insert(reservation.tenant.vmid, path);
@@ -312,6 +316,7 @@ pub struct Others<'a> {
     waiting: Vec<Tenant>,
     vmids: BTreeMap<VmId, &'a Path>,
     lapsed_vmids: BTreeSet<VmId>,
+    kept_vmids: BTreeSet<VmId>,
 }
 
 impl Others<'_> {
@@ -329,6 +334,12 @@ impl Others<'_> {
         } else {
             Use::Free
         }
+    }
+
+    /// The VMID that a machine without a VM may go on with. While its reservation had lapsed, another
+    /// may have had a VM there, and lost it.
+    pub fn left_to(&self, record: &Record) -> Option<VmId> {
+        (record.vmid).filter(|vmid| record.vmid_from_user || !self.kept_vmids.contains(vmid))
     }
 
     /// Says who holds room on `hosts` that Proxmox shows as free, in words for `namespace`.

@@ -223,7 +223,7 @@ impl Template {
 
     /// The warning for a source that is an ordinary guest.
     pub fn caution(&self) -> Option<Problem> {
-        (!self.config.is_template()).then(|| {
+        (!self.config.is_template() && !Self::is_forbidden(&self.config)).then(|| {
             let message = format!(
                 "VM {0} is not a template, so each machine gets whatever its disks hold at that moment, keys and \
                  machine ID included: convert it with `qm template {0}`, or name a template",

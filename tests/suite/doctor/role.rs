@@ -304,6 +304,8 @@ async fn each_tenant_gets_its_own_user_and_clones_only_its_own_templates() -> Re
         diagnose(clinic.doctor(&[&["--pool", "a"], options].concat())?).await
     };
     check(&[]).await?.assert_problems(&[]);
+    let unaware = diagnose(clinic.doctor(&[])?).await?;
+    unaware.assert_problems(&[(0, "confined to the pool a: ")]);
     check(&["--template", "9001", "--smoke"])
         .await?
         .assert_has("ok", "running:");

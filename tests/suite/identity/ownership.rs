@@ -117,7 +117,8 @@ async fn a_hand_written_record_reaches_no_vm_until_the_vms_notes_agree() -> Resu
         .await?;
     let advice = world.reason("db", "OwnerUnproven").await?;
     world.assert_untouched(100).await?;
-    let lines = advice.split('"').nth(1).unwrap().replace("\\n", "\n");
+    let lines = Vec::from_iter(advice.split('`').skip(1).step_by(2)).join("\n");
+    assert!(lines.ends_with("\n- capve-machine: db"), "{advice}");
     world.sim.set_config(100, "description", &lines)?;
     world.reason("db", "VmStopped").await?;
     world.delete_machine("db").await?;

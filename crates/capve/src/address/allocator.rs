@@ -29,11 +29,11 @@ use crate::k8s::{self, Error, Next};
 use crate::{connection, orphans};
 
 /// On an IPAddress: a hash of its claim's name, which may be too long for a label.
-const CLAIM_LABEL: &str = "capve.cluster.x-k8s.io/claim";
+pub(super) const CLAIM_LABEL: &str = "capve.cluster.x-k8s.io/claim";
 /// Changes wake a waiting claim; this is for a promise that lapsed, which is not a change.
 const RECHECK: Duration = Duration::from_secs(30);
-/// How long after a claim a restore may still bring its address.
-const RESTORE_TAKES: Duration = Duration::from_mins(5);
+/// How long after a claim a restore may still bring its address, or the other way round.
+pub(super) const RESTORE_TAKES: Duration = Duration::from_mins(5);
 /// How many addresses one reconcile may find taken behind the cache's back.
 const ATTEMPTS: usize = 16;
 
@@ -225,10 +225,10 @@ impl Allocator {
             let why = "the claim comes from a backup or a move, and its IPAddress may still follow";
             return Ok(not_ready(why.into()));
         }
-        let claim_with = |address| {
-            let given = (ctx.caches.addresses).get(k8s::namespace(claim), &object_name(address))?;
-            (ctx.caches.claims).get(k8s::namespace(claim), &given.spec.claim_ref.name)
-        };
+        let namespace = k8s::namespace(claim);
+        let given = |address| ctx.caches.addresses.get(namespace, &object_name(address));
+        let claim_with =
+            |address| (ctx.caches.claims).get(namespace, &given(address)?.spec.claim_ref.name);
         noted.retain(|address| {
             let is_for_another_nic =
                 claim_with(*address).is_some_and(|c| machine_of(&c) == machine_of(claim));
@@ -240,7 +240,7 @@ impl Allocator {
                 former.or_else(|| self.promise(ctx, claim, cluster, &pool, &noted, is_held))
             else {
                 if let Some(address) = noted.first() {
-                    let holder = claim_with(*address).map(|holder| holder.name_any());
+                    let holder = given(*address).map(|given| given.spec.claim_ref.name.clone());
                     return Ok(failed(format!(
                         "its VM has {address}, which a restore has given back to the claim {}: delete that claim's Machine if it reports VmLost",
                         holder.as_deref().unwrap_or("of another machine")

@@ -17,11 +17,11 @@ use futures::stream::{self, Stream, select_all};
 use kube::runtime::reflector::ObjectRef;
 use kube::{Resource, ResourceExt};
 
-use self::allocator::Allocator;
+use self::allocator::{Allocator, CLAIM_LABEL, RESTORE_TAKES};
 pub use self::claims::{
     FAMILY_ANNOTATION, ZONE_ANNOTATION, bound, claim_on_cluster, claim_on_pool,
 };
-pub(crate) use self::users::{marked_neighbours, outside_ranges, overlapping};
+pub(crate) use self::users::{OrphanAddresses, marked_neighbours, outside_ranges, overlapping};
 use crate::context::Context;
 use crate::k8s::{self, Caches, Change, Error, Key, Next};
 use crate::metrics::FreeAddresses;
@@ -54,11 +54,20 @@ pub async fn run(ctx: Arc<Context>) {
 
 /// Deletes an address whose claim is gone. The garbage collector would too, in its own time.
 async fn release(address: Arc<IPAddress>, ctx: Arc<Context>) -> Result<Next, Error> {
-    let (Some(pool), Some(claim)) = (
-        serving_cluster(&address.spec.pool_ref),
-        k8s::owner_name::<IPAddressClaim>(&*address),
-    ) else {
+    let Some(pool) = serving_cluster(&address.spec.pool_ref) else {
         return Ok(Next::Idle);
+    };
+    let claim = match k8s::owner_name::<IPAddressClaim>(&*address) {
+        Some(claim) => claim,
+        None if k8s::label(&*address, CLAIM_LABEL).is_none() => return Ok(Next::Idle),
+        // A restore drops the reference to a claim that its backup lacks, or has yet to bring.
+        None => {
+            let age = (address.creation_timestamp()).map(|created| ctx.clock.since(created.0));
+            if let Some(left) = RESTORE_TAKES.checked_sub(age.unwrap_or_default()) {
+                return Ok(Next::After(left));
+            }
+            &address.spec.claim_ref.name
+        }
     };
     let (caches, namespace) = (&ctx.caches, k8s::namespace(&*address));
     let pool = caches.proxmox_clusters.get(namespace, pool);
@@ -196,11 +205,12 @@ fn frees_an_address<K: UsesAddresses>(change: &Change<K>) -> bool {
 }
 
 /// How many addresses each range of each cluster has left.
-pub(crate) fn free_addresses(caches: &Caches) -> Vec<FreeAddresses> {
+pub(crate) fn free_addresses(caches: &Caches, orphans: &OrphanAddresses) -> Vec<FreeAddresses> {
     let mut ranges = Vec::new();
     let used = users::all(caches);
     for cluster in caches.proxmox_clusters.all() {
-        let taken = used.on_network_of(&cluster);
+        let mut taken = used.on_network_of(&cluster);
+        taken.extend(orphans.kept_from(&cluster));
         for (zone, family) in cluster
             .spec
             .zones()

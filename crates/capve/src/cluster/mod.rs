@@ -138,6 +138,7 @@ async fn orphans_of(
     let namespace = k8s::namespace(cluster);
     let connection = connection::connect(ctx, cluster).await.ok()?;
     let mut found = crate::orphans::orphans(ctx, &connection).await.ok()?;
+    ctx.orphan_addresses.note(&ctx.caches, cluster, &found);
     found.retain(|vm| vm.belongs_to(namespace, &owner.name_any()));
     ctx.metrics
         .orphans(namespace, &cluster.name_any(), Some(found.len()));
@@ -154,6 +155,7 @@ async fn orphans_of(
 async fn delete(ctx: &Context, mut cluster: Arc<ProxmoxCluster>) -> Result<Next, Error> {
     let waiting_for = dependants(ctx, &cluster);
     if waiting_for.is_empty() {
+        ctx.orphan_addresses.forget(&cluster);
         secret::release(ctx, &cluster).await?;
         ctx.caches
             .proxmox_clusters

@@ -203,7 +203,8 @@ pub async fn check(site: &Site, needs: &Needs, report: &mut Report) {
         ),
     };
     for (path, lacking) in unmet {
-        let outside = template_outside_pool(&lacking, &permissions);
+        let outside = template_outside_pool(&lacking, &permissions)
+            .or_else(|| machines_outside_pool(&lacking, &permissions));
         let lacking = lacking
             .iter()
             .map(|need| format!("{} (to {})", need.privilege, need.purpose));
@@ -228,6 +229,19 @@ fn template_outside_pool(lacking: &[&Need], permissions: &Permissions) -> Option
         path.strip_prefix("/pool/").filter(|_| only_clones)
     })?;
     Some(format!("pveum pool modify {} --vms {vmid}", quoted(pool)))
+}
+
+/// A token that makes VMs only in a pool is confined on purpose, and a grant on `/vms` would end that.
+fn machines_outside_pool(lacking: &[&Need], permissions: &Permissions) -> Option<String> {
+    (lacking.iter()).find(|need| need.path == "/vms" && need.privilege == "VM.Allocate")?;
+    let pool = permissions.0.iter().find_map(|(path, held)| {
+        let makes_vms = held.contains_key("VM.Allocate") && held.contains_key("VM.PowerMgmt");
+        path.strip_prefix("/pool/").filter(|_| makes_vms)
+    })?;
+    Some(format!(
+        "the token is confined to the pool {pool}: give the machines `pool: {pool}`, or without a manifest pass --pool {}",
+        quoted(pool)
+    ))
 }
 
 /// The commands that make capve's user, pools and token.

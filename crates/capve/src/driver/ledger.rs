@@ -97,7 +97,7 @@ impl Ledger {
                     was_just_freed,
                 )
             };
-            Ok((record.vmid.map_or_else(free, Ok)?, placement))
+            Ok((others.left_to(record).map_or_else(free, Ok)?, placement))
         });
         match &chosen {
             Ok((vmid, placement)) => {

@@ -61,6 +61,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         events: Events::start(client.clone(), &identity),
         connections: Connections::default(),
         keyring: Keyring::new(&options.proxmox, &home),
+        orphan_addresses: Default::default(),
         leadership: leadership.clone(),
         client: client.clone(),
         options,

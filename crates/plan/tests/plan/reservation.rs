@@ -98,6 +98,31 @@ fn a_machine_that_lost_its_vm_keeps_its_vmid_and_no_room() {
     assert!(others.tenants().all(|tenant| tenant.memory_mib == 0));
     let named = others.vmids_held("default", &(200..=200), &inventory);
     assert_eq!(named, ". VMIDs are reserved for a");
+    for (vmid, from_user, is_left) in [(200, false, false), (200, true, true), (201, false, true)] {
+        let mut other = neighbour("default");
+        (other.vmid, other.vmid_from_user) = (Some(id(vmid)), from_user);
+        assert_eq!(others.left_to(&other).is_some(), is_left);
+    }
+}
+
+#[test]
+fn a_machine_without_access_holds_nothing_but_its_vmid_is_chosen_last() {
+    let mut all = entered(json!({}), Value::Null, false);
+    let mut inventory = inventory();
+    let others = all.beside(&neighbour("default"), &inventory, &[], START);
+    assert_eq!(others.use_of(id(200)), Use::JustFreed);
+
+    let namesake = Guest {
+        name: Some("a".into()),
+        ..guest("pve1")
+    };
+    inventory.guests.insert(id(200), namesake);
+    let others = all.beside(&neighbour("default"), &inventory, &[], START);
+    assert!(
+        others
+            .tenants()
+            .all(|tenant| tenant.memory_mib == 0 && tenant.host.is_none())
+    );
 }
 
 #[test]

@@ -425,6 +425,7 @@ fn a_machines_vm_is_no_source_and_another_guest_gets_a_warning() {
     ] {
         let placed = Site::changed(marks).place(json!({}));
         assert_problem(placed, Reason::TemplateUnsuitable, "is never cloned");
+        assert_eq!(template(9000, "pve1", marks).caution(), None);
     }
     Site::changed(&[("description", &notes)]).is_silent(json!({}));
 }
