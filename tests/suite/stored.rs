@@ -65,7 +65,7 @@ pub async fn load_objects(world: &World, objects: &[Value]) -> Result<()> {
             }
             let uid = |object: &Value| object.text("/metadata/uid").to_owned();
             uids.extend(Some((uid(&object), uid(&created))).filter(|(old, _)| !old.is_empty()));
-            deleting.extend(object.is_deleting().then(|| (kind, created)));
+            deleting.extend(object.is_deleting().then_some((kind, created)));
             let secret = object["spec"]["bootstrap"]["dataSecretName"].as_str();
             secrets.extend(secret.map(String::from));
         }
