@@ -44,12 +44,7 @@ fn a_vm_of_the_machines_name_is_its_clone_only_if_capmox_says_so_and_it_is_stopp
         let doubt = adopted(status, None, &clone(is_running, &[])).unwrap_err();
         assert_eq!(doubt.reason, Reason::OwnerUnproven);
 
-        let lines = doubt
-            .message
-            .split('"')
-            .nth(1)
-            .unwrap()
-            .replace("\\n", "\n");
+        let lines = Vec::from_iter(doubt.message.split('`').skip(1).step_by(2)).join("\n");
         let settled = clone(is_running, &[("description", &lines)]);
         assert_eq!(adopted(status, None, &settled).unwrap().uuid, UUID);
         let anothers = lines.replace("default", "other");
