@@ -31,7 +31,7 @@ impl Image {
             cfg!(all(target_os = "linux", target_arch = "x86_64")),
             "real guests need Linux on x86-64"
         );
-        let script = programs::repository().join("crates/guest/image/build");
+        let script = programs::repository().join("crates/dev/guest/image/build");
         let digest = hex::encode(Sha256::digest(fs::read(&script)?));
         let name = format!("guest-{KUBERNETES_VERSION}-{digest:.12}");
         let dir = programs::cached(&name, |dir| {

@@ -20,7 +20,7 @@ pub const VERSION: &str = concat!("v", env!("CARGO_PKG_VERSION"));
 /// The root of the checkout.
 pub fn checkout() -> &'static Path {
     let this_crate = Path::new(env!("CARGO_MANIFEST_DIR"));
-    this_crate.ancestors().nth(2).unwrap_or(this_crate)
+    this_crate.ancestors().nth(3).unwrap_or(this_crate)
 }
 
 /// Runs a command and returns what it printed. Its progress and errors go to the terminal.

@@ -17,7 +17,7 @@ use serde_json::Value;
 pub const KUBERNETES_VERSION: &str = "1.34.3";
 
 const CLUSTER_API_MODULE: &str = "sigs.k8s.io/cluster-api";
-const GO_MODULE: &str = "crates/testbed/capi";
+const GO_MODULE: &str = "crates/dev/testbed/capi";
 const GO_MOD: &str = include_str!("../capi/go.mod");
 
 /// One of Cluster API's own providers.

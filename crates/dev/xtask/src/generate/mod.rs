@@ -10,7 +10,7 @@ const CRD_FOLDER: &str = "config/crd/bases";
 
 /// Writes the CRDs and the API reference. With `check`, writes nothing and fails if one is stale.
 pub fn run(check: bool) -> Result<()> {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../..");
     let changed = synchronise(&root, &files()?, check)?;
     ensure!(
         !check || changed.is_empty(),
@@ -79,7 +79,7 @@ mod tests {
 
     #[test]
     fn kustomize_lists_every_crd() {
-        let kustomization = include_str!("../../../../config/crd/kustomization.yaml");
+        let kustomization = include_str!("../../../../../config/crd/kustomization.yaml");
         for (path, _) in files().unwrap() {
             if let Some(base) = path.strip_prefix("config/crd/") {
                 assert!(
