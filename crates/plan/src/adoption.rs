@@ -3,7 +3,7 @@
 
 use capve_api::ProxmoxMachine;
 use capve_api::capi::Machine;
-use capve_proxmox::{NodeName, VmConfig, VmId};
+use capve_proxmox_types::{NodeName, VmConfig, VmId};
 use uuid::Uuid;
 
 use crate::standing::{HalfMade, adopted_record, half_made};

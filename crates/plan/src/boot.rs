@@ -1,6 +1,6 @@
 //! Whether a VM will boot from its disk, and the `boot` value that makes it.
 
-use capve_proxmox::{Boot, Bus, ConfigUpdate, Slot, VmConfig, VolumeId};
+use capve_proxmox_types::{Boot, Bus, ConfigUpdate, Slot, VmConfig, VolumeId};
 
 use crate::{Problem, Reason, Subject, hardware::invalid};
 

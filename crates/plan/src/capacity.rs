@@ -1,7 +1,7 @@
 //! What a machine will offer to Pods, for the autoscaler.
 
 use capve_api::{NodeInfo, ProxmoxMachineSpec, ProxmoxMachineTemplateStatus};
-use capve_proxmox::VmConfig;
+use capve_proxmox_types::VmConfig;
 
 use crate::seed_drive::is_arm;
 

@@ -1,7 +1,7 @@
 //! The request that makes a VM. It carries our mark, so no VM of ours is ever without one.
 
 use capve_api::{CloneRoute, DiskFormat};
-use capve_proxmox::{CloneRequest, PoolId, VmId};
+use capve_proxmox_types::{CloneRequest, PoolId, VmId};
 
 use crate::claims::short_digest;
 use crate::hardware::{self, invalid};

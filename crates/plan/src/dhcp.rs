@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 
 use capve_api::{IpFamily, NetworkStatus};
-use capve_proxmox::{GuestAddress, GuestInterface};
+use capve_proxmox_types::{GuestAddress, GuestInterface};
 
 use crate::{NicAddress, Subject};
 

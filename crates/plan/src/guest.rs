@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 
 use capve_api::{NetworkDevice, RoutingPolicy};
-use capve_proxmox::VmConfig;
+use capve_proxmox_types::VmConfig;
 use capve_seed::{Address, Endpoint, Interface, Metadata, Network, Route, Rule, Vrf};
 
 use crate::{Assigned, OwnedVm, Problem, Reason, Record, Subject};

@@ -4,7 +4,7 @@
 //! mention stays as it is.
 
 use capve_api::{AdditionalVolume, NetworkDevice, PciDevice};
-use capve_proxmox::{
+use capve_proxmox_types::{
     ConfigUpdate, Drive, InvalidValue, Nic, PropertyString, Slot, StorageId, Tags, VmConfig,
 };
 

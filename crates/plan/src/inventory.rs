@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use capve_proxmox::{
+use capve_proxmox_types::{
     GuestKind, HostStatus, NodeName, Permissions, Power, Resources, StorageId, StorageResource,
     Tags, VmId,
 };

@@ -6,7 +6,7 @@ use std::fmt;
 use std::net::IpAddr;
 use std::ops::Range;
 
-use capve_proxmox::{Error, ErrorKind, VmConfig, VmId};
+use capve_proxmox_types::{Error, ErrorKind, VmConfig, VmId};
 use uuid::Uuid;
 use uuid::fmt::Hyphenated;
 

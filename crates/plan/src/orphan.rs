@@ -3,7 +3,7 @@
 
 use std::net::IpAddr;
 
-use capve_proxmox::{NodeName, VmConfig, VmId};
+use capve_proxmox_types::{NodeName, VmConfig, VmId};
 use uuid::Uuid;
 
 use crate::{Marks, Notes, Owner, OwnerKind, Problem, Reason, Record, proof};

@@ -6,7 +6,7 @@
 
 use std::collections::BTreeSet;
 
-use capve_proxmox::{NodeName, VmConfig, VmId};
+use capve_proxmox_types::{NodeName, VmConfig, VmId};
 use uuid::Uuid;
 
 use crate::{HostVolume, Marks, Notes, Problem};

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use capve_proxmox::{Error, ErrorKind};
+use capve_proxmox_types::{Error, ErrorKind};
 
 use crate::Purpose;
 

@@ -1,7 +1,7 @@
 //! The mapped PCI devices that a VM has, or will have.
 
 use capve_api::ProxmoxMachineSpec;
-use capve_proxmox::{PropertyString, VmConfig};
+use capve_proxmox_types::{PropertyString, VmConfig};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct MappedDevice {

@@ -9,7 +9,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use capve_api::ProxmoxImageSpec;
-use capve_proxmox::{Permissions, VmId};
+use capve_proxmox_types::{Permissions, VmId};
 
 use crate::{Subject, Template, pci};
 

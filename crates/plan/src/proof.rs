@@ -4,7 +4,7 @@
 //! it. A random one could have been read off any VM, and needs more.
 
 use capve_api::{ProxmoxImage, ProxmoxMachine, names};
-use capve_proxmox::{VmConfig, VmId};
+use capve_proxmox_types::{VmConfig, VmId};
 
 use crate::identity::is_derived;
 use crate::{Marks, Notes, OwnedVm, Owner, Problem, Reason, Record, Vm, seed_name};

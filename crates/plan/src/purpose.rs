@@ -1,6 +1,6 @@
 //! The words and reasons that go with each kind of action, and with Proxmox's errors.
 
-use capve_proxmox::{Error, ErrorKind, NodeName};
+use capve_proxmox_types::{Error, ErrorKind, NodeName};
 
 use crate::{Problem, Purpose, Reason};
 

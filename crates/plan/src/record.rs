@@ -9,7 +9,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use capve_api::{CloneRoute, names};
-use capve_proxmox::{NodeName, Slot, StorageId, Upid, VmId, VolumeId};
+use capve_proxmox_types::{NodeName, Slot, StorageId, Upid, VmId, VolumeId};
 use capve_seed::Format;
 use k8s_openapi::api::core::v1::ConfigMap;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};

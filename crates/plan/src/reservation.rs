@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use capve_api::{ProxmoxMachine, ProxmoxMachineSpec};
-use capve_proxmox::{NodeName, StorageId, VmId};
+use capve_proxmox_types::{NodeName, StorageId, VmId};
 
 use crate::placement::{Kin, Tenant};
 use crate::vmid::Use;

@@ -2,7 +2,7 @@
 //!
 //! The guest must see exactly one `cidata` volume: with two, cloud-init silently takes the last.
 
-use capve_proxmox::{Bus, ConfigUpdate, Drive, Slot, VmConfig, VolumeId};
+use capve_proxmox_types::{Bus, ConfigUpdate, Drive, Slot, VmConfig, VolumeId};
 
 use crate::{HostVolume, OwnedVm, Problem, Reason, Record, Subject, boot, hardware::invalid};
 

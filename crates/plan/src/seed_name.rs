@@ -1,7 +1,7 @@
 //! Which files on a storage are a record's. A record lists its files, but only their names say
 //! whether they may be deleted.
 
-use capve_proxmox::VolumeId;
+use capve_proxmox_types::VolumeId;
 
 use crate::Record;
 

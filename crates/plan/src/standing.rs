@@ -1,7 +1,7 @@
 //! What a ProxmoxMachine may claim: a new VM, its own, one that CAPMOX left, or nothing.
 
 use capve_api::{ProxmoxMachine, names};
-use capve_proxmox::{VmConfig, VmId};
+use capve_proxmox_types::{VmConfig, VmId};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use uuid::Uuid;
 

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::time::Duration;
 
 use capve_api::HighAvailability;
-use capve_proxmox::{
+use capve_proxmox_types::{
     CloneRequest, ConfigUpdate, DownloadRequest, HaName, NodeName, PoolId, ReplicationJob, Slot,
     StorageId, Upid, Version, VmConfig, VmId, VmStatus, VolumeId,
 };

@@ -4,7 +4,7 @@ mod host_devices;
 mod start;
 
 use capve_api::MatchPolicy;
-use capve_proxmox::{NodeName, StorageId, Tags, VmConfig, VmId};
+use capve_proxmox_types::{NodeName, StorageId, Tags, VmConfig, VmId};
 
 use crate::hardware::{self, invalid};
 use crate::image::Offer;

@@ -6,7 +6,7 @@
 use std::ops::RangeInclusive;
 
 use capve_api::VmIdRange;
-use capve_proxmox::VmId;
+use capve_proxmox_types::VmId;
 
 use crate::{Problem, Reason};
 

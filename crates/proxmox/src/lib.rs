@@ -1,15 +1,15 @@
-//! A typed Proxmox VE client and the grammars of its values.
+//! A typed Proxmox VE client. Its values, replies and errors are those of `capve-proxmox-types`.
 //!
-//! Values such as [`VmId`], [`Boot`] and [`ConfigUpdate`] are checked when they are made, and need
-//! no network. [`Client`] has one method for each call. Every failure is an [`Error`] that was
-//! classified once, and that tells whether a write [may have run](Error::may_have_run).
+//! | Module | Holds |
+//! |---|---|
+//! | `client` | [`Client`] and its [`Settings`]: TLS, failover, retries and the reading of JSON |
+//! | `api` | One method of [`Client`] for each call, by subject; it imports `client` |
+//!
+//! A method in `api` builds a request. `client` picks an endpoint, checks its cluster and quorum if
+//! need be, and sends it. The method then reads the reply into its type, or returns an [`Error`].
 
 mod api;
 mod client;
-mod error;
-mod value;
 
-pub use api::*;
+pub use capve_proxmox_types::*;
 pub use client::{Client, Endpoint, Observer, Settings, Token, Trust};
-pub use error::{Error, ErrorKind, Result};
-pub use value::*;

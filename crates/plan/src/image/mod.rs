@@ -7,7 +7,7 @@
 mod source;
 
 use capve_api::{ProxmoxClusterSpec, ProxmoxImageSpec};
-use capve_proxmox::{NodeName, StorageId, VmId};
+use capve_proxmox_types::{NodeName, StorageId, VmId};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 

@@ -1,7 +1,7 @@
 //! An image's spec as the requests that download and import it.
 
 use capve_api::{Firmware, ProxmoxImageSpec};
-use capve_proxmox::{
+use capve_proxmox_types::{
     Boot, Checksum, ChecksumAlgorithm, ConfigUpdate, Content, DownloadRequest, Drive, InvalidValue,
     Nic, NodeName, PoolId, PropertyString, Smbios, StorageId, VolumeId,
 };

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use capve_proxmox::{Bus, Nic, NodeName, StorageId, VmConfig};
+use capve_proxmox_types::{Bus, Nic, NodeName, StorageId, VmConfig};
 
 use crate::hardware::{self, GIB};
 use crate::pci::{self, MappedDevice};

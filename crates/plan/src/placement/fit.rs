@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use capve_api::ProxmoxClusterSpec;
-use capve_proxmox::{NodeName, StorageId};
+use capve_proxmox_types::{NodeName, StorageId};
 
 use super::{Findings, Survey, demand::Demand, tenants::Occupancy};
 use crate::{Host, Inventory, Subject, pci};

@@ -1,7 +1,7 @@
 //! Disk formats that a storage refuses. A clone falls back to a format that will do; these do not.
 
 use capve_api::{AdditionalVolume, DiskFormat};
-use capve_proxmox::{NodeName, StorageId, VmConfig, VolumeId};
+use capve_proxmox_types::{NodeName, StorageId, VmConfig, VolumeId};
 
 use super::{Doubt, Findings, demand::asked_storage, route::Route};
 use crate::{Inventory, Storage, Subject, Template, boot};

@@ -1,6 +1,6 @@
 //! Whether a host has the media, devices and scripts that a clone inherits from its template.
 
-use capve_proxmox::NodeName;
+use capve_proxmox_types::NodeName;
 
 use super::{Findings, Survey};
 use crate::template::{HostDevice, host_devices};

@@ -14,7 +14,7 @@ mod survey;
 mod tenants;
 
 use capve_api::{AntiAffinity, CloneRoute};
-use capve_proxmox::NodeName;
+use capve_proxmox_types::NodeName;
 
 pub use fit::{same_shortfalls, seed_storage};
 pub use survey::{Mappings, Questions, Survey};

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use capve_proxmox::{Bridge, Nic, NodeName};
+use capve_proxmox_types::{Bridge, Nic, NodeName};
 
 use super::{Doubt, Findings, Survey, fit::list};
 

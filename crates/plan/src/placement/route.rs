@@ -4,7 +4,7 @@
 //! is cloned beside the template and then migrated.
 
 use capve_api::CloneRoute;
-use capve_proxmox::{Bus, NodeName, StorageId, VolumeId};
+use capve_proxmox_types::{Bus, NodeName, StorageId, VolumeId};
 
 use super::{Survey, demand::asked_storage, fit::lacks_storage};
 use crate::template::{HostDevice, host_devices};

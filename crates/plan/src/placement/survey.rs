@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use capve_proxmox::{Bridge, NodeName, StorageId, VmConfig, VolumeId};
+use capve_proxmox_types::{Bridge, NodeName, StorageId, VmConfig, VolumeId};
 
 use super::demand::{self, Demand};
 use super::{formats, network};

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use capve_proxmox::{NodeName, StorageId, VmId};
+use capve_proxmox_types::{NodeName, StorageId, VmId};
 
 use crate::{Guest, HostStorage, Inventory, Placement};
 

@@ -1,6 +1,6 @@
 //! What a clone inherits that belongs to a host: devices, media and scripts.
 
-use capve_proxmox::{Bus, PropertyString, Slot, VmConfig, VolumeId};
+use capve_proxmox_types::{Bus, PropertyString, Slot, VmConfig, VolumeId};
 
 use crate::{Problem, Reason, Template, seed_drive};
 

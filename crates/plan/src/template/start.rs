@@ -1,6 +1,6 @@
 //! Configs that Proxmox accepts, and then refuses to start on any host.
 
-use capve_proxmox::{Bus, PropertyString, VmConfig};
+use capve_proxmox_types::{Bus, PropertyString, VmConfig};
 
 use crate::Subject;
 use crate::seed_drive::{is_arm, is_q35, rivals};

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use capve_proxmox::ConfigUpdate;
+use capve_proxmox_types::ConfigUpdate;
 
 use super::{Needs, applied, disks};
 use crate::{Action, HostVolume, LaneId, Load, OwnedVm, Purpose, Reason, Step, World};

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use capve_proxmox::{HaName, NodeName};
+use capve_proxmox_types::{HaName, NodeName};
 
 use super::Needs;
 use crate::{

@@ -1,7 +1,7 @@
 //! From an image's URL to a template on one host.
 
 use capve_api::ProxmoxImageSpec;
-use capve_proxmox::{NodeName, PoolId, VolumeId};
+use capve_proxmox_types::{NodeName, PoolId, VolumeId};
 
 use super::{Needs, disks, marks, seed_files, teardown};
 use crate::hardware::invalid;

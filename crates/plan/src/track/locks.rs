@@ -1,6 +1,6 @@
 //! Waits out a VM's lock, and tells one that a killed task left behind, which only root can clear.
 
-use capve_proxmox::{NodeName, VmId};
+use capve_proxmox_types::{NodeName, VmId};
 
 use super::Needs;
 use crate::{Look, OwnedVm, Problem, Purpose, Reason, Step, World};

@@ -1,7 +1,7 @@
 //! Keeps capve's block in a VM's notes current, and its tag on. Neither is worth holding up a
 //! machine for.
 
-use capve_proxmox::{ConfigUpdate, VmId};
+use capve_proxmox_types::{ConfigUpdate, VmId};
 
 use super::{Needs, applied};
 use crate::hardware::invalid;
@@ -93,7 +93,7 @@ pub(super) fn added(
         .or(config.get("tags"))
         .unwrap_or_default();
     let is_futile = world.witnessed.tag_refused || (world.record.tag_refused && update.is_empty());
-    if !is_futile && !capve_proxmox::Tags::read(tags).contains(TAG) {
+    if !is_futile && !capve_proxmox_types::Tags::read(tags).contains(TAG) {
         let tags = format!("{};{TAG}", tags.trim());
         (update.set("tags", tags.trim_start_matches(';'))).map_err(invalid("tags"))?;
     }

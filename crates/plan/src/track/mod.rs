@@ -18,7 +18,7 @@ mod teardown;
 use std::time::Duration;
 
 use capve_api::ProxmoxImageSpec;
-use capve_proxmox::{ConfigUpdate, NodeName};
+use capve_proxmox_types::{ConfigUpdate, NodeName};
 
 use crate::orphan::{self, MarkedVm};
 use crate::{

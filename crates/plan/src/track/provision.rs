@@ -1,7 +1,7 @@
 //! From nothing to a VM that is configured, seeded and marked as started.
 
 use capve_api::CloneRoute;
-use capve_proxmox::{ConfigUpdate, PoolId, StorageId, VmId};
+use capve_proxmox_types::{ConfigUpdate, PoolId, StorageId, VmId};
 
 use super::{Needs, applied, cloud_init_drive, disks, marks, seed_files, teardown};
 use crate::hardware::{self, invalid};

@@ -4,7 +4,7 @@
 
 use std::collections::BTreeSet;
 
-use capve_proxmox::{NodeName, VolumeId};
+use capve_proxmox_types::{NodeName, VolumeId};
 use capve_seed::Format;
 
 use super::Needs;
@@ -68,7 +68,7 @@ pub(super) fn uploaded<'a>(
     )?)
 }
 
-fn seed_storage(world: &World, host: &NodeName) -> Result<capve_proxmox::StorageId, Problem> {
+fn seed_storage(world: &World, host: &NodeName) -> Result<capve_proxmox_types::StorageId, Problem> {
     placement::seed_storage(world.subject.cluster, world.inventory, host)
         .map_err(|why| Problem::new(Reason::SeedFailed, format!("{host}: {why}")))
 }

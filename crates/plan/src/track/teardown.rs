@@ -1,6 +1,6 @@
 //! Removes everything of a machine from Proxmox: the VM, then what a destroy leaves.
 
-use capve_proxmox::ConfigUpdate;
+use capve_proxmox_types::ConfigUpdate;
 
 use super::{Needs, applied, disks, high_availability::confinement_name, locks, seed_files};
 use crate::{

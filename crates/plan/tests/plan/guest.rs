@@ -2,7 +2,7 @@
 
 use capve_api::NetworkStatus;
 use capve_plan::{AddressSource, NicAddress, Reason, dhcp, wanted_claims};
-use capve_proxmox::{GuestAddress, GuestInterface};
+use capve_proxmox_types::{GuestAddress, GuestInterface};
 use ipnet::IpNet;
 use serde_json::{Value, json};
 

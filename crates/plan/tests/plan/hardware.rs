@@ -1,7 +1,7 @@
 //! The difference between a config and its manifest.
 
 use capve_plan::hardware::{data_disks, growth, settings, unapplied_nics};
-use capve_proxmox::ConfigUpdate;
+use capve_proxmox_types::ConfigUpdate;
 use proptest::option::of;
 use proptest::prelude::*;
 use proptest::sample::{select, subsequence};

@@ -4,7 +4,7 @@ use capve_api::ProxmoxMachine;
 use capve_api::names::{MACHINE_FINALIZER, RECORD_ANNOTATION};
 use capve_plan::standing::{HalfMade, Standing, half_made, standing};
 use capve_plan::{Reason, Vm, description, examine};
-use capve_proxmox::VmConfig;
+use capve_proxmox_types::VmConfig;
 use serde_json::{Value, from_value, json};
 use uuid::Uuid;
 

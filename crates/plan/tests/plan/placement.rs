@@ -7,7 +7,7 @@ use std::sync::Arc;
 use capve_api::CloneRoute::{Local, Migration, Shared};
 use capve_plan::placement::{self, Kin, Survey, Tenant};
 use capve_plan::{Guest, Host, Inventory, Placement, Problem, Reason, Record, Template};
-use capve_proxmox::{Permissions, Power};
+use capve_proxmox_types::{Permissions, Power};
 use serde_json::{Value, from_value, json};
 
 use crate::support::*;
@@ -97,7 +97,7 @@ fn a_storage_that_the_templates_host_lacks_is_reached_through_a_local_one() {
     let request = capve_plan::clone_request(&manifests.subject(), &record, id(100), &placement);
     assert_eq!(
         request.unwrap().format,
-        Some(capve_proxmox::DiskFormat::Raw)
+        Some(capve_proxmox_types::DiskFormat::Raw)
     );
 
     site.host("pve2")
@@ -259,7 +259,7 @@ fn a_recorded_host_is_kept_while_it_fits() {
     let mut site = Site::new();
     site.record.placement = site.place(json!({"allowedNodes": ["pve3"]})).ok();
     assert_eq!(site.place(json!({})).unwrap().host.as_str(), "pve3");
-    site.host("pve3").status = capve_proxmox::HostStatus::Offline;
+    site.host("pve3").status = capve_proxmox_types::HostStatus::Offline;
     assert_eq!(site.place(json!({})).unwrap().host.as_str(), "pve1");
 }
 

@@ -4,7 +4,7 @@ use capve_plan::{
     Action, Evidence, HaSetup, HostVolume, Look, Owner, OwnerKind, Power, Reason, Record, Rival,
     Seen, Step, Subject, Track, Vm, Witnessed, World, derived_uuid, examine, prove,
 };
-use capve_proxmox::VmConfig;
+use capve_proxmox_types::VmConfig;
 use capve_seed::Format;
 use proptest::prelude::*;
 use proptest::sample::{select, subsequence};

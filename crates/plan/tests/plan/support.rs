@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use capve_api::{ProxmoxClusterSpec, ProxmoxMachineSpec};
 use capve_plan::{Guest, Host, Inventory, Problem, Reason, Record, Storage, Subject, Template};
-use capve_proxmox::{ConfigUpdate, Power, Tags, VmConfig, VmId};
+use capve_proxmox_types::{ConfigUpdate, Power, Tags, VmConfig, VmId};
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, from_value, json};
 use uuid::Uuid;
@@ -109,7 +109,7 @@ pub fn inventory() -> Inventory {
         (parse("ceph"), storage("rbd", "images")),
     ];
     let host = Host {
-        status: capve_proxmox::HostStatus::Online,
+        status: capve_proxmox_types::HostStatus::Online,
         cpus: 8,
         memory_mib: 16384,
         storages: storages.into(),

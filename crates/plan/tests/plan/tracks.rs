@@ -7,7 +7,7 @@ use capve_plan::{
     Action, Assigned, Evidence, HaSetup, HostVolume, Inventory, Look, Power, Purpose, Reason,
     Record, Seen, Step, Track, Vm, Witnessed, World, description, examine, prove,
 };
-use capve_proxmox::{NodeName, VmConfig};
+use capve_proxmox_types::{NodeName, VmConfig};
 use capve_seed::Format;
 use serde_json::{Value, from_value, json};
 

@@ -3,31 +3,14 @@
 use std::collections::BTreeMap;
 
 use crate::{
-    Client, PoolId, Result, VmId,
+    Client, Permissions, Pool, PoolId, Result, VmId,
     client::{
-        reply::{Json, Parsed},
+        reply::{FromJson, Json, Parsed},
         request::{Request, path},
     },
 };
 
-/// Privileges by path; the value tells whether one propagates to the paths below.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Permissions(pub BTreeMap<String, BTreeMap<String, bool>>);
-
-impl Permissions {
-    /// Exact for a listed path. For another, it is inferred from the nearest listed one above it;
-    /// to be sure, ask [`Client::permissions`] for that path.
-    pub fn allows(&self, path: &str, privilege: &str) -> bool {
-        if let Some(privileges) = self.0.get(path) {
-            return privileges.contains_key(privilege);
-        }
-        let mut above = path
-            .rmatch_indices('/')
-            .filter_map(|(end, _)| path.get(..end.max(1)));
-        let nearest = above.find_map(|path| self.0.get(path));
-        nearest.is_some_and(|privileges| privileges.get(privilege) == Some(&true))
-    }
-
+impl FromJson for Permissions {
     fn read(data: Json<'_>) -> Parsed<Self> {
         let mut paths = BTreeMap::new();
         for (path, granted) in data.entries()? {
@@ -40,18 +23,11 @@ impl Permissions {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Pool {
-    pub id: PoolId,
-    pub comment: Option<String>,
-}
-
 impl Client {
     /// The token's privileges on `path`, or on every path that has an entry of its own.
     pub async fn permissions(&self, path: Option<&str>) -> Result<Permissions> {
         let request = Request::get("permissions", path!["access", "permissions"]);
-        self.call(request.maybe("path", path), |r| Permissions::read(r.data()))
-            .await
+        self.fetch(request.maybe("path", path)).await
     }
 
     /// The pools on which the token has `Pool.Audit`.

@@ -1,37 +1,15 @@
 //! The QEMU guest agent. A silent agent holds one of its host's three workers for three seconds,
 //! so these calls are never retried. What a guest says is not to be trusted.
 
-use std::net::IpAddr;
-
 use crate::{
-    Client, Error, ErrorKind, NodeName, Result, VmId,
+    Client, Error, ErrorKind, GuestAddress, GuestFile, GuestInterface, NodeName, Result, VmId,
     client::{
-        reply::{Json, Parsed},
+        reply::{FromJson, Json, Parsed},
         request::{Effect, Request, path},
     },
 };
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct GuestInterface {
-    pub name: String,
-    /// In upper case, like [`crate::Nic::mac`].
-    pub mac: Option<String>,
-    pub addresses: Vec<GuestAddress>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct GuestAddress {
-    pub address: IpAddr,
-    pub prefix: u8,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct GuestFile {
-    pub content: String,
-    pub truncated: bool,
-}
-
-impl GuestInterface {
+impl FromJson for GuestInterface {
     fn read(row: Json<'_>) -> Parsed<Self> {
         let listed = row.field("ip-addresses");
         let mut addresses = Vec::new();

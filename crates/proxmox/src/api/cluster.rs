@@ -1,26 +1,17 @@
 //! The cluster as a whole: version, membership, quorum and VMIDs.
 
-use std::{collections::BTreeSet, fmt, ops::RangeInclusive};
-
-use serde::{Deserialize, Serialize};
+use std::ops::RangeInclusive;
 
 use crate::{
-    Client, ErrorKind, NodeName, PropertyString, Result, VmId,
+    Client, ClusterStatus, ErrorKind, PropertyString, Result, Version, VmId,
     client::{
-        reply::{Json, Malformed, Parsed},
+        reply::{FromJson, Json, Malformed, Parsed},
         request::{Request, path},
+        status,
     },
 };
 
-/// The version of Proxmox VE on the host that answered.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Version {
-    pub major: u32,
-    pub minor: u32,
-    pub patch: u32,
-}
-
-impl Version {
+impl FromJson for Version {
     fn read(data: Json<'_>) -> Parsed<Self> {
         let text: String = data.required("version")?;
         let mut numbers = text.split(['.', '-', '~']).map(|part| part.parse().ok());
@@ -34,128 +25,14 @@ impl Version {
     }
 }
 
-impl fmt::Display for Version {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.{}.{}", self.major, self.minor, self.patch)
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct ClusterStatus {
-    /// `None` for a standalone host.
-    pub name: Option<String>,
-    /// A standalone host always has quorum. One whose corosync has stopped wrongly claims it, which
-    /// [`Client::trusted`] finds out.
-    pub quorate: bool,
-    pub nodes: Vec<ClusterMember>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct ClusterMember {
-    pub name: NodeName,
-    pub online: bool,
-    /// Whether this is the host that answered.
-    pub local: bool,
-}
-
-impl ClusterStatus {
-    pub fn identity(&self) -> ClusterIdentity {
-        ClusterIdentity {
-            name: self.name.clone(),
-            nodes: self.nodes.iter().map(|node| node.name.clone()).collect(),
-        }
-    }
-
-    /// The host that answered.
-    pub fn local_host(&self) -> Option<&NodeName> {
-        let local = self.nodes.iter().find(|node| node.local);
-        local.map(|node| &node.name)
-    }
-
-    pub(crate) fn request() -> Request {
-        Request::get("cluster_status", path!["cluster", "status"])
-    }
-
-    pub(crate) fn read(reply: Json<'_>) -> Parsed<Self> {
-        let (mut cluster, mut nodes) = (None, Vec::new());
-        for row in reply.data().items()? {
-            match row.required::<String>("type")?.as_str() {
-                "cluster" => cluster = Some((row.required("name")?, row.flag("quorate")?)),
-                "node" => nodes.push(ClusterMember {
-                    name: row.required("name")?,
-                    online: row.flag("online")?,
-                    local: row.flag("local")?,
-                }),
-                _ => {}
-            }
-        }
-        let (name, quorate) = match (cluster, nodes.len()) {
-            (Some((name, quorate)), 1..) => (Some(name), quorate),
-            (None, 1) => (None, true),
-            _ => return Err(Malformed("it shows neither a cluster nor one host".into())),
-        };
-        Ok(Self {
-            name,
-            quorate,
-            nodes,
-        })
-    }
-}
-
-/// Whether the cluster file system of the host that answered has quorum. It is part of the HA
-/// status, which a host gives also where HA is not in use.
-pub(crate) struct Quorum(pub bool);
-
-impl Quorum {
-    pub(crate) fn request() -> Request {
-        Request::get("quorum", path!["cluster", "ha", "status", "current"])
-    }
-
-    pub(crate) fn read(reply: Json<'_>) -> Parsed<Self> {
-        for row in reply.data().items()? {
-            if row.required::<String>("type")? == "quorum" {
-                return row.flag("quorate").map(Self);
-            }
-        }
-        Err(Malformed("it has no row of type quorum".into()))
-    }
-}
-
-/// What tells one Proxmox cluster from another. Proxmox gives them no unique ID.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct ClusterIdentity {
-    /// `None` for a standalone host.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub name: Option<String>,
-    pub nodes: BTreeSet<NodeName>,
-}
-
-impl ClusterIdentity {
-    /// Hosts come and go, and a standalone host may found a cluster; a cluster keeps its name.
-    pub fn is_same_cluster(&self, later: &Self) -> bool {
-        (self.name.is_none() || self.name == later.name) && !self.nodes.is_disjoint(&later.nodes)
-    }
-}
-
-impl fmt::Display for ClusterIdentity {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let nodes: Vec<&str> = self.nodes.iter().map(NodeName::as_str).collect();
-        match &self.name {
-            Some(name) => write!(f, "cluster {name} ({})", nodes.join(", ")),
-            None => write!(f, "standalone host {}", nodes.join(", ")),
-        }
-    }
-}
-
 impl Client {
     pub async fn version(&self) -> Result<Version> {
         let request = Request::get("version", path!["version"]);
-        self.call(request, |r| Version::read(r.data())).await
+        self.fetch(request).await
     }
 
     pub async fn cluster_status(&self) -> Result<ClusterStatus> {
-        self.call(ClusterStatus::request(), ClusterStatus::read)
-            .await
+        self.call(status::request(), status::read).await
     }
 
     /// The lowest free VMID. It is not reserved.

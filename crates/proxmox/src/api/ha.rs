@@ -1,74 +1,20 @@
 //! High availability. Proxmox 8 confines resources to hosts with groups, and 9 with rules; the
 //! calls of the other version fail as `Unsupported`.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use crate::{
-    Client, Error, ErrorKind, HaName, NodeName, Result, VmId,
+    Client, Error, ErrorKind, HaGroup, HaName, HaNodes, HaResource, HaRule, HaService, HaStatus,
+    Result, VmId,
     client::{
-        reply::{Json, Malformed, Parsed},
+        reply::{FromJson, Json, Malformed, Parsed},
         request::{Request, path},
     },
 };
 
 const NODE_AFFINITY: &str = "node-affinity";
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct HaStatus {
-    /// Hosts that HA is emptying or keeping empty.
-    pub maintenance: BTreeSet<NodeName>,
-    pub services: Vec<HaService>,
-}
-
-/// What the HA manager is doing with a VM.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct HaService {
-    pub vmid: VmId,
-    /// Such as `started`, `migrate` or `error`.
-    pub state: Option<String>,
-}
-
-/// A VM that HA is told to manage.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct HaResource {
-    pub vmid: VmId,
-    /// The requested state.
-    pub state: String,
-    pub group: Option<HaName>,
-    pub comment: Option<String>,
-}
-
-/// Hosts, each with an optional priority; the highest is preferred.
-pub type HaNodes = BTreeMap<NodeName, Option<u32>>;
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct HaGroup {
-    pub name: HaName,
-    pub nodes: HaNodes,
-    /// Whether members may run on these hosts only.
-    pub restricted: bool,
-    pub nofailback: bool,
-    pub comment: Option<String>,
-    /// Of all groups, as read. An update that carries it fails if any has changed since.
-    pub digest: Option<String>,
-}
-
-/// A node-affinity rule.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct HaRule {
-    pub name: HaName,
-    pub nodes: HaNodes,
-    pub vms: BTreeSet<VmId>,
-    /// Kept so that an update does not drop them.
-    pub containers: BTreeSet<VmId>,
-    /// Whether members may run on these hosts only.
-    pub strict: bool,
-    pub comment: Option<String>,
-    /// Of all rules, as read. An update that carries it fails if any has changed since.
-    pub digest: Option<String>,
-}
-
-impl HaStatus {
+impl FromJson for HaStatus {
     fn read(data: Json<'_>) -> Parsed<Self> {
         let mut status = Self::default();
         for row in data.items()? {
@@ -142,7 +88,7 @@ fn refusal(request: &Request, problem: &str) -> Error {
     Error::new(request.call, ErrorKind::Invalid, problem)
 }
 
-impl HaGroup {
+impl FromJson for HaGroup {
     fn read(row: Json<'_>) -> Parsed<Self> {
         Ok(Self {
             name: row.required("group")?,
@@ -153,15 +99,15 @@ impl HaGroup {
             digest: row.optional("digest")?,
         })
     }
-
-    fn fill(&self, request: Request) -> Result<Request> {
-        Ok(with_nodes(request, &self.nodes, self.comment.as_deref())?
-            .flag("restricted", self.restricted)
-            .flag("nofailback", self.nofailback))
-    }
 }
 
-impl HaRule {
+fn with_group(request: Request, group: &HaGroup) -> Result<Request> {
+    Ok(with_nodes(request, &group.nodes, group.comment.as_deref())?
+        .flag("restricted", group.restricted)
+        .flag("nofailback", group.nofailback))
+}
+
+impl FromJson for HaRule {
     fn read(row: Json<'_>) -> Parsed<Self> {
         let members: Vec<String> = row.words("resources")?;
         let ids = |prefix: &str| {
@@ -178,19 +124,19 @@ impl HaRule {
             digest: row.optional("digest")?,
         })
     }
+}
 
-    fn fill(&self, request: Request) -> Result<Request> {
-        let vms = self.vms.iter().map(|id| format!("vm:{id}"));
-        let containers = self.containers.iter().map(|id| format!("ct:{id}"));
-        let members: Vec<String> = vms.chain(containers).collect();
-        if members.is_empty() {
-            return Err(refusal(&request, "name at least one VM"));
-        }
-        Ok(with_nodes(request, &self.nodes, self.comment.as_deref())?
-            .with("type", NODE_AFFINITY)
-            .with("resources", members.join(","))
-            .flag("strict", self.strict))
+fn with_rule(request: Request, rule: &HaRule) -> Result<Request> {
+    let vms = rule.vms.iter().map(|id| format!("vm:{id}"));
+    let containers = rule.containers.iter().map(|id| format!("ct:{id}"));
+    let members: Vec<String> = vms.chain(containers).collect();
+    if members.is_empty() {
+        return Err(refusal(&request, "name at least one VM"));
     }
+    Ok(with_nodes(request, &rule.nodes, rule.comment.as_deref())?
+        .with("type", NODE_AFFINITY)
+        .with("resources", members.join(","))
+        .flag("strict", rule.strict))
 }
 
 impl Client {
@@ -200,7 +146,7 @@ impl Client {
 
     pub async fn ha_status(&self) -> Result<HaStatus> {
         let request = Request::get("ha_status", path!["cluster", "ha", "status", "current"]);
-        self.call(request, |r| HaStatus::read(r.data())).await
+        self.fetch(request).await
     }
 
     /// The VMs among the resources.
@@ -252,19 +198,19 @@ impl Client {
 
     pub async fn ha_groups(&self) -> Result<Vec<HaGroup>> {
         let request = Request::get("ha_groups", path!["cluster", "ha", "groups"]);
-        self.call(request, |r| r.data().rows(HaGroup::read)).await
+        self.fetch(request).await
     }
 
     pub async fn create_ha_group(&self, group: &HaGroup) -> Result<()> {
         let request = Request::post("create_ha_group", path!["cluster", "ha", "groups"]);
-        self.change_ha(group.fill(request.with("group", &group.name))?)
+        self.change_ha(with_group(request.with("group", &group.name), group)?)
             .await
     }
 
     pub async fn update_ha_group(&self, group: &HaGroup) -> Result<()> {
         let path = path!["cluster", "ha", "groups", group.name];
         let request = Request::put("update_ha_group", path).maybe("digest", group.digest.as_ref());
-        self.change_ha(group.fill(request)?).await
+        self.change_ha(with_group(request, group)?).await
     }
 
     pub async fn delete_ha_group(&self, name: &HaName) -> Result<()> {
@@ -276,23 +222,20 @@ impl Client {
     /// The node-affinity rules.
     pub async fn ha_rules(&self) -> Result<Vec<HaRule>> {
         let request = Request::get("ha_rules", path!["cluster", "ha", "rules"]);
-        self.call(request.with("type", NODE_AFFINITY), |r| {
-            r.data().rows(HaRule::read)
-        })
-        .await
+        self.fetch(request.with("type", NODE_AFFINITY)).await
     }
 
     /// Every member must already be an HA resource.
     pub async fn create_ha_rule(&self, rule: &HaRule) -> Result<()> {
         let request = Request::post("create_ha_rule", path!["cluster", "ha", "rules"]);
-        self.change_ha(rule.fill(request.with("rule", &rule.name))?)
+        self.change_ha(with_rule(request.with("rule", &rule.name), rule)?)
             .await
     }
 
     pub async fn update_ha_rule(&self, rule: &HaRule) -> Result<()> {
         let path = path!["cluster", "ha", "rules", rule.name];
         let request = Request::put("update_ha_rule", path).maybe("digest", rule.digest.as_ref());
-        self.change_ha(rule.fill(request)?).await
+        self.change_ha(with_rule(request, rule)?).await
     }
 
     pub async fn delete_ha_rule(&self, name: &HaName) -> Result<()> {

@@ -4,58 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::resources::read_bytes;
 use crate::{
-    Client, Content, NodeName, Result, StorageResource,
+    Bridge, Client, Content, NodeName, NodeStatus, PciMapping, Result, StorageResource,
     client::{
-        reply::{Json, Malformed, Parsed},
+        reply::{FromJson, Json, Malformed, Parsed},
         request::{Request, path},
     },
-    value::grammar,
+    grammar,
 };
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct NodeStatus {
-    /// As `uname -m` gives it, such as `x86_64`. Early 8 does not tell.
-    pub architecture: Option<String>,
-    pub cpus: u32,
-    pub memory_bytes: u64,
-}
-
-/// A Linux or OVS bridge, or an SDN vnet.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Bridge {
-    pub name: String,
-    /// `bridge`, `OVSBridge` or `vnet`.
-    pub kind: String,
-    /// False for one that is configured but not up, as before a change is applied.
-    pub active: bool,
-    pub vlan_aware: bool,
-    /// As the host's configuration states it. A vnet's is never shown.
-    pub mtu: Option<u32>,
-}
-
-impl Bridge {
-    /// The MTU of an interface that nothing sets another on.
-    pub const DEFAULT_MTU: u32 = 1500;
-
-    pub fn is_vnet(&self) -> bool {
-        self.kind == "vnet"
-    }
-
-    pub fn is_open_vswitch(&self) -> bool {
-        self.kind == "OVSBridge"
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct PciMapping {
-    pub id: String,
-    /// How many devices each host has under this name.
-    pub devices: BTreeMap<NodeName, usize>,
-    /// Whether VMs share the devices as mediated ones.
-    pub mdev: bool,
-}
-
-impl PciMapping {
+impl FromJson for PciMapping {
     fn read(row: Json<'_>) -> Parsed<Self> {
         Ok(Self {
             id: row.required("id")?,
@@ -193,7 +150,6 @@ impl Client {
 
     pub async fn pci_mappings(&self) -> Result<Vec<PciMapping>> {
         let request = Request::get("pci_mappings", path!["cluster", "mapping", "pci"]);
-        self.call(request, |r| r.data().rows(PciMapping::read))
-            .await
+        self.fetch(request).await
     }
 }

@@ -1,32 +1,21 @@
 //! Storage replication: the jobs that keep a guest's disks on another host too.
 
 use crate::{
-    Client, NodeName, Result, VmId,
+    Client, ReplicationJob, Result,
     client::{
-        reply::{Json, Parsed},
+        reply::{FromJson, Json, Parsed},
         request::{Request, path},
     },
 };
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct ReplicationJob {
-    /// Such as `100-0`.
-    pub id: String,
-    pub guest: VmId,
-    /// The host that holds the replicas.
-    pub target: NodeName,
-    pub is_being_removed: bool,
-}
-
-impl ReplicationJob {
+impl FromJson for ReplicationJob {
     fn read(row: Json<'_>) -> Parsed<Self> {
-        Ok(Self {
-            id: row.required("id")?,
-            guest: row.required("guest")?,
-            target: row.required("target")?,
-            is_being_removed: row.optional::<String>("remove_job")?.is_some(),
-        })
+        Ok(Self::new(
+            row.required("id")?,
+            row.required("guest")?,
+            row.required("target")?,
+            row.optional::<String>("remove_job")?.is_some(),
+        ))
     }
 }
 
@@ -34,8 +23,7 @@ impl Client {
     /// The jobs of the guests that the token may see.
     pub async fn replication_jobs(&self) -> Result<Vec<ReplicationJob>> {
         let request = Request::get("replication_jobs", path!["cluster", "replication"]);
-        self.call(request, |r| r.data().rows(ReplicationJob::read))
-            .await
+        self.fetch(request).await
     }
 
     /// Asks for the job and its replicas to be removed. The scheduler does that within minutes, and

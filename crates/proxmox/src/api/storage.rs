@@ -1,123 +1,20 @@
 //! Storages and their volumes. Every file that is put there travels with a checksum, since Proxmox
 //! can corrupt an upload without noticing.
 
-use std::collections::BTreeSet;
-
 use bytes::Bytes;
 use sha2::{Digest, Sha256};
-use url::Url;
 
-use super::{resources::read_bytes, words};
+use super::resources::read_bytes;
 use crate::{
-    Client, Error, InvalidValue, NodeName, Result, StorageId, Upid, VmId, VolumeId,
+    ChecksumAlgorithm, Client, Content, DownloadRequest, Error, NodeName, NodeStorage, Result,
+    StorageId, Upid, VmId, Volume, VolumeId,
     client::{
-        reply::{Json, Parsed},
+        reply::{FromJson, Json, Parsed},
         request::{Request, path},
     },
-    value::grammar,
 };
 
-words!(
-    /// A kind of volume.
-    Content, "content type", { Images = "images", Iso = "iso", Import = "import" }
-);
-
-words!(ChecksumAlgorithm, "checksum algorithm", {
-    Md5 = "md5",
-    Sha1 = "sha1",
-    Sha224 = "sha224",
-    Sha256 = "sha256",
-    Sha384 = "sha384",
-    Sha512 = "sha512",
-});
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Checksum {
-    algorithm: ChecksumAlgorithm,
-    hex: String,
-}
-
-impl Checksum {
-    pub fn new(algorithm: ChecksumAlgorithm, hex: &str) -> Result<Self, InvalidValue> {
-        let digits = match algorithm {
-            ChecksumAlgorithm::Md5 => 32,
-            ChecksumAlgorithm::Sha1 => 40,
-            ChecksumAlgorithm::Sha224 => 56,
-            ChecksumAlgorithm::Sha256 => 64,
-            ChecksumAlgorithm::Sha384 => 96,
-            ChecksumAlgorithm::Sha512 => 128,
-        };
-        let hex = hex.trim().to_ascii_lowercase();
-        if hex.len() != digits || !hex.bytes().all(|b| b.is_ascii_hexdigit()) {
-            let problem = format!("a {algorithm} checksum has {digits} hex digits");
-            return Err(InvalidValue::new("checksum", &hex, problem));
-        }
-        Ok(Self { algorithm, hex })
-    }
-}
-
-/// A file for a host to fetch.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct DownloadRequest {
-    pub node: NodeName,
-    pub storage: StorageId,
-    /// `Import` for a disk image, or `Iso`.
-    pub content: Content,
-    /// Its ending tells Proxmox the format.
-    pub file_name: String,
-    pub url: String,
-    pub checksum: Checksum,
-}
-
-impl DownloadRequest {
-    /// The volume that the download makes, or why Proxmox would refuse it.
-    pub fn volume(&self) -> Result<VolumeId, InvalidValue> {
-        let is_web = self.url.starts_with("https://") || self.url.starts_with("http://");
-        if !is_web || self.url.contains(char::is_whitespace) || Url::parse(&self.url).is_err() {
-            let problem = "give an http or https URL";
-            return Err(InvalidValue::new("url", &self.url, problem));
-        }
-        let (storage, name) = (self.storage.clone(), &self.file_name);
-        let format = name.rsplit_once('.').map(|(_, format)| format);
-        match (self.content, format) {
-            (Content::Iso, _) => VolumeId::iso(storage, name),
-            (Content::Import, Some("qcow2" | "raw" | "vmdk" | "ova"))
-                if grammar::is_file_name(name) =>
-            {
-                VolumeId::new(storage, &format!("import/{name}"))
-            }
-            (Content::Import, _) => {
-                let problem = "use letters, digits and - _ . ending in .qcow2, .raw, .vmdk or .ova";
-                Err(InvalidValue::new("file name", name, problem))
-            }
-            (Content::Images, _) => {
-                let problem = "download as import or iso";
-                Err(InvalidValue::new("content type", "images", problem))
-            }
-        }
-    }
-}
-
-/// A storage as one host sees it now.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct NodeStorage {
-    pub storage: StorageId,
-    /// Such as `lvmthin` or `rbd`.
-    pub plugintype: String,
-    pub content: BTreeSet<String>,
-    pub enabled: bool,
-    pub active: bool,
-    pub shared: bool,
-    /// In bytes, as is `avail`.
-    pub total: u64,
-    pub avail: u64,
-}
-
-impl NodeStorage {
-    pub fn holds(&self, content: Content) -> bool {
-        self.content.contains(content.as_str())
-    }
-
+impl FromJson for NodeStorage {
     fn read(row: Json<'_>) -> Parsed<Self> {
         Ok(Self {
             storage: row.required("storage")?,
@@ -132,17 +29,7 @@ impl NodeStorage {
     }
 }
 
-/// A listed file may still be incomplete.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Volume {
-    pub id: VolumeId,
-    pub format: String,
-    /// In bytes.
-    pub size: u64,
-    pub vmid: Option<VmId>,
-}
-
-impl Volume {
+impl FromJson for Volume {
     fn read(row: Json<'_>) -> Parsed<Self> {
         Ok(Self {
             id: row.required("volid")?,
@@ -157,8 +44,7 @@ impl Volume {
 impl Client {
     pub async fn node_storages(&self, node: &NodeName) -> Result<Vec<NodeStorage>> {
         let request = Request::get("node_storages", path!["nodes", node, "storage"]);
-        self.call(request, |r| r.data().rows(NodeStorage::read))
-            .await
+        self.fetch(request).await
     }
 
     /// Volumes that the token may not use are left out without notice.
@@ -173,7 +59,7 @@ impl Client {
         let request = Request::get("storage_content", path)
             .maybe("content", content)
             .maybe("vmid", vmid);
-        self.call(request, |r| r.data().rows(Volume::read)).await
+        self.fetch(request).await
     }
 
     /// Stores [`VolumeId::iso`]`(storage, name)`, replacing any file of that name. It goes to the
@@ -225,8 +111,8 @@ impl Client {
             .with("content", download.content)
             .with("filename", &download.file_name)
             .with("url", &download.url)
-            .with("checksum-algorithm", download.checksum.algorithm)
-            .with("checksum", &download.checksum.hex);
+            .with("checksum-algorithm", download.checksum.algorithm())
+            .with("checksum", download.checksum.hex());
         self.begin(request).await
     }
 

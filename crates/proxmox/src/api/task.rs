@@ -1,54 +1,14 @@
 //! Tasks: whether one has ended, how, and how far it is.
 
-use super::words;
 use crate::{
-    Client, Error, ErrorKind, NodeName, Result, Upid, VmId, VolumeId,
+    Client, Error, ErrorKind, NodeName, Result, Task, TaskFilter, TaskLog, TaskState, Upid,
     client::{
-        reply::{Json, Malformed, Parsed},
+        reply::{FromJson, Json, Malformed, Parsed},
         request::{Request, path},
     },
 };
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum TaskState {
-    Running,
-    /// With warnings, the log says what was left undone.
-    Succeeded {
-        warnings: u32,
-    },
-    Failed(Error),
-}
-
-impl TaskState {
-    /// The state of a task that ended with `exit_status`.
-    pub fn ended(upid: &Upid, exit_status: &str) -> Self {
-        let warnings = match exit_status.trim() {
-            "OK" => Some(0),
-            other => other
-                .strip_prefix("WARNINGS: ")
-                .and_then(|count| count.parse().ok()),
-        };
-        match warnings {
-            Some(warnings) => Self::Succeeded { warnings },
-            None => Self::Failed(Error::from_task(upid.kind(), exit_status)),
-        }
-    }
-
-    pub fn is_running(&self) -> bool {
-        *self == Self::Running
-    }
-}
-
-/// A row of a task list.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Task {
-    pub upid: Upid,
-    pub state: TaskState,
-    /// Seconds since the Unix epoch.
-    pub end_time: Option<i64>,
-}
-
-impl Task {
+impl FromJson for Task {
     fn read(row: Json<'_>) -> Parsed<Self> {
         let upid = row.required("upid")?;
         let end_time = row.optional("endtime")?;
@@ -64,112 +24,26 @@ impl Task {
     }
 }
 
-words!(
-    /// Which of a host's tasks to list.
-    TaskSource, "task source", { Active = "active", Archive = "archive", All = "all" }
-);
-
-/// By default: every running task.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct TaskFilter {
-    pub source: TaskSource,
-    /// Such as `qmclone`.
-    pub kind: Option<String>,
-    /// For a clone this is the source's VMID.
-    pub vmid: Option<VmId>,
-    /// Only tasks that started at or after this Unix time.
-    pub since: Option<i64>,
-    /// The most rows to return, newest first.
-    pub limit: u32,
-}
-
-impl Default for TaskFilter {
-    fn default() -> Self {
-        Self {
-            source: TaskSource::Active,
-            kind: None,
-            vmid: None,
-            since: None,
-            limit: 5000,
-        }
-    }
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct TaskLog {
-    pub lines: Vec<String>,
-    /// How many lines the whole log has.
-    pub total: u64,
-}
-
-impl TaskLog {
-    fn read(reply: Json<'_>) -> Parsed<Self> {
-        let text = |row: Json<'_>| row.or_default("t");
-        // Proxmox VE 8 sends the line that stands for a missing log without a list around it.
-        let lines: Vec<String> = match reply.data().field("t").is_null() {
-            true => reply.data().rows(text)?,
-            false => vec![text(reply.data())?],
-        };
-        // Proxmox makes this line up. Counting it would make a reader skip the first real one.
-        if lines == ["no content"] {
-            return Ok(Self::default());
-        }
-        let total = reply.optional("total")?.unwrap_or(lines.len() as u64);
-        Ok(Self { lines, total })
-    }
-}
-
-/// How much of the current disk is copied, in percent, by the last line that tells: for example
-/// `transferred 1.0 GiB of 8.0 GiB (12.50%)`.
-pub fn clone_progress(lines: &[impl AsRef<str>]) -> Option<u8> {
-    lines.iter().rev().find_map(|line| {
-        let (_, amounts) = line.as_ref().split_once("transferred ")?;
-        let (percent, _) = amounts.split_once('(')?.1.split_once("%)")?;
-        let whole: u8 = percent.split('.').next()?.parse().ok()?;
-        (whole <= 100).then_some(whole)
-    })
-}
-
-/// How much of a download is done, in percent, by wget's last line: for example
-/// `32768K ........ ........ 12% 98.1M 4s`.
-pub fn download_progress(lines: &[impl AsRef<str>]) -> Option<u8> {
-    let words = lines
-        .iter()
-        .rev()
-        .flat_map(|line| line.as_ref().split([' ', '.']));
-    words
-        .filter_map(|word| word.strip_suffix('%')?.parse().ok())
-        .find(|percent| *percent <= 100)
-}
-
-/// How often a task has found a lock taken that could be a storage's. The lock of a shared storage
-/// is named at each try. A file lock is announced once and not named.
-pub fn lock_tries(lines: &[impl AsRef<str>]) -> usize {
-    let awaited = lines
-        .iter()
-        .filter_map(|line| line.as_ref().strip_prefix("trying to acquire "));
-    awaited
-        .filter(|lock| lock.starts_with("cfs lock 'storage-") || lock.starts_with("lock"))
-        .count()
-}
-
-/// The volumes that a destroy could not free. Before Proxmox VE 9.1 it still ends with `OK`.
-pub fn unfreed_volumes(lines: &[impl AsRef<str>]) -> Vec<VolumeId> {
-    let volume = |line: &str| {
-        let (_, rest) = line.split_once("Could not remove disk '")?;
-        rest.split_once('\'')?.0.parse().ok()
+fn read_log(reply: Json<'_>) -> Parsed<TaskLog> {
+    let text = |row: Json<'_>| row.or_default("t");
+    // Proxmox VE 8 sends the line that stands for a missing log without a list around it.
+    let lines: Vec<String> = match reply.data().field("t").is_null() {
+        true => reply.data().rows(text)?,
+        false => vec![text(reply.data())?],
     };
-    lines
-        .iter()
-        .filter_map(|line| volume(line.as_ref()))
-        .collect()
+    // Proxmox makes this line up. Counting it would make a reader skip the first real one.
+    if lines == ["no content"] {
+        return Ok(TaskLog::default());
+    }
+    let total = reply.optional("total")?.unwrap_or(lines.len() as u64);
+    Ok(TaskLog { lines, total })
 }
 
 impl Client {
     /// Recent tasks of all hosts. The list is capped and lags, so absence from it proves nothing.
     pub async fn cluster_tasks(&self) -> Result<Vec<Task>> {
         let request = Request::get("cluster_tasks", path!["cluster", "tasks"]);
-        self.call(request, |r| r.data().rows(Task::read)).await
+        self.fetch(request).await
     }
 
     pub async fn node_tasks(&self, node: &NodeName, filter: &TaskFilter) -> Result<Vec<Task>> {
@@ -179,7 +53,7 @@ impl Client {
             .maybe("typefilter", filter.kind.as_ref())
             .maybe("vmid", filter.vmid)
             .maybe("since", filter.since);
-        self.call(request, |r| r.data().rows(Task::read)).await
+        self.fetch(request).await
     }
 
     pub async fn task_state(&self, upid: &Upid) -> Result<TaskState> {
@@ -204,7 +78,7 @@ impl Client {
         let request = Request::get("task_log", path)
             .with("start", start)
             .with("limit", limit);
-        let log = self.call(request, TaskLog::read).await?;
+        let log = self.call(request, read_log).await?;
         match &log.lines[..] {
             [line] if log.total == 1 && line.starts_with("unable to open file - ") => {
                 let problem = format!("the log of {upid} is gone: {line}");
@@ -212,5 +86,15 @@ impl Client {
             }
             _ => Ok(log),
         }
+    }
+
+    /// The whole log of a task that has ended. One that is gone or cut short is an error.
+    pub async fn ended_task_log(&self, upid: &Upid) -> Result<TaskLog> {
+        let log = self.task_log(upid, 0, 0).await?;
+        if log.is_complete() {
+            return Ok(log);
+        }
+        let problem = format!("the log of {upid} is cut short");
+        Err(Error::new("task_log", ErrorKind::UnknownTask, problem))
     }
 }

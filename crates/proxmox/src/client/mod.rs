@@ -9,6 +9,7 @@ mod endpoint;
 pub(crate) mod reply;
 pub(crate) mod request;
 mod settings;
+pub(crate) mod status;
 mod tls;
 mod transport;
 mod upload;
@@ -32,7 +33,7 @@ pub use self::{
     tls::Trust,
 };
 use self::{
-    reply::{Json, Parsed},
+    reply::{FromJson, Json, Parsed},
     request::{Effect, Request},
     transport::{Pace, Transport},
     upload::Relays,
@@ -146,6 +147,11 @@ impl Client {
             }
         }
         Err(failures.most_telling("cluster_status"))
+    }
+
+    /// Performs a call and reads its `data`.
+    pub(crate) async fn fetch<T: FromJson>(&self, request: Request) -> Result<T> {
+        self.call(request, |reply| T::read(reply.data())).await
     }
 
     /// Performs a call; `read` is given the whole reply.

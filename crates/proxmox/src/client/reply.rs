@@ -6,16 +6,24 @@ use std::{collections::BTreeMap, fmt::Display, str::FromStr};
 
 use serde_json::Value;
 
-use crate::{
-    error::with_parameter_errors,
-    value::{excerpt, grammar},
-};
+use crate::{excerpt, grammar};
 
 /// Why a reply cannot be read.
 #[derive(Debug)]
 pub struct Malformed(pub String);
 
 pub type Parsed<T> = Result<T, Malformed>;
+
+/// What a reply's `data`, or a part of it, is read into.
+pub trait FromJson: Sized {
+    fn read(json: Json<'_>) -> Parsed<Self>;
+}
+
+impl<T: FromJson> FromJson for Vec<T> {
+    fn read(list: Json<'_>) -> Parsed<Self> {
+        list.rows(T::read)
+    }
+}
 
 /// A part of a reply, and the name by which to blame it.
 #[derive(Clone, Copy)]
@@ -146,8 +154,13 @@ pub(super) fn failure_words(reason: &str, body: &str) -> String {
     };
     let reply = Json::new(&reply);
     let message: Option<String> = reply.optional("message").unwrap_or_default();
-    let errors: BTreeMap<String, String> = (reply.field("errors").entries().into_iter().flatten())
-        .map(|(name, error)| (name.to_owned(), error.parse().unwrap_or_default()))
+    let parameters: BTreeMap<&str, String> =
+        (reply.field("errors").entries().into_iter().flatten())
+            .map(|(name, error)| (name, error.parse().unwrap_or_default()))
+            .collect();
+    let errors: Vec<String> = (parameters.iter())
+        .map(|(name, error)| format!("{name}: {}", error.trim()))
         .collect();
-    with_parameter_errors(message.as_deref().unwrap_or(reason), &errors)
+    let message = message.as_deref().unwrap_or(reason);
+    format!("{} {}", message.trim(), errors.join("; "))
 }

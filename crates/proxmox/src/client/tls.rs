@@ -18,7 +18,7 @@ use sha2::{Digest, Sha256};
 use webpki::{EndEntityCert, RawPublicKeyEntity};
 use x509_parser::{parse_x509_certificate, x509::X509Version};
 
-use crate::{InvalidValue, value::grammar};
+use crate::{InvalidValue, grammar};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Trust {
@@ -158,7 +158,7 @@ impl ServerCertVerifier for Verifier {
         let untrusted = Untrusted {
             fingerprint: digest.map(|byte| format!("{byte:02X}")).join(":"),
             // A certificate with many names must not crowd the advice out of the message.
-            reason: crate::value::excerpt(&reason, 400),
+            reason: crate::excerpt(&reason, 400),
             advice: match self.check {
                 Check::Pins(_) => {
                     "Proxmox may have renewed it: update fingerprint after comparing it on the \

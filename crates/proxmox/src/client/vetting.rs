@@ -5,8 +5,11 @@
 
 use std::time::{Duration, Instant};
 
-use super::{Client, Target};
-use crate::{ClusterStatus, Error, ErrorKind, NodeName, Result, api::Quorum};
+use super::{
+    Client, Target,
+    status::{self, Quorum},
+};
+use crate::{Error, ErrorKind, NodeName, Result};
 
 /// Losing quorum fails no read, so where there is a choice of endpoints it is looked for.
 const VETTING_LIFETIME: Duration = Duration::from_secs(30);
@@ -84,8 +87,8 @@ impl Client {
 
     /// Asks the target afresh who it is, and fails unless it has quorum.
     pub(super) async fn vet(&self, target: &Target, evidence: Evidence) -> Result<()> {
-        let request = ClusterStatus::request();
-        let status = self.attempt(target, &request, &ClusterStatus::read).await?;
+        let request = status::request();
+        let status = self.attempt(target, &request, &status::read).await?;
         let refusal = |kind, problem: &str| target.transport.failure(&request, kind, problem);
         let found = status.identity();
         if let Some(noted) = &self.shared.cluster

@@ -1,19 +1,17 @@
 //! Tests of the crate's public interface. All traffic goes to servers on loopback that they start.
 #![cfg(test)]
 
-mod boot_cases;
 mod contract;
-mod errors;
 mod failover;
 mod mock;
 mod properties;
 mod replies;
 mod requests;
+mod settings;
 mod task_logs;
 mod tls;
 mod transcripts;
 mod uploads;
-mod values;
 
 use std::{fmt::Debug, io::Write, path::PathBuf, str::FromStr};
 

@@ -1,7 +1,7 @@
 //! What Proxmox would refuse after the clone, and what cannot be known before it.
 
 use capve_plan::placement::Questions;
-use capve_proxmox::{Bridge, HostStatus, StorageResource};
+use capve_proxmox_types::{Bridge, HostStatus, StorageResource};
 
 use super::*;
 

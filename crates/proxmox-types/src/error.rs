@@ -3,9 +3,9 @@
 //! Proxmox answers most failures with status 500 and a sentence, and ends a failed task with the
 //! same sentences. This is the only place that reads them.
 
-use std::{collections::BTreeMap, fmt};
+use std::fmt;
 
-use crate::{InvalidValue, value::excerpt};
+use crate::value::{InvalidValue, excerpt};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -279,17 +279,20 @@ impl Error {
         Self::new(&call, ErrorKind::of_words(exit_status), exit_status).with_may_have_run(true)
     }
 
-    pub(crate) fn invalid(call: &str, value: &InvalidValue) -> Self {
+    #[doc(hidden)]
+    pub fn invalid(call: &str, value: &InvalidValue) -> Self {
         Self::new(call, ErrorKind::Invalid, value.to_string())
     }
 
-    pub(crate) fn with_may_have_run(mut self, may_have_run: bool) -> Self {
+    #[doc(hidden)]
+    pub fn with_may_have_run(mut self, may_have_run: bool) -> Self {
         self.0.may_have_run = may_have_run;
         self
     }
 
     /// Adds `text` to the message, which gives way if both do not fit.
-    pub(crate) fn followed_by(mut self, text: &str) -> Self {
+    #[doc(hidden)]
+    pub fn followed_by(mut self, text: &str) -> Self {
         let room = MESSAGE_LIMIT.saturating_sub(text.chars().count());
         let message = excerpt(self.message(), room.max(MESSAGE_LIMIT / 4)) + text;
         self.0.message = one_line(&message);
@@ -338,15 +341,6 @@ fn one_line(text: &str) -> String {
         .filter(|word| !word.is_empty())
         .collect();
     excerpt(&words.join(" "), MESSAGE_LIMIT)
-}
-
-/// Proxmox's message followed by what it says about each parameter.
-pub(crate) fn with_parameter_errors(message: &str, errors: &BTreeMap<String, String>) -> String {
-    let errors: Vec<String> = errors
-        .iter()
-        .map(|(parameter, error)| format!("{parameter}: {}", error.trim()))
-        .collect();
-    format!("{} {}", message.trim(), errors.join("; "))
 }
 
 impl fmt::Display for Error {

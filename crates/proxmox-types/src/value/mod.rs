@@ -6,7 +6,8 @@
 mod boot;
 mod config;
 mod drive;
-pub(crate) mod grammar;
+#[doc(hidden)]
+pub mod grammar;
 mod id;
 mod nic;
 mod property;
@@ -41,7 +42,8 @@ pub struct InvalidValue {
 }
 
 impl InvalidValue {
-    pub(crate) fn new(field: &str, value: &str, problem: impl Into<String>) -> Self {
+    #[doc(hidden)]
+    pub fn new(field: &str, value: &str, problem: impl Into<String>) -> Self {
         Self {
             field: excerpt(field, 80),
             value: excerpt(value, 80),
@@ -51,7 +53,8 @@ impl InvalidValue {
 }
 
 /// At most `limit` characters of `text`, marking a cut.
-pub(crate) fn excerpt(text: &str, limit: usize) -> String {
+#[doc(hidden)]
+pub fn excerpt(text: &str, limit: usize) -> String {
     let mut characters = text.chars();
     let mut start: String = characters.by_ref().take(limit).collect();
     if characters.next().is_some() {
@@ -79,3 +82,43 @@ macro_rules! serde_as_text {
     };
 }
 use serde_as_text;
+
+/// Defines an enum whose variants are words in Proxmox's API.
+macro_rules! words {
+    ($(#[$doc:meta])* $name:ident, $field:literal, { $($variant:ident = $word:literal),+ $(,)? }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub enum $name {
+            $($variant),+
+        }
+
+        impl $name {
+            pub const fn as_str(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $word),+
+                }
+            }
+        }
+
+        impl std::str::FromStr for $name {
+            type Err = crate::value::InvalidValue;
+
+            fn from_str(text: &str) -> Result<Self, Self::Err> {
+                match text {
+                    $($word => Ok(Self::$variant),)+
+                    _ => {
+                        let problem = format!("use one of {}", [$($word),+].join(", "));
+                        Err(crate::value::InvalidValue::new($field, text, problem))
+                    }
+                }
+            }
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.pad(self.as_str())
+            }
+        }
+    };
+}
+pub(crate) use words;

@@ -2,7 +2,11 @@
 
 use url::Url;
 
-use crate::{Client, Error, ErrorKind, Result, TaskLog, Upid, value::excerpt};
+use super::task::TaskLog;
+use crate::{
+    error::{Error, ErrorKind},
+    value::{Upid, excerpt},
+};
 
 /// The most lines that are quoted, and the most characters of each.
 const LINES: usize = 3;
@@ -32,7 +36,7 @@ const FAULT_WORDS: &[&str] = &[
 
 impl TaskLog {
     /// Whether it goes on to the task's end.
-    fn is_complete(&self) -> bool {
+    pub fn is_complete(&self) -> bool {
         self.lines.iter().any(|line| line.starts_with("TASK "))
     }
 
@@ -160,16 +164,4 @@ fn quoted(line: &str) -> String {
         )
     });
     excerpt(&words.collect::<Vec<_>>().join(" "), LINE_LENGTH)
-}
-
-impl Client {
-    /// The whole log of a task that has ended. One that is gone or cut short is an error.
-    pub async fn ended_task_log(&self, upid: &Upid) -> Result<TaskLog> {
-        let log = self.task_log(upid, 0, 0).await?;
-        if log.is_complete() {
-            return Ok(log);
-        }
-        let problem = format!("the log of {upid} is cut short");
-        Err(Error::new("task_log", ErrorKind::UnknownTask, problem))
-    }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use capve_proxmox::{Boot, ConfigUpdate, VmConfig};
+use capve_proxmox_types::{Boot, ConfigUpdate, VmConfig};
 use serde_json::{Value, json};
 
 use crate::shared_data;

@@ -1,6 +1,6 @@
 //! Proxmox's sentences and what they are taken to mean.
 
-use capve_proxmox::{Error, ErrorKind, ErrorKind::*, TaskState, Upid};
+use capve_proxmox_types::{Error, ErrorKind, ErrorKind::*, TaskState, Upid};
 
 use crate::parse;
 

@@ -1,6 +1,6 @@
 //! Each value type, by example.
 
-use capve_proxmox::*;
+use capve_proxmox_types::*;
 use serde_json::json;
 
 use crate::parse;
@@ -265,55 +265,6 @@ fn an_update_takes_valid_values_and_names_the_key_of_an_invalid_one() {
 }
 
 #[test]
-fn urls_read_the_same_however_they_are_typed() {
-    let shown = |text| Endpoint::parse_list(text).unwrap()[0].to_string();
-    for typed in [
-        "pve1.example",
-        "PVE1.example:8006",
-        " https://pve1.example:8006/\n",
-        "HTTPS://pve1.example:8006/api2/json",
-        "pve1.example/api2/json/api2/json/",
-        "https://pve1.example:8006/#v1:0:18:4",
-    ] {
-        assert_eq!(shown(typed), "https://pve1.example:8006", "{typed:?}");
-    }
-    assert_eq!(shown("2001:db8::1"), "https://[2001:db8::1]:8006");
-    assert_eq!(
-        shown("proxy.example:443/pve/api2/json"),
-        "https://proxy.example:443/pve"
-    );
-    assert_eq!(Endpoint::parse_list("a, b\nc,a:8006").unwrap().len(), 3);
-    for bad in [
-        "",
-        " , ",
-        "ftp://pve1",
-        "https://",
-        "pve1:port",
-        "https:/pve1",
-        "/api2/json",
-    ] {
-        assert!(Endpoint::parse_list(bad).is_err(), "{bad:?}");
-    }
-    let refusal = Endpoint::parse_list("https://root:hunter2@pve1").unwrap_err();
-    assert!(!refusal.to_string().contains("hunter2"));
-}
-
-#[test]
-fn tokens_are_trimmed_and_never_printed() {
-    let token = Token::new(" capve@pve!ci\n", "s3cret\n").unwrap();
-    assert_eq!(token, Token::new("capve@pve!ci", "s3cret").unwrap());
-    assert!(!format!("{:?}", Settings::new(vec![], token)).contains("s3cret"));
-    for (id, secret) in [
-        ("s3cret", "a@b!c"),
-        ("a@b!c=s3cret", "x"),
-        ("a@b!c", "s3cret\nX: y"),
-    ] {
-        let refusal = Token::new(id, secret).unwrap_err();
-        assert!(!format!("{refusal} {refusal:?}").contains("s3cret"));
-    }
-}
-
-#[test]
 fn a_cluster_stays_itself_while_hosts_come_and_go() {
     let identity = |name: Option<&str>, nodes: &[&str]| ClusterIdentity {
         name: name.map(String::from),
@@ -348,7 +299,7 @@ fn only_tries_at_what_may_be_a_storage_lock_are_counted() {
         " OK",
         "trying to acquire cfs lock 'file-user_cfg' ...",
     ];
-    assert_eq!(capve_proxmox::lock_tries(&log), 2);
+    assert_eq!(capve_proxmox_types::lock_tries(&log), 2);
 }
 
 #[test]

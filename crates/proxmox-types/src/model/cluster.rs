@@ -1,0 +1,80 @@
+//! The cluster as a whole: version, membership and quorum.
+
+use std::{collections::BTreeSet, fmt};
+
+use serde::{Deserialize, Serialize};
+
+use crate::value::NodeName;
+
+/// The version of Proxmox VE on the host that answered.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Version {
+    pub major: u32,
+    pub minor: u32,
+    pub patch: u32,
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}.{}", self.major, self.minor, self.patch)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ClusterStatus {
+    /// `None` for a standalone host.
+    pub name: Option<String>,
+    /// A standalone host always has quorum. One whose corosync has stopped wrongly claims it, which
+    /// `Client::trusted` finds out.
+    pub quorate: bool,
+    pub nodes: Vec<ClusterMember>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ClusterMember {
+    pub name: NodeName,
+    pub online: bool,
+    /// Whether this is the host that answered.
+    pub local: bool,
+}
+
+impl ClusterStatus {
+    pub fn identity(&self) -> ClusterIdentity {
+        ClusterIdentity {
+            name: self.name.clone(),
+            nodes: self.nodes.iter().map(|node| node.name.clone()).collect(),
+        }
+    }
+
+    /// The host that answered.
+    pub fn local_host(&self) -> Option<&NodeName> {
+        let local = self.nodes.iter().find(|node| node.local);
+        local.map(|node| &node.name)
+    }
+}
+
+/// What tells one Proxmox cluster from another. Proxmox gives them no unique ID.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct ClusterIdentity {
+    /// `None` for a standalone host.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    pub nodes: BTreeSet<NodeName>,
+}
+
+impl ClusterIdentity {
+    /// Hosts come and go, and a standalone host may found a cluster; a cluster keeps its name.
+    pub fn is_same_cluster(&self, later: &Self) -> bool {
+        (self.name.is_none() || self.name == later.name) && !self.nodes.is_disjoint(&later.nodes)
+    }
+}
+
+impl fmt::Display for ClusterIdentity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let nodes: Vec<&str> = self.nodes.iter().map(NodeName::as_str).collect();
+        match &self.name {
+            Some(name) => write!(f, "cluster {name} ({})", nodes.join(", ")),
+            None => write!(f, "standalone host {}", nodes.join(", ")),
+        }
+    }
+}

@@ -1,0 +1,55 @@
+//! The two reads by which an endpoint shows its cluster and its quorum.
+
+use super::{
+    reply::{Json, Malformed, Parsed},
+    request::{Request, path},
+};
+use crate::{ClusterMember, ClusterStatus};
+
+pub fn request() -> Request {
+    Request::get("cluster_status", path!["cluster", "status"])
+}
+
+pub fn read(reply: Json<'_>) -> Parsed<ClusterStatus> {
+    let (mut cluster, mut nodes) = (None, Vec::new());
+    for row in reply.data().items()? {
+        match row.required::<String>("type")?.as_str() {
+            "cluster" => cluster = Some((row.required("name")?, row.flag("quorate")?)),
+            "node" => nodes.push(ClusterMember {
+                name: row.required("name")?,
+                online: row.flag("online")?,
+                local: row.flag("local")?,
+            }),
+            _ => {}
+        }
+    }
+    let (name, quorate) = match (cluster, nodes.len()) {
+        (Some((name, quorate)), 1..) => (Some(name), quorate),
+        (None, 1) => (None, true),
+        _ => return Err(Malformed("it shows neither a cluster nor one host".into())),
+    };
+    Ok(ClusterStatus {
+        name,
+        quorate,
+        nodes,
+    })
+}
+
+/// Whether the cluster file system of the host that answered has quorum. It is part of the HA
+/// status, which a host gives also where HA is not in use.
+pub struct Quorum(pub bool);
+
+impl Quorum {
+    pub fn request() -> Request {
+        Request::get("quorum", path!["cluster", "ha", "status", "current"])
+    }
+
+    pub fn read(reply: Json<'_>) -> Parsed<Self> {
+        for row in reply.data().items()? {
+            if row.required::<String>("type")? == "quorum" {
+                return row.flag("quorate").map(Self);
+            }
+        }
+        Err(Malformed("it has no row of type quorum".into()))
+    }
+}
