@@ -75,7 +75,7 @@ impl Environment {
                 _ => root_ca.clone(),
             };
             let value = value.filter(|value| !value.trim().is_empty());
-            value.unwrap_or_else(|| value_in(fallback, key))
+            value.map_or_else(|| value_in(fallback, key), Ok)
         })
     }
 

@@ -44,16 +44,16 @@ impl Credentials {
         Self::parse(|key| value_in(secret, key))
     }
 
-    fn parse(value_of: impl Fn(&str) -> String) -> Result<Self, String> {
+    fn parse(value_of: impl Fn(&str) -> Result<String, String>) -> Result<Self, String> {
+        let value = |key| value_of(key).map(|value| value.trim().to_owned());
         let values = [
-            "url",
-            "token",
-            "secret",
-            "insecure",
-            "fingerprint",
-            "root_ca",
-        ]
-        .map(|key| value_of(key).trim().to_owned());
+            value("url")?,
+            value("token")?,
+            value("secret")?,
+            value("insecure")?,
+            value("fingerprint")?,
+            value("root_ca")?,
+        ];
         let [url, token, secret, insecure, fingerprint, root_ca] = &values;
         let required = [("url", url), ("token", token), ("secret", secret)];
         let missing: Vec<_> = required
@@ -114,11 +114,11 @@ fn trust(insecure: bool, fingerprint: &str, root_ca: &str) -> Trust {
 }
 
 /// Empty if the key is missing.
-fn value_in(secret: &Secret, key: &str) -> String {
+fn value_in(secret: &Secret, key: &str) -> Result<String, String> {
     let value = secret.data.as_ref().and_then(|data| data.get(key));
-    value
-        .map(|value| String::from_utf8_lossy(&value.0).into_owned())
-        .unwrap_or_default()
+    String::from_utf8(value.cloned().unwrap_or_default().0).map_err(|_| {
+        format!("{key} is not UTF-8 text: save it as UTF-8, and under data encode it as base64")
+    })
 }
 
 #[cfg(test)]
@@ -140,7 +140,7 @@ mod tests {
             ("secret", SECRET),
         ]);
         values.extend(changes.iter().copied());
-        Credentials::parse(|key| values.get(key).copied().unwrap_or_default().into())
+        Credentials::parse(|key| Ok(values.get(key).copied().unwrap_or_default().into()))
     }
 
     #[test]
@@ -191,6 +191,17 @@ mod tests {
             parse(&[("url", ""), ("secret", " ")]).unwrap_err(),
             "set url, secret"
         );
+    }
+
+    #[test]
+    fn a_value_that_is_not_utf8_is_named_by_its_key() {
+        let data = [("root_ca".into(), k8s_openapi::ByteString(vec![0x30, 0x82]))];
+        let secret = Secret {
+            data: Some(data.into()),
+            ..Secret::default()
+        };
+        let refusal = Credentials::from_secret(&secret).unwrap_err();
+        assert!(refusal.starts_with("root_ca is not UTF-8 text: save it"));
     }
 
     #[test]
