@@ -34,7 +34,7 @@ async fn each_mistake_in_the_text_has_its_line_and_causes_no_further_finding() -
     let clinic = Clinic::start(|sim| sim).await?;
     let manifest = edited(&[
         ("[192.0.2.53]", "\n  - [53]\n  - 192.0.2.999"),
-        ("[pve1, pve2, pve3]", "[${HOSTS}]"),
+        ("[pve1, pve2, pve3]", "${HOSTS}"),
         ("prefix: 24", "prefix: ${IP_PREFIX:=24}"),
         ("templateID: 9000", "templateId: 9000"),
         ("memoryMiB: 4096", "memoryMiB: 4095"),
@@ -57,6 +57,19 @@ async fn each_mistake_in_the_text_has_its_line_and_causes_no_further_finding() -
         (at("\trun"), "not valid YAML"),
     ]);
 
+    // Between brackets a variable breaks the YAML, and is named all the same.
+    let manifest = edited(&[
+        ("[pve1, pve2, pve3]", "[pve1, ${HOSTS}] # $${ESCAPED}"),
+        ("prefix: 24", "prefix: ${IP_PREFIX:=24}"),
+    ]);
+    clinic.check(&manifest).await?.assert_problems(&[
+        (line(&manifest, "HOSTS"), "${HOSTS} is not filled in"),
+        (
+            line(&manifest, "IP_PREFIX"),
+            "${IP_PREFIX} is not filled in",
+        ),
+    ]);
+
     clinic
         .check("")
         .await?
@@ -73,6 +86,38 @@ async fn each_mistake_in_the_text_has_its_line_and_causes_no_further_finding() -
     }
     let absent = diagnose(clinic.doctor(&["-f", "absent.yaml"])?).await?;
     absent.assert_problems(&[(0, "absent.yaml: cannot be read")]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn each_broken_cel_rule_is_reported_once_on_its_line() -> Result<()> {
+    let clinic = Clinic::start(|sim| sim).await?;
+    let volume =
+        "additionalVolumes:\n        - disk: virtio1\n          sizeGb: 1\n          ssd: true";
+    let manifest = edited(&[
+        ("    port: 6443\n", ""),
+        // The webhook refuses this too.
+        ("dnsServers:", "abandonAfter: soon\n  dnsServers:"),
+        ("full: true", "full: false\n      format: raw"),
+        ("numCores: 2", "vmIDRange: {start: 300, end: 200}"),
+        ("bootVolume: {disk: scsi0, sizeGb: 20}", volume),
+        ("sourceNode: pve1", "providerID: proxmox://a"),
+    ]);
+    let at = |words| line(&manifest, words);
+    let mut doctor = clinic.reading(&manifest, &[])?;
+    doctor.env_remove("PROXMOX_URL");
+    diagnose(doctor).await?.assert_problems(&[
+        (at("controlPlaneEndpoint"), "port is missing"),
+        (at("soon"), "spec.abandonAfter: "),
+        (
+            at("format:"),
+            "spec.template.spec.format: needs a full clone",
+        ),
+        (at("vmIDRange"), "end is below start"),
+        (at("ssd:"), "[0].ssd: is not possible on a virtio disk"),
+        (at("providerID"), "belongs to one machine"),
+        (0, "set url"),
+    ]);
     Ok(())
 }
 

@@ -200,7 +200,7 @@ impl<'a> Plan<'a> {
             .collect();
         for fault in faults
             .iter()
-            .filter(|_| !origin.has_lost("spec.network") && !origin.has_lost("spec.disks"))
+            .filter(|_| !origin.has_dropped("spec.network") && !origin.has_dropped("spec.disks"))
         {
             report.add(origin.finding(Check::Template, fault, field));
         }

@@ -155,7 +155,7 @@ impl Options {
                     template_name,
                     ..self.usage.machine()
                 };
-                let origin = Origin::unwritten("machine", "trial");
+                let origin = Origin::without_file("machine", "trial");
                 Manifest {
                     clusters: vec![Object {
                         spec: self.usage.cluster(),

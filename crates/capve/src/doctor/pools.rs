@@ -8,7 +8,7 @@ use super::report::{Check, Report, quoted};
 
 /// `given` is the pool of the command line.
 pub async fn check(site: &Site, manifest: &Manifest, given: Option<&str>, report: &mut Report) {
-    let option = Origin::unwritten("option", "--pool");
+    let option = Origin::without_file("option", "--pool");
     let (cloning, importing) = (
         (Check::Placement, Reason::CloneFailed),
         (Check::Image, Reason::ImportFailed),

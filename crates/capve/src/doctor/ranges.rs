@@ -36,10 +36,10 @@ pub fn check(manifest: &Manifest, report: &mut Report) {
             .filter(|group| group.cluster == Some(position))
         {
             let origin = &group.machine.origin;
-            let is_damaged = origin.has_lost("spec.network")
+            let is_damaged = origin.has_dropped("spec.network")
                 || ["spec.ipv", "spec.zoneConfig", "spec.dnsServers"]
                     .iter()
-                    .any(|field| cluster.origin.has_lost(field));
+                    .any(|field| cluster.origin.has_dropped(field));
             match add_demand(group, &cluster.spec, &mut demands) {
                 Err(problem) if !is_damaged => {
                     report.add(origin.finding(Check::Addresses, &problem, "spec.network"));
@@ -99,7 +99,7 @@ fn judge(
         let message = format!("{field}: {needed} of {free} are needed");
         let finding = Check::Addresses.ok(cluster.origin.title(), message);
         report.add(finding.at(cluster.origin.place(&field)));
-    } else if !cluster.origin.has_lost(&field) {
+    } else if !cluster.origin.has_dropped(&field) {
         let spare = if demand.surges {
             ", and one more for a rolling update"
         } else {

@@ -119,6 +119,15 @@ impl Finding {
         Self { level, ..self }
     }
 
+    pub fn warning_if(self, is_harmless: bool) -> Self {
+        let level = if is_harmless {
+            Level::Warning
+        } else {
+            self.level
+        };
+        self.level(level)
+    }
+
     pub fn at(self, place: Option<Place>) -> Self {
         Self { place, ..self }
     }

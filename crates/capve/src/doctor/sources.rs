@@ -73,7 +73,7 @@ fn image_hosts(
     let near = manifest
         .clusters
         .iter()
-        .filter(|cluster| cluster.origin.is_beside(&image.origin));
+        .filter(|cluster| cluster.origin.shares_namespace(&image.origin));
     let cluster = near.min_by_key(|cluster| cluster.origin.name != image.spec.cluster_name);
     let mut cluster =
         cluster.map_or_else(ProxmoxClusterSpec::default, |cluster| cluster.spec.clone());
@@ -91,7 +91,7 @@ pub async fn find(
     let (origin, inventory) = (&group.machine.origin, &*site.inventory);
     if let Some(reference) = &subject.spec.image_ref {
         let is_it = |image: &&Object<_>| {
-            image.origin.name == reference.name && image.origin.is_beside(origin)
+            image.origin.name == reference.name && image.origin.shares_namespace(origin)
         };
         match manifest.images.iter().find(is_it) {
             Some(image) => {
@@ -127,7 +127,8 @@ pub async fn find(
                 };
             }
             Err(problem)
-                if problem.reason == Reason::InvalidSpec && origin.has_lost("spec.template") => {}
+                if problem.reason == Reason::InvalidSpec && origin.has_dropped("spec.template") => {
+            }
             Err(problem) => {
                 let mut finding =
                     origin.finding(Check::Template, &problem, template_field(subject));

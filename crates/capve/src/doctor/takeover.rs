@@ -29,8 +29,8 @@ const HOME: &str = "capve-system";
 struct Takeover<'a> {
     options: &'a Options,
     client: Client,
-    /// What CAPMOX's manager was given, if that is of any use.
-    capmox: Option<Credentials>,
+    /// The credentials of CAPMOX's manager, or why they cannot be used.
+    capmox: Result<Credentials, String>,
     machines: Vec<ProxmoxMachine>,
 }
 
@@ -41,9 +41,7 @@ pub async fn check(options: &Options, report: &mut Report) -> anyhow::Result<()>
     let clusters: Vec<ProxmoxCluster> = list(&client, options, report).await?;
     let machines = list(&client, options, report).await?;
     let secret = secret(&client, &options.capmox_namespace, CAPMOX_SECRET).await;
-    let capmox = secret
-        .ok()
-        .and_then(|secret| Credentials::from_secret(&secret).ok());
+    let capmox = secret.and_then(|secret| Credentials::from_secret(&secret));
     let takeover = Takeover {
         options,
         client,
@@ -134,7 +132,7 @@ impl Takeover<'_> {
             .as_ref()
             .map_err(String::clone)
             .and_then(Credentials::from_secret);
-        if self.capmox.is_some() {
+        if self.capmox.is_ok() {
             let message = format!(
                 "CAPMOX uses its own credentials here, but capve will use the Secret {name}"
             );
@@ -181,12 +179,10 @@ impl Takeover<'_> {
             let own = environment.read().map_err(unusable)?;
             return Ok((own.settings(), "the PROXMOX_* variables"));
         };
-        let Some(capmox) = &self.capmox else {
+        let capmox = self.capmox.as_ref().map_err(|fault| {
             let namespace = &self.options.capmox_namespace;
-            return Err(format!(
-                "the Secret {namespace}/{CAPMOX_SECRET} cannot be used"
-            ));
-        };
+            format!("the Secret {namespace}/{CAPMOX_SECRET} cannot be used: {fault}")
+        })?;
         Ok(match trust.map_err(unusable)? {
             Trust::SystemRoots => (capmox.settings(), "CAPMOX's own credentials"),
             tls => (

@@ -6,8 +6,9 @@ use serde_json::Value;
 use super::index::Index;
 use super::lines::clipped;
 use super::{Object, Objects, Origin};
-use crate::doctor::report::{Check, Level, Report};
+use crate::doctor::report::{Check, Report};
 
+const TEMPLATE: &str = "ProxmoxMachineTemplate";
 /// Where control planes, MachineDeployments and their like name a template, in either contract.
 const REFERENCES: [&str; 5] = [
     "/spec/machineTemplate/spec/infrastructureRef",
@@ -22,9 +23,9 @@ const SURGES: [&str; 3] = [
     "/spec/strategy/rollingUpdate/maxSurge",
 ];
 const AUTOSCALER_MAXIMUM: &str = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-max-size";
-/// Each group is checked with its template and its cluster, so their sizes count once for each.
+/// Bounds the work of one run. Each group costs the size of its template plus that of its cluster.
 const MAX_CHECKED_BYTES: usize = 16 << 20;
-/// What a group counts for at least, which allows some 2,000 of them.
+/// The least that a group costs, which allows some 2,000 of them.
 const LEAST_GROUP_BYTES: usize = 8 << 10;
 
 /// Machines that share a spec.
@@ -55,7 +56,7 @@ impl Group {
         }
     }
 
-    /// The failure domains that Cluster API takes turns to ask for; at least one entry.
+    /// The failure domains over which Cluster API spreads these machines. Never empty.
     pub fn domains<'a>(&'a self, cluster: &'a ProxmoxClusterSpec) -> Vec<Option<&'a str>> {
         let domains = cluster.failure_domains.iter();
         let spread: Vec<_> = domains
@@ -71,26 +72,16 @@ impl Group {
 }
 
 pub(super) fn of<'a>(objects: &'a Objects, report: &mut Report) -> Vec<Group> {
-    let sets: Vec<_> = objects
-        .others
-        .iter()
-        .filter_map(with_template_name)
-        .collect();
+    let sets = Vec::from_iter(objects.others.iter().filter_map(template_reference));
     let mut related = Related::new(objects);
     let mut groups: Vec<_> = sets
         .iter()
-        .filter_map(|(set, template)| group(&mut related, set, template, report))
+        .filter_map(|(set, field, template)| related.group(set, field, template, report))
         .collect();
-    let mut alone = |machine: &'a Object<ProxmoxMachineSpec>| {
-        let cluster = related.cluster(&machine.origin, None);
-        let has_room = related.take_room(size(&machine.spec), cluster);
-        has_room.then(|| Group::single(machine.clone(), cluster))
-    };
-    // One that has a providerID has its VM already.
-    let new = objects
-        .machines
-        .iter()
-        .filter(|machine| machine.spec.provider_id.is_none());
+    let mut alone =
+        |machine: &'a Object<_>| related.single(machine, related.cluster(&machine.origin, None));
+    // A machine with a providerID has its VM already.
+    let new = (objects.machines.iter()).filter(|machine| machine.spec.provider_id.is_none());
     groups.extend(new.filter_map(&mut alone));
 
     let class = objects.others.iter().find(|object| {
@@ -104,12 +95,8 @@ pub(super) fn of<'a>(objects: &'a Objects, report: &mut Report) -> Vec<Group> {
             let message = "a ClusterClass patches its templates, so their values are not checked against Proxmox";
             let fix = "once the Cluster exists, run `kubectl get cluster,kubeadmcontrolplane,machinedeployment,\
                        proxmoxcluster,proxmoxmachinetemplate -o yaml | capve doctor -f -`";
-            report.add(
-                Check::Manifest
-                    .warning(origin.title(), message)
-                    .fix(fix)
-                    .at(origin.at("")),
-            );
+            let finding = Check::Manifest.warning(origin.title(), message);
+            report.add(finding.fix(fix).at(origin.place("")));
         }
         // Nothing says how many there will be, so each template stands for one.
         None if sets.is_empty() => groups.extend(objects.templates.iter().filter_map(alone)),
@@ -120,167 +107,137 @@ pub(super) fn of<'a>(objects: &'a Objects, report: &mut Report) -> Vec<Group> {
             "there are too many machines to check at once, so {} groups of them are left out",
             related.left_out
         );
-        report.add(
-            Check::Manifest
-                .problem("all files", message)
-                .fix("check fewer clusters at a time"),
-        );
+        let finding = Check::Manifest.problem("all files", message);
+        report.add(finding.fix("check fewer clusters at a time"));
     }
     // The control plane comes up first.
     groups.sort_by_key(|group| !group.is_control_plane);
     groups
 }
 
-fn with_template_name(set: &Object<Value>) -> Option<(&Object<Value>, &str)> {
-    // Its MachineDeployment counts the same machines.
-    let owner = set.spec.pointer("/metadata/ownerReferences/0/kind");
-    if owner.is_some_and(|kind| kind == "MachineDeployment") {
+/// For an object that makes machines: itself, where it names a template, and that name.
+fn template_reference(set: &Object<Value>) -> Option<(&Object<Value>, &str, &str)> {
+    // A MachineSet's machines are counted with its MachineDeployment.
+    if set.spec["metadata"]["ownerReferences"][0]["kind"] == "MachineDeployment" {
         return None;
     }
-    let mut references = REFERENCES.iter().filter_map(|at| set.spec.pointer(at));
-    let reference = references.find(|to| to["kind"] == "ProxmoxMachineTemplate")?;
-    Some((set, clipped(reference["name"].as_str()?)))
-}
-
-fn group<'a>(
-    related: &mut Related<'a>,
-    set: &'a Object<Value>,
-    template: &'a str,
-    report: &mut Report,
-) -> Option<Group> {
-    let Object {
-        spec: value,
-        origin,
-    } = set;
-    let objects = related.objects;
-    let Some(position) = related.templates.beside(template, origin).next() else {
-        if related
-            .other("ProxmoxMachineTemplate", template, origin)
-            .is_none()
-        {
-            let message = format!(
-                "{} names the ProxmoxMachineTemplate {template}, which is not here: correct the name, or add its file",
-                origin.title()
-            );
-            let level = if objects.templates.is_empty() {
-                Level::Warning
-            } else {
-                Level::Problem
-            };
-            let field = REFERENCES.iter().find(|at| value.pointer(at).is_some())?;
-            let path = format!("{}.name", field.trim_start_matches('/').replace('/', "."));
-            report.add(origin.mistake(&path, message).level(level));
-        }
-        return None;
-    };
-
-    let text = |pointer| value.pointer(pointer).and_then(Value::as_str);
-    let written = value
-        .pointer("/spec/replicas")
-        .filter(|count| !count.is_null());
-    let replicas = written.and_then(|count| u32::try_from(count.as_u64()?).ok()?.try_into().ok());
-    let is_unfilled = text("/spec/replicas").is_some_and(|text| text.contains("${"));
-    if written.is_some() && replicas.is_none() && !is_unfilled {
-        let message = "spec.replicas: write a whole number, without quotes";
-        report.add(origin.mistake("spec.replicas", message));
-    }
-    let replicas = replicas.unwrap_or(1);
-    let most = value["metadata"]["annotations"][AUTOSCALER_MAXIMUM].as_str();
-    let surge = SURGES.iter().find_map(|at| value.pointer(at));
-    let control_plane = (origin.kind.as_str(), origin.name.as_str());
-    let by_control_plane = related
-        .by_control_plane
-        .beside(control_plane, origin)
-        .next();
-    let by_control_plane = by_control_plane.and_then(|position| objects.others.get(position));
-    let cluster_name = text("/spec/clusterName")
-        .or(by_control_plane.map(|cluster| cluster.origin.name.as_str()))
-        .or(value["metadata"]["labels"][capi::CLUSTER_NAME_LABEL].as_str());
-    let cluster = related.cluster(origin, cluster_name);
-    if !related.take_room(*related.template_sizes.get(position)?, cluster) {
-        return None;
-    }
-    Some(Group {
-        name: origin.name.clone(),
-        machine: objects.templates.get(position)?.clone(),
-        cluster,
-        replicas,
-        most: most
-            .and_then(|most| most.trim().parse().ok())
-            .unwrap_or(0)
-            .max(replicas),
-        surges: surge.is_none_or(|surge| surge != 0 && surge != "0%"),
-        is_control_plane: origin.kind.ends_with("ControlPlane"),
-        failure_domain: text("/spec/template/spec/failureDomain").map(String::from),
+    REFERENCES.iter().find_map(|field| {
+        let reference = set
+            .spec
+            .pointer(field)
+            .filter(|to| to["kind"] == TEMPLATE)?;
+        Some((set, *field, clipped(reference["name"].as_str()?)))
     })
 }
 
 /// How the objects refer to each other, and how much more can be checked.
 struct Related<'a> {
     objects: &'a Objects,
-    templates: Index<'a, &'a str>,
-    template_sizes: Vec<usize>,
+    templates: Index<'a, &'a str, ProxmoxMachineSpec>,
     /// By kind and name.
-    others: Index<'a, (&'a str, &'a str)>,
+    others: Index<'a, (&'a str, &'a str), Value>,
     /// Clusters, by the kind and name of their control plane.
-    by_control_plane: Index<'a, (&'a str, &'a str)>,
-    all_clusters: Index<'a, ()>,
-    clusters: Index<'a, &'a str>,
-    cluster_sizes: Vec<usize>,
-    room: usize,
+    by_control_plane: Index<'a, (&'a str, &'a str), Value>,
+    all_clusters: Index<'a, (), ProxmoxClusterSpec>,
+    clusters: Index<'a, &'a str, ProxmoxClusterSpec>,
+    bytes_left: usize,
     left_out: usize,
 }
 
 impl<'a> Related<'a> {
     fn new(objects: &'a Objects) -> Self {
-        let Objects {
-            templates,
-            clusters,
-            others,
-            ..
-        } = objects;
         Self {
             objects,
-            templates: Index::new(templates, |it| Some(it.origin.name.as_str())),
-            template_sizes: templates.iter().map(|it| size(&it.spec)).collect(),
-            others: Index::new(others, |it| Some((&*it.origin.kind, &*it.origin.name))),
-            by_control_plane: Index::new(others, |it| {
+            templates: Index::new(&objects.templates, |it| Some(&*it.origin.name)),
+            others: Index::new(&objects.others, |it| {
+                Some((&*it.origin.kind, &*it.origin.name))
+            }),
+            by_control_plane: Index::new(&objects.others, |it| {
                 let reference = &it.spec["spec"]["controlPlaneRef"];
                 reference["kind"].as_str().zip(reference["name"].as_str())
             }),
-            all_clusters: Index::new(clusters, |_| Some(())),
-            clusters: Index::new(clusters, |it| Some(it.origin.name.as_str())),
-            cluster_sizes: clusters.iter().map(|it| size(&it.spec)).collect(),
-            room: MAX_CHECKED_BYTES,
+            all_clusters: Index::new(&objects.clusters, |_| Some(())),
+            clusters: Index::new(&objects.clusters, |it| Some(&*it.origin.name)),
+            bytes_left: MAX_CHECKED_BYTES,
             left_out: 0,
         }
     }
 
-    fn other(&self, kind: &'a str, name: &'a str, user: &'a Origin) -> Option<&'a Object<Value>> {
-        (self.objects.others).get(self.others.beside((kind, name), user).next()?)
+    /// The machines of a control plane, a MachineDeployment or the like, which names `template` at
+    /// `field`.
+    fn group(
+        &mut self,
+        set: &'a Object<Value>,
+        field: &str,
+        template: &'a str,
+        report: &mut Report,
+    ) -> Option<Group> {
+        let (value, origin) = (&set.spec, &set.origin);
+        let Some(machine) = self.templates.get(template, origin) else {
+            // A template that is here but could not be read has been reported.
+            if self.others.get((TEMPLATE, template), origin).is_none() {
+                let message = format!(
+                    "{} names the {TEMPLATE} {template}, which is not here: correct the name, or add its file",
+                    origin.title()
+                );
+                let line = origin.lines.of(&format!("{field}/name").replace('/', "."));
+                let finding = origin.mistake_on(line, message);
+                report.add(finding.warning_if(self.objects.templates.is_empty()));
+            }
+            return None;
+        };
+
+        let text = |pointer| value.pointer(pointer).and_then(Value::as_str);
+        let written = &value["spec"]["replicas"];
+        let replicas = written.as_u64().and_then(|count| u32::try_from(count).ok());
+        let is_unfilled = written.as_str().is_some_and(|text| text.contains("${"));
+        if !written.is_null() && replicas.is_none() && !is_unfilled {
+            report.add(origin.mistake("spec.replicas", "write a whole number, without quotes"));
+        }
+        let replicas = replicas.unwrap_or(1) as usize;
+        let most = value["metadata"]["annotations"][AUTOSCALER_MAXIMUM].as_str();
+        let most = most.and_then(|most| most.trim().parse().ok());
+        let surge = SURGES.iter().find_map(|at| value.pointer(at));
+        let owner = self
+            .by_control_plane
+            .get((&origin.kind, &origin.name), origin);
+        let cluster_name = text("/spec/clusterName")
+            .or(owner.map(|cluster| cluster.origin.name.as_str()))
+            .or(value["metadata"]["labels"][capi::CLUSTER_NAME_LABEL].as_str());
+        Some(Group {
+            name: origin.name.clone(),
+            replicas,
+            most: replicas.max(most.unwrap_or(0)),
+            surges: surge.is_none_or(|surge| surge != 0 && surge != "0%"),
+            is_control_plane: origin.kind.ends_with("ControlPlane"),
+            failure_domain: text("/spec/template/spec/failureDomain").map(String::from),
+            ..self.single(machine, self.cluster(origin, cluster_name))?
+        })
     }
 
     /// The ProxmoxCluster of the Cluster `name`, or else the only one that it could be.
     fn cluster(&self, user: &'a Origin, name: Option<&'a str>) -> Option<usize> {
-        if let [only] = Vec::from_iter(self.all_clusters.beside((), user).take(2))[..] {
+        if let [only] = Vec::from_iter(self.all_clusters.positions((), user).take(2))[..] {
             return Some(only);
         }
-        let owner = self.other("Cluster", name?, user);
+        let owner = self.others.get(("Cluster", name?), user);
         let named = owner.and_then(|it| it.spec["spec"]["infrastructureRef"]["name"].as_str());
-        self.clusters.beside(clipped(named.or(name)?), user).next()
+        self.clusters
+            .positions(clipped(named.or(name)?), user)
+            .next()
     }
 
-    /// Whether a group with a spec of this size can still be checked.
-    fn take_room(&mut self, spec_size: usize, cluster: Option<usize>) -> bool {
-        let cluster_size = cluster.and_then(|position| self.cluster_sizes.get(position));
-        let size = LEAST_GROUP_BYTES.max(spec_size + cluster_size.unwrap_or(&0));
-        let left = self.room.checked_sub(size);
-        self.room = left.unwrap_or(self.room);
+    /// A group of one machine, unless that would exceed [`MAX_CHECKED_BYTES`].
+    fn single(
+        &mut self,
+        machine: &Object<ProxmoxMachineSpec>,
+        cluster: Option<usize>,
+    ) -> Option<Group> {
+        let of_cluster = cluster.and_then(|position| self.objects.clusters.get(position));
+        let bytes = machine.origin.bytes + of_cluster.map_or(0, |it| it.origin.bytes);
+        let left = self.bytes_left.checked_sub(bytes.max(LEAST_GROUP_BYTES));
         self.left_out += usize::from(left.is_none());
-        left.is_some()
+        self.bytes_left = left?;
+        Some(Group::single(machine.clone(), cluster))
     }
-}
-
-fn size(spec: &impl serde::Serialize) -> usize {
-    serde_json::to_vec(spec).map_or(0, |json| json.len())
 }

@@ -7,7 +7,7 @@ use serde_saphyr::granit_parser::{Event, Parser};
 /// More than Kubernetes allows in a name or a label's key.
 const MAX_NAME_BYTES: usize = 320;
 
-/// A key or a name, cut to a length at which it can be repeated in any number of paths or findings.
+/// Shortens a key or a name, so that repeating it in many paths or findings takes little memory.
 pub fn clipped(name: &str) -> &str {
     name.split_at(name.floor_char_boundary(MAX_NAME_BYTES)).0
 }
@@ -15,14 +15,21 @@ pub fn clipped(name: &str) -> &str {
 /// The line of a value, and those of the values in it.
 #[derive(Clone, Debug, Default)]
 pub struct Lines {
-    line: usize,
+    pub line: usize,
     fields: BTreeMap<String, Lines>,
-    items: Vec<Lines>,
+    pub items: Vec<Lines>,
 }
 
 impl Lines {
+    fn on(line: usize) -> Self {
+        Self {
+            line,
+            ..Self::default()
+        }
+    }
+
     /// `text` must have been parsed before, which limits its depth.
-    pub fn read(text: &str, lines_before: usize) -> Self {
+    pub fn read(text: &str, first_line: usize) -> Self {
         struct Open {
             lines: Lines,
             is_list: bool,
@@ -31,10 +38,7 @@ impl Lines {
         }
         let mut open = Vec::<Open>::new();
         for (event, span) in Parser::new_from_str(text).map_while(Result::ok) {
-            let here = Self {
-                line: lines_before + span.start.line(),
-                ..Self::default()
-            };
+            let here = Self::on(first_line + span.start.line().saturating_sub(1));
             let value = match event {
                 Event::SequenceStart(..) | Event::MappingStart(..) => {
                     open.push(Open {
@@ -66,60 +70,34 @@ impl Lines {
     /// The line of a field such as `spec.allowedNodes[1]`, or of the nearest one above it that was
     /// written. The document's own path is "".
     pub fn of(&self, path: &str) -> usize {
-        let inner = self.step(path).and_then(|(step, rest)| {
-            let inner = match step {
-                Step::Item(index) => self.items.get(index),
-                Step::Field(key) => self.fields.get(key),
-            };
-            Some(inner?.of(rest))
-        });
+        let inner = self.step(path).map(|(inner, rest)| inner.of(rest));
         inner.unwrap_or(self.line.max(1))
     }
 
-    /// Follows the removal of items from a list. `removed` is in order.
-    pub fn remove_items(&mut self, list: &str, removed: &[usize]) {
-        if let Some(list) = self.at(list) {
-            let mut kept = (0..).map(|index| removed.binary_search(&index).is_err());
-            list.items.retain(|_| kept.next() == Some(true));
-        }
+    /// A field that was not written here, such as a default, takes this value's line.
+    pub fn field(&mut self, key: &str) -> &mut Self {
+        (self.fields.entry(clipped(key).into())).or_insert(Self::on(self.line))
     }
 
-    /// Takes out the lines of each item of a list.
-    pub fn take_items(&mut self, list: &str) -> Vec<Self> {
-        (self.at(list).map(|list| std::mem::take(&mut list.items))).unwrap_or_default()
+    /// An item that was not written here, such as one of an alias, takes this value's line.
+    pub fn item(&mut self, index: usize) -> &mut Self {
+        let length = self.items.len().max(index + 1);
+        self.items.resize(length, Self::on(self.line));
+        &mut self.items[index]
     }
 
-    fn at(&mut self, path: &str) -> Option<&mut Self> {
-        if path.is_empty() {
-            return Some(self);
-        }
-        let (step, rest) = self.step(path)?;
-        let inner = match step {
-            Step::Item(index) => self.items.get_mut(index),
-            Step::Field(key) => self.fields.get_mut(key),
-        };
-        inner?.at(rest)
-    }
-
-    /// Splits off the first step of `path`. A key may itself have dots, so the longest one counts.
-    fn step<'p>(&self, path: &'p str) -> Option<(Step<'p>, &'p str)> {
+    /// Follows the first step of `path`. A key may itself have dots, so the longest one counts.
+    fn step<'p>(&self, path: &'p str) -> Option<(&Self, &'p str)> {
         if let Some(item) = path.strip_prefix('[') {
             let (index, rest) = item.split_once(']')?;
-            return Some((Step::Item(index.parse().ok()?), rest));
+            return Some((self.items.get(index.parse::<usize>().ok()?)?, rest));
         }
         let path = path.strip_prefix('.').unwrap_or(path);
         let head = clipped(path);
         let ends = head.rmatch_indices(['.', '[']).map(|(end, _)| end);
-        let mut splits = [head.len()]
-            .into_iter()
+        let mut splits = std::iter::once(head.len())
             .chain(ends)
             .map(|end| path.split_at(end));
-        let (key, rest) = splits.find(|(key, _)| self.fields.contains_key(*key))?;
-        Some((Step::Field(key), rest))
+        splits.find_map(|(key, rest)| Some((self.fields.get(key)?, rest)))
     }
-}
-
-enum Step<'p> {
-    Item(usize),
-    Field(&'p str),
 }

@@ -1,6 +1,8 @@
 //! Reads manifests, and reports what the API server and the webhook would refuse.
 //!
-//! An object is kept whenever it can be read at all, so that its other faults show too.
+//! A file is split into documents ([`yaml`]). Each of capve's objects is checked against its CRD's
+//! schema ([`schema`]), its CEL rules and the webhook's code. Wrong fields are dropped and the object
+//! is kept, so that its other faults show too. [`groups`] then counts the machines.
 
 mod groups;
 mod index;
@@ -11,12 +13,13 @@ mod tests;
 mod variables;
 mod yaml;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
+use std::fmt::Display;
 use std::fs::File;
 use std::io::{self, Read};
 use std::ops::Bound;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::path::PathBuf;
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use capve_api::validate::{Admit, Fault};
 use capve_api::{
@@ -24,14 +27,16 @@ use capve_api::{
     ProxmoxMachine, ProxmoxMachineSpec, ProxmoxMachineTemplate, names, v1alpha1,
 };
 use capve_plan::Problem;
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::JSONSchemaProps;
+use kube::core::cel::{CompiledSchema, Validator, compile_schema};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 pub use self::groups::Group;
 use self::lines::{Lines, clipped};
 use self::schema::Pruner;
-use self::yaml::Document;
+use self::yaml::{Document, ParseError};
 use super::report::{Check, Finding, Place, Report, counted, listed};
 
 const MAX_BYTES: u64 = 16 << 20;
@@ -60,7 +65,9 @@ pub struct Origin {
     file: Option<String>,
     lines: Arc<Lines>,
     /// The fields that were written wrongly, and so are absent.
-    lost: Arc<BTreeSet<String>>,
+    dropped: Arc<BTreeSet<String>>,
+    /// The size of the spec as JSON.
+    bytes: usize,
 }
 
 /// The objects of all files, before they are related to each other.
@@ -70,9 +77,36 @@ struct Objects {
     images: Vec<Object<ProxmoxImageSpec>>,
     machines: Vec<Object<ProxmoxMachineSpec>>,
     templates: Vec<Object<ProxmoxMachineSpec>>,
-    /// Those of other kinds, and ours that could not be read.
+    /// Those of other kinds, and ours that could not be read. `spec` is the whole object.
     others: Vec<Object<Value>>,
 }
+
+/// One version of one of capve's CRDs.
+struct Crd {
+    kind: String,
+    api_version: String,
+    spec: JSONSchemaProps,
+    /// Compiled on first use, as that is slow.
+    rules: OnceLock<CompiledSchema>,
+}
+
+static CRDS: LazyLock<Vec<Crd>> = LazyLock::new(|| {
+    let versions = capve_api::crds().into_iter().flat_map(|crd| {
+        crd.spec.versions.into_iter().filter_map(move |version| {
+            Some(Crd {
+                kind: crd.spec.names.kind.clone(),
+                api_version: format!("{}/{}", names::GROUP, version.name),
+                spec: version
+                    .schema?
+                    .open_api_v3_schema?
+                    .properties?
+                    .remove(SPEC)?,
+                rules: OnceLock::new(),
+            })
+        })
+    });
+    versions.collect()
+});
 
 impl Manifest {
     pub fn cluster_of(&self, group: &Group) -> Option<&Object<ProxmoxClusterSpec>> {
@@ -81,7 +115,8 @@ impl Manifest {
 }
 
 impl Origin {
-    pub fn unwritten(kind: &str, name: &str) -> Self {
+    /// For an object that comes from the command line.
+    pub fn without_file(kind: &str, name: &str) -> Self {
         Self {
             kind: kind.into(),
             name: name.into(),
@@ -95,13 +130,13 @@ impl Origin {
 
     /// `field` begins with `spec`, which in a template means the spec within.
     pub fn place(&self, field: &str) -> Option<Place> {
-        self.at(&self.path(field))
+        place(self.file.as_deref()?, self.lines.of(&self.path(field)))
     }
 
-    /// Whether `field`, or something in it, was written wrongly. What follows from its absence is
-    /// no news.
-    pub fn has_lost(&self, field: &str) -> bool {
-        self.has_lost_at(&self.path(field))
+    /// Whether `field`, or something in it, was written wrongly. That has been reported, so callers
+    /// leave out the faults that only follow from its absence.
+    pub fn has_dropped(&self, field: &str) -> bool {
+        self.has_dropped_at(&self.path(field))
     }
 
     /// Places a problem at the field that its message begins with, or else at `field`.
@@ -113,8 +148,8 @@ impl Origin {
         check.of(self.title(), problem).at(self.place(field))
     }
 
-    /// An object without a namespace takes the one that it is applied to.
-    pub fn is_beside(&self, other: &Self) -> bool {
+    /// An object without a namespace may be applied to any, so it matches all.
+    pub fn shares_namespace(&self, other: &Self) -> bool {
         let both = self.namespace.as_ref().zip(other.namespace.as_ref());
         both.is_none_or(|(one, other)| one == other)
     }
@@ -126,129 +161,127 @@ impl Origin {
         }
     }
 
-    fn has_lost_at(&self, path: &str) -> bool {
-        let mut from = (self.lost).range::<str, _>((Bound::Included(path), Bound::Unbounded));
+    fn has_dropped_at(&self, path: &str) -> bool {
+        let mut from = (self.dropped).range::<str, _>((Bound::Included(path), Bound::Unbounded));
         let mut above = (0..path.len()).filter_map(|end| path.get(..end));
-        from.next().is_some_and(|lost| lost.starts_with(path))
-            || above.any(|above| self.lost.contains(above))
+        from.next().is_some_and(|field| field.starts_with(path))
+            || above.any(|above| self.dropped.contains(above))
     }
 
-    fn at(&self, path: &str) -> Option<Place> {
-        self.on_line(self.lines.of(path))
+    pub fn with<T>(&self, spec: T) -> Object<T> {
+        let origin = self.clone();
+        Object { spec, origin }
     }
 
-    fn on_line(&self, line: usize) -> Option<Place> {
-        self.file.clone().map(|file| Place { file, line })
+    /// A problem at `path`, which the message then begins with.
+    fn mistake(&self, path: &str, message: impl Display) -> Finding {
+        self.mistake_on(self.lines.of(path), format!("{path}: {message}"))
     }
 
-    fn mistake(&self, path: &str, message: impl ToString) -> Finding {
-        Check::Manifest
-            .problem(self.title(), message)
-            .at(self.at(path))
+    fn mistake_on(&self, line: usize, message: impl ToString) -> Finding {
+        let place = self.file.as_deref().and_then(|file| place(file, line));
+        Check::Manifest.problem(self.title(), message).at(place)
     }
+}
+
+fn place(file: &str, line: usize) -> Option<Place> {
+    let file = file.into();
+    Some(Place { file, line })
 }
 
 /// `-` stands for standard input.
 pub fn read(files: &[PathBuf], report: &mut Report) -> Manifest {
-    let (crds, mut objects) = (capve_api::crds(), Objects::default());
+    let mut objects = Objects::default();
     for path in files {
-        let name = match path.to_str() {
-            Some("-") => "stdin".into(),
-            _ => path.display().to_string(),
+        let (name, source): (String, io::Result<Box<dyn Read>>) = match path.to_str() {
+            Some("-") => ("stdin".into(), Ok(Box::new(io::stdin()))),
+            _ => (
+                path.display().to_string(),
+                File::open(path).map(|file| Box::new(file) as _),
+            ),
         };
-        match contents(path) {
-            Ok(bytes) => objects.read(&name, &bytes, &crds, report),
-            Err(error) => {
-                let finding = Check::Manifest.problem(name, format!("cannot be read: {error}"));
-                report.add(finding.fix("name a YAML or JSON file, or - for standard input"));
-            }
+        if let Err(error) = source.and_then(|source| objects.read(&name, source, report)) {
+            let finding = Check::Manifest.problem(name, format!("cannot be read: {error}"));
+            report.add(finding.fix("name a YAML or JSON file, or - for standard input"));
         }
     }
-    let groups = groups::of(&objects, report);
-    let has_nothing = objects.clusters.is_empty() && objects.images.is_empty() && groups.is_empty();
+    let manifest = objects.into_manifest(report);
+    let Manifest {
+        clusters,
+        images,
+        groups,
+    } = &manifest;
+    let has_nothing = clusters.is_empty() && images.is_empty() && groups.is_empty();
     if has_nothing && report.findings.is_empty() {
         let files = listed(files.iter().map(|path| path.display()));
         let finding = Check::Manifest.problem(files, "holds no object of capve's");
         report.add(finding.fix("name the output of `clusterctl generate cluster`"));
     } else if !has_nothing && report.is_sound() {
         let machines = groups.iter().map(|group| group.replicas);
-        let clusters = counted(objects.clusters.len(), "cluster");
+        let clusters = counted(clusters.len(), "cluster");
         let machines = counted(machines.fold(0, usize::saturating_add), "machine");
         report.add(Check::Manifest.ok("all files", format!("{clusters}, {machines}")));
     }
-    Manifest {
-        clusters: objects.clusters,
-        images: objects.images,
-        groups,
-    }
-}
-
-fn contents(path: &Path) -> io::Result<Vec<u8>> {
-    let source: Box<dyn Read> = match path.to_str() {
-        Some("-") => Box::new(io::stdin()),
-        _ => Box::new(File::open(path)?),
-    };
-    let mut bytes = Vec::new();
-    let mut source = source.take(MAX_BYTES);
-    source.read_to_end(&mut bytes)?;
-    if source.limit() == 0 {
-        return Err(io::Error::other("it has 16 MiB or more"));
-    }
-    Ok(bytes)
+    manifest
 }
 
 impl Objects {
-    fn read(
-        &mut self,
-        file: &str,
-        bytes: &[u8],
-        crds: &[CustomResourceDefinition],
-        report: &mut Report,
-    ) {
-        let at = |line| {
-            Some(Place {
-                file: file.into(),
+    fn read(&mut self, file: &str, source: impl Read, report: &mut Report) -> io::Result<()> {
+        let problem = |line, message| Check::Manifest.problem(file, message).at(place(file, line));
+        let (mut source, mut bytes) = (source.take(MAX_BYTES), Vec::new());
+        // Windows PowerShell writes UTF-16, which kubectl reads too.
+        DecodeReaderBytesBuilder::new()
+            .utf8_passthru(true)
+            .strip_bom(true)
+            .build(&mut source)
+            .read_to_end(&mut bytes)?;
+        if source.limit() == 0 {
+            return Err(io::Error::other("it has 16 MiB or more"));
+        }
+        let text = str::from_utf8(&bytes).map_err(|error| {
+            let line = bytes[..error.valid_up_to()]
+                .split(|byte| *byte == b'\n')
+                .count();
+            report.add(problem(
                 line,
-            })
-        };
-        let mut unfilled = BTreeMap::new();
-        for document in yaml::documents(bytes) {
-            match document {
-                Ok(document) => {
-                    variables::unfilled(&document, &mut unfilled);
-                    self.take(file, document, crds, report);
+                "this is not UTF-8 text: save the file as UTF-8".into(),
+            ));
+        });
+
+        let mut unfilled = variables::Unfilled::new();
+        for source in yaml::split(text.unwrap_or_default()) {
+            match source.parse() {
+                Ok(documents) => {
+                    for document in documents {
+                        variables::search(&document, &mut unfilled);
+                        self.add(file, document, report);
+                    }
                 }
-                Err((line, message)) => {
-                    report.add(Check::Manifest.problem(file, message).at(at(line)))
-                }
+                Err(ParseError::Variable) => variables::search_unparsed(&source, &mut unfilled),
+                Err(ParseError::Syntax { line, message }) => report.add(problem(line, message)),
             }
         }
-        for (name, mut lines) in unfilled {
-            lines.sort_unstable();
-            lines.dedup();
+        for (name, lines) in unfilled {
             let message = match lines.len() {
                 1 => format!("${{{name}}} is not filled in"),
                 _ => format!("${{{name}}} is not filled in, on lines {}", listed(&lines)),
             };
             let fix = format!("set {name}, and render the file with `clusterctl generate`");
-            let finding = Check::Manifest.problem(file, message).fix(fix);
-            report.add(finding.at(lines.first().copied().and_then(at)));
+            report.add(problem(lines.first().copied().unwrap_or(1), message).fix(fix));
+        }
+        Ok(())
+    }
+
+    fn into_manifest(self, report: &mut Report) -> Manifest {
+        Manifest {
+            groups: groups::of(&self, report),
+            clusters: self.clusters,
+            images: self.images,
         }
     }
 
-    fn take(
-        &mut self,
-        file: &str,
-        Document { mut value, lines }: Document,
-        crds: &[CustomResourceDefinition],
-        report: &mut Report,
-    ) {
-        let text = |pointer| {
-            value
-                .pointer(pointer)
-                .and_then(Value::as_str)
-                .map(|text| clipped(text).to_owned())
-        };
+    fn add(&mut self, file: &str, Document { mut value, lines }: Document, report: &mut Report) {
+        let text = |pointer| Some(clipped(value.pointer(pointer)?.as_str()?).to_owned());
         let api_version = text("/apiVersion").unwrap_or_default();
         let mut origin = Origin {
             kind: text("/kind").unwrap_or_default(),
@@ -256,190 +289,173 @@ impl Objects {
             namespace: text("/metadata/namespace"),
             file: Some(file.into()),
             lines: Arc::new(lines),
-            lost: Arc::default(),
+            ..Origin::default()
         };
         if origin.kind.is_empty() || api_version.is_empty() {
             if !value.is_null() {
                 let message = "this is not a Kubernetes object: give it an apiVersion and a kind";
-                report.add(origin.mistake("", message));
+                report.add(origin.mistake_on(origin.lines.of(""), message));
             }
             return;
         }
-        let is_ours = crds.iter().any(|crd| crd.spec.names.kind == origin.kind)
-            || (origin.kind.starts_with("Proxmox") && api_version.starts_with(names::GROUP));
-        if is_ours && prune(&mut value, &api_version, &mut origin, crds, report) {
-            self.take_ours(value, origin, report);
-        } else {
-            self.others.push(Object {
-                spec: value,
-                origin,
-            });
+        match Crd::find(&origin, &api_version) {
+            Ok(Some(crd)) => {
+                if crd.prune(&mut value, &mut origin, report) {
+                    match self.admit(crd, value.take(), &origin, report) {
+                        Ok(()) => return,
+                        Err(error) => {
+                            report.add(origin.mistake(SPEC, format!("cannot be read: {error}")))
+                        }
+                    }
+                }
+            }
+            Ok(None) => {}
+            Err((field, message)) => report.add(origin.mistake(field, message)),
         }
+        self.others.push(origin.with(value));
     }
 
-    fn take_ours(&mut self, value: Value, origin: Origin, report: &mut Report) {
-        let machine = |spec: ProxmoxMachineSpec, origin: Origin, report: &mut Report| {
-            for (field, message) in refused_by_rules(&spec) {
-                let path = origin.path(field);
-                report.add(origin.mistake(&path, format!("{path}: {message}")));
-            }
-            Object { spec, origin }
-        };
+    /// Keeps one of capve's objects, and reports what the webhook and the CEL rules refuse in it.
+    fn admit(
+        &mut self,
+        crd: &Crd,
+        value: Value,
+        origin: &Origin,
+        report: &mut Report,
+    ) -> anyhow::Result<()> {
+        let broken_rules = crd.broken_rules(&value[SPEC]);
+        let mut faults = Vec::new();
         match origin.kind.as_str() {
             "ProxmoxCluster" => {
-                if let Some(ProxmoxCluster { spec, .. }) = admitted(value, &origin, report) {
-                    return self.clusters.push(Object { spec, origin });
-                }
+                let ProxmoxCluster { spec, .. } = with_faults(value, &mut faults)?;
+                self.clusters.push(origin.with(spec));
             }
             "ProxmoxMachine" => {
-                if let Some(ProxmoxMachine { spec, .. }) = admitted(value, &origin, report) {
-                    return self.machines.push(machine(spec, origin, report));
-                }
+                let ProxmoxMachine { spec, .. } = with_faults(value, &mut faults)?;
+                self.machines.push(origin.with(spec));
             }
             "ProxmoxMachineTemplate" => {
-                if let Some(ProxmoxMachineTemplate { spec, .. }) = admitted(value, &origin, report)
-                {
-                    return self
-                        .templates
-                        .push(machine(spec.template.spec, origin, report));
-                }
+                let ProxmoxMachineTemplate { spec, .. } = with_faults(value, &mut faults)?;
+                self.templates.push(origin.with(spec.template.spec));
             }
             "ProxmoxImage" => {
-                if let Some(ProxmoxImage { spec, .. }) = typed(value, &origin, report) {
-                    for problem in capve_plan::image::faults(&spec) {
-                        report.add(origin.finding(Check::Manifest, &problem, SPEC));
-                    }
-                    return self.images.push(Object { spec, origin });
+                let ProxmoxImage { spec, .. } = typed(value)?;
+                for problem in capve_plan::image::faults(&spec) {
+                    report.add(origin.finding(Check::Manifest, &problem, SPEC));
                 }
+                self.images.push(origin.with(spec));
             }
-            _ => drop(admitted::<ProxmoxClusterTemplate>(value, &origin, report)),
+            _ => {
+                with_faults::<ProxmoxClusterTemplate>(value, &mut faults)?;
+                self.others.push(origin.with(Value::Null));
+            }
         }
-        self.others.push(Object {
-            spec: Value::Null,
-            origin,
-        });
-    }
-}
-
-/// Leaves of `value` what its schema allows. Returns whether that is still an object of its kind.
-fn prune(
-    value: &mut Value,
-    api_version: &str,
-    origin: &mut Origin,
-    crds: &[CustomResourceDefinition],
-    report: &mut Report,
-) -> bool {
-    let Some(crd) = crds.iter().find(|crd| crd.spec.names.kind == origin.kind) else {
-        let kinds = listed(crds.iter().map(|crd| &crd.spec.names.kind));
-        let message = format!("kind: there is no {}: write one of {kinds}", origin.kind);
-        report.add(origin.mistake("kind", message));
-        return false;
-    };
-    let mut versions = crd.spec.versions.iter();
-    let schema = versions
-        .find(|version| api_version == format!("{}/{}", names::GROUP, version.name))
-        .and_then(|version| version.schema.as_ref()?.open_api_v3_schema.as_ref())
-        .and_then(|schema| schema.properties.as_ref()?.get(SPEC));
-    let Some(schema) = schema else {
-        let stored = v1alpha1::STORED_API_VERSION;
-        let message = format!("apiVersion: capve does not serve {api_version}: write {stored}");
-        report.add(origin.mistake("apiVersion", message));
-        return false;
-    };
-    if origin.name.is_empty() && value["metadata"]["generateName"].is_null() {
-        report.add(origin.mistake(
-            "metadata.name",
-            "metadata.name: is missing: add it, as text",
-        ));
-    }
-    let keys = value
-        .as_object()
-        .into_iter()
-        .flat_map(|fields| fields.keys());
-    let known = ["apiVersion", "kind", "metadata", SPEC, "status"];
-    for key in keys.filter(|key| !known.contains(&key.as_str())) {
-        report.add(origin.mistake(
-            key,
-            format!("{key}: is not a field here: check its indentation"),
-        ));
-    }
-
-    let mut spec = Some(value[SPEC].take())
-        .filter(|spec| !spec.is_null())
-        .unwrap_or(json!({}));
-    let mut pruner = Pruner::new(Arc::make_mut(&mut origin.lines));
-    let kept = pruner.prune(SPEC, &mut spec, schema);
-    let Pruner { mistakes, lost, .. } = pruner;
-    origin.lost = Arc::new(lost.into_iter().collect());
-    for (line, message) in mistakes {
-        report.add(
-            Check::Manifest
-                .problem(origin.title(), message)
-                .at(origin.on_line(line)),
+        // Where the webhook repeats a rule, its message is the more exact one.
+        let refused = BTreeSet::from_iter(faults.iter().map(|fault| fault.path.clone()));
+        faults.extend(
+            broken_rules
+                .into_iter()
+                .filter(|rule| !refused.contains(&rule.path)),
         );
+
+        let dropped =
+            BTreeSet::from_iter(origin.dropped.iter().flat_map(|at| at.rsplit('.').next()));
+        for Fault { path, message } in faults {
+            let asked_for = message.rsplit_once("add ");
+            let asks_for_dropped = asked_for.is_some_and(|(_, field)| dropped.contains(field));
+            if !asks_for_dropped && !origin.has_dropped_at(&path) {
+                report.add(origin.mistake(&path, message));
+            }
+        }
+        Ok(())
     }
-    let metadata = json!({"name": origin.name});
-    *value =
-        json!({"apiVersion": api_version, "kind": origin.kind, "metadata": metadata, SPEC: spec});
-    kept
 }
 
-fn typed<K: DeserializeOwned>(value: Value, origin: &Origin, report: &mut Report) -> Option<K> {
-    let read = || {
-        let stored = v1alpha1::convert(value, v1alpha1::STORED_API_VERSION)?;
-        anyhow::Ok(serde_json::from_value(stored)?)
-    };
-    let unreadable = |error| report.add(origin.mistake(SPEC, format!("cannot be read: {error}")));
-    read().map_err(unreadable).ok()
+impl Crd {
+    /// `None` for another provider's object. The error is a field and what is wrong with it.
+    fn find(
+        origin: &Origin,
+        api_version: &str,
+    ) -> Result<Option<&'static Self>, (&'static str, String)> {
+        let kind = &origin.kind;
+        let mut versions = CRDS.iter().filter(|crd| crd.kind == *kind).peekable();
+        if versions.peek().is_some() {
+            let crd = versions.find(|crd| crd.api_version == api_version);
+            let stored = v1alpha1::STORED_API_VERSION;
+            let message = format!("capve does not serve {api_version}: write {stored}");
+            crd.map(Some).ok_or(("apiVersion", message))
+        } else if kind.starts_with("Proxmox") && api_version.starts_with(names::GROUP) {
+            let kinds = listed(BTreeSet::from_iter(CRDS.iter().map(|crd| &crd.kind)));
+            Err(("kind", format!("there is no {kind}: write one of {kinds}")))
+        } else {
+            Ok(None)
+        }
+    }
+
+    /// Drops from `value` what the schema refuses. Returns whether enough is left to go on with.
+    fn prune(&self, value: &mut Value, origin: &mut Origin, report: &mut Report) -> bool {
+        if origin.name.is_empty() && value["metadata"]["generateName"].is_null() {
+            report.add(origin.mistake("metadata.name", "is missing: add it, as text"));
+        }
+        for (key, _) in value.as_object().into_iter().flatten() {
+            if !["apiVersion", "kind", "metadata", SPEC, "status"].contains(&key.as_str()) {
+                report.add(origin.mistake(key, "is not a field here: check its indentation"));
+            }
+        }
+        let mut spec = match value[SPEC].take() {
+            Value::Null => json!({}),
+            spec => spec,
+        };
+        let (mut pruner, lines) = (Pruner::default(), Arc::make_mut(&mut origin.lines));
+        let kept = pruner.prune(SPEC, &mut spec, lines.field(SPEC), &self.spec);
+        origin.dropped = Arc::new(pruner.dropped);
+        origin.bytes = spec.to_string().len();
+        for (line, message) in pruner.mistakes {
+            report.add(origin.mistake_on(line, message));
+        }
+        let metadata = json!({"name": origin.name});
+        *value = json!({"apiVersion": self.api_version, "kind": self.kind, "metadata": metadata, SPEC: spec});
+        kept
+    }
+
+    /// The CEL rules that a new object with this spec breaks.
+    fn broken_rules(&self, spec: &Value) -> Vec<Fault> {
+        thread_local!(static VALIDATOR: Validator = Validator::new());
+        let rules = self.rules.get_or_init(|| compile_schema(&json!(self.spec)));
+        let result = VALIDATOR.with(|validator| validator.validate_compiled(rules, spec, None));
+        let faults = result.err().into_iter().flatten().map(|error| {
+            let mut path = format!("{SPEC}.{}", error.field_path)
+                .trim_end_matches('.')
+                .to_owned();
+            // A rule about several fields begins its message with the one to change.
+            let message = match error.message.split_once(' ') {
+                Some((field, rest)) if error.rule.contains(&format!("has(self.{field})")) => {
+                    path = format!("{path}.{field}");
+                    rest.into()
+                }
+                _ => error.message,
+            };
+            Fault { path, message }
+        });
+        // The validator visits fields in no fixed order.
+        let mut faults = Vec::from_iter(faults);
+        faults.sort_by(|one, other| one.path.cmp(&other.path));
+        faults
+    }
 }
 
-fn admitted<K: DeserializeOwned + Admit>(
+/// Reads an object of either API version.
+pub fn typed<K: DeserializeOwned>(value: Value) -> anyhow::Result<K> {
+    let stored = v1alpha1::convert(value, v1alpha1::STORED_API_VERSION)?;
+    Ok(serde_json::from_value(stored)?)
+}
+
+/// Like [`typed`], and adds what the webhook would refuse to `faults`.
+fn with_faults<K: DeserializeOwned + Admit>(
     value: Value,
-    origin: &Origin,
-    report: &mut Report,
-) -> Option<K> {
-    let object: K = typed(value, origin, report)?;
-    let lost: BTreeSet<_> = origin
-        .lost
-        .iter()
-        .filter_map(|at| at.rsplit('.').next())
-        .collect();
-    let is_news = |fault: &Fault| {
-        let asked = fault.message.rsplit_once("add ");
-        let asks_for_one = asked.is_some_and(|(_, field)| lost.contains(field));
-        !asks_for_one && !origin.has_lost_at(&fault.path)
-    };
-    for fault in object.faults().into_iter().filter(is_news) {
-        report.add(origin.mistake(&fault.path, &fault));
-    }
-    Some(object)
-}
-
-/// The CRD's rules that people break most, and that the controller's own checks leave to it.
-fn refused_by_rules(spec: &ProxmoxMachineSpec) -> Vec<(&'static str, &'static str)> {
-    let needs_full = "needs a full clone: set full to true, or remove it";
-    let is_linked = !spec.is_full_clone();
-    let is_reversed = spec
-        .vm_id_range
-        .as_ref()
-        .is_some_and(|ids| ids.end < ids.start);
-    let rules = [
-        (
-            is_linked && spec.storage.is_some(),
-            "spec.storage",
-            needs_full,
-        ),
-        (
-            is_linked && spec.format.is_some(),
-            "spec.format",
-            needs_full,
-        ),
-        (
-            is_reversed,
-            "spec.vmIDRange",
-            "end is below start: swap them",
-        ),
-    ];
-    let broken = rules.into_iter().filter(|(broken, ..)| *broken);
-    broken.map(|(_, field, message)| (field, message)).collect()
+    faults: &mut Vec<Fault>,
+) -> anyhow::Result<K> {
+    let object: K = typed(value)?;
+    faults.extend(object.faults());
+    Ok(object)
 }

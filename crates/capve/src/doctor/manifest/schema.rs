@@ -1,8 +1,8 @@
-//! Holds an object against its CRD's schema, as the API server would, but for the CEL rules.
+//! Checks an object against its CRD's OpenAPI schema, as the API server would.
 //!
 //! Whatever is wrong is reported and taken out, so that the rest can still be read and checked.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
@@ -13,57 +13,54 @@ use regex::Regex;
 use serde_json::{Map, Value};
 
 use super::lines::{Lines, clipped};
-use super::yaml::{Mistake, child, variables};
+use super::variables;
 use crate::doctor::report::listed;
 
-/// The most letters by which a name can differ from the one that was meant.
-const SLIPS: usize = 2;
+/// The most letters by which a misspelt name can differ from the one that was meant.
+const MAX_TYPOS: usize = 2;
 
+#[derive(Default)]
 pub struct Pruner<'a> {
-    lines: &'a mut Lines,
-    pub mistakes: Vec<Mistake>,
-    /// The fields that the object should have, and now lacks.
-    pub lost: Vec<String>,
-    /// The schemas around the present one, outermost first.
-    above: Vec<(String, &'a Schema)>,
+    /// Each with its line.
+    pub mistakes: Vec<(usize, String)>,
+    /// The fields that were written wrongly, and that the object now lacks.
+    pub dropped: BTreeSet<String>,
+    /// The paths and schemas of the objects around the present value, outermost first.
+    parents: Vec<(String, &'a Schema)>,
 }
 
 impl<'a> Pruner<'a> {
-    pub fn new(lines: &'a mut Lines) -> Self {
-        Self {
-            lines,
-            mistakes: Vec::new(),
-            lost: Vec::new(),
-            above: Vec::new(),
-        }
-    }
-
     /// Returns whether `value` can be kept.
-    pub fn prune(&mut self, path: &str, value: &mut Value, schema: &'a Schema) -> bool {
-        // That has been reported, and no more can be said about the value.
-        let is_unfilled = |text: &str| variables(text).next().is_some();
-        let kept = if value.as_str().is_some_and(is_unfilled) && !path.ends_with(".description") {
-            false
-        } else if let Some(fault) = fault(value, schema) {
-            self.report(path, &fault);
-            false
-        } else {
-            self.above.push((path.into(), schema));
-            let kept = match value {
-                Value::Object(fields) => self.fields(path, fields, schema),
-                Value::Array(items) => self.items(path, items, schema),
-                _ => true,
-            };
-            self.above.pop();
-            kept
-        };
-        if !kept {
-            self.lost.push(path.into());
+    pub fn prune(
+        &mut self,
+        path: &str,
+        value: &mut Value,
+        lines: &mut Lines,
+        schema: &'a Schema,
+    ) -> bool {
+        // An unfilled variable is reported on its own, and its value cannot be judged.
+        let is_unfilled = |text: &str| variables::names(text).next().is_some();
+        if value.as_str().is_some_and(is_unfilled) && !path.ends_with(".description") {
+            return false;
         }
-        kept
+        if let Some(fault) = fault(value, schema) {
+            self.mistakes.push((lines.line, format!("{path}: {fault}")));
+            return false;
+        }
+        match value {
+            Value::Object(fields) => self.fields(path, fields, lines, schema),
+            Value::Array(items) => self.items(path, items, lines, schema),
+            _ => true,
+        }
     }
 
-    fn fields(&mut self, path: &str, fields: &mut Map<String, Value>, schema: &'a Schema) -> bool {
+    fn fields(
+        &mut self,
+        path: &str,
+        fields: &mut Map<String, Value>,
+        lines: &mut Lines,
+        schema: &'a Schema,
+    ) -> bool {
         fields.retain(|_, value| !value.is_null());
         for (name, property) in schema.properties.iter().flatten() {
             if let Some(default) = &property.default {
@@ -72,80 +69,77 @@ impl<'a> Pruner<'a> {
         }
         let required = || schema.required.iter().flatten();
         for name in required().filter(|name| !fields.contains_key(*name)) {
-            self.report(&child(path, name), "is missing: add it");
+            let message = format!("{path}.{name}: is missing: add it");
+            self.mistakes.push((lines.field(name).line, message));
         }
-        fields.retain(|name, value| match property(schema, name) {
-            Some(property) => self.prune(&child(path, name), value, property),
-            None if schema.x_kubernetes_preserve_unknown_fields == Some(true) => true,
-            None => {
-                self.unknown(path, clipped(name), schema);
-                false
+        self.parents.push((path.into(), schema));
+        fields.retain(|name, value| {
+            let (field, lines) = (format!("{path}.{}", clipped(name)), lines.field(name));
+            match property(schema, name) {
+                Some(property) if self.prune(&field, value, lines, property) => return true,
+                Some(_) => drop(self.dropped.insert(field)),
+                None if schema.x_kubernetes_preserve_unknown_fields == Some(true) => return true,
+                None => {
+                    let advice = self.advise_on_unknown(path, clipped(name), schema);
+                    let message = format!("{field}: is not a field here: {advice}");
+                    self.mistakes.push((lines.line, message));
+                }
             }
+            false
         });
+        self.parents.pop();
         required().all(|name| fields.contains_key(name))
     }
 
-    fn items(&mut self, path: &str, items: &mut Vec<Value>, schema: &'a Schema) -> bool {
+    fn items(
+        &mut self,
+        path: &str,
+        items: &mut Vec<Value>,
+        lines: &mut Lines,
+        schema: &'a Schema,
+    ) -> bool {
         let Some(JSONSchemaPropsOrArray::Schema(item)) = &schema.items else {
             return true;
         };
-        let mut bad = Vec::new();
-        for (index, value) in items.iter_mut().enumerate() {
-            let known = self.lost.len();
-            if !self.prune(&format!("{path}[{index}]"), value, item) {
-                // The next item takes its number.
-                self.lost.truncate(known);
-                self.lost.push(format!("{path}[]"));
-                bad.push(index);
+        let (written, mut kept_lines) = (std::mem::take(items), Vec::new());
+        let was_empty = written.is_empty();
+        for (index, mut value) in written.into_iter().enumerate() {
+            let (field, lines) = (format!("{path}[{index}]"), lines.item(index));
+            if self.prune(&field, &mut value, lines, item) {
+                items.push(value);
+                kept_lines.push(std::mem::take(lines));
+            } else {
+                // The next item moves up to this index, and must not inherit its dropped fields.
+                let within = format!("{field}.")..format!("{field}/");
+                self.dropped.extract_if(within, |_| true).for_each(drop);
+                self.dropped.insert(format!("{path}[]"));
             }
         }
-        if !bad.is_empty() {
-            let mut kept = (0..).map(|index| bad.binary_search(&index).is_err());
-            items.retain(|_| kept.next() == Some(true));
-            self.lines.remove_items(path, &bad);
-        }
-        bad.is_empty() || !items.is_empty()
+        lines.items = kept_lines;
+        was_empty || !items.is_empty()
     }
 
-    fn unknown(&mut self, path: &str, name: &str, schema: &Schema) {
+    /// Looks for a field that is spelt nearly so, and then for a neighbour that has this field.
+    fn advise_on_unknown(&mut self, path: &str, name: &str, schema: &Schema) -> String {
         let known = || schema.properties.iter().flatten();
-        let slips = |known: &str| strsim::osa_distance(&known.to_lowercase(), &name.to_lowercase());
+        let typos = |known: &str| strsim::osa_distance(&known.to_lowercase(), &name.to_lowercase());
         let meant = known()
-            .filter(|(known, _)| known.len().abs_diff(name.len()) <= SLIPS)
-            .map(|(known, _)| (slips(known), known))
-            .filter(|(slips, _)| *slips <= SLIPS.min(name.len() / 3))
+            .filter(|(known, _)| known.len().abs_diff(name.len()) <= MAX_TYPOS)
+            .map(|(known, _)| (typos(known), known))
+            .filter(|(typos, _)| *typos <= MAX_TYPOS.min(name.len() / 3))
             .min();
-        let outer = self
-            .above
-            .iter()
-            .rev()
-            .map(|(at, schema)| (at.clone(), *schema));
-        let inner = known().map(|(key, schema)| (child(path, key), schema));
-        let mut around = outer.chain(inner);
-        let home = around.find(|(_, schema)| {
-            let mut names = schema.properties.iter().flatten();
-            names.any(|(known, _)| known == name)
-        });
-        let advice = match (meant, home) {
-            (Some((_, meant)), _) => {
-                self.lost.push(child(path, meant));
-                format!("write {meant}")
-            }
-            (None, Some((home, _))) => {
-                self.lost.push(child(&home, name));
-                format!("move it to {home}")
-            }
-            (None, None) => "remove it".into(),
+        if let Some((_, meant)) = meant {
+            self.dropped.insert(format!("{path}.{meant}"));
+            return format!("write {meant}");
+        }
+        let children = known().map(|(key, schema)| (format!("{path}.{key}"), schema));
+        let mut around = self.parents.iter().rev().cloned().chain(children);
+        let has_it = |schema: &Schema| schema.properties.iter().any(|all| all.contains_key(name));
+        let Some((home, _)) = around.find(|(_, schema)| has_it(schema)) else {
+            return "remove it".into();
         };
-        self.report(
-            &child(path, name),
-            &format!("is not a field here: {advice}"),
-        );
-    }
-
-    fn report(&mut self, path: &str, fault: &str) {
-        let line = self.lines.of(path);
-        self.mistakes.push((line, format!("{path}: {fault}")));
+        self.dropped.insert(format!("{home}.{name}"));
+        format!("move it to {home}")
     }
 }
 

@@ -1,7 +1,5 @@
 //! No text makes the reader panic.
 
-use std::sync::LazyLock;
-
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
@@ -18,7 +16,7 @@ const WORDS: &[&str] = &[
     "", " ", "\t", "\n", "\r", "\n---\n", "\n...\n", "%YAML 1.2", "#", ": ", "- ", "? ", ",", "'", "\"",
     "[", "]", "{", "}", "[]", "{}", "[[1], {a: b}]", "|", ">-", "&a ", "*a", "<<: ", "!!binary ", "~",
     "${", "${A}", "${A:=1}", "true", "0", "-1", "1e999", ".nan", "4294967295", "18446744073709551616",
-    "é", "\u{a0}", "\u{feff}", "\u{e000}", "\u{2028}", "::/0", "[0.0.0.0/0]", "kind: List\nitems: ",
+    "é", "\u{a0}", "\u{feff}", "\u{2028}", "::/0", "[0.0.0.0/0]", "kind: List\nitems: ",
     "apiVersion: ", "spec: ", "ProxmoxImage", "ProxmoxMachine", "ProxmoxClusterTemplate",
 ];
 
@@ -66,14 +64,9 @@ fn edited(edits: Vec<(Index, Edit)>) -> String {
 
 /// All that is done with a manifest before Proxmox is asked.
 fn examine(bytes: &[u8]) {
-    static CRDS: LazyLock<Vec<CustomResourceDefinition>> = LazyLock::new(capve_api::crds);
     let (mut objects, mut report) = (Objects::default(), Report::default());
-    objects.read("file", bytes, &CRDS, &mut report);
-    let manifest = Manifest {
-        groups: groups::of(&objects, &mut report),
-        clusters: objects.clusters,
-        images: objects.images,
-    };
+    objects.read("file", bytes, &mut report).unwrap();
+    let manifest = objects.into_manifest(&mut report);
     ranges::check(&manifest, &mut report);
     report.table(false).unwrap();
 }

@@ -3,25 +3,49 @@
 //! Bootstrap commands, files and add-ons hold shell text that looks the same and is meant to stay.
 //! So only the places that no shell ever reads are searched.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::LazyLock;
 
+use regex::Regex;
 use serde_json::Value;
 
 use super::lines::clipped;
-use super::yaml::{self, Document};
+use super::yaml::{Document, Source};
 
-/// Adds each unfilled variable of the document to `found`, with its lines.
-pub fn unfilled(document: &Document, found: &mut BTreeMap<String, Vec<usize>>) {
+/// `${NAME}`, with or without a default.
+static VARIABLE: LazyLock<Option<Regex>> =
+    LazyLock::new(|| Regex::new(r"\$\{([A-Za-z_][A-Za-z0-9_]*)[^}\n]*\}").ok());
+
+/// The lines on which each variable stands.
+pub type Unfilled = BTreeMap<String, BTreeSet<usize>>;
+
+pub fn names(text: &str) -> impl Iterator<Item = &str> {
+    let found = VARIABLE.iter().flat_map(|regex| regex.captures_iter(text));
+    found.filter_map(|captures| Some(captures.get(1)?.as_str()))
+}
+
+pub fn search(document: &Document, found: &mut Unfilled) {
     let text = |key| document.value[key].as_str().unwrap_or_default();
     let group = text("apiVersion").split('/').next().unwrap_or_default();
     visit(&mut String::new(), &document.value, &mut |path, value| {
         if value.contains("${") && is_searched(group, text("kind"), path, value) {
-            let line = document.lines.of(path);
-            for name in yaml::variables(value) {
-                found.entry(name.into()).or_default().push(line);
-            }
+            add(value, document.lines.of(path), found);
         }
     });
+}
+
+/// For a document that a variable keeps from being parsed. It has not been rendered, so clusterctl
+/// has yet to fill in all its variables, even in shell text, unless they are escaped with `$$`.
+pub fn search_unparsed(source: &Source, found: &mut Unfilled) {
+    for (line, text) in (source.first_line..).zip(source.text.lines()) {
+        add(&text.replace("$$", ""), line, found);
+    }
+}
+
+fn add(text: &str, line: usize, found: &mut Unfilled) {
+    for name in names(text) {
+        found.entry(name.into()).or_default().insert(line);
+    }
 }
 
 fn is_searched(group: &str, kind: &str, path: &str, value: &str) -> bool {
@@ -45,7 +69,8 @@ fn is_searched(group: &str, kind: &str, path: &str, value: &str) -> bool {
     }
 }
 
-/// `path` grows and shrinks in place, so that no item costs as much as the keys above it.
+/// Calls `on_text` for each string. `path` is one shared buffer, as a copy for each item of a long
+/// list under long keys would take quadratic time.
 fn visit(path: &mut String, value: &Value, on_text: &mut impl FnMut(&str, &str)) {
     let above = path.len();
     match value {
