@@ -1,7 +1,7 @@
 //! Which objects hold a UUID: machines, tombstones and images, in every namespace that is watched.
 
 use capve_plan::orphan::MarkedVm;
-use capve_plan::{Owner, Record, Rival, standing};
+use capve_plan::{Owner, Record, Rival, origin};
 use kube::api::ObjectMeta;
 use uuid::Uuid;
 
@@ -14,7 +14,7 @@ pub(crate) fn is_held(ctx: &Context, vm: &MarkedVm) -> bool {
     let machines = ctx.caches.proxmox_machines.lookup(&Key::uuid(vm.notes.id));
     let mut of_machines = machines
         .iter()
-        .filter_map(|machine| standing::own_record(machine));
+        .filter_map(|machine| origin::own_record(machine));
     let of_others = || {
         other_records(ctx, vm.notes.id)
             .into_iter()
@@ -34,10 +34,10 @@ pub(crate) fn rival(ctx: &Context, record: &Record, own: &ObjectMeta) -> Option<
     let others = others.iter().map(|(other, object)| (other.owner(), object));
     let holders: Vec<(Owner, _)> = (machines.iter())
         .filter(|machine| machine.metadata.uid != own.uid)
-        .filter_map(|machine| standing::holder(machine, record.uuid))
+        .filter_map(|machine| origin::holder(machine, record.uuid))
         .chain(others)
         .collect();
-    standing::rival(record, own, holders)
+    origin::rival(record, own, holders)
 }
 
 /// The sound records with `uuid` that tombstones and images hold.

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use capve_api::ProxmoxMachineTemplate;
 use capve_api::capi::Cluster;
-use capve_plan::{Problem, Reason, Subject, TemplateQuery, capacity};
+use capve_plan::{Problem, Reason, TemplateQuery, VmSpec, capacity};
 use capve_proxmox::VmConfig;
 use kube::ResourceExt;
 use kube::runtime::reflector::ObjectRef;
@@ -139,15 +139,15 @@ async fn source(
         .image_ref
         .as_ref()
         .map(|image| crate::image::offers(ctx, k8s::namespace(template), &image.name));
-    let subject = Subject {
+    let desired = VmSpec {
         image: image.as_ref(),
-        ..Subject::new(&name, spec, &cluster.spec)
+        ..VmSpec::new(&name, spec, &cluster.spec)
     };
     if listing_is_enough {
-        let query = TemplateQuery::of(&subject)?;
+        let query = TemplateQuery::of(&desired)?;
         return query.find(&inventory).map(|_| Source::Listed);
     }
-    let copies = connection.templates(&subject, &inventory).await?;
+    let copies = connection.templates(&desired, &inventory).await?;
     let first = copies.into_iter().next();
     Ok(first.map_or(Source::Unknown, |copy| Source::Read(copy.config)))
 }

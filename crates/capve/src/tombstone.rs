@@ -11,10 +11,8 @@ use capve_api::names::{ABANDON_ANNOTATION, MACHINE_FINALIZER};
 use capve_api::{ProxmoxCluster, ProxmoxMachine, ProxmoxMachineSpec};
 use capve_plan::address::{TOMBSTONE_ADDRESSES, UsesAddresses};
 use capve_plan::orphan::MarkedVm;
-use capve_plan::placement::{Kin, Tenant};
-use capve_plan::{
-    Evidence, Problem, Reason, Record, Retry, Subject, TOMBSTONE_RECORD, Track, Wait,
-};
+use capve_plan::placement::{Reservation, SpreadGroup};
+use capve_plan::{Evidence, Problem, Reason, Record, Retry, TOMBSTONE_RECORD, Track, VmSpec, Wait};
 use futures::channel::mpsc;
 use futures::stream::{self, StreamExt};
 use k8s_openapi::api::core::v1::ConfigMap;
@@ -192,17 +190,17 @@ async fn reconcile(
     // The VMID may be free already, with a request of the machine's still on its way to it.
     if let Some(vmid) = record.vmid {
         let entry = record.with(|entry| entry.name = ledger_name(&tombstone));
-        (ctx.connections.fleet.ledger).enter(&inventory.site, &entry, Tenant::unplaced(vmid));
+        (ctx.connections.fleet.ledger).enter(&inventory.site, &entry, Reservation::unplaced(vmid));
     }
     let setting = Setting {
         connection: &connection,
         fleet: &ctx.connections.fleet,
         metrics: &ctx.metrics,
-        subject: Subject {
+        subject: VmSpec {
             evidence: Some(&evidence),
-            ..Subject::new(&name, &spec, &proxmox_cluster.spec)
+            ..VmSpec::new(&name, &spec, &proxmox_cluster.spec)
         },
-        kin: Kin::default(),
+        kin: SpreadGroup::default(),
     };
     let mut keeper = TombstoneKeeper {
         ctx,

@@ -6,13 +6,13 @@ use capve_api::capi::Machine;
 use capve_proxmox_types::{NodeName, VmConfig, VmId};
 use uuid::Uuid;
 
-use crate::standing::{HalfMade, adopted_record, half_made};
+use crate::origin::{HalfMade, adopted_record, half_made};
 use crate::{
     Evidence, Inventory, Marks, Notes, Problem, Reason, Record, Vm, derived_uuid, examine, prove,
     seed_name,
 };
 
-/// A machine that is [`crate::standing::Standing::Inherited`].
+/// A machine that is [`crate::origin::MachineOrigin::Inherited`].
 #[derive(Clone, Copy, Debug)]
 pub struct Inheritance<'a> {
     pub machine: &'a ProxmoxMachine,

@@ -2,11 +2,11 @@
 
 use capve_proxmox_types::{Boot, Bus, ConfigUpdate, Slot, VmConfig, VolumeId};
 
-use crate::{Problem, Reason, Subject, hardware::invalid};
+use crate::{Problem, Reason, VmSpec, hardware::invalid};
 
 /// The disk that the system is on.
-pub fn disk(subject: &Subject, config: &VmConfig) -> Result<(Slot, VolumeId), Problem> {
-    let disks = system_disks(subject, config);
+pub fn disk(desired: &VmSpec, config: &VmConfig) -> Result<(Slot, VolumeId), Problem> {
+    let disks = system_disks(desired, config);
     let named = |name: &str| {
         disks
             .iter()
@@ -22,7 +22,7 @@ pub fn disk(subject: &Subject, config: &VmConfig) -> Result<(Slot, VolumeId), Pr
             "the template has no disk to boot from: add one to it",
         ));
     };
-    match subject.spec.boot_volume() {
+    match desired.spec.boot_volume() {
         Some(volume) => named(&volume.disk).ok_or_else(|| {
             let slots: Vec<_> = disks.iter().map(|(slot, _)| slot.to_string()).collect();
             let message = format!(
@@ -45,22 +45,22 @@ pub fn disk(subject: &Subject, config: &VmConfig) -> Result<(Slot, VolumeId), Pr
 
 /// The write that makes the VM boot; empty if it would already. It goes in a request of its own,
 /// after all devices exist, since attaching a CD-ROM edits the order too.
-pub fn order(subject: &Subject, config: &VmConfig) -> Result<ConfigUpdate, Problem> {
+pub fn order(desired: &VmSpec, config: &VmConfig) -> Result<ConfigUpdate, Problem> {
     let present = config.boot_order();
-    let disks = system_disks(subject, config);
+    let disks = system_disks(desired, config);
     let is_disk = |device: &String| disks.iter().any(|(slot, _)| slot.to_string() == *device);
-    let wanted = match subject.spec.boot_order.as_slice() {
+    let wanted = match desired.spec.boot_order.as_slice() {
         [] if present.iter().any(is_disk) => present.clone(),
         [] => {
             let rest = present.iter().filter(|device| config.get(device).is_some());
-            std::iter::once(disk(subject, config)?.0.to_string())
+            std::iter::once(disk(desired, config)?.0.to_string())
                 .chain(rest.cloned())
                 .collect()
         }
         given => {
             if let Some(missing) = given
                 .iter()
-                .find(|device| !will_exist(subject, config, device))
+                .find(|device| !will_exist(desired, config, device))
             {
                 let message = format!(
                     "spec.bootOrder: the VM has no device {missing}: remove it from the list"
@@ -68,7 +68,7 @@ pub fn order(subject: &Subject, config: &VmConfig) -> Result<ConfigUpdate, Probl
                 return Err(Problem::new(Reason::NotBootable, message));
             }
             if !given.iter().any(is_disk) {
-                let slot = disk(subject, config)?.0;
+                let slot = disk(desired, config)?.0;
                 let message =
                     format!("spec.bootOrder: it reaches no disk of the template: add {slot}");
                 return Err(Problem::new(Reason::NotBootable, message));
@@ -86,18 +86,18 @@ pub fn order(subject: &Subject, config: &VmConfig) -> Result<ConfigUpdate, Probl
 }
 
 /// The bootable disks that came with the template. Data disks are empty, so they do not count.
-fn system_disks(subject: &Subject, config: &VmConfig) -> Vec<(Slot, VolumeId)> {
+fn system_disks(desired: &VmSpec, config: &VmConfig) -> Vec<(Slot, VolumeId)> {
     config
         .drives()
         .filter(|(slot, drive)| {
-            slot.is_bootable() && drive.is_disk() && !is_data_disk(subject, &slot.to_string())
+            slot.is_bootable() && drive.is_disk() && !is_data_disk(desired, &slot.to_string())
         })
         .filter_map(|(slot, drive)| Some((slot, drive.volume()?)))
         .collect()
 }
 
-pub(crate) fn is_data_disk(subject: &Subject, device: &str) -> bool {
-    subject
+pub(crate) fn is_data_disk(desired: &VmSpec, device: &str) -> bool {
+    desired
         .spec
         .additional_volumes()
         .iter()
@@ -105,15 +105,15 @@ pub(crate) fn is_data_disk(subject: &Subject, device: &str) -> bool {
 }
 
 /// Counts what the manifest adds, so that a template can be judged before it is cloned.
-fn will_exist(subject: &Subject, config: &VmConfig, device: &str) -> bool {
-    let spec = subject.spec;
+fn will_exist(desired: &VmSpec, config: &VmConfig, device: &str) -> bool {
+    let spec = desired.spec;
     let is_cloud_init = device
         .parse()
         .ok()
         .and_then(|slot| config.drive(slot))
         .is_some_and(|drive| drive.is_cloud_init());
     (config.get(device).is_some() && !is_cloud_init)
-        || is_data_disk(subject, device)
+        || is_data_disk(desired, device)
         || spec.network_devices().iter().any(|nic| nic.name == device)
         || (0..spec.pci_devices.len()).any(|index| device == format!("hostpci{index}"))
 }

@@ -6,7 +6,7 @@ use capve_api::{IpFamily, PoolReference, default_device};
 use ipnet::IpNet;
 use sha2::{Digest, Sha256};
 
-use crate::{Problem, Reason, Record, Subject};
+use crate::{Problem, Reason, Record, VmSpec};
 
 /// Leaves room for the rest of a claim's name.
 const MAX_MACHINE_NAME: usize = 200;
@@ -53,13 +53,13 @@ pub struct NicAddress {
     pub address: IpAddr,
 }
 
-pub fn wanted_claims(subject: &Subject, record: &Record) -> Result<Vec<WantedClaim>, Problem> {
-    let zone = subject.zone(record)?;
-    let devices = subject.devices();
-    let machine = subject
+pub fn wanted_claims(desired: &VmSpec, record: &Record) -> Result<Vec<WantedClaim>, Problem> {
+    let zone = desired.zone(record)?;
+    let devices = desired.devices();
+    let machine = desired
         .name
         .get(..MAX_MACHINE_NAME)
-        .unwrap_or(subject.name)
+        .unwrap_or(desired.name)
         .trim_end_matches(['.', '-']);
     let mut wanted = Vec::new();
     let mut want = |device: &str, what: String, source| {
@@ -90,7 +90,7 @@ pub fn wanted_claims(subject: &Subject, record: &Record) -> Result<Vec<WantedCla
             want(&device.name, what, AddressSource::Pool(pool.clone()));
         }
     }
-    if wanted.is_empty() && !subject.uses_dhcp() {
+    if wanted.is_empty() && !desired.uses_dhcp() {
         let message = "the machine would have no address: give the ProxmoxCluster an ipv4Config or \
                        ipv6Config, or give a network device ipPoolRef, dhcp4 or dhcp6";
         return Err(Problem::new(Reason::InvalidSpec, message));

@@ -5,18 +5,18 @@ use capve_proxmox_types::{CloneRequest, PoolId, VmId};
 
 use crate::claims::short_digest;
 use crate::hardware::{self, invalid};
-use crate::{Placement, Problem, Reason, Record, Subject, Template, description};
+use crate::{Placement, Problem, Reason, Record, Template, VmSpec, description};
 
 pub fn clone_request(
-    subject: &Subject,
+    desired: &VmSpec,
     record: &Record,
     vmid: VmId,
     placement: &Placement,
 ) -> Result<CloneRequest, Problem> {
-    let spec = subject.spec;
+    let spec = desired.spec;
     let full = spec.is_full_clone();
     // Unless a storage is named, each disk stays on its own.
-    let names_storage = subject.storage().is_some();
+    let names_storage = desired.storage().is_some();
     let format = if placement.needs_raw {
         Some(DiskFormat::Raw)
     } else {
@@ -26,18 +26,18 @@ pub fn clone_request(
         .filter(|_| full)
         .map(|format| format.as_str().parse());
     let request = CloneRequest {
-        name: Some(subject.name.into()),
+        name: Some(desired.name.into()),
         description: Some(description(spec.description.as_deref(), record.uuid)),
         full,
         target: (placement.route == CloneRoute::Shared).then(|| placement.host.clone()),
         storage: names_storage.then(|| placement.clone_storage.id.clone()),
         format: format.transpose().map_err(invalid("format"))?,
-        pool: subject
+        pool: desired
             .pool()
             .map(PoolId::new)
             .transpose()
             .map_err(invalid("pool"))?,
-        snapshot: subject.snapshot().map(String::from),
+        snapshot: desired.snapshot().map(String::from),
         ..CloneRequest::new(placement.template_host.clone(), placement.template, vmid)
     };
     request
@@ -48,12 +48,12 @@ pub fn clone_request(
 
 /// A digest of all that a clone of `template` would be made from. It differs once the manifest or
 /// the template has been mended.
-pub fn recipe(subject: &Subject, record: &Record, template: &Template) -> String {
+pub fn recipe(desired: &VmSpec, record: &Record, template: &Template) -> String {
     let config = &template.config;
     let is_hardware = |key: &str| !matches!(key, "digest" | "lock" | "description" | "tags");
     let updates = [
-        hardware::settings(subject, record, config),
-        hardware::data_disks(subject, config),
+        hardware::settings(desired, record, config),
+        hardware::data_disks(desired, config),
     ];
     let changes = updates.iter().flatten().flat_map(|update| update.iter());
     let values = config.iter().map(|(key, value)| (key, Some(value)));

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use capve_api::{IpFamily, NetworkStatus};
 use capve_proxmox_types::{GuestAddress, GuestInterface};
 
-use crate::{NicAddress, Subject};
+use crate::{NicAddress, VmSpec};
 
 /// One address for each NIC and family that uses DHCP, or `None` while any is missing.
 ///
@@ -13,12 +13,12 @@ use crate::{NicAddress, Subject};
 /// sit on the NIC itself, but as host routes or as the control-plane endpoint. An IPv6 host route may
 /// be either, so it is the last choice, unless it was the machine's address before.
 pub fn leased(
-    subject: &Subject,
+    desired: &VmSpec,
     nics: &[NetworkStatus],
     fixed: &[NicAddress],
     interfaces: &[GuestInterface],
 ) -> Option<Vec<NicAddress>> {
-    let endpoint: Option<IpAddr> = subject
+    let endpoint: Option<IpAddr> = desired
         .endpoint
         .and_then(|endpoint| endpoint.host.parse().ok());
     let is_own = |found: &&GuestAddress| {
@@ -32,7 +32,7 @@ pub fn leased(
             && !fixed.iter().any(|fixed| fixed.address == found.address)
     };
     let mut leases = Vec::new();
-    for device in subject.spec.network_devices() {
+    for device in desired.spec.network_devices() {
         for family in IpFamily::ALL
             .into_iter()
             .filter(|family| device.uses_dhcp(*family))

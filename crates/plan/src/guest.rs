@@ -6,7 +6,7 @@ use capve_api::{NetworkDevice, RoutingPolicy};
 use capve_proxmox_types::VmConfig;
 use capve_seed::{Address, Endpoint, Interface, Metadata, Network, Route, Rule, Vrf};
 
-use crate::{Assigned, OwnedVm, Problem, Reason, Record, Subject};
+use crate::{Assigned, OwnedVm, Problem, Reason, Record, VmSpec};
 
 /// Everything in a seed but the bootstrap data.
 #[derive(Clone, Debug, PartialEq)]
@@ -17,7 +17,7 @@ pub struct GuestSettings {
 
 impl GuestSettings {
     pub fn new(
-        subject: &Subject,
+        desired: &VmSpec,
         record: &Record,
         site: &str,
         vm: &OwnedVm,
@@ -25,7 +25,7 @@ impl GuestSettings {
     ) -> Result<Self, Problem> {
         let config = vm.config();
         let vcpus = u64::from(config.sockets()) * u64::from(config.cores());
-        let devices = subject.devices();
+        let devices = desired.devices();
         let by_nic = || {
             let of = |name| addresses.iter().filter(move |given| given.device == name);
             devices
@@ -34,14 +34,14 @@ impl GuestSettings {
         };
         let metadata = Metadata {
             instance_id: record.uuid.to_string(),
-            hostname: subject.name.into(),
+            hostname: desired.name.into(),
             provider_id: record.provider_id(),
             region: site.into(),
             zone: vm.host().to_string(),
             proxmox_node: vm.host().to_string(),
             // As the Proxmox cloud controller would name it.
             instance_type: format!("{vcpus}VCPU-{}GB", config.memory_mib() / 1024),
-            kubernetes_version: subject.kubernetes_version.map(String::from),
+            kubernetes_version: desired.kubernetes_version.map(String::from),
             ipv4_address: by_nic().find_map(|given| match given.address.addr() {
                 IpAddr::V4(address) => Some(address),
                 IpAddr::V6(_) => None,
@@ -50,7 +50,7 @@ impl GuestSettings {
                 IpAddr::V4(_) => None,
                 IpAddr::V6(address) => Some(address),
             }),
-            control_plane_endpoint: subject.endpoint.map(|endpoint| Endpoint {
+            control_plane_endpoint: desired.endpoint.map(|endpoint| Endpoint {
                 host: endpoint.host.clone(),
                 port: endpoint.port,
             }),
@@ -58,14 +58,14 @@ impl GuestSettings {
         let mac = |device: &NetworkDevice| mac_address(config, device);
         Ok(Self {
             metadata,
-            network: network(subject, record, addresses, mac)?,
+            network: network(desired, record, addresses, mac)?,
         })
     }
 }
 
 /// The network that the guest will be given, with stand-ins for the MAC addresses.
 pub fn planned_network(
-    subject: &Subject,
+    desired: &VmSpec,
     record: &Record,
     addresses: &[Assigned],
 ) -> Result<Network, Problem> {
@@ -75,7 +75,7 @@ pub fn planned_network(
             device.index().unwrap_or_default()
         ))
     };
-    network(subject, record, addresses, mac)
+    network(desired, record, addresses, mac)
 }
 
 fn mac_address(config: &VmConfig, device: &NetworkDevice) -> Result<String, Problem> {
@@ -91,14 +91,14 @@ fn mac_address(config: &VmConfig, device: &NetworkDevice) -> Result<String, Prob
 }
 
 fn network(
-    subject: &Subject,
+    desired: &VmSpec,
     record: &Record,
     addresses: &[Assigned],
     mac: impl Fn(&NetworkDevice) -> Result<String, Problem>,
 ) -> Result<Network, Problem> {
-    let zone = subject.zone(record)?;
+    let zone = desired.zone(record)?;
     let mut interfaces = Vec::new();
-    for device in subject.devices().iter() {
+    for device in desired.devices().iter() {
         let own = addresses
             .iter()
             .filter(|assigned| assigned.device == device.name);
@@ -140,7 +140,7 @@ fn network(
             rules: rules(&vrf.routing_policy)?,
         })
     };
-    let vrfs = subject
+    let vrfs = desired
         .spec
         .network
         .iter()

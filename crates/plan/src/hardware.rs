@@ -8,7 +8,7 @@ use capve_proxmox_types::{
     ConfigUpdate, Drive, InvalidValue, Nic, PropertyString, Slot, StorageId, Tags, VmConfig,
 };
 
-use crate::{Problem, Reason, Record, Subject, boot, seed_drive};
+use crate::{Problem, Reason, Record, VmSpec, boot, seed_drive};
 
 pub(crate) const GIB: u64 = 1 << 30;
 
@@ -20,11 +20,11 @@ pub(crate) fn invalid(field: &str) -> impl Fn(InvalidValue) -> Problem {
 /// The first write: identity, CPU, memory, NICs and devices. It also turns off what a clone
 /// inherits that would block later steps, or boot the VM without its seed.
 pub fn settings(
-    subject: &Subject,
+    desired: &VmSpec,
     record: &Record,
     config: &VmConfig,
 ) -> Result<ConfigUpdate, Problem> {
-    let spec = subject.spec;
+    let spec = desired.spec;
     let mut update = ConfigUpdate::new();
     let mut set = |field: &str, key: &str, value: Option<String>| match value {
         Some(value) => update.set(key, value).map_err(invalid(field)),
@@ -71,7 +71,7 @@ pub fn settings(
     set(
         "balloonMiB",
         "balloon",
-        unless(wanted_balloon(subject, balloon, config)?, balloon),
+        unless(wanted_balloon(desired, balloon, config)?, balloon),
     )?;
     if let Some(cpu_type) = &spec.cpu_type {
         let cpu =
@@ -79,7 +79,7 @@ pub fn settings(
         set("cpuType", "cpu", cpu)?;
     }
     // Only the agent can tell which address DHCP gave.
-    if subject.uses_dhcp() && !config.agent_enabled() {
+    if desired.uses_dhcp() && !config.agent_enabled() {
         set(
             "network",
             "agent",
@@ -117,7 +117,7 @@ pub fn settings(
     set(
         "templateID",
         "scsihw",
-        seed_drive::missing_controller(subject, config).map(String::from),
+        seed_drive::missing_controller(desired, config).map(String::from),
     )?;
     // The host's own CD drive would tie the VM to that host, and show it whatever is put in.
     for (slot, _) in config.drives().filter(|(_, drive)| drive.file() == "cdrom") {
@@ -133,11 +133,11 @@ pub fn settings(
 
 /// The config that a clone of `template` will start with, apart from its seed and data disks.
 pub(crate) fn configured(
-    subject: &Subject,
+    desired: &VmSpec,
     record: &Record,
     template: &VmConfig,
 ) -> Result<VmConfig, Problem> {
-    let update = settings(subject, record, template)?;
+    let update = settings(desired, record, template)?;
     let kept = (template.iter()).filter(|(key, _)| update.keys().all(|changed| changed != *key));
     Ok(VmConfig::from_pairs(kept.chain(update.sets())))
 }
@@ -156,15 +156,15 @@ pub fn unapplied_nics(intended: &VmConfig, in_effect: &VmConfig) -> Result<Confi
 
 /// Proxmox refuses a balloon above the memory, which a template's can be once memory shrinks.
 fn wanted_balloon(
-    subject: &Subject,
+    desired: &VmSpec,
     present: Option<u64>,
     config: &VmConfig,
 ) -> Result<Option<u64>, Problem> {
-    let memory = subject
+    let memory = desired
         .spec
         .memory_mib()
         .map_or(config.memory_mib(), u64::from);
-    match subject.spec.balloon_mib.map(u64::from) {
+    match desired.spec.balloon_mib.map(u64::from) {
         Some(balloon) if balloon > memory => {
             let message = format!(
                 "spec.balloonMiB: {balloon} is more than the VM's {memory} MiB of memory: lower it"
@@ -242,15 +242,15 @@ fn flag(on: bool) -> String {
 
 /// Allocates the data disks whose slots are still empty. Each such request makes new volumes, so
 /// it is safe only with the digest of the config that it was worked out from.
-pub fn data_disks(subject: &Subject, config: &VmConfig) -> Result<ConfigUpdate, Problem> {
+pub fn data_disks(desired: &VmSpec, config: &VmConfig) -> Result<ConfigUpdate, Problem> {
     let mut update = ConfigUpdate::new();
-    for volume in subject.spec.additional_volumes() {
+    for volume in desired.spec.additional_volumes() {
         let field = format!("disks.additionalVolumes[{}]", volume.disk);
         let slot: Slot = volume.disk.parse().map_err(invalid(&field))?;
         if config.drive(slot).is_none() {
             let storage = match &volume.storage {
                 Some(storage) => StorageId::new(storage.trim()).map_err(invalid(&field))?,
-                None => boot::disk(subject, config)?.1.storage().clone(),
+                None => boot::disk(desired, config)?.1.storage().clone(),
             };
             data_disk(volume, &storage)
                 .and_then(|drive| update.set(slot, drive))
@@ -287,11 +287,11 @@ fn data_disk(volume: &AdditionalVolume, storage: &StorageId) -> Result<Drive, In
 }
 
 /// The boot disk and its size in GiB, if it has yet to grow to that. It is never shrunk.
-pub fn growth(subject: &Subject, config: &VmConfig) -> Result<Option<(Slot, u64)>, Problem> {
-    let Some(volume) = subject.spec.boot_volume() else {
+pub fn growth(desired: &VmSpec, config: &VmConfig) -> Result<Option<(Slot, u64)>, Problem> {
+    let Some(volume) = desired.spec.boot_volume() else {
         return Ok(None);
     };
-    let (slot, _) = boot::disk(subject, config)?;
+    let (slot, _) = boot::disk(desired, config)?;
     let present = config.drive(slot).and_then(|drive| drive.size_bytes());
     let gib = u64::from(volume.size_gb);
     Ok((present < Some(gib * GIB)).then_some((slot, gib)))
@@ -299,7 +299,7 @@ pub fn growth(subject: &Subject, config: &VmConfig) -> Result<Option<(Slot, u64)
 
 /// Turns on `onboot`, which waits until the VM has run from its seed.
 pub fn autostart(
-    subject: &Subject,
+    desired: &VmSpec,
     record: &Record,
     config: &VmConfig,
 ) -> Result<ConfigUpdate, Problem> {
@@ -308,7 +308,7 @@ pub fn autostart(
         .as_ref()
         .is_some_and(|placement| placement.template_onboot);
     let mut update = ConfigUpdate::new();
-    if subject.spec.start_on_host_boot.unwrap_or(inherited) && !config.flag("onboot") {
+    if desired.spec.start_on_host_boot.unwrap_or(inherited) && !config.flag("onboot") {
         update
             .set("onboot", true)
             .map_err(invalid("startOnHostBoot"))?;

@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use capve_api::ProxmoxImageSpec;
 use capve_proxmox_types::{Permissions, VmId};
 
-use crate::{Subject, Template, pci};
+use crate::{Template, VmSpec, pci};
 
 const ROOT: &str = "/";
 const GUESTS: &str = "/vms";
@@ -101,17 +101,17 @@ impl Needs {
     }
 
     /// What a machine needs, migration aside. `templates` is empty if they are not known.
-    pub fn machine(&mut self, subject: &Subject, templates: &[Template]) {
-        let (spec, pool) = (subject.spec, subject.pool());
+    pub fn machine(&mut self, desired: &VmSpec, templates: &[Template]) {
+        let (spec, pool) = (desired.spec, desired.pool());
         self.guests(pool);
-        self.files(subject.cluster.seed_storage.as_deref(), "keep seeds");
+        self.files(desired.cluster.seed_storage.as_deref(), "keep seeds");
         if templates.is_empty() {
             // A token that may change every guest gains nothing by a grant for each template.
             let named = spec
                 .template_id
                 .filter(|_| pool.is_some() && self.template_pool.is_none());
             self.cloning(named.and_then(|id| VmId::try_from(id).ok()));
-            self.disks(subject.storage());
+            self.disks(desired.storage());
             self.bridge(None, None);
         }
         for template in templates {
@@ -123,7 +123,7 @@ impl Needs {
             for volume in disks.filter_map(|(_, drive)| drive.volume()) {
                 let own = volume.storage().as_str();
                 self.under(STORAGES, Some(own), "Datastore.Audit", "see the storage");
-                self.disks(subject.storage().or(Some(own)));
+                self.disks(desired.storage().or(Some(own)));
             }
             for (_, nic) in template.config.nics() {
                 self.bridge(nic.bridge(), nic.get("tag"));
@@ -152,7 +152,7 @@ impl Needs {
         if spec.high_availability.is_some() {
             self.high_availability();
         }
-        if subject.uses_dhcp() {
+        if desired.uses_dhcp() {
             self.agent(pool);
         }
     }
@@ -404,7 +404,7 @@ mod tests {
     fn needs(spec: serde_json::Value) -> Needs {
         let (spec, cluster) = (serde_json::from_value(spec).unwrap(), Default::default());
         let mut needs = Needs::new(9);
-        needs.machine(&Subject::new("a", &spec, &cluster), &[]);
+        needs.machine(&VmSpec::new("a", &spec, &cluster), &[]);
         needs
     }
 

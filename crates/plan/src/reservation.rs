@@ -9,7 +9,7 @@ use std::time::Duration;
 use capve_api::{ProxmoxMachine, ProxmoxMachineSpec};
 use capve_proxmox_types::{NodeName, StorageId, VmId};
 
-use crate::placement::{Kin, Tenant};
+use crate::placement::{Reservation, SpreadGroup};
 use crate::vmid::Use;
 use crate::{Guest, Inventory, Reason, Record, Template, pci};
 
@@ -39,8 +39,8 @@ const UNDER_WAY: [Reason; 9] = [
 type Path = (String, String);
 
 #[derive(Clone, Debug)]
-pub struct Reservation {
-    tenant: Tenant,
+pub struct Entry {
+    reservation: Reservation,
     /// Whether the machine has a VM, or is being given one. Otherwise it lapses.
     is_firm: bool,
     /// Its VM is lost. It needs no room, but its VMID stays free for the VM's backup.
@@ -62,11 +62,11 @@ enum Source {
     },
 }
 
-impl Reservation {
+impl Entry {
     /// Believed as it is, until it is replaced or removed.
-    pub fn firm(tenant: Tenant) -> Self {
+    pub fn firm(reservation: Reservation) -> Self {
         Self {
-            tenant,
+            reservation,
             is_firm: true,
             keeps_vmid: false,
             lapses_at: Duration::ZERO,
@@ -75,7 +75,7 @@ impl Reservation {
     }
 
     /// What a stored machine may reserve, going by its spec and by the status that a manager wrote.
-    pub fn stored(machine: &ProxmoxMachine, record: &Record, kin: Kin) -> Option<Self> {
+    pub fn stored(machine: &ProxmoxMachine, record: &Record, group: SpreadGroup) -> Option<Self> {
         let (spec, status) = (&machine.spec, machine.status.as_ref());
         let vmid = record.vmid.filter(|vmid| may_have(spec, record, *vmid))?;
         let placement = record.placement.as_ref();
@@ -86,22 +86,22 @@ impl Reservation {
         let memory_mib = placement
             .filter(|_| !(record.ran && matches!(power, Some("stopped" | "lost"))))
             .map_or(0, |placement| placement.memory_mib);
-        let tenant = Tenant {
+        let reservation = Reservation {
             host: reported.or_else(|| Some(placement?.host.clone())),
-            kin,
+            kin: group,
             memory_mib: memory_mib.min(spec.memory_mib().map_or(u64::MAX, u64::from)),
             space_gib: placement
                 .filter(|_| !record.ran)
                 .map(|placement| space_within(spec, &placement.space_gib))
                 .unwrap_or_default(),
-            pci_mappings: Tenant::whole_devices(spec, placement),
-            ..Tenant::unplaced(vmid)
+            pci_mappings: Reservation::whole_devices(spec, placement),
+            ..Reservation::unplaced(vmid)
         };
         // The NICs are reported only from a VM that has proved to be the machine's.
         let has_vm = status.is_some_and(|status| !status.network.is_empty());
         let named = spec.template_id.and_then(|id| u32::try_from(id).ok());
         Some(Self {
-            tenant,
+            reservation,
             is_firm: power != Some("lost") && (has_vm || is_under_way(machine)),
             keeps_vmid: power == Some("lost") && record.started,
             lapses_at: Duration::ZERO,
@@ -123,7 +123,7 @@ impl Reservation {
 
     /// A VM that exists keeps its reservation, whatever its machine is waiting for.
     fn holds(&self, name: &str, inventory: &Inventory, now: Duration) -> bool {
-        let listed = inventory.guests.get(&self.tenant.vmid);
+        let listed = inventory.guests.get(&self.reservation.vmid);
         self.is_firm
             || now < self.lapses_at
             || listed.is_some_and(|guest| guest.name.as_deref() == Some(name))
@@ -139,29 +139,29 @@ impl Reservation {
         else {
             return;
         };
-        let tenant = &mut self.tenant;
+        let reservation = &mut self.reservation;
         let listed = |vmid: VmId| inventory.guests.get(&vmid);
         // A guest has no figures for its first seconds.
-        let sizes = [Some(tenant.vmid), *template].map(|vmid| listed(vmid?));
+        let sizes = [Some(reservation.vmid), *template].map(|vmid| listed(vmid?));
         let size = (sizes.into_iter().flatten().map(|guest| guest.memory_mib)).find(|mib| *mib > 0);
         if let Some(size) = size.filter(|_| *inherits_memory) {
-            tenant.memory_mib = tenant.memory_mib.min(size);
+            reservation.memory_mib = reservation.memory_mib.min(size);
         }
         // The template may have lost a device since, which a VM that exists still has.
         let read = templates.iter().find(|read| Some(read.vmid) == *template);
-        if let (Some(spec), Some(read), None) = (devices, read, listed(tenant.vmid)) {
+        if let (Some(spec), Some(read), None) = (devices, read, listed(reservation.vmid)) {
             let inherited = pci::inherited(spec, &read.config);
-            tenant.pci_mappings = pci::whole(pci::asked_for(spec).chain(inherited));
+            reservation.pci_mappings = pci::whole(pci::asked_for(spec).chain(inherited));
         }
     }
 
     /// Keeps the figures within those that this manager worked out when it placed the machine.
-    fn keep_within(&mut self, placed: &Tenant) {
-        let tenant = &mut self.tenant;
-        tenant.memory_mib = tenant.memory_mib.min(placed.memory_mib);
-        tenant.pci_mappings.clone_from(&placed.pci_mappings);
-        if !tenant.space_gib.is_empty() {
-            tenant.space_gib.clone_from(&placed.space_gib);
+    fn keep_within(&mut self, placed: &Reservation) {
+        let reservation = &mut self.reservation;
+        reservation.memory_mib = reservation.memory_mib.min(placed.memory_mib);
+        reservation.pci_mappings.clone_from(&placed.pci_mappings);
+        if !reservation.space_gib.is_empty() {
+            reservation.space_gib.clone_from(&placed.space_gib);
         }
     }
 }
@@ -202,22 +202,16 @@ fn space_within(
 /// The reservations on one Proxmox cluster. Times count from any fixed moment.
 #[derive(Debug, Default)]
 pub struct Reservations {
-    all: BTreeMap<Path, Reservation>,
+    all: BTreeMap<Path, Entry>,
     /// What this manager last worked out for each machine.
-    placed: BTreeMap<Path, Tenant>,
+    placed: BTreeMap<Path, Reservation>,
 }
 
 impl Reservations {
     /// Takes in a stored machine. One that is new here and not firm is held for [`HOLD`], and only
     /// if its cluster `has_access`: the manager that placed it may have yet to report on it.
     /// Otherwise its VMID is merely the last that others choose.
-    pub fn enter(
-        &mut self,
-        record: &Record,
-        mut new: Reservation,
-        has_access: bool,
-        now: Duration,
-    ) {
+    pub fn enter(&mut self, record: &Record, mut new: Entry, has_access: bool, now: Duration) {
         let path = path(record);
         new.lapses_at = match self.all.get(&path) {
             Some(old) if !old.is_firm => old.lapses_at,
@@ -225,10 +219,10 @@ impl Reservations {
             _ => now + HOLD,
         };
         if !new.is_firm && !has_access && new.lapses_at == WITHDRAWN {
-            new.tenant = Tenant::unplaced(new.tenant.vmid);
+            new.reservation = Reservation::unplaced(new.reservation.vmid);
         } else if let Some(placed) = self.placed.get(&path) {
             // The record is older than the choice, or was edited.
-            if placed.vmid != new.tenant.vmid && !record.vmid_from_user {
+            if placed.vmid != new.reservation.vmid && !record.vmid_from_user {
                 return self.let_lapse(record, now);
             }
             new.keep_within(placed);
@@ -237,17 +231,17 @@ impl Reservations {
     }
 
     /// Holds what was just chosen for a machine.
-    pub fn hold(&mut self, record: &Record, tenant: Tenant, now: Duration) {
+    pub fn hold(&mut self, record: &Record, reservation: Reservation, now: Duration) {
         let path = path(record);
-        let reservation = Reservation {
-            tenant: tenant.clone(),
+        let entry = Entry {
+            reservation: reservation.clone(),
             is_firm: self.all.get(&path).is_some_and(|old| old.is_firm),
             keeps_vmid: false,
             lapses_at: now + HOLD,
             source: Source::Placement,
         };
-        self.placed.insert(path.clone(), tenant);
-        self.all.insert(path, reservation);
+        self.placed.insert(path.clone(), reservation);
+        self.all.insert(path, entry);
     }
 
     /// Leaves a machine its reservation for no longer than [`HOLD`].
@@ -259,8 +253,8 @@ impl Reservations {
 
     /// Ends the reservation of a machine that fits nowhere, or two could wait for each other's room.
     pub fn lapse(&mut self, record: &Record) {
-        if let Some(reservation) = self.all.get_mut(&path(record)) {
-            (reservation.is_firm, reservation.lapses_at) = (false, WITHDRAWN);
+        if let Some(entry) = self.all.get_mut(&path(record)) {
+            (entry.is_firm, entry.lapses_at) = (false, WITHDRAWN);
         }
     }
 
@@ -280,27 +274,27 @@ impl Reservations {
     ) -> Others<'_> {
         let own = path(record);
         let mut others = Others::default();
-        for (path, reservation) in self.all.iter_mut().filter(|(path, _)| **path != own) {
-            (others.kept_vmids).extend(reservation.keeps_vmid.then_some(reservation.tenant.vmid));
-            if reservation.holds(&path.1, inventory, now) {
-                reservation.check(inventory, templates);
-                others.vmids.insert(reservation.tenant.vmid, path);
-                others.holding.push((path, &reservation.tenant));
+        for (path, entry) in self.all.iter_mut().filter(|(path, _)| **path != own) {
+            (others.kept_vmids).extend(entry.keeps_vmid.then_some(entry.reservation.vmid));
+            if entry.holds(&path.1, inventory, now) {
+                entry.check(inventory, templates);
+                others.vmids.insert(entry.reservation.vmid, path);
+                others.holding.push((path, &entry.reservation));
             } else {
-                let Tenant {
+                let Reservation {
                     vmid, host, kin, ..
-                } = &reservation.tenant;
-                if reservation.keeps_vmid {
+                } = &entry.reservation;
+                if entry.keeps_vmid {
                     others.vmids.insert(*vmid, path);
                 } else {
                     others.lapsed_vmids.insert(*vmid);
                 }
                 others
                     .waiting
-                    .extend((reservation.lapses_at != WITHDRAWN).then(|| Tenant {
+                    .extend((entry.lapses_at != WITHDRAWN).then(|| Reservation {
                         host: host.clone(),
                         kin: *kin,
-                        ..Tenant::unplaced(*vmid)
+                        ..Reservation::unplaced(*vmid)
                     }));
             }
         }
@@ -311,17 +305,17 @@ impl Reservations {
 /// The other machines, as one choice sees them.
 #[derive(Debug, Default)]
 pub struct Others<'a> {
-    holding: Vec<(&'a Path, &'a Tenant)>,
+    holding: Vec<(&'a Path, &'a Reservation)>,
     /// They hold no room, but their own groups are still spread around them.
-    waiting: Vec<Tenant>,
+    waiting: Vec<Reservation>,
     vmids: BTreeMap<VmId, &'a Path>,
     lapsed_vmids: BTreeSet<VmId>,
     kept_vmids: BTreeSet<VmId>,
 }
 
 impl Others<'_> {
-    pub fn tenants(&self) -> impl Iterator<Item = &Tenant> {
-        let holding = self.holding.iter().map(|(_, tenant)| *tenant);
+    pub fn reservations(&self) -> impl Iterator<Item = &Reservation> {
+        let holding = self.holding.iter().map(|(_, reservation)| *reservation);
         holding.chain(&self.waiting)
     }
 
@@ -344,13 +338,14 @@ impl Others<'_> {
 
     /// Says who holds room on `hosts` that Proxmox shows as free, in words for `namespace`.
     pub fn room_held(&self, namespace: &str, hosts: &[String], inventory: &Inventory) -> String {
-        let is_unseen = |tenant: &Tenant| {
-            let runs = (inventory.guests.get(&tenant.vmid)).is_some_and(Guest::holds_memory);
-            !runs && (tenant.memory_mib > 0 || !tenant.pci_mappings.is_empty())
+        let is_unseen = |reservation: &Reservation| {
+            let runs = (inventory.guests.get(&reservation.vmid)).is_some_and(Guest::holds_memory);
+            !runs && (reservation.memory_mib > 0 || !reservation.pci_mappings.is_empty())
         };
         let on = |host: &String| {
-            let holders = self.holding.iter().filter(|(_, tenant)| {
-                (tenant.host.as_ref()).is_some_and(|own| own.as_str() == host) && is_unseen(tenant)
+            let holders = self.holding.iter().filter(|(_, reservation)| {
+                (reservation.host.as_ref()).is_some_and(|own| own.as_str() == host)
+                    && is_unseen(reservation)
             });
             let holders = names(namespace, holders.map(|(path, _)| *path))?;
             Some(format!(". Room on {host} is reserved for {holders}"))

@@ -4,7 +4,7 @@
 
 use capve_proxmox_types::{Bus, ConfigUpdate, Drive, Slot, VmConfig, VolumeId};
 
-use crate::{HostVolume, OwnedVm, Problem, Reason, Record, Subject, boot, hardware::invalid};
+use crate::{HostVolume, OwnedVm, Problem, Reason, Record, VmSpec, boot, hardware::invalid};
 
 const PREFIX: &str = "capve-";
 const CAPMOX_PREFIX: &str = "user-data-";
@@ -65,9 +65,9 @@ pub(crate) fn is_q35(config: &VmConfig) -> bool {
 ///
 /// Small kernels drive VirtIO SCSI and the IDE of `pc`, but often neither LSI, which is Proxmox's
 /// default SCSI controller, nor the AHCI behind SATA and the IDE of `q35`.
-pub fn slot(subject: &Subject, config: &VmConfig) -> Result<Slot, Problem> {
+pub fn slot(desired: &VmSpec, config: &VmConfig) -> Result<Slot, Problem> {
     let (is_arm, is_ovmf) = (is_arm(config), config.get("bios") == Some("ovmf"));
-    let reads_scsi = reads_scsi(subject, config);
+    let reads_scsi = reads_scsi(desired, config);
     // ARM has neither IDE nor SATA, and guests that boot through OVMF often miss a drive on IDE.
     let stays = |slot: &Slot| match slot.bus() {
         Bus::Scsi => reads_scsi || is_arm || is_ovmf,
@@ -85,7 +85,7 @@ pub fn slot(subject: &Subject, config: &VmConfig) -> Result<Slot, Problem> {
         .filter(|slot| config.drive(*slot).is_none());
     (rivals(config).filter(stays))
         .chain(free)
-        .find(|slot| !boot::is_data_disk(subject, &slot.to_string()))
+        .find(|slot| !boot::is_data_disk(desired, &slot.to_string()))
         .ok_or_else(|| {
             Problem::new(
                 Reason::TemplateUnsuitable,
@@ -95,10 +95,10 @@ pub fn slot(subject: &Subject, config: &VmConfig) -> Result<Slot, Problem> {
 }
 
 /// Whether the SCSI controller is VirtIO, will be, or is the one that the guest boots from.
-fn reads_scsi(subject: &Subject, config: &VmConfig) -> bool {
+fn reads_scsi(desired: &VmSpec, config: &VmConfig) -> bool {
     (config.get("scsihw")).is_some_and(|controller| controller.starts_with("virtio"))
         || leaves_controller_open(config)
-        || boot::disk(subject, config).is_ok_and(|(slot, _)| slot.bus() == Bus::Scsi)
+        || boot::disk(desired, config).is_ok_and(|(slot, _)| slot.bus() == Bus::Scsi)
 }
 
 fn leaves_controller_open(config: &VmConfig) -> bool {
@@ -106,18 +106,18 @@ fn leaves_controller_open(config: &VmConfig) -> bool {
 }
 
 /// The SCSI controller to give a VM whose seed will be its first use of one.
-pub(crate) fn missing_controller(subject: &Subject, config: &VmConfig) -> Option<&'static str> {
-    let is_on_scsi = slot(subject, config).is_ok_and(|slot| slot.bus() == Bus::Scsi);
+pub(crate) fn missing_controller(desired: &VmSpec, config: &VmConfig) -> Option<&'static str> {
+    let is_on_scsi = slot(desired, config).is_ok_and(|slot| slot.bus() == Bus::Scsi);
     (is_on_scsi && leaves_controller_open(config)).then_some("virtio-scsi-single")
 }
 
 /// Makes `seed` the only `cidata` volume; empty if it is already.
 pub(crate) fn attach(
-    subject: &Subject,
+    desired: &VmSpec,
     config: &VmConfig,
     seed: &VolumeId,
 ) -> Result<ConfigUpdate, Problem> {
-    let slot = slot(subject, config)?;
+    let slot = slot(desired, config)?;
     let mut update = match config.drive(slot).and_then(|drive| drive.volume()) {
         Some(present) if present == *seed => ConfigUpdate::new(),
         _ => change_medium(slot, Some(seed.clone()))?,

@@ -14,15 +14,15 @@ use capve_proxmox_types::{
 use capve_seed::Format;
 
 use crate::orphan::MarkedVm;
-use crate::placement::Survey;
+use crate::placement::PlacementFacts;
 use crate::{
-    Assigned, GuestSettings, HostVolume, Inventory, LaneId, OwnedVm, Placement, Problem, Reason,
-    Record, Subject, Vm,
+    Assigned, GuestSettings, HostVolume, Inventory, OwnedVm, Placement, Problem, QueueId, Reason,
+    Record, Vm, VmSpec,
 };
 
 #[derive(Clone, Copy)]
 pub struct World<'a> {
-    pub subject: Subject<'a>,
+    pub desired: VmSpec<'a>,
     pub record: &'a Record,
     pub inventory: &'a Inventory,
     pub witnessed: &'a Witnessed,
@@ -33,7 +33,7 @@ pub struct World<'a> {
 #[derive(Clone, Debug, Default)]
 pub struct Witnessed {
     /// What the machine's running tasks are for.
-    pub running: Vec<Purpose>,
+    pub running: Vec<ActionKind>,
     /// A request that makes something went unanswered a moment ago, and may yet take effect.
     pub unsettled: bool,
     pub clone_task: Option<Upid>,
@@ -63,9 +63,9 @@ pub struct Witnessed {
     /// An unanswered request that goes by the VMID may yet take effect.
     pub vmid_in_doubt: bool,
     /// The actions that Proxmox refused, or whose task failed, at their last try.
-    pub failing: HashSet<Purpose>,
+    pub failing: HashSet<ActionKind>,
     /// The optional steps that have been tried long enough.
-    pub given_up: HashSet<Purpose>,
+    pub given_up: HashSet<ActionKind>,
     /// The messages of the warnings that were given.
     pub warned: HashSet<String>,
     /// The volumes that a proven VM's config named when it was destroyed.
@@ -87,11 +87,11 @@ pub struct Seen {
     pub addresses: Option<Result<Vec<Assigned>, Problem>>,
     pub format: Option<Result<Format, Problem>>,
     pub placement: Option<(VmId, Placement)>,
-    pub admitted: Option<(LaneId, bool)>,
+    pub admitted: Option<(QueueId, bool)>,
     /// Those of the volumes asked about that exist.
     pub volumes: Option<BTreeSet<HostVolume>>,
     pub ha: Option<HaSetup>,
-    pub equipment: Option<Survey>,
+    pub equipment: Option<PlacementFacts>,
     pub version: Option<Version>,
     pub free_vmid: Option<VmId>,
     /// The files that hosts were asked about, and whether each is being downloaded.
@@ -143,14 +143,14 @@ pub struct HaSetup {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Step {
-    Look(Look),
+    Query(Query),
     /// Store this before going on.
     Save(Box<Record>),
     /// Store this, and note that nothing was ever sent to the seed name that it adds.
     SaveSeedName(Box<Record>, HostVolume),
     Act(Box<Action>),
     /// A task of this machine is running.
-    Await(Purpose),
+    Await(ActionKind),
     Wait(Wait),
     /// Tell a person, and go on.
     Warn(Problem),
@@ -159,7 +159,7 @@ pub enum Step {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Look {
+pub enum Query {
     Vm(VmId),
     Power(NodeName, VmId),
     /// Whether a task of this kind runs on the host. The VM is then read again, as it may have ended.
@@ -171,7 +171,7 @@ pub enum Look {
     Addresses,
     Format,
     Placement,
-    Admission(LaneId),
+    Admission(QueueId),
     /// Which of these exist. The VM is then read again, so its state is the later of the two.
     Volumes(BTreeSet<HostVolume>),
     Ha(VmId, HaName),
@@ -198,7 +198,7 @@ pub enum Look {
 pub enum Action {
     Clone(CloneRequest),
     JoinPool(OwnedVm, PoolId),
-    Update(OwnedVm, ConfigUpdate, Purpose),
+    Update(OwnedVm, ConfigUpdate, ActionKind),
     Migrate {
         vm: OwnedVm,
         target: NodeName,
@@ -250,7 +250,7 @@ pub enum Action {
 
 /// What an action is for. Retries, messages and metrics go by it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Purpose {
+pub enum ActionKind {
     Clone,
     JoinPool,
     Configure,
@@ -287,28 +287,28 @@ pub enum Purpose {
 }
 
 impl Action {
-    pub fn purpose(&self) -> Purpose {
+    pub fn kind(&self) -> ActionKind {
         match self {
-            Self::Clone(..) => Purpose::Clone,
-            Self::JoinPool(..) => Purpose::JoinPool,
-            Self::Update(_, _, purpose) => *purpose,
-            Self::Migrate { .. } => Purpose::Migrate,
-            Self::Resize { .. } => Purpose::Resize,
-            Self::Upload { .. } => Purpose::Upload,
-            Self::Start(_) => Purpose::Start,
-            Self::Stop(_) => Purpose::Stop,
-            Self::Destroy(_) => Purpose::Destroy,
-            Self::DeleteSeed(_) => Purpose::DeleteSeed,
-            Self::DeleteDisk(_) => Purpose::DeleteDisk,
-            Self::DeleteCloudInit(_) => Purpose::ReplaceCloudInit,
-            Self::AddHaGroup(..) | Self::AddHaRule { .. } => Purpose::ConfineHa,
-            Self::AddHaResource { .. } => Purpose::RegisterHa,
-            Self::UnconfineHa(..) => Purpose::UnconfineHa,
-            Self::Download(..) => Purpose::Download,
-            Self::Import { .. } => Purpose::Import,
-            Self::MakeTemplate(_) => Purpose::MakeTemplate,
-            Self::RemoveHa(_) => Purpose::RemoveHa,
-            Self::RemoveReplication(..) => Purpose::RemoveReplication,
+            Self::Clone(..) => ActionKind::Clone,
+            Self::JoinPool(..) => ActionKind::JoinPool,
+            Self::Update(_, _, kind) => *kind,
+            Self::Migrate { .. } => ActionKind::Migrate,
+            Self::Resize { .. } => ActionKind::Resize,
+            Self::Upload { .. } => ActionKind::Upload,
+            Self::Start(_) => ActionKind::Start,
+            Self::Stop(_) => ActionKind::Stop,
+            Self::Destroy(_) => ActionKind::Destroy,
+            Self::DeleteSeed(_) => ActionKind::DeleteSeed,
+            Self::DeleteDisk(_) => ActionKind::DeleteDisk,
+            Self::DeleteCloudInit(_) => ActionKind::ReplaceCloudInit,
+            Self::AddHaGroup(..) | Self::AddHaRule { .. } => ActionKind::ConfineHa,
+            Self::AddHaResource { .. } => ActionKind::RegisterHa,
+            Self::UnconfineHa(..) => ActionKind::UnconfineHa,
+            Self::Download(..) => ActionKind::Download,
+            Self::Import { .. } => ActionKind::Import,
+            Self::MakeTemplate(_) => ActionKind::MakeTemplate,
+            Self::RemoveHa(_) => ActionKind::RemoveHa,
+            Self::RemoveReplication(..) => ActionKind::RemoveReplication,
         }
     }
 }
@@ -367,9 +367,9 @@ impl From<Problem> for Step {
     }
 }
 
-impl From<Look> for Step {
-    fn from(look: Look) -> Self {
-        Self::Look(look)
+impl From<Query> for Step {
+    fn from(look: Query) -> Self {
+        Self::Query(look)
     }
 }
 

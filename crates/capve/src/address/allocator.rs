@@ -14,7 +14,7 @@ use capve_api::names::PROXMOX_CLUSTER_ANNOTATION;
 use capve_api::{IpFamily, LocalReference, ProxmoxCluster, ProxmoxMachine};
 use capve_plan::address::{Pool, hash, named_by, object_name, serving_cluster};
 use capve_plan::orphan::{self, MarkedVm};
-use capve_plan::{Problem, standing};
+use capve_plan::{Problem, origin};
 use kube::api::ListParams;
 use kube::{Api, ResourceExt};
 use parking_lot::Mutex;
@@ -213,7 +213,7 @@ impl Allocator {
             Err(problem) => return Ok(Outcome::Unsure(problem)),
         };
         let machine = ctx.caches.proxmox_machines.owner_of(claim);
-        let record = machine.as_deref().and_then(standing::own_record);
+        let record = machine.as_deref().and_then(origin::own_record);
         let own = record.as_ref().map(|record| record.uuid);
         let is_held = |address| orphan::holder(&marked, address, own).is_some();
         // A restore has brought the machine without its address, which its VM's notes still tell.

@@ -1,14 +1,14 @@
 //! What the manager holds for each Proxmox cluster and token: a client, the polled inventory, the
 //! tasks being followed, and a short memory of what placement reads.
 
+mod facts;
 mod listings;
 mod liveness;
 mod locate;
-mod memo;
 mod poller;
 mod shares;
-mod survey;
 mod tasks;
+mod ttl_cache;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
@@ -25,7 +25,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
 pub use self::locate::{ConfigView, Found};
 pub(crate) use self::shares::CallPermit;
 pub use self::tasks::{Progress, Task};
-use self::{poller::Poller, shares::Shares, survey::Surveyor, tasks::Tasks};
+use self::{facts::FactCache, poller::Poller, shares::Shares, tasks::Tasks};
 use crate::clock::Clock;
 use crate::context::Context;
 use crate::credentials::{self, Credentials};
@@ -62,7 +62,7 @@ pub struct Connection {
     pub clock: Clock,
     poller: Arc<Poller>,
     tasks: Tasks,
-    surveyor: Surveyor,
+    facts: FactCache,
     listings: listings::Listings,
     pub(crate) scanner: crate::orphans::Scanner,
     turns: Semaphore,
@@ -84,7 +84,7 @@ impl Connection {
         Ok(Self {
             poller: Poller::start(client.clone(), site, clock, subscribers),
             tasks: Tasks::new(client.clone(), clock),
-            surveyor: Surveyor::default(),
+            facts: FactCache::default(),
             listings: Default::default(),
             scanner: Default::default(),
             turns: Semaphore::new(TURNS),

@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use capve_plan::Lesson;
+use capve_plan::TaskEnd;
 use capve_proxmox::{
     Client, Error, ErrorKind, NodeName, TaskState, Upid, VolumeId, clone_progress,
     download_progress, lock_tries, unfreed_volumes,
@@ -223,7 +223,7 @@ impl Tasks {
             Some(ended) => Ok(ended),
         };
         let took = self.clock.elapsed(one.began);
-        let (end, lesson) = match state {
+        let (end, task_end) = match state {
             Ok(TaskState::Running) => {
                 if is_due {
                     one.answered = Instant::now();
@@ -235,16 +235,16 @@ impl Tasks {
                 let unfreed = self.read_success(&one.task, warnings).await;
                 (
                     Progress::Succeeded { took, unfreed },
-                    Some(Lesson::Succeeded),
+                    Some(TaskEnd::Succeeded),
                 )
             }
             Ok(TaskState::Failed(error)) => {
                 let upid = &one.task.upid;
                 let log = self.client.task_log(upid, 0, 0).await;
                 let error = log.unwrap_or_default().explain(upid, error);
-                let lesson =
-                    (*error.kind() == ErrorKind::LockTimeout).then_some(Lesson::LockTimedOut);
-                (Progress::Failed(error), lesson)
+                let task_end =
+                    (*error.kind() == ErrorKind::LockTimeout).then_some(TaskEnd::LockTimedOut);
+                (Progress::Failed(error), task_end)
             }
             Err(error)
                 if *error.kind() != ErrorKind::UnknownTask
@@ -254,8 +254,8 @@ impl Tasks {
             }
             Err(error) => (Progress::Lost(error), None),
         };
-        if let (Some(ticket), Some(lesson)) = (one.ticket.take(), lesson) {
-            ticket.finish(lesson);
+        if let (Some(ticket), Some(task_end)) = (one.ticket.take(), task_end) {
+            ticket.finish(task_end);
         }
         *one.task.progress.lock() = end;
         None

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use capve_api::{CloneRoute, ProxmoxClusterSpec, ProxmoxMachineSpec};
-use capve_plan::placement::{self, Kin, Verdict};
-use capve_plan::{Inventory, Problem, Reason, Storage, Subject, boot};
+use capve_plan::placement::{self, SpreadGroup, Verdict};
+use capve_plan::{Inventory, Problem, Reason, Storage, VmSpec, boot};
 use capve_proxmox::VmId;
 use futures::future::join_all;
 
@@ -165,8 +165,8 @@ async fn template(
     };
     let (full, linked, record) = (spec(true), spec(false), blank_record());
     let (full, linked) = (
-        Subject::new("", &full, cluster),
-        Subject::new("", &linked, cluster),
+        VmSpec::new("", &full, cluster),
+        VmSpec::new("", &linked, cluster),
     );
     let survey = site
         .connection
@@ -175,7 +175,8 @@ async fn template(
     let mut findings = Vec::new();
     for template in &survey.templates {
         let (slot, volume) = boot::disk(&full, &template.config)?;
-        let verdicts = |subject| placement::verdicts(subject, &record, Kin::default(), &survey, []);
+        let verdicts =
+            |subject| placement::verdicts(subject, &record, SpreadGroup::default(), &survey, []);
         let of_full_clones = verdicts(&full)?;
         let message = format!(
             "on {}, boots from {slot} on {}; full clones: {}; linked clones: {}",

@@ -4,9 +4,9 @@
 use std::collections::BTreeMap;
 
 use capve_api::{CloneRoute, ProxmoxClusterSpec, ProxmoxMachineSpec};
-use capve_plan::placement::{self, Kin, Survey, Tenant, Verdict};
+use capve_plan::placement::{self, PlacementFacts, Reservation, SpreadGroup, Verdict};
 use capve_plan::privileges::Needs;
-use capve_plan::{Inventory, Problem, Reason, Subject, clone_request};
+use capve_plan::{Inventory, Problem, Reason, VmSpec, clone_request};
 use capve_proxmox::VmId;
 
 use super::access::Site;
@@ -60,7 +60,7 @@ struct Plan<'a> {
     group: &'a Group,
     spec: ProxmoxMachineSpec,
     cluster: ProxmoxClusterSpec,
-    kin: Kin,
+    kin: SpreadGroup,
 }
 
 pub async fn check(site: &Site, manifest: &Manifest, needs: &mut Needs, report: &mut Report) {
@@ -156,21 +156,21 @@ impl<'a> Plan<'a> {
             group,
             spec,
             cluster,
-            kin: Kin::new(position, ()),
+            kin: SpreadGroup::new(position, ()),
         }
     }
 
     /// The group's machine with this number, counted from 0.
-    fn subject(&self, number: usize) -> Subject<'_> {
+    fn subject(&self, number: usize) -> VmSpec<'_> {
         let domains = self.group.domains(&self.cluster);
-        Subject {
+        VmSpec {
             failure_domain: domains.into_iter().cycle().nth(number).flatten(),
             ..self.anywhere()
         }
     }
 
-    fn anywhere(&self) -> Subject<'_> {
-        Subject::new(&self.group.name, &self.spec, &self.cluster)
+    fn anywhere(&self) -> VmSpec<'_> {
+        VmSpec::new(&self.group.name, &self.spec, &self.cluster)
     }
 
     /// Judges the template and every host. Returns what to place by, unless that would be a guess.
@@ -180,7 +180,7 @@ impl<'a> Plan<'a> {
         manifest: &Manifest,
         needs: &mut Needs,
         report: &mut Report,
-    ) -> Option<(Survey, Kind)> {
+    ) -> Option<(PlacementFacts, Kind)> {
         let (subject, record, origin) =
             (self.anywhere(), blank_record(), &self.group.machine.origin);
         let field = sources::template_field(&subject);
@@ -208,7 +208,7 @@ impl<'a> Plan<'a> {
         let survey =
             site.connection
                 .survey_for(&subject, &record, source.templates, site.sized_inventory());
-        let judge = |survey: Survey| {
+        let judge = |survey: PlacementFacts| {
             Ok((
                 placement::verdicts(&subject, &record, self.kin, &survey, [])?,
                 survey,
@@ -243,7 +243,7 @@ impl<'a> Plan<'a> {
             ..self.spec.clone()
         };
         let linked = placement::verdicts(
-            &Subject {
+            &VmSpec {
                 spec: &linked,
                 ..subject
             },
@@ -272,7 +272,7 @@ impl<'a> Plan<'a> {
     /// Returns all faults.
     fn report_rest(
         &self,
-        survey: &Survey,
+        survey: &PlacementFacts,
         verdicts: &[Verdict],
         mut faults: Vec<Problem>,
         source: &Kind,
@@ -340,9 +340,9 @@ impl<'a> Plan<'a> {
     /// Returns whether every machine of the group has a host.
     fn place(
         &self,
-        survey: &Survey,
+        survey: &PlacementFacts,
         source: &Kind,
-        tenants: &mut Vec<Tenant>,
+        tenants: &mut Vec<Reservation>,
         report: &mut Report,
     ) -> bool {
         let (
@@ -362,7 +362,12 @@ impl<'a> Plan<'a> {
             }
             match placement::place(&self.subject(number), &record, self.kin, survey, &*tenants) {
                 Ok(placement) => {
-                    tenants.push(Tenant::placed(VmId::MAX, &placement, self.kin, &self.spec));
+                    tenants.push(Reservation::placed(
+                        VmId::MAX,
+                        &placement,
+                        self.kin,
+                        &self.spec,
+                    ));
                     report.machines.push(Landing {
                         machine: format!("{name} {}/{replicas}", number + 1),
                         host: placement.host.to_string(),

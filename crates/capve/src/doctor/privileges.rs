@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use capve_api::{ProxmoxClusterSpec, ProxmoxMachineSpec};
 use capve_plan::privileges::{Need, Needs};
-use capve_plan::{Problem, Reason, Subject};
+use capve_plan::{Problem, Reason, VmSpec};
 use capve_proxmox::{Permissions, PoolId};
 use clap::ValueEnum;
 use futures::future::join_all;
@@ -116,11 +116,11 @@ impl Usage {
                 .clusters
                 .first()
                 .map_or(&cluster, |first| &first.spec);
-            needs.machine(&Subject::new("", &any, cluster), &[]);
+            needs.machine(&VmSpec::new("", &any, cluster), &[]);
             specs.push(&any);
         }
         for spec in specs {
-            let pool = Subject::new("", spec, &cluster).pool();
+            let pool = VmSpec::new("", spec, &cluster).pool();
             for feature in &self.with {
                 match feature {
                     Feature::Migration => needs.migration(pool, None),
@@ -148,7 +148,7 @@ pub fn add_unseen(manifest: &Manifest, needs: &mut Needs) {
         let cluster = manifest
             .cluster_of(group)
             .map_or(&none, |cluster| &cluster.spec);
-        let subject = Subject::new(&group.name, &group.machine.spec, cluster);
+        let subject = VmSpec::new(&group.name, &group.machine.spec, cluster);
         needs.machine(&subject, &[]);
         let may_leave_its_template = subject.spec.image_ref.is_none()
             && subject

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use capve_api::{IpFamily, ProxmoxCluster, ProxmoxClusterSpec};
 use capve_plan::address::{Pool, UsesAddresses};
-use capve_plan::{AddressSource, Problem, Reason, Subject, planned_network, wanted_claims};
+use capve_plan::{AddressSource, Problem, Reason, VmSpec, planned_network, wanted_claims};
 
 use super::blank_record;
 use super::manifest::{Group, Manifest, Object};
@@ -61,9 +61,9 @@ fn add_demand(
     let (domains, record) = (group.domains(cluster), blank_record());
     let mut network = Ok(());
     for (turn, failure_domain) in domains.iter().copied().enumerate() {
-        let subject = Subject {
+        let subject = VmSpec {
             failure_domain,
-            ..Subject::new(&group.name, &group.machine.spec, cluster)
+            ..VmSpec::new(&group.name, &group.machine.spec, cluster)
         };
         for claim in wanted_claims(&subject, &record)? {
             if let AddressSource::Range { zone, family } = claim.source {

@@ -8,8 +8,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use capve_api::{ProxmoxClusterSpec, ProxmoxMachineSpec};
-use capve_plan::placement::Kin;
-use capve_plan::{Problem, Purpose, Reason, Record, Retry, Subject, Track, Wait};
+use capve_plan::placement::SpreadGroup;
+use capve_plan::{ActionKind, Problem, Reason, Record, Retry, Track, VmSpec, Wait};
 use capve_seed::Format;
 use parking_lot::Mutex;
 use tokio::signal::unix::{SignalKind, signal};
@@ -67,8 +67,8 @@ pub async fn run(
             connection: &site.connection,
             fleet: &fleet,
             metrics: &metrics,
-            subject: Subject::new(&name, &spec, cluster),
-            kin: Kin::default(),
+            subject: VmSpec::new(&name, &spec, cluster),
+            kin: SpreadGroup::default(),
         },
         notebook: Notebook {
             record: Record::new("", &name, uuid),
@@ -220,7 +220,7 @@ impl Keeper for Notebook {
         });
     }
 
-    fn timed(&self, purpose: Purpose, took: Duration) {
+    fn timed(&self, purpose: ActionKind, took: Duration) {
         self.note(Check::Smoke.ok(purpose.label(), seconds(took)));
     }
 }

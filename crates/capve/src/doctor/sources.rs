@@ -6,7 +6,7 @@
 use capve_api::{Firmware, ProxmoxClusterSpec, ProxmoxImageSpec};
 use capve_plan::image::{self, ImageRecord};
 use capve_plan::privileges::Needs;
-use capve_plan::{Inventory, Problem, Reason, Subject, Template};
+use capve_plan::{Inventory, Problem, Reason, Template, VmSpec};
 use capve_proxmox::{NodeName, VmConfig, VmId};
 
 use super::access::Site;
@@ -85,7 +85,7 @@ pub async fn find(
     site: &Site,
     manifest: &Manifest,
     group: &Group,
-    subject: &Subject<'_>,
+    subject: &VmSpec<'_>,
     report: &mut Report,
 ) -> Source {
     let (origin, inventory) = (&group.machine.origin, &*site.inventory);
@@ -149,7 +149,7 @@ pub async fn find(
     }
 }
 
-pub fn template_field(subject: &Subject) -> &'static str {
+pub fn template_field(subject: &VmSpec) -> &'static str {
     match subject.spec {
         spec if spec.template_name.is_some() => "spec.templateName",
         spec if spec.template_selector.is_some() => "spec.templateSelector",
@@ -184,7 +184,7 @@ fn of_image(spec: &ProxmoxImageSpec, host: &NodeName) -> Template {
     stand_in(host, "scsi0", spec.storage.trim(), settings)
 }
 
-fn suiting(subject: &Subject, host: &NodeName, inventory: &Inventory) -> Option<Template> {
+fn suiting(subject: &VmSpec, host: &NodeName, inventory: &Inventory) -> Option<Template> {
     let storages = inventory.hosts.get(host)?.storages.iter();
     let for_disks = storages.filter(|(_, storage)| storage.holds("images"));
     let (storage, _) =

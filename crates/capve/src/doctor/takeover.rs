@@ -5,9 +5,9 @@ use capve_api::capi::{Cluster, Machine};
 use capve_api::names::{ALLOWED_NAMESPACES_ANNOTATION, GROUP, MACHINE_FINALIZER};
 use capve_api::{ProxmoxCluster, ProxmoxMachine, v1alpha1, validate};
 use capve_plan::adoption::{self, Forecast, Inheritance};
+use capve_plan::origin::{self, MachineOrigin};
 use capve_plan::privileges::Needs;
-use capve_plan::standing::{self, Standing};
-use capve_plan::{Evidence, Problem, Reason, Record, Subject, Vm, examine};
+use capve_plan::{Evidence, Problem, Reason, Record, Vm, VmSpec, examine};
 use capve_proxmox::{Settings, Trust, VmId};
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::{ApiResource, DynamicObject, ListParams};
@@ -95,7 +95,7 @@ impl Takeover<'_> {
                 ));
             }
             if let Some(needs) = &mut needs {
-                needs.machine(&Subject::new("", &machine.spec, &cluster.spec), &[]);
+                needs.machine(&VmSpec::new("", &machine.spec, &cluster.spec), &[]);
             }
         }
         if let Some((site, needs)) = site.zip(needs) {
@@ -202,12 +202,12 @@ impl Takeover<'_> {
                 && other.spec.provider_id == machine.spec.provider_id
         });
         let may_have_vm = k8s::has_finalizer(machine, MACHINE_FINALIZER);
-        let finding = match (standing::standing(machine, others), site) {
-            (Err(problem) | Ok(Standing::Copy(problem)), _) => Err(problem),
-            (Ok(Standing::New), _) if !may_have_vm => Ok(unmade(machine)),
+        let finding = match (origin::origin(machine, others), site) {
+            (Err(problem) | Ok(MachineOrigin::Copy(problem)), _) => Err(problem),
+            (Ok(MachineOrigin::New), _) if !may_have_vm => Ok(unmade(machine)),
             (_, None) => Ok(Check::Takeover
                 .warning(&subject, "no VM can be looked at until Proxmox is reached")),
-            (Ok(Standing::New), Some(site)) => {
+            (Ok(MachineOrigin::New), Some(site)) => {
                 let is_taken = |vmid: VmId| {
                     (self.machines.iter()).any(|other| other.spec.vmid() == Some(vmid.get()))
                 };
@@ -215,10 +215,10 @@ impl Takeover<'_> {
                 let checked = rule_out_clones(&site.connection, &site.inventory, &name, is_taken);
                 checked.await.map(|()| unmade(machine))
             }
-            (Ok(Standing::Recorded(record)), Some(site)) => {
+            (Ok(MachineOrigin::Recorded(record)), Some(site)) => {
                 self.recorded(machine, &record, site).await
             }
-            (Ok(Standing::Inherited { vmid, uuid }), Some(site)) => {
+            (Ok(MachineOrigin::Inherited { vmid, uuid }), Some(site)) => {
                 self.inherited(machine, vmid, uuid, site).await
             }
         };
@@ -304,9 +304,9 @@ impl Takeover<'_> {
         let provider_id = Some(record.provider_id());
         let holders = (self.machines.iter())
             .filter(|other| other.spec.provider_id == provider_id)
-            .filter_map(|other| standing::holder(other, record.uuid));
+            .filter_map(|other| origin::holder(other, record.uuid));
         let mut evidence = Evidence::of_machine(machine);
-        evidence.rival = standing::rival(record, &machine.metadata, holders);
+        evidence.rival = origin::rival(record, &machine.metadata, holders);
         let found = match found {
             Found::Nothing => Vm::Absent,
             Found::Container(host) => Vm::Foreign(format!("a container on {host}")),

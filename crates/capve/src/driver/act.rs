@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use capve_plan::{
-    Action, GuestSettings, Inventory, Problem, Purpose, Reason, Retry, TAG, TemplateQuery, Wait,
+    Action, ActionKind, GuestSettings, Inventory, Problem, Reason, Retry, TAG, TemplateQuery, Wait,
     refuses_tag,
 };
 use capve_proxmox::{
@@ -23,19 +23,19 @@ const HA_COMMENT: &str = "Made by capve for one VM, and removed with it";
 
 impl<K: Keeper> Driver<'_, K> {
     pub(super) async fn act(&mut self, action: Action) -> Result<(), Pause> {
-        let (connection, purpose) = (self.setting.connection, action.purpose());
-        if let Some(wait) = self.memory.pause_before(connection.clock, purpose) {
+        let (connection, kind) = (self.setting.connection, action.kind());
+        if let Some(wait) = self.memory.pause_before(connection.clock, kind) {
             return Err(Pause::Wait(wait));
         }
         self.take_turn()?;
         let iso = self.prepare(&action).await?;
-        self.keep_pace(purpose).await?;
+        self.keep_pace(kind).await?;
         self.keeper.may_act()?;
         tracing::info!(
-            action = purpose.label(),
+            action = kind.label(),
             vmid = self.record.vmid.map(u32::from),
             "{}",
-            purpose.under_way().message
+            kind.under_way().message
         );
 
         let effect = self.expect(&action);
@@ -43,19 +43,19 @@ impl<K: Keeper> Driver<'_, K> {
         let sent = send(connection, &self.inventory, &action, iso).await;
         // The seed is uploaded while the disk grows, and neither changes what the other rests on.
         if !matches!(
-            (&sent, purpose),
-            (Ok(Some(_)), Purpose::Resize | Purpose::Upload)
+            (&sent, kind),
+            (Ok(Some(_)), ActionKind::Resize | ActionKind::Upload)
         ) {
             self.seen.forget_proxmox();
         }
         match sent {
-            Ok(Some(upid)) => self.await_task(purpose, upid, effect),
+            Ok(Some(upid)) => self.await_task(kind, upid, effect),
             Ok(None) => {
-                self.timed(purpose, connection.clock.elapsed(began));
-                self.memory.succeeded(connection.clock, purpose, effect);
+                self.timed(kind, connection.clock.elapsed(began));
+                self.memory.succeeded(connection.clock, kind, effect);
             }
             Err(error) if self.excuses(&action, &error) => {
-                self.memory.succeeded(connection.clock, purpose, effect)
+                self.memory.succeeded(connection.clock, kind, effect)
             }
             // The next pass sends the same without the tag.
             Err(error) if refuses_tag(&error) && !self.memory.witnessed.tag_refused => {
@@ -69,22 +69,21 @@ impl<K: Keeper> Driver<'_, K> {
             Err(error) => {
                 let may_land = error.may_have_run();
                 // The file may be the cause, and checking it again costs no download.
-                if purpose == Purpose::Import {
+                if kind == ActionKind::Import {
                     self.memory.witnessed.downloaded = None;
                 }
                 if let (Action::Upload { file, .. }, false) = (action, may_land) {
                     self.memory.witnessed.unused_name = Some(file);
                 }
-                self.memory
-                    .failed(connection.clock, purpose, &error, may_land);
+                self.memory.failed(connection.clock, kind, &error, may_land);
             }
         }
         Ok(())
     }
 
     /// Waits for the storage's next free moment. If that is long in coming, the pass starts over.
-    async fn keep_pace(&mut self, purpose: Purpose) -> Result<(), Pause> {
-        let Some(ticket) = self.memory.ticket.as_ref().filter(|_| is_queued(purpose)) else {
+    async fn keep_pace(&mut self, kind: ActionKind) -> Result<(), Pause> {
+        let Some(ticket) = self.memory.ticket.as_ref().filter(|_| is_queued(kind)) else {
             return Ok(());
         };
         // Many storages may each have machines waiting here, and they must not use up the turns.
@@ -158,13 +157,13 @@ impl<K: Keeper> Driver<'_, K> {
                 return Effect::Uploaded(file.clone(), Box::new(settings.clone()));
             }
             Action::Resize { slot, gib, .. } => return Effect::Resized(*slot, *gib),
-            Action::Update(vm, _, Purpose::ReplaceCloudInit) => {
+            Action::Update(vm, _, ActionKind::ReplaceCloudInit) => {
                 (memory.witnessed.dealt_with).retain(|file| !file.volume.is_cloud_init());
                 let mut volumes = vm.own_volumes();
                 volumes.retain(|file| file.volume.is_cloud_init());
                 return Effect::Freed(volumes);
             }
-            Action::Update(_, _, Purpose::Mark) => {
+            Action::Update(_, _, ActionKind::Mark) => {
                 memory.witnessed.marked = Some(false);
                 return Effect::Marked;
             }
@@ -210,21 +209,17 @@ impl<K: Keeper> Driver<'_, K> {
         Effect::Nothing
     }
 
-    fn await_task(&mut self, purpose: Purpose, upid: Upid, effect: Effect) {
+    fn await_task(&mut self, kind: ActionKind, upid: Upid, effect: Effect) {
         let memory = &mut *self.memory;
-        if purpose == Purpose::Clone {
+        if kind == ActionKind::Clone {
             memory.witnessed.clone_task = Some(upid.clone());
         }
-        let ticket = memory.ticket.take_if(|_| is_queued(purpose));
+        let ticket = memory.ticket.take_if(|_| is_queued(kind));
         let task = self
             .setting
             .connection
             .follow(upid, ticket, memory.wake.clone());
-        memory.running.push(Running {
-            purpose,
-            task,
-            effect,
-        });
+        memory.running.push(Running { kind, task, effect });
     }
 
     /// Whether a refusal leaves nothing more to do about the action.
@@ -254,10 +249,13 @@ impl<K: Keeper> Driver<'_, K> {
 }
 
 /// Whether the action goes through a storage's queue.
-fn is_queued(purpose: Purpose) -> bool {
+fn is_queued(kind: ActionKind) -> bool {
     matches!(
-        purpose,
-        Purpose::Clone | Purpose::ReplaceCloudInit | Purpose::Destroy | Purpose::DeleteSeed
+        kind,
+        ActionKind::Clone
+            | ActionKind::ReplaceCloudInit
+            | ActionKind::Destroy
+            | ActionKind::DeleteSeed
     )
 }
 
@@ -274,7 +272,7 @@ async fn send(
         Action::Clone(request) => client.clone_vm(request).await.map(Some),
         Action::JoinPool(vm, pool) => client.add_to_pool(pool, vm.vmid()).await.map(done),
         // Allocating or freeing can take longer than Proxmox waits for a forwarded request.
-        Action::Update(vm, update, Purpose::AddDisks | Purpose::ReplaceCloudInit) => client
+        Action::Update(vm, update, ActionKind::AddDisks | ActionKind::ReplaceCloudInit) => client
             .update_config_task(vm.host(), vm.vmid(), update, vm.config().digest())
             .await
             .map(Some),

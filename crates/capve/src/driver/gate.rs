@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use capve_plan::{HostStorage, Lane, LaneId, Lesson, Load, Pacer};
+use capve_plan::{HostStorage, Load, LockPacer, Queue, QueueId, TaskEnd};
 use parking_lot::Mutex;
 
 use crate::clock::Clock;
@@ -29,8 +29,8 @@ struct Storage {
 
 #[derive(Default)]
 struct Queues {
-    lanes: HashMap<Load, Lane<u64>>,
-    pacer: Pacer<u64>,
+    lanes: HashMap<Load, Queue<u64>>,
+    pacer: LockPacer<u64>,
     waiting: HashMap<u64, Wake>,
     issued: u64,
 }
@@ -38,13 +38,13 @@ struct Queues {
 /// A place in a queue, or at the storage. Dropping it lets the next in.
 pub struct Ticket {
     storage: Arc<Storage>,
-    lane: LaneId,
+    lane: QueueId,
     number: u64,
 }
 
 impl Gate {
     /// Joins the queue. Unless the ticket is admitted at once, `wake` is called when it is.
-    pub fn join(&self, clock: Clock, lane: LaneId, wake: Wake) -> Ticket {
+    pub fn join(&self, clock: Clock, lane: QueueId, wake: Wake) -> Ticket {
         let ticket = self.issue(clock, lane);
         let mut queues = ticket.storage.queues.lock();
         let lane = queues.lane(ticket.lane.load);
@@ -57,7 +57,7 @@ impl Gate {
     }
 
     /// A place for a task that is running already.
-    pub fn seat(&self, clock: Clock, lane: LaneId) -> Ticket {
+    pub fn seat(&self, clock: Clock, lane: QueueId) -> Ticket {
         let ticket = self.issue(clock, lane);
         let mut queues = ticket.storage.queues.lock();
         queues.lane(ticket.lane.load).seat(ticket.number);
@@ -65,7 +65,7 @@ impl Gate {
         ticket
     }
 
-    fn issue(&self, clock: Clock, lane: LaneId) -> Ticket {
+    fn issue(&self, clock: Clock, lane: QueueId) -> Ticket {
         let new = || {
             Arc::new(Storage {
                 clock,
@@ -95,8 +95,8 @@ impl Storage {
 }
 
 impl Queues {
-    fn lane(&mut self, load: Load) -> &mut Lane<u64> {
-        self.lanes.entry(load).or_insert_with(|| Lane::new(load))
+    fn lane(&mut self, load: Load) -> &mut Queue<u64> {
+        self.lanes.entry(load).or_insert_with(|| Queue::new(load))
     }
 
     fn admit(&mut self, load: Load) {
@@ -109,7 +109,7 @@ impl Queues {
 }
 
 impl Ticket {
-    pub fn lane(&self) -> &LaneId {
+    pub fn lane(&self) -> &QueueId {
         &self.lane
     }
 
@@ -156,7 +156,7 @@ impl Ticket {
         queues.pacer.saw(&self.number, tries, self.storage.now());
     }
 
-    pub fn finish(self, lesson: Lesson) {
+    pub fn finish(self, lesson: TaskEnd) {
         let (mut queues, now) = (self.storage.queues.lock(), self.storage.now());
         queues.pacer.end(&self.number, Some(lesson), now);
     }

@@ -6,10 +6,10 @@ use std::ops::RangeInclusive;
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
-use capve_plan::placement::{self, Kin, Survey, Tenant};
-use capve_plan::reservation::{Others, Reservation, Reservations};
+use capve_plan::placement::{self, PlacementFacts, Reservation, SpreadGroup};
+use capve_plan::reservation::{Entry, Others, Reservations};
 use capve_plan::vmid::{self, Use};
-use capve_plan::{Inventory, Placement, Problem, Reason, Record, Subject};
+use capve_plan::{Inventory, Placement, Problem, Reason, Record, VmSpec};
 use capve_proxmox::{NodeName, VmId};
 use parking_lot::Mutex;
 
@@ -32,9 +32,9 @@ impl Ledger {
         time.map_or(Duration::ZERO, |(clock, start)| clock.elapsed(*start))
     }
 
-    /// Reserves `tenant` until it is removed.
-    pub fn enter(&self, site: &str, record: &Record, tenant: Tenant) {
-        self.enter_stored(site, record, Some(Reservation::firm(tenant)), true);
+    /// Reserves `reservation` until it is removed.
+    pub fn enter(&self, site: &str, record: &Record, reservation: Reservation) {
+        self.enter_stored(site, record, Some(Entry::firm(reservation)), true);
     }
 
     /// Takes in what a stored machine may reserve. See [`Reservations::enter`].
@@ -42,7 +42,7 @@ impl Ledger {
         &self,
         site: &str,
         record: &Record,
-        reservation: Option<Reservation>,
+        reservation: Option<Entry>,
         has_access: bool,
     ) {
         let (mut sites, now) = (self.sites.lock(), self.now());
@@ -67,20 +67,20 @@ impl Ledger {
     /// Chooses a host and a VMID, and holds both for the machine.
     pub(super) fn choose(
         &self,
-        subject: &Subject,
+        desired: &VmSpec,
         record: &Record,
-        kin: Kin,
-        survey: &Survey,
+        group: SpreadGroup,
+        facts: &PlacementFacts,
         datacenter: &RangeInclusive<u32>,
         was_just_freed: impl Fn(VmId) -> bool,
     ) -> Result<(VmId, Placement), Problem> {
-        let (mut sites, now, inventory) = (self.sites.lock(), self.now(), &*survey.inventory);
+        let (mut sites, now, inventory) = (self.sites.lock(), self.now(), &*facts.inventory);
         let reservations = sites.entry(inventory.site.clone()).or_default();
-        let others = reservations.beside(record, inventory, &survey.templates, now);
-        let placed = placement::place(subject, record, kin, survey, others.tenants());
+        let others = reservations.beside(record, inventory, &facts.templates, now);
+        let placed = placement::place(desired, record, group, facts, others.reservations());
         let placed = placed.map_err(|mut problem| {
             if problem.reason == Reason::NoHostFits {
-                let hosts = placement::candidates(subject, record, &survey.templates, inventory);
+                let hosts = placement::candidates(desired, record, &facts.templates, inventory);
                 let hosts = hosts.unwrap_or_default();
                 problem.message += &others.room_held(&record.namespace, &hosts, inventory);
             }
@@ -89,7 +89,7 @@ impl Ledger {
         let chosen = placed.and_then(|placement| {
             let free = || {
                 free_vmid(
-                    subject,
+                    desired,
                     record,
                     inventory,
                     &others,
@@ -101,8 +101,8 @@ impl Ledger {
         });
         match &chosen {
             Ok((vmid, placement)) => {
-                let tenant = Tenant::placed(*vmid, placement, kin, subject.spec);
-                reservations.hold(record, tenant, now);
+                let reservation = Reservation::placed(*vmid, placement, group, desired.spec);
+                reservations.hold(record, reservation, now);
             }
             Err(_) => reservations.lapse(record),
         }
@@ -112,21 +112,21 @@ impl Ledger {
     /// See [`placement::host_to_leave`]. It reserves nothing.
     pub(super) fn host_to_leave(
         &self,
-        subject: &Subject,
+        desired: &VmSpec,
         record: &Record,
-        kin: Kin,
-        survey: &Survey,
+        group: SpreadGroup,
+        facts: &PlacementFacts,
     ) -> Option<NodeName> {
-        let (mut sites, now, inventory) = (self.sites.lock(), self.now(), &*survey.inventory);
+        let (mut sites, now, inventory) = (self.sites.lock(), self.now(), &*facts.inventory);
         let reservations = sites.entry(inventory.site.clone()).or_default();
-        let others = reservations.beside(record, inventory, &survey.templates, now);
-        placement::host_to_leave(subject, record, kin, survey, others.tenants())
+        let others = reservations.beside(record, inventory, &facts.templates, now);
+        placement::host_to_leave(desired, record, group, facts, others.reservations())
     }
 
     /// Chooses a VMID for a template, which takes nothing else from its host.
     pub(super) fn reserve_vmid(
         &self,
-        subject: &Subject,
+        desired: &VmSpec,
         record: &Record,
         inventory: &Inventory,
         datacenter: &RangeInclusive<u32>,
@@ -136,20 +136,20 @@ impl Ledger {
         let reservations = sites.entry(inventory.site.clone()).or_default();
         let others = reservations.beside(record, inventory, &[], now);
         let vmid = free_vmid(
-            subject,
+            desired,
             record,
             inventory,
             &others,
             datacenter,
             was_just_freed,
         )?;
-        reservations.enter(record, Reservation::firm(Tenant::unplaced(vmid)), true, now);
+        reservations.enter(record, Entry::firm(Reservation::unplaced(vmid)), true, now);
         Ok(vmid)
     }
 }
 
 fn free_vmid(
-    subject: &Subject,
+    desired: &VmSpec,
     record: &Record,
     inventory: &Inventory,
     others: &Others,
@@ -163,9 +163,9 @@ fn free_vmid(
         reserved => reserved,
     };
     let range = vmid::range(
-        subject.spec.vm_id_range.as_ref(),
+        desired.spec.vm_id_range.as_ref(),
         datacenter,
-        guests.len().max(others.tenants().count()),
+        guests.len().max(others.reservations().count()),
     );
     vmid::choose(range.clone(), rand::random(), use_of).map_err(|mut problem| {
         problem.message += &others.vmids_held(&record.namespace, &range, inventory);

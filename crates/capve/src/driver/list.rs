@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use capve_plan::{HostVolume, OwnerKind, Purpose};
+use capve_plan::{ActionKind, HostVolume, OwnerKind};
 use capve_proxmox::{
     Content, Error, ErrorKind, NodeName, StorageId, TaskFilter, TaskSource, VmId, unfreed_volumes,
 };
@@ -15,11 +15,11 @@ const RECENT_DESTROYS: u32 = 3;
 
 impl<K: Keeper> Driver<'_, K> {
     pub(super) async fn list_disks(&mut self, volumes: BTreeSet<HostVolume>) -> Result<(), Pause> {
-        self.may_list(Purpose::ListDisks)?;
+        self.may_list(ActionKind::ListDisks)?;
         // Machines that wait for a slow storage must leave the connection to the others.
         self.turn = None;
         let found = self.disks(volumes).await;
-        self.seen.volumes = self.counted(Purpose::ListDisks, found);
+        self.seen.volumes = self.counted(ActionKind::ListDisks, found);
         self.seen.vm = None;
         Ok(())
     }
@@ -28,14 +28,14 @@ impl<K: Keeper> Driver<'_, K> {
         &mut self,
         storages: BTreeSet<(NodeName, StorageId)>,
     ) -> Result<(), Pause> {
-        self.may_list(Purpose::ListSeeds)?;
+        self.may_list(ActionKind::ListSeeds)?;
         let found = self.files(storages).await;
-        self.seen.files = self.counted(Purpose::ListSeeds, found);
+        self.seen.files = self.counted(ActionKind::ListSeeds, found);
         Ok(())
     }
 
     pub(super) async fn read_unfreed(&mut self, host: &NodeName, vmid: VmId) -> Result<(), Pause> {
-        self.may_list(Purpose::ListUnfreed)?;
+        self.may_list(ActionKind::ListUnfreed)?;
         let client = &self.setting.connection.client;
         let filter = TaskFilter {
             source: TaskSource::All,
@@ -55,21 +55,19 @@ impl<K: Keeper> Driver<'_, K> {
         };
         let found = found.await;
         let found = self.unless_gone(host, found);
-        self.seen.unfreed = self.counted(Purpose::ListUnfreed, found);
+        self.seen.unfreed = self.counted(ActionKind::ListUnfreed, found);
         Ok(())
     }
 
-    fn may_list(&self, purpose: Purpose) -> Result<(), Pause> {
-        let pause = (self.memory).pause_before(self.setting.connection.clock, purpose);
+    fn may_list(&self, kind: ActionKind) -> Result<(), Pause> {
+        let pause = (self.memory).pause_before(self.setting.connection.clock, kind);
         pause.map_or(Ok(()), |wait| Err(Pause::Wait(wait)))
     }
 
-    fn counted<T>(&mut self, purpose: Purpose, found: Result<T, Error>) -> Option<T> {
+    fn counted<T>(&mut self, kind: ActionKind, found: Result<T, Error>) -> Option<T> {
         match &found {
-            Ok(_) => self.memory.listed(purpose),
-            Err(error) => {
-                (self.memory).failed(self.setting.connection.clock, purpose, error, false)
-            }
+            Ok(_) => self.memory.listed(kind),
+            Err(error) => (self.memory).failed(self.setting.connection.clock, kind, error, false),
         }
         found.ok()
     }

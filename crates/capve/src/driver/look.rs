@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use capve_plan::placement::{self, Survey};
+use capve_plan::placement::{self, PlacementFacts};
 use capve_plan::{
-    HaSetup, LaneId, Look, Placement, Power, Problem, Template, Track, Vm, clone_request, diagnose,
-    prove, recipe,
+    HaSetup, Placement, Power, Problem, Query, QueueId, Template, Track, Vm, clone_request,
+    diagnose, prove, recipe,
 };
 use capve_proxmox::{ErrorKind, HaName, NodeName, TaskFilter, Upid, VmId};
 
@@ -13,62 +13,66 @@ use super::{Driver, Keeper, Pause, Setting};
 use crate::connection::ConfigView;
 
 impl<K: Keeper> Driver<'_, K> {
-    pub(super) async fn look(&mut self, look: Look, track: Track<'_>) -> Result<(), Pause> {
+    pub(super) async fn look(&mut self, look: Query, track: Track<'_>) -> Result<(), Pause> {
         if !matches!(
             look,
-            Look::Addresses | Look::Format | Look::Admission(_) | Look::Placement | Look::Namesakes
+            Query::Addresses
+                | Query::Format
+                | Query::Admission(_)
+                | Query::Placement
+                | Query::Namesakes
         ) {
             self.take_turn()?;
         }
         match look {
-            Look::Vm(vmid) => self.seen.vm = Some(self.vm(vmid, track).await?),
-            Look::Power(host, vmid) => {
+            Query::Vm(vmid) => self.seen.vm = Some(self.vm(vmid, track).await?),
+            Query::Power(host, vmid) => {
                 let connection = self.setting.connection;
                 let status = (connection.client.vm_status(&host, vmid).await)
                     .map_err(|error| connection.trouble_on(&host, &error))?;
                 self.seen.power = Some(Power::of(&status));
                 self.seen.is_ha_managed = status.ha_managed;
             }
-            Look::ConfigInEffect(host, vmid) => {
+            Query::ConfigInEffect(host, vmid) => {
                 let connection = self.setting.connection;
                 let config = (connection.client.current_vm_config(&host, vmid).await)
                     .map_err(|error| connection.trouble_on(&host, &error))?;
                 self.seen.config_in_effect = Some(config);
             }
-            Look::GuestTask(hosts, vmid) => {
+            Query::GuestTask(hosts, vmid) => {
                 self.seen.lock_has_task = Some(self.has_task(&hosts, vmid).await?);
                 self.seen.vm = None;
             }
-            Look::Namesakes => {
+            Query::Namesakes => {
                 self.seen.namesakes = Some(self.keeper.namesakes(&self.record).await?)
             }
-            Look::Recipes => {
+            Query::Recipes => {
                 let Setting {
                     connection,
                     fleet,
-                    subject,
-                    kin,
+                    subject: desired,
+                    kin: group,
                     ..
                 } = self.setting;
                 // A template that cannot be read is no reason to give up its clone.
-                let survey = connection.survey(&subject, &self.record, self.inventory.clone());
-                let survey = Survey {
+                let facts = connection.survey(&desired, &self.record, self.inventory.clone());
+                let facts = PlacementFacts {
                     unreached: self.memory.unreached.clone(),
-                    ..survey.await.unwrap_or_default()
+                    ..facts.await.unwrap_or_default()
                 };
-                self.seen.recipes = Some(self.recipes(&survey.templates));
+                self.seen.recipes = Some(self.recipes(&facts.templates));
                 self.seen.host_to_leave =
-                    (fleet.ledger).host_to_leave(&subject, &self.record, kin, &survey);
+                    (fleet.ledger).host_to_leave(&desired, &self.record, group, &facts);
             }
-            Look::Replication(vmid) => {
+            Query::Replication(vmid) => {
                 let mut jobs = (self.setting.connection.client.replication_jobs().await)
                     .map_err(|error| diagnose(&error))?;
                 jobs.retain(|job| job.guest == vmid);
                 self.seen.replication = Some(jobs);
             }
-            Look::Files(storages) => self.list_files(storages).await?,
-            Look::Unfreed(host, vmid) => self.read_unfreed(&host, vmid).await?,
-            Look::LockTask { host, kind, vmid } => {
+            Query::Files(storages) => self.list_files(storages).await?,
+            Query::Unfreed(host, vmid) => self.read_unfreed(&host, vmid).await?,
+            Query::LockTask { host, kind, vmid } => {
                 self.seen.lock_has_task = Some(
                     !self
                         .running_tasks(&host, Some(kind), vmid)
@@ -77,7 +81,7 @@ impl<K: Keeper> Driver<'_, K> {
                 );
                 self.seen.vm = None;
             }
-            Look::Version => {
+            Query::Version => {
                 self.seen.version = Some(
                     self.setting
                         .connection
@@ -87,8 +91,8 @@ impl<K: Keeper> Driver<'_, K> {
                         .map_err(|error| diagnose(&error))?,
                 )
             }
-            Look::FreeVmid => self.seen.free_vmid = Some(self.free_vmid().await?),
-            Look::Download(file) => {
+            Query::FreeVmid => self.seen.free_vmid = Some(self.free_vmid().await?),
+            Query::Download(file) => {
                 let tasks = self
                     .running_tasks(&file.host, Some("download"), None)
                     .await?;
@@ -97,10 +101,10 @@ impl<K: Keeper> Driver<'_, K> {
                     .any(|upid| upid.id() == file.volume.file_name());
                 self.seen.downloading.insert(file, is_running);
             }
-            Look::Addresses => {
+            Query::Addresses => {
                 self.seen.addresses = Some(self.keeper.addresses(&self.record).await?)
             }
-            Look::Format => {
+            Query::Format => {
                 let format = match self.memory.format {
                     Some(format) => Ok(format),
                     None => self
@@ -112,27 +116,27 @@ impl<K: Keeper> Driver<'_, K> {
                 self.memory.format = format.as_ref().ok().copied();
                 self.seen.format = Some(format);
             }
-            Look::Placement => {
+            Query::Placement => {
                 // Mostly answered from memory, so a turn is held only for as long as this takes.
                 let held = self.turn.is_some();
                 self.take_turn()?;
                 self.seen.placement = Some(self.placement().await?);
                 self.turn.take_if(|_| !held);
             }
-            Look::Admission(lane) => {
-                self.seen.admitted = Some((lane.clone(), self.is_admitted(lane)))
+            Query::Admission(queue) => {
+                self.seen.admitted = Some((queue.clone(), self.is_admitted(queue)))
             }
-            Look::Volumes(volumes) => self.list_disks(volumes).await?,
-            Look::Equipment { with_devices } => {
+            Query::Volumes(volumes) => self.list_disks(volumes).await?,
+            Query::Equipment { with_devices } => {
                 let hosts = Vec::from_iter(self.inventory.hosts.keys().map(NodeName::to_string));
-                let survey = (self.setting.connection).equipment(
+                let facts = (self.setting.connection).equipment(
                     &hosts,
                     with_devices,
                     self.inventory.clone(),
                 );
-                self.seen.equipment = Some(survey.await?);
+                self.seen.equipment = Some(facts.await?);
             }
-            Look::Ha(vmid, name) => {
+            Query::Ha(vmid, name) => {
                 self.seen.ha = Some(
                     self.ha_setup(vmid, &name)
                         .await
@@ -188,37 +192,37 @@ impl<K: Keeper> Driver<'_, K> {
     }
 
     fn recipes(&self, templates: &[Template]) -> BTreeMap<VmId, String> {
-        let subject = &self.setting.subject;
+        let desired = &self.setting.subject;
         (templates.iter())
-            .map(|template| (template.vmid, recipe(subject, &self.record, template)))
+            .map(|template| (template.vmid, recipe(desired, &self.record, template)))
             .collect()
     }
 
     async fn placement(&mut self) -> Result<(VmId, Placement), Problem> {
-        let (connection, subject, record) =
+        let (connection, desired, record) =
             (self.setting.connection, &self.setting.subject, &self.record);
-        let (survey, datacenter) = tokio::join!(
-            connection.survey(subject, record, self.inventory.clone()),
+        let (facts, datacenter) = tokio::join!(
+            connection.survey(desired, record, self.inventory.clone()),
             connection.vmid_range()
         );
-        let survey = Survey {
+        let facts = PlacementFacts {
             unreached: self.memory.unreached.clone(),
-            ..survey?
+            ..facts?
         };
         let just_freed = |vmid| connection.was_just_freed(vmid);
         let (vmid, placement) = self.setting.fleet.ledger.choose(
-            subject,
+            desired,
             record,
             self.setting.kin,
-            &survey,
+            &facts,
             &datacenter?,
             just_freed,
         )?;
-        clone_request(subject, record, vmid, &placement)?;
-        for warning in placement::warnings(subject, &survey, &placement) {
+        clone_request(desired, record, vmid, &placement)?;
+        for warning in placement::warnings(desired, &facts, &placement) {
             self.keeper.warn(&warning);
         }
-        self.seen.recipes = Some(self.recipes(&survey.templates));
+        self.seen.recipes = Some(self.recipes(&facts.templates));
         Ok((vmid, placement))
     }
 
@@ -226,12 +230,12 @@ impl<K: Keeper> Driver<'_, K> {
         let Setting {
             connection,
             fleet,
-            subject,
+            subject: desired,
             ..
         } = self.setting;
         let datacenter = connection.vmid_range().await?;
         fleet.ledger.reserve_vmid(
-            &subject,
+            &desired,
             &self.record,
             &self.inventory,
             &datacenter,
@@ -262,11 +266,11 @@ impl<K: Keeper> Driver<'_, K> {
         }
     }
 
-    fn is_admitted(&mut self, lane: LaneId) -> bool {
+    fn is_admitted(&mut self, queue: QueueId) -> bool {
         let memory = &mut *self.memory;
-        memory.ticket.take_if(|ticket| *ticket.lane() != lane);
+        memory.ticket.take_if(|ticket| *ticket.lane() != queue);
         let (gate, clock) = (&self.setting.fleet.gate, self.setting.connection.clock);
-        let join = || gate.join(clock, lane, memory.wake.clone());
+        let join = || gate.join(clock, queue, memory.wake.clone());
         memory.ticket.get_or_insert_with(join).is_admitted()
     }
 

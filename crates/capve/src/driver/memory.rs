@@ -5,7 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::{Duration, Instant};
 
 use capve_plan::{
-    GuestSettings, HostVolume, Problem, Purpose, Record, Retry, Wait, Witnessed, pace,
+    ActionKind, GuestSettings, HostVolume, Problem, Record, Retry, Wait, Witnessed, backoff,
 };
 use capve_proxmox::{Error, ErrorKind, NodeName, Slot, Upid};
 use capve_seed::Format;
@@ -35,7 +35,7 @@ pub struct Memory {
     doubt: Option<Instant>,
     /// The same for one that goes by the VMID.
     vmid_doubt: Option<Instant>,
-    given_up: HashMap<Purpose, Instant>,
+    given_up: HashMap<ActionKind, Instant>,
     /// A hash of the record as this process last wrote or found it.
     stored: Option<u64>,
     /// The present pass has a use for the place in a storage's queue.
@@ -43,11 +43,11 @@ pub struct Memory {
     failed_migrations: u32,
     /// The hosts that clones were given up for, the latest last.
     pub(super) unreached: Vec<NodeName>,
-    attempts: HashMap<Purpose, Attempts>,
+    attempts: HashMap<ActionKind, Attempts>,
 }
 
 pub(super) struct Running {
-    pub purpose: Purpose,
+    pub kind: ActionKind,
     pub task: Task,
     pub effect: Effect,
 }
@@ -161,7 +161,7 @@ impl Memory {
 
     /// Brings up to date what the planner is told.
     pub(super) fn refresh(&mut self, clock: Clock) {
-        self.witnessed.running = self.running.iter().map(|running| running.purpose).collect();
+        self.witnessed.running = self.running.iter().map(|running| running.kind).collect();
         let is_recent = |at: Option<Instant>| at.is_some_and(|at| clock.elapsed(at) < STRAGGLERS);
         self.witnessed.unsettled = is_recent(self.doubt);
         self.witnessed.vmid_in_doubt = is_recent(self.vmid_doubt);
@@ -170,12 +170,12 @@ impl Memory {
     }
 
     /// A listing came, and leaves no pause behind.
-    pub(super) fn listed(&mut self, purpose: Purpose) {
-        self.attempts.remove(&purpose);
-        self.given_up.remove(&purpose);
+    pub(super) fn listed(&mut self, kind: ActionKind) {
+        self.attempts.remove(&kind);
+        self.given_up.remove(&kind);
     }
 
-    pub(super) fn succeeded(&mut self, clock: Clock, purpose: Purpose, effect: Effect) {
+    pub(super) fn succeeded(&mut self, clock: Clock, kind: ActionKind, effect: Effect) {
         match effect {
             Effect::Nothing | Effect::Moved(_) => {}
             Effect::Cloned => {
@@ -191,71 +191,71 @@ impl Memory {
             Effect::Freed(volumes) => self.witnessed.dealt_with.extend(volumes),
             Effect::Marked => self.witnessed.marked = Some(true),
         }
-        self.given_up.remove(&purpose);
-        self.witnessed.failing.remove(&purpose);
+        self.given_up.remove(&kind);
+        self.witnessed.failing.remove(&kind);
         // The start is worth another try before the VM is made anew.
-        if matches!(purpose, Purpose::Configure | Purpose::AddDisks) {
-            self.witnessed.failing.remove(&Purpose::Start);
+        if matches!(kind, ActionKind::Configure | ActionKind::AddDisks) {
+            self.witnessed.failing.remove(&ActionKind::Start);
         }
-        let attempts = self.attempts(clock, purpose);
+        let attempts = self.attempts(clock, kind);
         attempts.successes = attempts.successes.saturating_add(1);
         attempts.failures = 0;
         attempts.problem = None;
-        attempts.pause = pace::after_successes(attempts.successes, rand::random());
-        if pace::gives_up(purpose, attempts.successes, None) {
-            self.given_up.insert(purpose, Instant::now());
+        attempts.pause = backoff::after_successes(attempts.successes, rand::random());
+        if backoff::gives_up(kind, attempts.successes, None) {
+            self.given_up.insert(kind, Instant::now());
         }
     }
 
     /// `may_land` says that the request could still take effect.
-    pub(super) fn failed(&mut self, clock: Clock, purpose: Purpose, error: &Error, may_land: bool) {
-        tracing::warn!(action = purpose.label(), %error, "an action failed");
-        if may_land && purpose.makes_something() {
+    pub(super) fn failed(&mut self, clock: Clock, kind: ActionKind, error: &Error, may_land: bool) {
+        tracing::warn!(action = kind.label(), %error, "an action failed");
+        if may_land && kind.makes_something() {
             self.doubt = Some(Instant::now());
         }
         if matches!(
             error.kind(),
             ErrorKind::OutcomeUnknown | ErrorKind::BadReply
         ) {
-            self.went_unanswered(purpose);
+            self.went_unanswered(kind);
         } else {
-            self.witnessed.failing.insert(purpose);
+            self.witnessed.failing.insert(kind);
         }
-        self.witnessed.nothing_pending &= purpose != Purpose::Configure;
-        let attempts = self.attempts(clock, purpose);
+        self.witnessed.nothing_pending &= kind != ActionKind::Configure;
+        let attempts = self.attempts(clock, kind);
         attempts.failures = attempts.failures.saturating_add(1);
-        attempts.problem = Some(purpose.failure(error));
-        attempts.pause = pace::after_failures(attempts.failures, rand::random());
-        let gives_up = pace::gives_up(purpose, attempts.failures, Some(error));
-        if purpose.fails_dearly(error) {
-            attempts.pause *= pace::DEARLY;
+        attempts.problem = Some(kind.failure(error));
+        attempts.pause = backoff::after_failures(attempts.failures, rand::random());
+        let gives_up = backoff::gives_up(kind, attempts.failures, Some(error));
+        if kind.fails_dearly(error) {
+            attempts.pause *= backoff::DEARLY;
             self.witnessed.import_failed = true;
         }
         self.given_up
-            .extend(gives_up.then(|| (purpose, Instant::now())));
+            .extend(gives_up.then(|| (kind, Instant::now())));
     }
 
     /// The task may still be running, for all that is known.
-    pub(super) fn task_lost(&mut self, clock: Clock, purpose: Purpose, error: &Error) {
-        self.failed(clock, purpose, error, true);
-        self.witnessed.failing.remove(&purpose);
-        self.went_unanswered(purpose);
+    pub(super) fn task_lost(&mut self, clock: Clock, kind: ActionKind, error: &Error) {
+        self.failed(clock, kind, error, true);
+        self.witnessed.failing.remove(&kind);
+        self.went_unanswered(kind);
     }
 
-    fn went_unanswered(&mut self, purpose: Purpose) {
-        if purpose.goes_by_vmid() {
+    fn went_unanswered(&mut self, kind: ActionKind) {
+        if kind.goes_by_vmid() {
             self.vmid_doubt = Some(Instant::now());
         }
     }
 
     pub(super) fn task_failed(&mut self, clock: Clock, task: &Running, error: &Error) {
-        self.failed(clock, task.purpose, error, false);
+        self.failed(clock, task.kind, error, false);
         self.witnessed.must_start_over |= match &task.effect {
             // An earlier manager's clone has no effect, and may have been for another VMID.
             Effect::Cloned => *error.kind() == ErrorKind::CloudInitVolumeExists,
             Effect::Moved(target) => {
                 self.failed_migrations = self.failed_migrations.saturating_add(1);
-                let gives_up = pace::starts_over(self.failed_migrations);
+                let gives_up = backoff::starts_over(self.failed_migrations);
                 self.unreached.extend(gives_up.then(|| target.clone()));
                 gives_up
             }
@@ -264,22 +264,19 @@ impl Memory {
     }
 
     /// Why the action may not be tried yet.
-    pub(super) fn pause_before(&self, clock: Clock, purpose: Purpose) -> Option<Wait> {
+    pub(super) fn pause_before(&self, clock: Clock, kind: ActionKind) -> Option<Wait> {
         // A download is of no use before it may be imported.
-        if purpose == Purpose::Download
-            && let Some(wait) = self.pause_before(clock, Purpose::Import)
+        if kind == ActionKind::Download
+            && let Some(wait) = self.pause_before(clock, ActionKind::Import)
         {
             return Some(wait);
         }
-        let attempts = self.attempts.get(&purpose)?;
+        let attempts = self.attempts.get(&kind)?;
         let left = attempts
             .pause
             .checked_sub(clock.elapsed(attempts.last))
             .filter(|left| !left.is_zero())?;
-        let problem = attempts
-            .problem
-            .clone()
-            .unwrap_or_else(|| purpose.under_way());
+        let problem = attempts.problem.clone().unwrap_or_else(|| kind.under_way());
         Some(Wait {
             problem,
             retry: Retry::After(left),
@@ -287,16 +284,16 @@ impl Memory {
     }
 
     /// What to say while the action's task runs. One that keeps failing goes on saying so.
-    pub(super) fn awaiting(&self, purpose: Purpose) -> Problem {
+    pub(super) fn awaiting(&self, kind: ActionKind) -> Problem {
         let percent = self.task().and_then(|(_, percent)| percent);
         let failing = self
             .attempts
-            .get(&purpose)
+            .get(&kind)
             .filter(|attempts| attempts.failures > 1 && percent.is_none());
         failing
             .and_then(|attempts| attempts.problem.clone())
             .unwrap_or_else(|| {
-                let mut problem = purpose.under_way();
+                let mut problem = kind.under_way();
                 problem
                     .message
                     .extend(percent.map(|percent| format!(": {percent}%")));
@@ -315,7 +312,7 @@ impl Memory {
         self.witnessed.marked = Some(false);
     }
 
-    fn attempts(&mut self, clock: Clock, purpose: Purpose) -> &mut Attempts {
+    fn attempts(&mut self, clock: Clock, kind: ActionKind) -> &mut Attempts {
         self.attempts.retain(|_, attempts| {
             clock.elapsed(attempts.last) < attempts.pause * 2 + FORGIVEN_AFTER
         });
@@ -327,7 +324,7 @@ impl Memory {
             failures: 0,
             problem: None,
         };
-        let attempts = self.attempts.entry(purpose).or_insert(clean);
+        let attempts = self.attempts.entry(kind).or_insert(clean);
         attempts.last = now;
         attempts
     }

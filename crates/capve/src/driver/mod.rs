@@ -15,10 +15,10 @@ use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
 use capve_plan::orphan::MarkedVm;
-use capve_plan::placement::Kin;
+use capve_plan::placement::SpreadGroup;
 use capve_plan::{
-    Assigned, Inventory, Problem, Purpose, Reason, Record, Retry, Seen, Step, Subject, Track, Wait,
-    World,
+    ActionKind, Assigned, Inventory, Problem, Reason, Record, Retry, Seen, Step, Track, VmSpec,
+    Wait, World,
 };
 use capve_seed::Format;
 
@@ -91,7 +91,7 @@ pub trait Keeper: Send + Sync {
     fn warn(&self, problem: &Problem);
 
     /// Told of each action that has succeeded.
-    fn timed(&self, _purpose: Purpose, _took: Duration) {}
+    fn timed(&self, _purpose: ActionKind, _took: Duration) {}
 }
 
 /// Why a pass ended with nothing to report.
@@ -135,8 +135,8 @@ pub struct Setting<'a> {
     pub connection: &'a Connection,
     pub fleet: &'a Fleet,
     pub metrics: &'a Metrics,
-    pub subject: Subject<'a>,
-    pub kin: Kin,
+    pub subject: VmSpec<'a>,
+    pub kin: SpreadGroup,
 }
 
 /// One pass over one machine.
@@ -216,15 +216,15 @@ impl<'a, K: Keeper> Driver<'a, K> {
             }
             self.memory.refresh(self.setting.connection.clock);
             match track.next(&self.world()) {
-                Step::Look(look) => self.look(look, track).await?,
+                Step::Query(look) => self.look(look, track).await?,
                 Step::Save(record) => self.save(*record).await?,
                 Step::SaveSeedName(record, file) => {
                     self.save(*record).await?;
                     self.memory.witnessed.unused_name = Some(file);
                 }
                 Step::Act(action) => self.act(*action).await?,
-                Step::Await(purpose) => {
-                    return Err(Pause::Wait(Wait::on_event(self.memory.awaiting(purpose))));
+                Step::Await(kind) => {
+                    return Err(Pause::Wait(Wait::on_event(self.memory.awaiting(kind))));
                 }
                 Step::Wait(wait) => return Err(Pause::Wait(wait)),
                 Step::Warn(problem) => {
@@ -243,7 +243,7 @@ impl<'a, K: Keeper> Driver<'a, K> {
 
     fn world(&self) -> World<'_> {
         World {
-            subject: self.setting.subject,
+            desired: self.setting.subject,
             record: &self.record,
             inventory: &self.inventory,
             witnessed: &self.memory.witnessed,
@@ -272,7 +272,7 @@ impl<'a, K: Keeper> Driver<'a, K> {
             self.seen.addresses = None;
         }
         if record.started && !self.record.started {
-            self.memory.witnessed.failing.remove(&Purpose::Start);
+            self.memory.witnessed.failing.remove(&ActionKind::Start);
         }
         if record.ran && !self.record.ran {
             self.memory.forget_provisioning();
@@ -281,9 +281,9 @@ impl<'a, K: Keeper> Driver<'a, K> {
         Ok(())
     }
 
-    fn timed(&self, purpose: Purpose, took: Duration) {
-        self.setting.metrics.step(purpose.label(), took);
-        self.keeper.timed(purpose, took);
+    fn timed(&self, kind: ActionKind, took: Duration) {
+        self.setting.metrics.step(kind.label(), took);
+        self.keeper.timed(kind, took);
     }
 
     fn take_turn(&mut self) -> Result<(), Pause> {
@@ -304,13 +304,16 @@ impl<'a, K: Keeper> Driver<'a, K> {
     fn resume_clone(&mut self) {
         if let Some(upid) = self.memory.inherited_clone.take() {
             let (gate, clock) = (&self.setting.fleet.gate, self.setting.connection.clock);
-            let ticket = self.world().clone_lane().map(|lane| gate.seat(clock, lane));
+            let ticket = self
+                .world()
+                .clone_queue()
+                .map(|queue| gate.seat(clock, queue));
             let task = self
                 .setting
                 .connection
                 .follow(upid, ticket, self.memory.wake.clone());
             self.memory.running.push(Running {
-                purpose: Purpose::Clone,
+                kind: ActionKind::Clone,
                 task,
                 effect: Effect::Nothing,
             });
@@ -322,11 +325,11 @@ impl<'a, K: Keeper> Driver<'a, K> {
     fn collect_tasks(&mut self) {
         let clock = self.setting.connection.clock;
         for running in std::mem::take(&mut self.memory.running) {
-            let purpose = running.purpose;
+            let kind = running.kind;
             match running.task.progress() {
                 Progress::Running { .. } => self.memory.running.push(running),
                 Progress::Succeeded { took, unfreed } => {
-                    self.timed(purpose, took);
+                    self.timed(kind, took);
                     if !unfreed.is_empty() {
                         let cures: Vec<_> = (unfreed.iter())
                             .map(|disk| format!("`pvesm free {disk}`"))
@@ -341,7 +344,7 @@ impl<'a, K: Keeper> Driver<'a, K> {
                     } else if let warnings @ [_, ..] = running.task.warnings() {
                         let message = format!(
                             "{} on {} succeeded, but Proxmox warns: {}",
-                            purpose.under_way().message,
+                            kind.under_way().message,
                             running.task.upid.node(),
                             warnings.join(" | ")
                         );
@@ -352,10 +355,10 @@ impl<'a, K: Keeper> Driver<'a, K> {
                         Effect::Freed(_) if !running.task.freed_all() => Effect::Nothing,
                         effect => effect,
                     };
-                    self.memory.succeeded(clock, purpose, effect);
+                    self.memory.succeeded(clock, kind, effect);
                 }
                 Progress::Failed(error) => self.memory.task_failed(clock, &running, &error),
-                Progress::Lost(error) => self.memory.task_lost(clock, purpose, &error),
+                Progress::Lost(error) => self.memory.task_lost(clock, kind, &error),
             }
         }
     }

@@ -9,8 +9,8 @@ use std::sync::Arc;
 use capve_api::names::{IMAGE_FINALIZER, RECORD_ANNOTATION};
 use capve_api::{ProxmoxCluster, ProxmoxImage, ProxmoxMachineSpec};
 use capve_plan::image::{self, ImageRecord, ImageTemplate, Offer};
-use capve_plan::placement::Kin;
-use capve_plan::{Evidence, Inventory, Problem, Reason, Retry, Subject, Track, Wait, standing};
+use capve_plan::placement::SpreadGroup;
+use capve_plan::{Evidence, Inventory, Problem, Reason, Retry, Track, VmSpec, Wait, origin};
 use futures::channel::mpsc;
 use futures::stream::{self, StreamExt};
 use kube::ResourceExt;
@@ -296,12 +296,12 @@ impl Pass<'_> {
             connection: &link.connection,
             fleet: &ctx.connections.fleet,
             metrics: &ctx.metrics,
-            subject: Subject {
+            subject: VmSpec {
                 cluster_name: Some(&image.spec.cluster_name),
                 evidence: Some(&evidence),
-                ..Subject::new(&name, &spec, &link.cluster.spec)
+                ..VmSpec::new(&name, &spec, &link.cluster.spec)
             },
-            kin: Kin::default(),
+            kin: SpreadGroup::default(),
         };
         let memory = self
             .memories
@@ -347,7 +347,7 @@ fn in_use(ctx: &Context, template: &ImageTemplate, inventory: &Inventory) -> Opt
         .proxmox_machines
         .lookup(&Key::image_users(&template.record.namespace));
     users.retain(|machine| {
-        let placement = standing::own_record(machine).and_then(|record| record.placement);
+        let placement = origin::own_record(machine).and_then(|record| record.placement);
         placement
             .is_some_and(|placement| placement.template == vmid && placement.site == inventory.site)
     });

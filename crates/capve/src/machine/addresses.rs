@@ -15,7 +15,7 @@ use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
 use kube::{Api, ResourceExt};
 use serde_json::json;
 
-use super::Family;
+use super::MachineScope;
 use crate::context::Context;
 use crate::k8s::{self, Error, Key, Object};
 use crate::{address, orphans};
@@ -39,7 +39,7 @@ pub(crate) async fn release<O: Object>(ctx: &Context, owner: &O) -> Result<(), E
     Ok(())
 }
 
-fn wanted(family: &Family, record: &Record) -> Result<Vec<WantedClaim>, Problem> {
+fn wanted(scope: &MachineScope, record: &Record) -> Result<Vec<WantedClaim>, Problem> {
     let missing = || {
         Problem::new(
             Reason::WaitingForClusterInfrastructure,
@@ -47,21 +47,21 @@ fn wanted(family: &Family, record: &Record) -> Result<Vec<WantedClaim>, Problem>
         )
     };
     wanted_claims(
-        &family.subject(family.proxmox_cluster.as_ref().ok_or_else(missing)?),
+        &scope.desired(scope.proxmox_cluster.as_ref().ok_or_else(missing)?),
         record,
     )
 }
 
 /// The machine's claims, those that its manifest calls for first. They are found by name too, since
 /// a restore from a backup may leave them without an owner.
-fn held(ctx: &Context, family: &Family, record: &Record) -> Vec<Arc<IPAddressClaim>> {
-    let namespace = k8s::namespace(&*family.machine);
-    let named = wanted(family, record).unwrap_or_default();
+fn held(ctx: &Context, scope: &MachineScope, record: &Record) -> Vec<Arc<IPAddressClaim>> {
+    let namespace = k8s::namespace(&*scope.machine);
+    let named = wanted(scope, record).unwrap_or_default();
     let mut claims: Vec<_> = named
         .iter()
         .filter_map(|wanted| ctx.caches.claims.get(namespace, &wanted.name))
         .collect();
-    let mut owned = claims_owned_by(ctx, &*family.machine);
+    let mut owned = claims_owned_by(ctx, &*scope.machine);
     owned.retain(|claim| {
         !named
             .iter()
@@ -72,38 +72,42 @@ fn held(ctx: &Context, family: &Family, record: &Record) -> Vec<Arc<IPAddressCla
 }
 
 /// The static addresses that the machine has been given so far.
-pub(super) fn known(ctx: &Context, family: &Family, record: Option<&Record>) -> Vec<NicAddress> {
+pub(super) fn known(
+    ctx: &Context,
+    scope: &MachineScope,
+    record: Option<&Record>,
+) -> Vec<NicAddress> {
     let Some(record) = record else {
         return Vec::new();
     };
-    let claims = held(ctx, family, record);
+    let claims = held(ctx, scope, record);
     let given = claims
         .iter()
-        .filter_map(|claim| given(ctx, family, claim).ok());
+        .filter_map(|claim| given(ctx, scope, claim).ok());
     let mut known: Vec<_> = given
         .map(|given| NicAddress {
             device: given.device,
             address: given.address.addr(),
         })
         .collect();
-    let mut unclaimed = unclaimed(ctx, family, record);
+    let mut unclaimed = unclaimed(ctx, scope, record);
     unclaimed.retain(|address| !known.contains(address));
     known.append(&mut unclaimed);
     known
 }
 
 /// The reported addresses that a started guest still has, although their claim is gone.
-fn unclaimed(ctx: &Context, family: &Family, record: &Record) -> Vec<NicAddress> {
+fn unclaimed(ctx: &Context, scope: &MachineScope, record: &Record) -> Vec<NicAddress> {
     // Inherited claims have other names.
     if !record.started || record.adopted {
         return Vec::new();
     }
-    let mut lost = wanted(family, record).unwrap_or_default();
+    let mut lost = wanted(scope, record).unwrap_or_default();
     lost.retain(|wanted| {
-        let claim = (ctx.caches.claims).get(k8s::namespace(&*family.machine), &wanted.name);
+        let claim = (ctx.caches.claims).get(k8s::namespace(&*scope.machine), &wanted.name);
         claim.is_none_or(|claim| address::bound(ctx, &claim).is_none())
     });
-    let nics = family.machine.status.iter();
+    let nics = scope.machine.status.iter();
     let reported = nics
         .flat_map(|status| &status.ip_addresses)
         .flat_map(|nic| {
@@ -121,15 +125,15 @@ fn unclaimed(ctx: &Context, family: &Family, record: &Record) -> Vec<NicAddress>
 }
 
 /// Makes the machine the owner of its claims again after a restore, which changes its UID.
-pub(super) async fn own(ctx: &Context, family: &Family, record: &Record) -> Result<(), Error> {
-    for claim in held(ctx, family, record) {
-        let owners = address::claim_on_pool("", &*family.machine, "", PoolReference::default())
+pub(super) async fn own(ctx: &Context, scope: &MachineScope, record: &Record) -> Result<(), Error> {
+    for claim in held(ctx, scope, record) {
+        let owners = address::claim_on_pool("", &*scope.machine, "", PoolReference::default())
             .metadata
             .owner_references;
         if !claim
             .owner_references()
             .iter()
-            .any(|owner| Some(&owner.uid) == family.machine.metadata.uid.as_ref())
+            .any(|owner| Some(&owner.uid) == scope.machine.metadata.uid.as_ref())
         {
             ctx.caches
                 .claims
@@ -144,26 +148,26 @@ pub(super) async fn own(ctx: &Context, family: &Family, record: &Record) -> Resu
 /// then on the guest has what it has.
 pub(super) async fn assigned(
     ctx: &Context,
-    family: &Family,
+    scope: &MachineScope,
     record: &Record,
 ) -> Result<Result<Vec<Assigned>, Problem>, Error> {
-    let mut spare = held(ctx, family, record);
+    let mut spare = held(ctx, scope, record);
     let mut claims = Vec::new();
     if record.started {
         claims.append(&mut spare);
     } else {
-        let wanted = match wanted(family, record) {
+        let wanted = match wanted(scope, record) {
             Ok(wanted) => wanted,
             Err(problem) => return Ok(Err(problem)),
         };
-        let cluster = family.cluster_name.as_deref().unwrap_or_default();
+        let cluster = scope.cluster_name.as_deref().unwrap_or_default();
         for wanted in &wanted {
             let serves = |claim: &Arc<IPAddressClaim>| {
                 let name = claim.name_any();
                 name == wanted.name
                     || (record.adopted
                         && wanted.is_met_by_inherited(
-                            family.name(),
+                            scope.name(),
                             cluster,
                             &name,
                             &claim.spec.pool_ref,
@@ -171,7 +175,7 @@ pub(super) async fn assigned(
             };
             claims.push(match spare.iter().position(serves) {
                 Some(place) => spare.remove(place),
-                None => create(ctx, family, wanted).await?,
+                None => create(ctx, scope, wanted).await?,
             });
         }
     }
@@ -180,23 +184,23 @@ pub(super) async fn assigned(
     }
     let mut all = Vec::new();
     for claim in &claims {
-        match given(ctx, family, claim) {
+        match given(ctx, scope, claim) {
             Ok(given) => all.push(Assigned {
-                metric: metric(ctx, family, record, claim, &given).await?,
+                metric: metric(ctx, scope, record, claim, &given).await?,
                 ..given
             }),
             Err(problem) => return Ok(Err(problem)),
         }
     }
     if !record.started
-        && let Some(problem) = yield_to_orphans(ctx, family, record, &claims, &all).await?
+        && let Some(problem) = yield_to_orphans(ctx, scope, record, &claims, &all).await?
     {
         return Ok(Err(problem));
     }
     // A seed without the guest's addresses would take them away at its next boot.
-    let has_none = all.is_empty() && !wanted(family, record).is_ok_and(|wanted| wanted.is_empty());
+    let has_none = all.is_empty() && !wanted(scope, record).is_ok_and(|wanted| wanted.is_empty());
     let is_missing = |lost: &NicAddress| !all.iter().any(|one| one.address.addr() == lost.address);
-    if record.started && (has_none || unclaimed(ctx, family, record).iter().any(is_missing)) {
+    if record.started && (has_none || unclaimed(ctx, scope, record).iter().any(is_missing)) {
         return Ok(Err(Problem::new(
             Reason::WaitingForAddress,
             "IPAddressClaims of the machine are gone: restore them, or replace the Machine",
@@ -209,13 +213,13 @@ pub(super) async fn assigned(
 /// machine has to wait, if it has.
 async fn yield_to_orphans(
     ctx: &Context,
-    family: &Family,
+    scope: &MachineScope,
     record: &Record,
     claims: &[Arc<IPAddressClaim>],
     given: &[Assigned],
 ) -> Result<Option<Problem>, Error> {
-    let marked = async { orphans::marked(ctx, &*family.connection(ctx).await?).await };
-    let marked = match (marked.await, &family.proxmox_cluster) {
+    let marked = async { orphans::marked(ctx, &*scope.connection(ctx).await?).await };
+    let marked = match (marked.await, &scope.proxmox_cluster) {
         (Ok(marked), Some(cluster)) => address::marked_neighbours(&ctx.caches, cluster, &marked),
         (Ok(marked), None) => marked.to_vec(),
         (Err(problem), _) => return Ok(Some(problem)),
@@ -249,14 +253,14 @@ async fn yield_to_orphans(
 
 async fn create(
     ctx: &Context,
-    family: &Family,
+    scope: &MachineScope,
     wanted: &WantedClaim,
 ) -> Result<Arc<IPAddressClaim>, Error> {
     let (machine, cluster) = (
-        &*family.machine,
-        family.cluster_name.as_deref().unwrap_or_default(),
+        &*scope.machine,
+        scope.cluster_name.as_deref().unwrap_or_default(),
     );
-    let claim = match (&wanted.source, &family.proxmox_cluster) {
+    let claim = match (&wanted.source, &scope.proxmox_cluster) {
         (AddressSource::Pool(pool), _) => {
             address::claim_on_pool(&wanted.name, machine, cluster, pool.clone())
         }
@@ -269,7 +273,7 @@ async fn create(
     ctx.caches.claims.create(&claim).await
 }
 
-fn given(ctx: &Context, family: &Family, claim: &IPAddressClaim) -> Result<Assigned, Problem> {
+fn given(ctx: &Context, scope: &MachineScope, claim: &IPAddressClaim) -> Result<Assigned, Problem> {
     let (name, pool) = (claim.name_any(), &claim.spec.pool_ref);
     let Some(bound) = address::bound(ctx, claim) else {
         let refusal = k8s::find_condition(claim.conditions(), "Ready")
@@ -303,7 +307,7 @@ fn given(ctx: &Context, family: &Family, claim: &IPAddressClaim) -> Result<Assig
     };
     let parse = |text: &str| text.trim().parse::<IpAddr>().map_err(|_| unreadable());
     Ok(Assigned {
-        device: device_of_claim(family.name(), &name).into(),
+        device: device_of_claim(scope.name(), &name).into(),
         address: IpNet::new(parse(&bound.spec.address)?, bound.spec.prefix)
             .map_err(|_| unreadable())?,
         gateway: bound
@@ -320,7 +324,7 @@ fn given(ctx: &Context, family: &Family, claim: &IPAddressClaim) -> Result<Assig
 /// The metric of the default route through the address's gateway.
 async fn metric(
     ctx: &Context,
-    family: &Family,
+    scope: &MachineScope,
     record: &Record,
     claim: &IPAddressClaim,
     given: &Assigned,
@@ -329,10 +333,10 @@ async fn metric(
     let of_ranges = capve_plan::address::serving_cluster(pool).is_some()
         || (record.adopted && pool.name.ends_with("-icip"));
     let metric = if of_ranges {
-        let zone = family
+        let zone = scope
             .proxmox_cluster
             .as_ref()
-            .and_then(|cluster| family.subject(cluster).zone(record).ok());
+            .and_then(|cluster| scope.desired(cluster).zone(record).ok());
         zone.and_then(|zone| zone.ip_config(IpFamily::of(given.address.addr())))
             .map(IpConfig::metric)
     } else if given.gateway.is_some() {
@@ -342,7 +346,7 @@ async fn metric(
     };
     // CAPMOX has no default, and a seed that replaces its own must not reorder the guest's routes.
     let is_own = |wanted: &WantedClaim| Some(&wanted.name) == claim.metadata.name.as_ref();
-    let is_inherited = record.adopted && !wanted(family, record).iter().flatten().any(is_own);
+    let is_inherited = record.adopted && !wanted(scope, record).iter().flatten().any(is_own);
     Ok(metric.or((!is_inherited).then_some(IpConfig::DEFAULT_METRIC)))
 }
 

@@ -7,8 +7,8 @@ use capve_plan::{Inventory, Problem, Retry, Wait};
 use capve_proxmox::VmId;
 use uuid::Uuid;
 
-use super::family::Family;
 use super::keeper::MachineKeeper;
+use super::scope::MachineScope;
 use super::state::State;
 use super::{deletion, life, refuse};
 use crate::connection::{ConfigView, Connection, Found};
@@ -19,14 +19,14 @@ use crate::k8s::{self, Key};
 /// `uuid` is the one in the machine's providerID, if CAPMOX got as far as that.
 pub(super) async fn adopt(
     ctx: &Context,
-    family: &Family,
+    scope: &MachineScope,
     state: &mut State,
     vmid: VmId,
     uuid: Option<Uuid>,
 ) -> Result<Retry, Halt> {
     let inheritance = Inheritance {
-        machine: &family.machine,
-        owner: family.owner.as_deref(),
+        machine: &scope.machine,
+        owner: scope.owner.as_deref(),
         vmid,
         uuid,
     };
@@ -34,7 +34,7 @@ pub(super) async fn adopt(
         if let Some(record) = inheritance.record_unseen() {
             return Ok(Some(record));
         }
-        let Some(link) = family.link(ctx).await? else {
+        let Some(link) = scope.link(ctx).await? else {
             return Ok(None);
         };
         let found = link.connection.find(vmid, ConfigView::InEffect).await?;
@@ -45,15 +45,15 @@ pub(super) async fn adopt(
         Ok(Some(record)) => record,
         Ok(None) => return Ok(Retry::After(Wait::RECHECK)),
         // Without a UUID, a tombstone could never tell the VM from someone else's.
-        Err(_) if k8s::is_deleting(&*family.machine) && family.is_abandoned() => {
-            return deletion::leave_behind(ctx, family).await;
+        Err(_) if k8s::is_deleting(&*scope.machine) && scope.is_abandoned() => {
+            return deletion::leave_behind(ctx, scope).await;
         }
-        Err(problem) => return refuse(ctx, family, state, problem).await,
+        Err(problem) => return refuse(ctx, scope, state, problem).await,
     };
     // The write wakes the machine again, now as one of our own.
-    MachineKeeper::new(ctx, family).save(&record).await?;
+    MachineKeeper::new(ctx, scope).save(&record).await?;
     ctx.events
-        .normal(&*family.machine, "Adopted", "taken over from CAPMOX");
+        .normal(&*scope.machine, "Adopted", "taken over from CAPMOX");
     Ok(Retry::OnEvent)
 }
 
@@ -61,23 +61,23 @@ pub(super) async fn adopt(
 /// sends a clone before it stores the VMID.
 pub(super) async fn begin(
     ctx: &Context,
-    family: &Family,
+    scope: &MachineScope,
     state: &mut State,
 ) -> Result<Retry, Halt> {
-    if k8s::has_finalizer(&*family.machine, MACHINE_FINALIZER) && family.may_provision().is_ok() {
+    if k8s::has_finalizer(&*scope.machine, MACHINE_FINALIZER) && scope.may_provision().is_ok() {
         let is_taken = |vmid| !(ctx.caches.proxmox_machines.lookup(&Key::vmid(vmid))).is_empty();
-        let checked = match family.link(ctx).await {
+        let checked = match scope.link(ctx).await {
             Ok(Some(link)) => {
-                rule_out_clones(&link.connection, &link.inventory, family.name(), is_taken).await
+                rule_out_clones(&link.connection, &link.inventory, scope.name(), is_taken).await
             }
             Ok(None) => return Ok(Retry::After(Wait::RECHECK)),
             Err(problem) => Err(problem),
         };
         if let Err(problem) = checked {
-            return refuse(ctx, family, state, problem).await;
+            return refuse(ctx, scope, state, problem).await;
         }
     }
-    life::live(ctx, family, state, None).await
+    life::live(ctx, scope, state, None).await
 }
 
 /// Fails if a guest may be a clone for the machine `name`. `is_taken` says which VMIDs machines have.

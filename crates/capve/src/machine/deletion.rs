@@ -6,8 +6,8 @@ use capve_api::names::{ABANDON_ANNOTATION, MACHINE_FINALIZER};
 use capve_plan::{Reason, Record, Retry, Track, Wait};
 
 use super::addresses;
-use super::family::Family;
 use super::keeper::MachineKeeper;
+use super::scope::MachineScope;
 use super::state::State;
 use super::status::{self, Report};
 use crate::context::Context;
@@ -21,21 +21,21 @@ const PATIENCE_WITH_TASKS: Duration = Duration::from_mins(5);
 
 pub(super) async fn delete(
     ctx: &Context,
-    family: &Family,
+    scope: &MachineScope,
     state: &mut State,
     mut record: Record,
 ) -> Result<Retry, Halt> {
     // An abandonment that was cut short is finished, whatever has changed since.
     if tombstone::exists(ctx, &record) {
-        return abandon(ctx, family, &record).await;
+        return abandon(ctx, scope, &record).await;
     }
-    let mut keeper = MachineKeeper::new(ctx, family);
-    let outcome = match family.link(ctx).await {
+    let mut keeper = MachineKeeper::new(ctx, scope);
+    let outcome = match scope.link(ctx).await {
         Ok(Some(link)) => {
-            let evidence = family.evidence(ctx, &record);
+            let evidence = scope.evidence(ctx, &record);
             let memory = state.memory(Some(&record));
             let mut driver = Driver::new(
-                family.setting(ctx, &link, &evidence),
+                scope.setting(ctx, &link, &evidence),
                 link.inventory.clone(),
                 &mut keeper,
                 memory,
@@ -64,19 +64,19 @@ pub(super) async fn delete(
     let reason = wait.problem.reason;
     let is_blocked = !reason.is_progress() || reason == Reason::WaitingForClusterInfrastructure;
     let left = PATIENCE_WITH_TASKS
-        .checked_sub(deleting_for(ctx, family))
+        .checked_sub(deleting_for(ctx, scope))
         .filter(|_| !is_blocked);
     if reason == Reason::OwnerUnproven {
         // A tombstone would be in the same doubt.
-        if family.is_abandoned() {
-            return leave_behind(ctx, &Family::of(ctx, keeper.machine.clone())).await;
+        if scope.is_abandoned() {
+            return leave_behind(ctx, &MachineScope::of(ctx, keeper.machine.clone())).await;
         }
     } else if let Some(left) = left {
         wait.retry = wait.retry.sooner(Retry::After(left));
-    } else if family.is_abandoned() || is_overdue(ctx, family, reason) {
+    } else if scope.is_abandoned() || is_overdue(ctx, scope, reason) {
         state.leave_queue();
-        let family = Family::of(ctx, keeper.machine.clone());
-        match abandon(ctx, &family, &record).await {
+        let scope = MachineScope::of(ctx, keeper.machine.clone());
+        match abandon(ctx, &scope, &record).await {
             Err(Halt::Kubernetes(refusal @ Error::Refused(_))) => {
                 wait.problem.message += &format!(
                     ". No tombstone can be made, as in a namespace that is being deleted ({refusal}). To leave the VM \
@@ -100,29 +100,29 @@ pub(super) async fn delete(
     .await
 }
 
-fn deleting_for(ctx: &Context, family: &Family) -> Duration {
-    let since = family.machine.metadata.deletion_timestamp.as_ref();
+fn deleting_for(ctx: &Context, scope: &MachineScope) -> Duration {
+    let since = scope.machine.metadata.deletion_timestamp.as_ref();
     since.map_or(Duration::ZERO, |since| ctx.clock.since(since.0))
 }
 
-fn is_overdue(ctx: &Context, family: &Family, reason: Reason) -> bool {
-    let patience = family
+fn is_overdue(ctx: &Context, scope: &MachineScope, reason: Reason) -> bool {
+    let patience = scope
         .proxmox_cluster
         .as_ref()
         .and_then(|cluster| cluster.spec.abandon_after().ok()?);
     reason == Reason::HostUnreachable
-        && patience.is_some_and(|patience| deleting_for(ctx, family) >= patience)
+        && patience.is_some_and(|patience| deleting_for(ctx, scope) >= patience)
 }
 
-async fn abandon(ctx: &Context, family: &Family, record: &Record) -> Result<Retry, Halt> {
-    let Some(cluster) = &family.proxmox_cluster else {
-        return leave_behind(ctx, family).await;
+async fn abandon(ctx: &Context, scope: &MachineScope, record: &Record) -> Result<Retry, Halt> {
+    let Some(cluster) = &scope.proxmox_cluster else {
+        return leave_behind(ctx, scope).await;
     };
-    let machine = &*family.machine;
+    let machine = &*scope.machine;
     let name = match tombstone::raise(ctx, machine, cluster, record).await {
         // The cluster goes with its namespace, and then nothing could look after a tombstone.
-        Err(Error::Refused(why)) if why.contains("being terminated") && family.is_abandoned() => {
-            return leave_behind(ctx, family).await;
+        Err(Error::Refused(why)) if why.contains("being terminated") && scope.is_abandoned() => {
+            return leave_behind(ctx, scope).await;
         }
         raised => raised?,
     };
@@ -139,8 +139,8 @@ async fn abandon(ctx: &Context, family: &Family, record: &Record) -> Result<Retr
 }
 
 /// Lets the machine go with nothing to look after its VM. Only a person's annotation leads here.
-pub(super) async fn leave_behind(ctx: &Context, family: &Family) -> Result<Retry, Halt> {
-    let machine = &*family.machine;
+pub(super) async fn leave_behind(ctx: &Context, scope: &MachineScope) -> Result<Retry, Halt> {
+    let machine = &*scope.machine;
     ctx.caches
         .proxmox_machines
         .remove_finalizer(machine, MACHINE_FINALIZER)

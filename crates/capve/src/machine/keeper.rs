@@ -11,24 +11,24 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::{Api, ResourceExt};
 use serde_json::json;
 
-use super::{Family, addresses};
+use super::{MachineScope, addresses};
 use crate::context::Context;
 use crate::driver::{Bootstrap, Keeper};
 use crate::k8s::{self, Error};
 
 pub(super) struct MachineKeeper<'a> {
     ctx: &'a Context,
-    family: &'a Family,
+    scope: &'a MachineScope,
     /// The newest version that this pass has written or read.
     pub machine: Arc<ProxmoxMachine>,
 }
 
 impl<'a> MachineKeeper<'a> {
-    pub fn new(ctx: &'a Context, family: &'a Family) -> Self {
+    pub fn new(ctx: &'a Context, scope: &'a MachineScope) -> Self {
         Self {
             ctx,
-            family,
-            machine: family.machine.clone(),
+            scope,
+            machine: scope.machine.clone(),
         }
     }
 
@@ -62,7 +62,7 @@ impl Keeper for MachineKeeper<'_> {
             add(json!({"metadata": {"finalizers": finalizers}}));
         }
         // Deletion finds the cluster by this label once the Machine is gone.
-        if let (None, Some(cluster)) = (k8s::cluster_name(machine), &self.family.cluster_name) {
+        if let (None, Some(cluster)) = (k8s::cluster_name(machine), &self.scope.cluster_name) {
             add(json!({"metadata": {"labels": {CLUSTER_NAME_LABEL: cluster}}}));
         }
         if machine.spec.provider_id.is_none() {
@@ -79,7 +79,7 @@ impl Keeper for MachineKeeper<'_> {
             .proxmox_machines
             .patch(machine, patch)
             .await?;
-        if capve_plan::standing::own_record(&written).as_ref() != Some(record) {
+        if capve_plan::origin::own_record(&written).as_ref() != Some(record) {
             return Err(Error::Conflict);
         }
         self.machine = written;
@@ -91,7 +91,7 @@ impl Keeper for MachineKeeper<'_> {
             .ctx
             .caches
             .proxmox_machines
-            .fetch(k8s::namespace(&*self.machine), self.family.name())
+            .fetch(k8s::namespace(&*self.machine), self.scope.name())
             .await?;
         match live {
             Some(live) if live.resource_version() == self.machine.resource_version() => Ok(()),
@@ -104,12 +104,12 @@ impl Keeper for MachineKeeper<'_> {
         &mut self,
         record: &Record,
     ) -> Result<Result<Vec<Assigned>, Problem>, Error> {
-        addresses::assigned(self.ctx, self.family, record).await
+        addresses::assigned(self.ctx, self.scope, record).await
     }
 
     async fn bootstrap(&self) -> Result<Result<Bootstrap, Problem>, Error> {
         let Some(name) = self
-            .family
+            .scope
             .owner
             .as_ref()
             .and_then(|owner| owner.data_secret_name())
@@ -134,7 +134,7 @@ impl Keeper for MachineKeeper<'_> {
     }
 
     async fn namesakes(&self, record: &Record) -> Result<Vec<MarkedVm>, Problem> {
-        let connection = self.family.connection(self.ctx).await?;
+        let connection = self.scope.connection(self.ctx).await?;
         crate::orphans::namesakes(self.ctx, &connection, record).await
     }
 

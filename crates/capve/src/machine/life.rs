@@ -3,16 +3,16 @@
 use std::time::{Duration, Instant};
 
 use capve_plan::{
-    Guest, Inventory, Problem, Reason, Record, Retry, Track, Wait, derived_uuid, planned_network,
-    standing,
+    Guest, Inventory, Problem, Reason, Record, Retry, Track, Wait, derived_uuid, origin,
+    planned_network,
 };
 use uuid::Uuid;
 
-use super::family::{Family, Link};
 use super::keeper::MachineKeeper;
+use super::scope::{Link, MachineScope};
 use super::state::State;
 use super::status::{self, Report};
-use super::{addresses, leases, refuse};
+use super::{addresses, dhcp, refuse};
 use crate::context::Context;
 use crate::driver::{Driver, Halt, Outcome};
 use crate::k8s;
@@ -22,7 +22,7 @@ const INVENTORY_LAG: Duration = Duration::from_secs(21);
 
 pub(super) async fn live(
     ctx: &Context,
-    family: &Family,
+    scope: &MachineScope,
     state: &mut State,
     stored: Option<Record>,
 ) -> Result<Retry, Halt> {
@@ -30,36 +30,36 @@ pub(super) async fn live(
     let allowed = if started {
         Ok(())
     } else {
-        family.may_provision()
+        scope.may_provision()
     };
     let first = || {
         let uuid = derived_uuid(
-            k8s::namespace(&*family.machine),
-            family.name(),
+            k8s::namespace(&*scope.machine),
+            scope.name(),
             Uuid::new_v4(),
         );
-        standing::first_record(&family.machine, uuid)
+        origin::first_record(&scope.machine, uuid)
     };
     let record = match allowed.and_then(|()| stored.clone().map_or_else(first, Ok)) {
         Ok(record) => record,
-        Err(problem) => return refuse(ctx, family, state, problem).await,
+        Err(problem) => return refuse(ctx, scope, state, problem).await,
     };
-    let link = match family.link(ctx).await {
+    let link = match scope.link(ctx).await {
         Ok(Some(link)) => link,
         Ok(None) => return Ok(Retry::After(Wait::RECHECK)),
-        Err(problem) => return refuse(ctx, family, state, problem).await,
+        Err(problem) => return refuse(ctx, scope, state, problem).await,
     };
-    let mut keeper = MachineKeeper::new(ctx, family);
+    let mut keeper = MachineKeeper::new(ctx, scope);
     if stored.is_some() {
         keeper.mend(&record).await?;
-        addresses::own(ctx, family, &record).await?;
+        addresses::own(ctx, scope, &record).await?;
     }
 
     let had_run = record.ran;
-    let vouched = vouched_for(ctx, family, state, &record, &link.inventory);
-    let evidence = family.evidence(ctx, &record);
+    let vouched = vouched_for(ctx, scope, state, &record, &link.inventory);
+    let evidence = scope.evidence(ctx, &record);
     let mut driver = Driver::new(
-        family.setting(ctx, &link, &evidence),
+        scope.setting(ctx, &link, &evidence),
         link.inventory.clone(),
         &mut keeper,
         state.memory(stored.as_ref()),
@@ -83,11 +83,11 @@ pub(super) async fn live(
     if has_upkeep {
         let seed = driver
             .follow(Track::RetireSeed {
-                joined: family.has_joined(),
+                joined: scope.has_joined(),
             })
             .await?;
         report.add(status::SEED_RETIRED, seed);
-        if family.machine.spec.high_availability.is_some() {
+        if scope.machine.spec.high_availability.is_some() {
             report.add(
                 status::HIGH_AVAILABILITY,
                 driver.follow(Track::HighAvailability).await?,
@@ -101,10 +101,10 @@ pub(super) async fn live(
         state.first_ran = Some(Instant::now());
     }
     let recheck = vouched.unwrap_or_else(|| recheck_if_unlisted(&record, &link.inventory, &report));
-    let report = describe(ctx, family, &link, state, &record, report);
+    let report = describe(ctx, scope, &link, state, &record, report);
     let retry = status::publish(ctx, &keeper.machine, state, report).await?;
     state.is_doubted = false;
-    let learn = leases::learn(ctx, family, &link, state, &record).await;
+    let learn = dhcp::learn(ctx, scope, &link, state, &record).await;
     Ok(retry.sooner(recheck).sooner(learn).sooner(marks))
 }
 
@@ -115,30 +115,28 @@ fn is_unproven(outcome: &Outcome) -> bool {
 /// Adds what follows from the manifest and the claims.
 fn describe(
     ctx: &Context,
-    family: &Family,
+    scope: &MachineScope,
     link: &Link,
     state: &mut State,
     record: &Record,
     mut report: Report,
 ) -> Report {
-    let subject = family.subject(&link.proxmox_cluster);
+    let desired = scope.desired(&link.proxmox_cluster);
     if let Some(name) = report.vm_name() {
         state.vm_name = Some(name.into());
     }
-    report.place_in_domain(&subject, &family.machine);
-    let claimed = addresses::known(ctx, family, Some(record));
-    let mut all = report.guests_addresses(&family.machine, claimed);
-    if subject.uses_dhcp() && record.ran {
-        let (outcome, leased) = state
-            .leases
-            .report(report.is_ready(), &family.machine, &all);
+    report.place_in_domain(&desired, &scope.machine);
+    let claimed = addresses::known(ctx, scope, Some(record));
+    let mut all = report.guests_addresses(&scope.machine, claimed);
+    if desired.uses_dhcp() && record.ran {
+        let (outcome, leased) = state.leases.report(report.is_ready(), &scope.machine, &all);
         report.add(status::ADDRESSES_KNOWN, outcome);
         all.extend(leased);
     }
     let network = record
         .seed
         .format
-        .zip(planned_network(&subject, record, &[]).ok());
+        .zip(planned_network(&desired, record, &[]).ok());
     let ignored =
         network.map(|(format, network)| capve_seed::ignored_settings(format, &network).join("; "));
     let ignored = ignored.filter(|ignored| !ignored.is_empty());
@@ -148,7 +146,7 @@ fn describe(
     );
     report.advise(
         status::NODE_JOINED,
-        state.missing_node.take().filter(|_| !family.has_joined()),
+        state.missing_node.take().filter(|_| !scope.has_joined()),
     );
     report.with_addresses(all)
 }
@@ -157,12 +155,12 @@ fn describe(
 /// when to think again. The inventory wakes the machine when its VM changes.
 fn vouched_for(
     ctx: &Context,
-    family: &Family,
+    scope: &MachineScope,
     state: &State,
     record: &Record,
     inventory: &Inventory,
 ) -> Option<Retry> {
-    let status = family
+    let status = scope
         .machine
         .status
         .as_ref()
@@ -170,9 +168,9 @@ fn vouched_for(
     k8s::find_condition(&status.conditions, status::READY)
         .filter(|ready| ready.status == "True")?;
     let is_rewritten = (state.existing_memory()).is_some_and(|memory| memory.is_rewritten(record));
-    let is_restored = state.vm_name.is_none() && !super::has_own_status(&family.machine);
-    let claimed = addresses::known(ctx, family, Some(record));
-    if is_rewritten || is_restored || !status::reports_all(&family.machine, &claimed) {
+    let is_restored = state.vm_name.is_none() && !super::has_own_status(&scope.machine);
+    let claimed = addresses::known(ctx, scope, Some(record));
+    if is_rewritten || is_restored || !status::reports_all(&scope.machine, &claimed) {
         return None;
     }
     let listed = inventory.guests.get(&record.vmid?);
@@ -182,7 +180,7 @@ fn vouched_for(
     }) {
         return None;
     }
-    let known_name = state.vm_name.as_deref().unwrap_or(family.name());
+    let known_name = state.vm_name.as_deref().unwrap_or(scope.name());
     if listed.is_some_and(|guest| guest.is_running() && guest.name.as_deref() == Some(known_name)) {
         return Some(Retry::OnEvent);
     }

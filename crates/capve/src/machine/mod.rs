@@ -4,27 +4,27 @@ mod addresses;
 mod adoption;
 mod audit;
 mod deletion;
-mod family;
+mod dhcp;
 mod keeper;
-mod leases;
 mod life;
 mod nodes;
+mod reservations;
+mod scope;
 mod state;
 mod status;
-mod tenancy;
 mod triggers;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use capve_api::{ProxmoxMachine, names::MACHINE_FINALIZER};
-use capve_plan::standing::{self, Standing};
+use capve_plan::origin::{self, MachineOrigin};
 use capve_plan::{Problem, Reason, Retry};
 
 pub(crate) use self::addresses::{claims_owned_by, release};
 pub(crate) use self::adoption::{occupant, rule_out_clones};
-use self::family::Family;
-pub(crate) use self::family::proxmox_cluster_of;
+use self::scope::MachineScope;
+pub(crate) use self::scope::proxmox_cluster_of;
 use self::state::{State, States};
 use self::status::Report;
 use crate::context::Context;
@@ -37,7 +37,7 @@ const STAND_BACK: Duration = Duration::from_millis(400);
 pub async fn run(ctx: Arc<Context>) {
     let (states, wakes) = States::new();
     let states = Arc::new(states);
-    tenancy::enter_all(&ctx);
+    reservations::enter_all(&ctx);
     let triggers = triggers::all(&ctx, &states, wakes);
     let attempt = |machine: Arc<ProxmoxMachine>, ctx: Arc<Context>| {
         let states = states.clone();
@@ -90,12 +90,12 @@ async fn reconcile(
     {
         return Ok(Retry::OnEvent);
     }
-    let family = Family::of(ctx, machine);
-    if k8s::is_paused(family.cluster.as_deref(), &*family.machine) {
-        status::publish_paused(ctx, &family.machine).await?;
+    let scope = MachineScope::of(ctx, machine);
+    if k8s::is_paused(scope.cluster.as_deref(), &*scope.machine) {
+        status::publish_paused(ctx, &scope.machine).await?;
         return Ok(Retry::OnEvent);
     }
-    let namesakes = family
+    let namesakes = scope
         .machine
         .spec
         .provider_id
@@ -105,32 +105,32 @@ async fn reconcile(
         .iter()
         .flatten()
         .map(Arc::as_ref)
-        .filter(|other| other.metadata.uid != family.machine.metadata.uid);
-    match standing::standing(&family.machine, others) {
-        Err(problem) => refuse(ctx, &family, state, problem).await,
-        Ok(Standing::Copy(_) | Standing::New) if deleting => {
+        .filter(|other| other.metadata.uid != scope.machine.metadata.uid);
+    match origin::origin(&scope.machine, others) {
+        Err(problem) => refuse(ctx, &scope, state, problem).await,
+        Ok(MachineOrigin::Copy(_) | MachineOrigin::New) if deleting => {
             ctx.caches
                 .proxmox_machines
-                .remove_finalizer(&family.machine, MACHINE_FINALIZER)
+                .remove_finalizer(&scope.machine, MACHINE_FINALIZER)
                 .await?;
             Ok(Retry::OnEvent)
         }
-        Ok(Standing::Copy(problem)) => refuse(ctx, &family, state, problem).await,
-        Ok(Standing::Inherited { vmid, uuid }) => {
-            adoption::adopt(ctx, &family, state, vmid, uuid).await
+        Ok(MachineOrigin::Copy(problem)) => refuse(ctx, &scope, state, problem).await,
+        Ok(MachineOrigin::Inherited { vmid, uuid }) => {
+            adoption::adopt(ctx, &scope, state, vmid, uuid).await
         }
-        Ok(Standing::Recorded(record)) if deleting => {
-            deletion::delete(ctx, &family, state, *record).await
+        Ok(MachineOrigin::Recorded(record)) if deleting => {
+            deletion::delete(ctx, &scope, state, *record).await
         }
-        Ok(Standing::Recorded(record)) => life::live(ctx, &family, state, Some(*record)).await,
-        Ok(Standing::New) => adoption::begin(ctx, &family, state).await,
+        Ok(MachineOrigin::Recorded(record)) => life::live(ctx, &scope, state, Some(*record)).await,
+        Ok(MachineOrigin::New) => adoption::begin(ctx, &scope, state).await,
     }
 }
 
 /// Reports what keeps the machine from being looked at.
 async fn refuse(
     ctx: &Context,
-    family: &Family,
+    scope: &MachineScope,
     state: &mut State,
     problem: Problem,
 ) -> Result<Retry, Halt> {
@@ -143,12 +143,12 @@ async fn refuse(
     } else {
         problem.into()
     };
-    let record = standing::own_record(&family.machine);
-    let claimed = addresses::known(ctx, family, record.as_ref());
+    let record = origin::own_record(&scope.machine);
+    let claimed = addresses::known(ctx, scope, record.as_ref());
     let report = Report::new(record.as_ref(), Err(wait));
-    let addresses = report.guests_addresses(&family.machine, claimed);
+    let addresses = report.guests_addresses(&scope.machine, claimed);
     let report = report.with_addresses(addresses);
-    status::publish(ctx, &family.machine, state, report).await
+    status::publish(ctx, &scope.machine, state, report).await
 }
 
 /// When to come back, given how a pass ended.

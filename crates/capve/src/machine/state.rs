@@ -11,7 +11,7 @@ use kube::ResourceExt;
 use kube::runtime::reflector::ObjectRef;
 use parking_lot::Mutex;
 
-use super::leases::Leases;
+use super::dhcp::Leases;
 use super::nodes::Notes;
 use crate::connection::Wake;
 use crate::driver::Memory;

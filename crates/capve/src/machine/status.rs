@@ -10,8 +10,8 @@ use capve_api::{
 };
 use capve_plan::placement::same_shortfalls;
 use capve_plan::{
-    Evidence, Inventory, Marks, NicAddress, Power, Problem, Reason, Record, Retry, Seen, Subject,
-    Vm, Wait,
+    Evidence, Inventory, Marks, NicAddress, Power, Problem, Reason, Record, Retry, Seen, Vm,
+    VmSpec, Wait,
 };
 use capve_proxmox::VmConfig;
 
@@ -132,13 +132,13 @@ impl Report {
         self.others.push((condition, outcome));
     }
 
-    pub fn place_in_domain(&mut self, subject: &Subject, machine: &ProxmoxMachine) {
+    pub fn place_in_domain(&mut self, desired: &VmSpec, machine: &ProxmoxMachine) {
         let reported = || machine.status.as_ref()?.proxmox_node.as_deref();
         self.failure_domain = self
             .host
             .as_deref()
             .or_else(reported)
-            .and_then(|host| subject.domain_of(host))
+            .and_then(|host| desired.domain_of(host))
             .map(String::from);
     }
 

@@ -11,7 +11,7 @@ use kube::runtime::reflector::ObjectRef;
 use kube::{Resource, ResourceExt};
 
 use super::state::{States, Wakes};
-use super::{audit, tenancy};
+use super::{audit, reservations};
 use crate::connection::News;
 use crate::context::Context;
 use crate::k8s::{self, Change, Key, Trigger};
@@ -114,7 +114,7 @@ fn itself(ctx: &Context, states: &States, change: &Change<ProxmoxMachine>) -> Wo
         )
     });
     if let Some(machine) = change.new.clone().filter(|_| moved) {
-        tenancy::enter(ctx, machine);
+        reservations::enter(ctx, machine);
     }
     references(change.new.clone())
 }

@@ -1,17 +1,17 @@
 //! Whether Proxmox knows the CPU model that a manifest names.
 
-use super::{Survey, fit::list};
+use super::{PlacementFacts, fit::list};
 use crate::seed_drive::is_arm;
-use crate::{Problem, Reason, Subject};
+use crate::{Problem, Reason, VmSpec};
 
 const CUSTOM: &str = "custom-";
 const NEAR_MISSES: usize = 3;
 
 /// A fault, or `NotChecked` for a model that may only be hidden from the token.
-pub(super) fn unknown_model(subject: &Subject, survey: &Survey) -> Option<Problem> {
-    let (wanted, models) = (subject.spec.cpu_type.as_deref()?, &survey.cpu_models);
+pub(super) fn unknown_model(desired: &VmSpec, facts: &PlacementFacts) -> Option<Problem> {
+    let (wanted, models) = (desired.spec.cpu_type.as_deref()?, &facts.cpu_models);
     // The list is that of the host's architecture, which an ARM guest need not share.
-    let is_for_arm = (survey.templates.iter()).any(|template| is_arm(&template.config));
+    let is_for_arm = (facts.templates.iter()).any(|template| is_arm(&template.config));
     if models.is_empty() || models.contains(wanted) || is_for_arm {
         return None;
     }

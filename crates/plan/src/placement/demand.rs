@@ -6,7 +6,7 @@ use capve_proxmox_types::{Bus, Nic, NodeName, StorageId, VmConfig};
 
 use crate::hardware::{self, GIB};
 use crate::pci::{self, MappedDevice};
-use crate::{Inventory, Subject, Template, boot};
+use crate::{Inventory, Template, VmSpec, boot};
 
 /// A thin disk takes only what is written to it. A template's disk is taken to hold at most this.
 const THIN_COPY_GIB: u64 = 8;
@@ -20,35 +20,35 @@ pub(super) struct Demand {
     pub space_gib: BTreeMap<StorageId, u64>,
 }
 
-pub(super) fn asked_storage(subject: &Subject) -> Option<StorageId> {
-    StorageId::new(subject.storage()?).ok()
+pub(super) fn asked_storage(desired: &VmSpec) -> Option<StorageId> {
+    StorageId::new(desired.storage()?).ok()
 }
 
 impl Demand {
     pub fn new(
-        subject: &Subject,
+        desired: &VmSpec,
         template: &Template,
         host: &NodeName,
         inventory: &Inventory,
     ) -> Self {
-        let (spec, config) = (subject.spec, &template.config);
+        let (spec, config) = (desired.spec, &template.config);
         Self {
             memory_mib: spec.memory_mib().map_or(config.memory_mib(), u64::from),
             vcpus: u64::from(spec.num_sockets.unwrap_or(config.sockets()))
                 * u64::from(spec.num_cores.unwrap_or(config.cores())),
-            nics: nics(subject, config),
+            nics: nics(desired, config),
             pci_devices: pci::asked_for(spec)
                 .chain(pci::inherited(spec, config))
                 .collect(),
-            space_gib: space(subject, template, host, inventory),
+            space_gib: space(desired, template, host, inventory),
         }
     }
 }
 
 /// The NICs that a clone of `template` will have.
-pub(super) fn nics(subject: &Subject, template: &VmConfig) -> BTreeMap<u16, Nic> {
+pub(super) fn nics(desired: &VmSpec, template: &VmConfig) -> BTreeMap<u16, Nic> {
     let mut nics: BTreeMap<u16, _> = template.nics().collect();
-    for (index, device) in (subject.spec.network_devices().iter())
+    for (index, device) in (desired.spec.network_devices().iter())
         .filter_map(|device| Some((device.index()?.into(), device)))
     {
         nics.extend(hardware::nic(device, template.nic(index)).map(|nic| (index, nic)));
@@ -57,12 +57,12 @@ pub(super) fn nics(subject: &Subject, template: &VmConfig) -> BTreeMap<u16, Nic>
 }
 
 fn space(
-    subject: &Subject,
+    desired: &VmSpec,
     template: &Template,
     host: &NodeName,
     inventory: &Inventory,
 ) -> BTreeMap<StorageId, u64> {
-    let (spec, config) = (subject.spec, &template.config);
+    let (spec, config) = (desired.spec, &template.config);
     let mut space = BTreeMap::new();
     let mut take = |storage: StorageId, size: u64, written: u64| {
         let is_thick = inventory
@@ -71,8 +71,8 @@ fn space(
         let total: &mut u64 = space.entry(storage).or_default();
         *total = total.saturating_add(if is_thick { size } else { written });
     };
-    let destination = |own: &StorageId| asked_storage(subject).unwrap_or_else(|| own.clone());
-    let boot = boot::disk(subject, config).ok();
+    let destination = |own: &StorageId| asked_storage(desired).unwrap_or_else(|| own.clone());
+    let boot = boot::disk(desired, config).ok();
     for (slot, drive) in config
         .drives()
         .filter(|(slot, drive)| slot.is_bootable() && drive.is_disk())

@@ -5,15 +5,15 @@ use std::collections::BTreeSet;
 use capve_api::ProxmoxClusterSpec;
 use capve_proxmox_types::{NodeName, StorageId};
 
-use super::{Findings, Survey, demand::Demand, tenants::Occupancy};
-use crate::{Host, Inventory, Subject, pci};
+use super::{Findings, PlacementFacts, demand::Demand, usage::Occupancy};
+use crate::{Host, Inventory, VmSpec, pci};
 
 pub(super) fn usable_host<'a>(
     name: &str,
-    survey: &'a Survey,
+    facts: &'a PlacementFacts,
 ) -> Result<(&'a NodeName, &'a Host), String> {
-    let hosts = &survey.inventory.hosts;
-    let Some((host, facts)) = survey.inventory.host(name) else {
+    let hosts = &facts.inventory.hosts;
+    let Some((host, host_facts)) = facts.inventory.host(name) else {
         return Err(
             match hosts
                 .keys()
@@ -24,16 +24,16 @@ pub(super) fn usable_host<'a>(
             },
         );
     };
-    if let Some(absence) = facts.absence().filter(|_| facts.is_down()) {
+    if let Some(absence) = host_facts.absence().filter(|_| host_facts.is_down()) {
         return Err(absence.into());
     }
-    if survey.silent.contains(host) {
+    if facts.silent.contains(host) {
         return Err("does not answer".into());
     }
-    if survey.in_maintenance.contains(host) {
+    if facts.in_maintenance.contains(host) {
         return Err("is in HA maintenance".into());
     }
-    Ok((host, facts))
+    Ok((host, host_facts))
 }
 
 /// Whether two `NoHostFits` messages differ only in how much memory or space is free. Those figures
@@ -50,29 +50,29 @@ pub fn same_shortfalls(one: &str, other: &str) -> bool {
 }
 
 pub(super) fn shortfalls(
-    subject: &Subject,
+    desired: &VmSpec,
     host: &NodeName,
-    facts: &Host,
+    host_facts: &Host,
     demand: &Demand,
-    survey: &Survey,
+    facts: &PlacementFacts,
     occupancy: &Occupancy,
     findings: &mut Findings,
 ) {
-    let (inventory, taken) = (&survey.inventory, occupancy.on(host));
-    if !facts.is_online() {
+    let (inventory, taken) = (&facts.inventory, occupancy.on(host));
+    if !host_facts.is_online() {
         findings.unknown(format!(
             "{host} sends no statistics, so its CPUs and free memory were not checked: run `systemctl status pvestatd` there"
         ));
-    } else if facts.cpus == 0 {
+    } else if host_facts.cpus == 0 {
         findings.unknown(format!(
             "the token cannot see the CPUs and memory of {host}, so they were not checked: grant Sys.Audit on /nodes"
         ));
     }
-    let has_figures = facts.is_online() && facts.cpus > 0;
+    let has_figures = host_facts.is_online() && host_facts.cpus > 0;
     let against = &mut findings.against;
 
-    let percent = subject.cluster.memory_adjustment();
-    let allowed = facts.memory_mib.saturating_mul(percent) / 100;
+    let percent = desired.cluster.memory_adjustment();
+    let allowed = host_facts.memory_mib.saturating_mul(percent) / 100;
     let free = allowed.saturating_sub(taken.memory_mib);
     if has_figures && percent > 0 && demand.memory_mib > free {
         against.push(format!(
@@ -80,19 +80,19 @@ pub(super) fn shortfalls(
             demand.memory_mib
         ));
     }
-    if has_figures && demand.vcpus > facts.cpus {
+    if has_figures && demand.vcpus > host_facts.cpus {
         against.push(format!(
             "has {} CPUs, but {} are needed",
-            facts.cpus, demand.vcpus
+            host_facts.cpus, demand.vcpus
         ));
     }
     for (id, gib) in &demand.space_gib {
-        let Some(storage) = facts
+        let Some(storage) = host_facts
             .storages
             .get(id)
             .filter(|storage| storage.holds("images"))
         else {
-            against.push(lacks_storage(facts, id, "images"));
+            against.push(lacks_storage(host_facts, id, "images"));
             continue;
         };
         let promised = occupancy.promised_gib(&inventory.host_storage(host, id));
@@ -108,9 +108,9 @@ pub(super) fn shortfalls(
             ));
         }
     }
-    against.extend(seed_storage(subject.cluster, inventory, host).err());
+    against.extend(seed_storage(desired.cluster, inventory, host).err());
 
-    if survey.unread_mappings.contains("pci") {
+    if facts.unread_mappings.contains("pci") {
         return;
     }
     let whole = pci::whole(demand.pci_devices.clone());
@@ -122,7 +122,7 @@ pub(super) fn shortfalls(
     {
         let count = |mappings: &[String]| mappings.iter().filter(|other| *other == mapping).count();
         let (needed, used) = (count(&whole), count(&taken.pci_mappings));
-        match survey.pci_mappings.get(mapping).and_then(|hosts| hosts.get(host)) {
+        match facts.pci_mappings.get(mapping).and_then(|hosts| hosts.get(host)) {
             None => against.push(format!("has no device for the PCI mapping {mapping}")),
             Some(devices) if needed > 0 && used + needed > *devices => against.push(format!(
                 "has {} of its {devices} devices of the PCI mapping {mapping} free, but {needed} are needed",
@@ -141,11 +141,11 @@ pub fn seed_storage(
     inventory: &Inventory,
     host: &NodeName,
 ) -> Result<StorageId, String> {
-    let facts = inventory
+    let host_facts = inventory
         .hosts
         .get(host)
         .ok_or("is no longer in the Proxmox cluster")?;
-    let mut usable = facts
+    let mut usable = host_facts
         .storages
         .iter()
         .filter(|(_, storage)| storage.holds("iso"));
@@ -153,7 +153,7 @@ pub fn seed_storage(
         Some(named) => usable.find(|(id, _)| id.as_str() == named).ok_or_else(|| {
             format!(
                 "{}, which seedStorage names",
-                lacks_storage(facts, named, "iso")
+                lacks_storage(host_facts, named, "iso")
             )
         })?,
         None => {

@@ -4,13 +4,13 @@ use capve_api::{AdditionalVolume, DiskFormat};
 use capve_proxmox_types::{NodeName, StorageId, VmConfig, VolumeId};
 
 use super::{Doubt, Findings, demand::asked_storage, route::Route};
-use crate::{Inventory, Storage, Subject, Template, boot};
+use crate::{Inventory, Storage, Template, VmSpec, boot};
 
 /// Whether it matters if a thick LVM storage takes qcow2, as one with volume chains does.
-pub(super) fn are_at_stake(subject: &Subject, template: &VmConfig) -> bool {
+pub(super) fn are_at_stake(desired: &VmSpec, template: &VmConfig) -> bool {
     let is_qcow2 = |volume: &AdditionalVolume| volume.format == Some(DiskFormat::Qcow2);
-    subject.spec.additional_volumes().iter().any(is_qcow2)
-        || cloud_init_in_qcow2(subject, template).is_some()
+    desired.spec.additional_volumes().iter().any(is_qcow2)
+        || cloud_init_in_qcow2(desired, template).is_some()
 }
 
 /// `None` if that is unknown. Ceph makes a raw disk whatever is asked.
@@ -25,7 +25,7 @@ fn refuses(storage: &Storage, format: DiskFormat) -> Option<bool> {
 }
 
 pub(super) fn data_disks(
-    subject: &Subject,
+    desired: &VmSpec,
     template: &Template,
     host: &NodeName,
     inventory: &Inventory,
@@ -33,17 +33,17 @@ pub(super) fn data_disks(
 ) {
     let of_boot_disk = || {
         Some(
-            boot::disk(subject, &template.config)
+            boot::disk(desired, &template.config)
                 .ok()?
                 .1
                 .storage()
                 .clone(),
         )
     };
-    for volume in subject.spec.additional_volumes() {
+    for volume in desired.spec.additional_volumes() {
         let id = match &volume.storage {
             Some(named) => StorageId::new(named.trim()).ok(),
-            None => asked_storage(subject).or_else(of_boot_disk),
+            None => asked_storage(desired).or_else(of_boot_disk),
         };
         let (Some(id), Some(format)) = (id, volume.format) else {
             continue;
@@ -63,10 +63,10 @@ pub(super) fn data_disks(
 }
 
 /// The template's cloud-init drive, if its copy is made as qcow2 on a storage that prefers that.
-fn cloud_init_in_qcow2(subject: &Subject, template: &VmConfig) -> Option<VolumeId> {
+fn cloud_init_in_qcow2(desired: &VmSpec, template: &VmConfig) -> Option<VolumeId> {
     let mut volumes = template.drives().filter_map(|(_, drive)| drive.volume());
     let volume = volumes.find(VolumeId::is_cloud_init)?;
-    let is_raw = match subject.spec.format.filter(|_| subject.spec.is_full_clone()) {
+    let is_raw = match desired.spec.format.filter(|_| desired.spec.is_full_clone()) {
         Some(format) => format == DiskFormat::Raw,
         None => !matches!(volume.name().rsplit_once('.'), Some((_, "qcow2" | "vmdk"))),
     };
@@ -75,16 +75,16 @@ fn cloud_init_in_qcow2(subject: &Subject, template: &VmConfig) -> Option<VolumeI
 
 /// On LVM Proxmox names that copy without `.qcow2`, and then refuses the name for the format.
 pub(super) fn cloud_init_drive(
-    subject: &Subject,
+    desired: &VmSpec,
     template: &Template,
     route: &Route,
     inventory: &Inventory,
     findings: &mut Findings,
 ) {
-    let Some(volume) = cloud_init_in_qcow2(subject, &template.config) else {
+    let Some(volume) = cloud_init_in_qcow2(desired, &template.config) else {
         return;
     };
-    let id = match subject.storage() {
+    let id = match desired.storage() {
         Some(_) => &route.clone_storage.id,
         None => volume.storage(),
     };

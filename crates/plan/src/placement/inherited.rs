@@ -2,14 +2,14 @@
 
 use capve_proxmox_types::NodeName;
 
-use super::{Findings, Survey};
+use super::{Findings, PlacementFacts};
 use crate::template::{HostDevice, host_devices};
 use crate::{Problem, Reason, Template};
 
 /// The drive is emptied in the clone, but Proxmox asks for a privilege before it makes that.
-pub(super) fn host_drive(template: &Template, survey: &Survey) -> Option<Problem> {
+pub(super) fn host_drive(template: &Template, facts: &PlacementFacts) -> Option<Problem> {
     let (key, _) = host_devices(&template.config)
-        .find(|(_, device)| *device == HostDevice::CdDrive && survey.inventory.lacks_console)?;
+        .find(|(_, device)| *device == HostDevice::CdDrive && facts.inventory.lacks_console)?;
     let message = format!(
         "{key} of the template {0} is its host's CD drive, which a token may clone only with Sys.Console on /: \
          run `qm set {0} --{key} none,media=cdrom`",
@@ -21,14 +21,14 @@ pub(super) fn host_drive(template: &Template, survey: &Survey) -> Option<Problem
 pub(super) fn check(
     template: &Template,
     host: &NodeName,
-    survey: &Survey,
+    facts: &PlacementFacts,
     findings: &mut Findings,
 ) {
     let (vmid, is_elsewhere) = (template.vmid, template.host != *host);
     for (key, device) in host_devices(&template.config) {
         let eject = format!("`qm set {vmid} --{key} none,media=cdrom`");
         let dependence = match device {
-            HostDevice::Iso(iso) => match survey.isos.get(&(host.clone(), iso.storage().clone())) {
+            HostDevice::Iso(iso) => match facts.isos.get(&(host.clone(), iso.storage().clone())) {
                 Some(Ok(isos)) if !isos.contains(&iso) => {
                     findings.against.push(format!(
                         "lacks the ISO {iso}, which the template {vmid} has in {key}: put it there, or run {eject}"
@@ -50,7 +50,7 @@ pub(super) fn check(
                 let has_it = |mappings: &super::Mappings| {
                     (mappings.get(&name)).is_some_and(|hosts| hosts.contains_key(host))
                 };
-                if survey.other_mappings.get(kind).map(has_it) == Some(false) {
+                if facts.other_mappings.get(kind).map(has_it) == Some(false) {
                     findings.against.push(format!(
                         "has nothing under the mapping {name}, which the template {vmid} has in {key}: add it, or grant \
                          Mapping.Use on /mapping/{kind}/{name}"
@@ -63,7 +63,7 @@ pub(super) fn check(
                  `qm set {vmid} --delete {key}`"
             ),
             HostDevice::Hookscript(script)
-                if is_elsewhere && !survey.inventory.is_shared(script.storage()) =>
+                if is_elsewhere && !facts.inventory.is_shared(script.storage()) =>
             {
                 format!(
                     "the hookscript {script}, and starts only where that exists: put it on {host}"

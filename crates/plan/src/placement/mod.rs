@@ -5,24 +5,27 @@
 
 mod cpu;
 mod demand;
+mod facts;
 mod fit;
 mod formats;
 mod inherited;
 mod network;
 mod route;
-mod survey;
-mod tenants;
+mod usage;
 
 use capve_api::{AntiAffinity, CloneRoute};
 use capve_proxmox_types::NodeName;
 
+pub use facts::{Mappings, PlacementFacts, Questions};
 pub use fit::{same_shortfalls, seed_storage};
-pub use survey::{Mappings, Questions, Survey};
-pub use tenants::{Kin, Tenant};
+pub use usage::{Reservation, SpreadGroup};
 
-use crate::{Inventory, Placement, Problem, Reason, Record, Subject, Template, pci};
+#[allow(deprecated)]
+pub use crate::renamed::placement::*;
+
+use crate::{Inventory, Placement, Problem, Reason, Record, Template, VmSpec, pci};
 use demand::Demand;
-use tenants::Occupancy;
+use usage::Occupancy;
 
 /// What the checks of one host have found.
 #[derive(Default)]
@@ -87,17 +90,17 @@ struct Rank {
 /// The hosts to consider: those allowed, or else those that hold the template. An image
 /// belongs to no host, so its machines may go anywhere.
 pub fn candidates(
-    subject: &Subject,
+    desired: &VmSpec,
     record: &Record,
     templates: &[Template],
     inventory: &Inventory,
 ) -> Result<Vec<String>, Problem> {
     Ok(
-        match subject
-            .allowed_hosts(subject.binding_domain(record))?
+        match desired
+            .allowed_hosts(desired.binding_domain(record))?
             .as_slice()
         {
-            [] if subject.spec.image_ref.is_some() => {
+            [] if desired.spec.image_ref.is_some() => {
                 inventory.hosts.keys().map(NodeName::to_string).collect()
             }
             [] => templates
@@ -109,18 +112,18 @@ pub fn candidates(
     )
 }
 
-/// Judges every candidate. `tenants` are the other machines on this Proxmox cluster.
+/// Judges every candidate. `reservations` are the other machines on this Proxmox cluster.
 pub fn verdicts<'a>(
-    subject: &Subject,
+    desired: &VmSpec,
     record: &Record,
-    kin: Kin,
-    survey: &Survey,
-    tenants: impl IntoIterator<Item = &'a Tenant>,
+    group: SpreadGroup,
+    facts: &PlacementFacts,
+    reservations: impl IntoIterator<Item = &'a Reservation>,
 ) -> Result<Vec<Verdict>, Problem> {
-    let occupancy = Occupancy::new(&survey.inventory, kin, tenants);
-    let judge = |host: String| judge(subject, host, survey, &occupancy);
+    let occupancy = Occupancy::new(&facts.inventory, group, reservations);
+    let judge = |host: String| judge(desired, host, facts, &occupancy);
     Ok(
-        candidates(subject, record, &survey.templates, &survey.inventory)?
+        candidates(desired, record, &facts.templates, &facts.inventory)?
             .into_iter()
             .map(judge)
             .collect(),
@@ -128,46 +131,46 @@ pub fn verdicts<'a>(
 }
 
 /// What only a survey shows to be wrong with the manifest or its template, whichever the host.
-pub fn surveyed_faults(subject: &Subject, survey: &Survey) -> Vec<Problem> {
-    let mut faults: Vec<_> = (survey.templates.iter())
-        .filter_map(|template| inherited::host_drive(template, survey))
+pub fn surveyed_faults(desired: &VmSpec, facts: &PlacementFacts) -> Vec<Problem> {
+    let mut faults: Vec<_> = (facts.templates.iter())
+        .filter_map(|template| inherited::host_drive(template, facts))
         .collect();
-    faults.extend(cpu::unknown_model(subject, survey).filter(|p| p.reason != Reason::NotChecked));
+    faults.extend(cpu::unknown_model(desired, facts).filter(|p| p.reason != Reason::NotChecked));
     faults
 }
 
 /// What a person should know of a machine that is made as `placement` says. None of it stops the clone.
-pub fn warnings(subject: &Subject, survey: &Survey, placement: &Placement) -> Vec<Problem> {
-    let mut warnings = survey.unread.clone();
-    warnings.extend(cpu::unknown_model(subject, survey).filter(|p| p.reason == Reason::NotChecked));
+pub fn warnings(desired: &VmSpec, facts: &PlacementFacts, placement: &Placement) -> Vec<Problem> {
+    let mut warnings = facts.unread.clone();
+    warnings.extend(cpu::unknown_model(desired, facts).filter(|p| p.reason == Reason::NotChecked));
     let is_source = |template: &&Template| template.vmid == placement.template;
-    let source = survey.templates.iter().find(is_source);
+    let source = facts.templates.iter().find(is_source);
     warnings.extend(source.and_then(Template::caution));
-    let empty = Occupancy::new(&survey.inventory, Kin::default(), []);
-    warnings.extend(judge(subject, placement.host.to_string(), survey, &empty).warnings);
+    let empty = Occupancy::new(&facts.inventory, SpreadGroup::default(), []);
+    warnings.extend(judge(desired, placement.host.to_string(), facts, &empty).warnings);
     warnings
 }
 
 /// The best host. One that the record names is kept for as long as it fits and can be reached, unless
 /// it does not list something that another does.
 pub fn place<'a>(
-    subject: &Subject,
+    desired: &VmSpec,
     record: &Record,
-    kin: Kin,
-    survey: &Survey,
-    tenants: impl IntoIterator<Item = &'a Tenant>,
+    group: SpreadGroup,
+    facts: &PlacementFacts,
+    reservations: impl IntoIterator<Item = &'a Reservation>,
 ) -> Result<Placement, Problem> {
-    let faults = (survey.templates.iter()).flat_map(|template| template.faults(subject, record));
-    if let Some(fault) = faults.chain(surveyed_faults(subject, survey)).next() {
+    let faults = (facts.templates.iter()).flat_map(|template| template.faults(desired, record));
+    if let Some(fault) = faults.chain(surveyed_faults(desired, facts)).next() {
         return Err(fault);
     }
-    let verdicts = verdicts(subject, record, kin, survey, tenants)?;
+    let verdicts = verdicts(desired, record, group, facts, reservations)?;
     let chosen = record.placement.as_ref().map(|placement| &placement.host);
     let fitting = verdicts
         .iter()
         .filter_map(|verdict| Some((verdict.outcome.as_ref().ok()?, verdict.rank)));
     let best = fitting.min_by_key(|(Placement { host, .. }, rank)| {
-        let last_failure = survey.unreached.iter().rposition(|other| other == host);
+        let last_failure = facts.unreached.iter().rposition(|other| other == host);
         let is_unlisted = rank.doubt == Doubt::Unlisted;
         (last_failure, is_unlisted, Some(host) != chosen, *rank)
     });
@@ -193,33 +196,35 @@ pub fn place<'a>(
 /// The recorded host, if it does not list a bridge of the VM's and a host that does has room now.
 /// A VM that fails to start there is better made again.
 pub fn host_to_leave<'a>(
-    subject: &Subject,
+    desired: &VmSpec,
     record: &Record,
-    kin: Kin,
-    survey: &Survey,
-    tenants: impl IntoIterator<Item = &'a Tenant>,
+    group: SpreadGroup,
+    facts: &PlacementFacts,
+    reservations: impl IntoIterator<Item = &'a Reservation>,
 ) -> Option<NodeName> {
-    let empty = Occupancy::new(&survey.inventory, kin, []);
+    let empty = Occupancy::new(&facts.inventory, group, []);
     let doubt = |host: &NodeName| {
         let mut findings = Findings::default();
         // Only what it finds counts: the VM's own disks may have filled the host.
         drop(examine(
-            subject,
+            desired,
             host.as_str(),
-            survey,
+            facts,
             &empty,
             &mut findings,
         ));
         findings.doubt
     };
     let host = &record.placement.as_ref()?.host;
-    let best = place(subject, record, kin, survey, tenants).ok()?.host;
+    let best = place(desired, record, group, facts, reservations)
+        .ok()?
+        .host;
     (doubt(host) == Doubt::Unlisted && doubt(&best) == Doubt::None).then(|| host.clone())
 }
 
-fn judge(subject: &Subject, host: String, survey: &Survey, occupancy: &Occupancy) -> Verdict {
+fn judge(desired: &VmSpec, host: String, facts: &PlacementFacts, occupancy: &Occupancy) -> Verdict {
     let mut findings = Findings::default();
-    let outcome = examine(subject, &host, survey, occupancy, &mut findings);
+    let outcome = examine(desired, &host, facts, occupancy, &mut findings);
     Verdict {
         host,
         rank: outcome.as_ref().map(|(_, rank)| *rank).unwrap_or_default(),
@@ -229,29 +234,31 @@ fn judge(subject: &Subject, host: String, survey: &Survey, occupancy: &Occupancy
 }
 
 fn examine(
-    subject: &Subject,
+    desired: &VmSpec,
     name: &str,
-    survey: &Survey,
+    facts: &PlacementFacts,
     occupancy: &Occupancy,
     findings: &mut Findings,
 ) -> Result<(Placement, Rank), Vec<String>> {
-    let inventory = &survey.inventory;
-    let (host, facts) = fit::usable_host(name, survey).map_err(|why| vec![why])?;
-    let (template, route) = route::best(subject, host, survey);
+    let inventory = &facts.inventory;
+    let (host, host_facts) = fit::usable_host(name, facts).map_err(|why| vec![why])?;
+    let (template, route) = route::best(desired, host, facts);
     let Some(template) = template else {
         return Err(vec!["no copy of the template can be read".into()]);
     };
-    let demand = Demand::new(subject, template, host, inventory);
+    let demand = Demand::new(desired, template, host, inventory);
     let taken = occupancy.on(host);
-    fit::shortfalls(subject, host, facts, &demand, survey, occupancy, findings);
-    network::check(&demand.nics, host, survey, findings);
-    formats::data_disks(subject, template, host, inventory, findings);
+    fit::shortfalls(
+        desired, host, host_facts, &demand, facts, occupancy, findings,
+    );
+    network::check(&demand.nics, host, facts, findings);
+    formats::data_disks(desired, template, host, inventory, findings);
     if let Ok(route) = &route {
-        formats::cloud_init_drive(subject, template, route, inventory, findings);
+        formats::cloud_init_drive(desired, template, route, inventory, findings);
     }
-    inherited::check(template, host, survey, findings);
+    inherited::check(template, host, facts, findings);
     let mut against = std::mem::take(&mut findings.against);
-    if subject.spec.anti_affinity() == AntiAffinity::Required && taken.same_group > 0 {
+    if desired.spec.anti_affinity() == AntiAffinity::Required && taken.same_group > 0 {
         against
             .push("has a machine of the same group, which antiAffinity: Required forbids".into());
     }
@@ -272,7 +279,7 @@ fn examine(
         same_group: taken.same_group,
         migrates: route.kind == CloneRoute::Migration,
         memory_per_mille: (taken.memory_mib.saturating_add(demand.memory_mib)).saturating_mul(1000)
-            / facts.memory_mib.max(1),
+            / host_facts.memory_mib.max(1),
     };
     let disks = template
         .config
@@ -286,11 +293,11 @@ fn examine(
         template_host: template.host.clone(),
         clone_storage: route.clone_storage,
         needs_raw: route.needs_raw,
-        failure_domain: subject.domain_of(host.as_str()).map(String::from),
+        failure_domain: desired.domain_of(host.as_str()).map(String::from),
         disks: disks.map(|(slot, _)| slot).collect(),
         memory_mib: demand.memory_mib,
         space_gib: demand.space_gib,
-        inherited_devices: pci::whole(pci::inherited(subject.spec, &template.config)),
+        inherited_devices: pci::whole(pci::inherited(desired.spec, &template.config)),
         template_onboot: template.config.flag("onboot"),
     };
     Ok((placement, rank))

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use capve_proxmox_types::{Bridge, Nic, NodeName};
 
-use super::{Doubt, Findings, Survey, fit::list};
+use super::{Doubt, Findings, PlacementFacts, fit::list};
 
 /// The default MTU of VXLAN and EVPN zones.
 const LEAST_USUAL_VNET_MTU: u32 = 1450;
@@ -18,10 +18,10 @@ pub(super) fn mtu(nic: &Nic) -> Option<u32> {
 pub(super) fn check(
     nics: &BTreeMap<u16, Nic>,
     host: &NodeName,
-    survey: &Survey,
+    facts: &PlacementFacts,
     findings: &mut Findings,
 ) {
-    let active = match survey.bridges.get(host) {
+    let active = match facts.bridges.get(host) {
         Some(Ok(active)) => active,
         other => {
             let why = other.and_then(|read| read.as_ref().err());
@@ -34,7 +34,7 @@ pub(super) fn check(
     for (index, nic) in nics {
         let Some(name) = nic.bridge() else { continue };
         let on = |host| {
-            let bridges = survey.bridge_details.get(host)?;
+            let bridges = facts.bridge_details.get(host)?;
             bridges.iter().find(|bridge| bridge.name == name)
         };
         let refusal = match on(host) {
@@ -42,12 +42,12 @@ pub(super) fn check(
                 "has no bridge {name} that is up: apply its network configuration"
             )),
             Some(bridge) => {
-                check_mtu(*index, nic, bridge, host, survey, findings);
+                check_mtu(*index, nic, bridge, host, facts, findings);
                 vlan_refusal(*index, nic, bridge)
             }
             None if active.contains(name) => None,
             // Vnets come from one configuration for all hosts, which names those that have them.
-            None if (survey.bridge_details.keys().filter_map(on)).any(Bridge::is_vnet) => Some(
+            None if (facts.bridge_details.keys().filter_map(on)).any(Bridge::is_vnet) => Some(
                 format!("has no bridge {name}: the zone of that vnet leaves this host out"),
             ),
             None => {
@@ -89,12 +89,12 @@ fn check_mtu(
     nic: &Nic,
     bridge: &Bridge,
     host: &NodeName,
-    survey: &Survey,
+    facts: &PlacementFacts,
     findings: &mut Findings,
 ) {
     let Some(wanted) = mtu(nic) else { return };
     let (name, is_vnet) = (&bridge.name, bridge.is_vnet());
-    let has_default = !is_vnet && survey.at_default_mtu.contains(host);
+    let has_default = !is_vnet && facts.at_default_mtu.contains(host);
     let usual = match is_vnet {
         true => LEAST_USUAL_VNET_MTU,
         false => Bridge::DEFAULT_MTU,

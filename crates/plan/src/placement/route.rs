@@ -6,9 +6,9 @@
 use capve_api::CloneRoute;
 use capve_proxmox_types::{Bus, NodeName, StorageId, VolumeId};
 
-use super::{Survey, demand::asked_storage, fit::lacks_storage};
+use super::{PlacementFacts, demand::asked_storage, fit::lacks_storage};
 use crate::template::{HostDevice, host_devices};
-use crate::{HostStorage, Inventory, Storage, Subject, Template, boot};
+use crate::{HostStorage, Inventory, Storage, Template, VmSpec, boot};
 
 pub(super) struct Route {
     pub kind: CloneRoute,
@@ -18,14 +18,14 @@ pub(super) struct Route {
 
 /// The copy of the template with the shortest route to `host`, or one with none and the reason.
 pub(super) fn best<'a>(
-    subject: &Subject,
+    desired: &VmSpec,
     host: &NodeName,
-    survey: &'a Survey,
+    facts: &'a PlacementFacts,
 ) -> (Option<&'a Template>, Result<Route, String>) {
-    let routes = survey
+    let routes = facts
         .templates
         .iter()
-        .map(|template| (template, route(subject, template, host, &survey.inventory)));
+        .map(|template| (template, route(desired, template, host, &facts.inventory)));
     let best = routes.min_by_key(|(template, route)| {
         let length = match route.as_ref().map(|route| route.kind) {
             Ok(CloneRoute::Local) => 0,
@@ -36,7 +36,7 @@ pub(super) fn best<'a>(
         (
             length,
             template.host != *host,
-            subject.spec.source_node.as_deref() != Some(template.host.as_str()),
+            desired.spec.source_node.as_deref() != Some(template.host.as_str()),
         )
     });
     best.map_or((None, Err(String::new())), |(template, route)| {
@@ -45,20 +45,20 @@ pub(super) fn best<'a>(
 }
 
 fn route(
-    subject: &Subject,
+    desired: &VmSpec,
     template: &Template,
     host: &NodeName,
     inventory: &Inventory,
 ) -> Result<Route, String> {
     let (vmid, source) = (template.vmid, &template.host);
     let (_, boot_disk) =
-        boot::disk(subject, &template.config).map_err(|problem| problem.message)?;
+        boot::disk(desired, &template.config).map_err(|problem| problem.message)?;
     let drives = template
         .config
         .drives()
         .filter(|(slot, _)| slot.bus() != Bus::Unused);
     let volumes: Vec<VolumeId> = drives.filter_map(|(_, drive)| drive.volume()).collect();
-    let asked = asked_storage(subject);
+    let asked = asked_storage(desired);
     let destination = asked.as_ref().unwrap_or(boot_disk.storage());
     let via = |kind, storage: &StorageId| {
         // Only a raw disk can be migrated to any kind of storage, or out of thick LVM.
@@ -76,7 +76,7 @@ fn route(
             .is_some_and(|storage| storage.holds("images"))
     };
 
-    let is_linked = !subject.spec.is_full_clone();
+    let is_linked = !desired.spec.is_full_clone();
     if is_linked
         && inventory
             .storage(source, destination)

@@ -2,7 +2,7 @@
 
 use capve_proxmox_types::{Bus, PropertyString, VmConfig};
 
-use crate::Subject;
+use crate::VmSpec;
 use crate::seed_drive::{is_arm, is_q35, rivals};
 
 /// With memory hotplug, a VM has this much, and the rest in modules.
@@ -16,9 +16,9 @@ const CPUS_OF_32_BITS: [&str; 8] = [
 ];
 
 /// `config` is the template's, with the manifest applied.
-pub(super) fn refusals(subject: &Subject, config: &VmConfig) -> Vec<String> {
+pub(super) fn refusals(desired: &VmSpec, config: &VmConfig) -> Vec<String> {
     let checks = [
-        pcie(subject, config),
+        pcie(desired, config),
         cpu(config),
         ide(config),
         memory(config),
@@ -37,14 +37,14 @@ fn numbered<'a>(
     })
 }
 
-fn pcie(subject: &Subject, config: &VmConfig) -> Option<String> {
+fn pcie(desired: &VmSpec, config: &VmConfig) -> Option<String> {
     let (index, _) = numbered(config, "hostpci")
         .find(|(_, device)| device.flag("pcie") == Some(true) && !is_q35(config))?;
-    let device = match index < subject.spec.pci_devices.len() {
+    let device = match index < desired.spec.pci_devices.len() {
         true => format!("spec.pciDevices[{index}].pcie:"),
         false => format!("the template's hostpci{index} has pcie, and"),
     };
-    let fix = match subject.spec.image_ref {
+    let fix = match desired.spec.image_ref {
         Some(_) => "use a ProxmoxImage whose spec.hardware.machine is q35",
         None => "change the template's",
     };

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use capve_proxmox_types::ConfigUpdate;
 
 use super::{Needs, applied, disks};
-use crate::{Action, HostVolume, LaneId, Load, OwnedVm, Purpose, Reason, Step, World};
+use crate::{Action, ActionKind, HostVolume, Load, OwnedVm, QueueId, Reason, Step, World};
 
 /// The VM has no cloud-init drive. `attach` is the update that removes it.
 pub(super) fn replaced(world: &World, vm: &OwnedVm, attach: &ConfigUpdate) -> Needs {
@@ -23,7 +23,7 @@ pub(super) fn replaced(world: &World, vm: &OwnedVm, attach: &ConfigUpdate) -> Ne
         ));
     }
     its_turn(world, first)?;
-    applied(vm, attach.clone(), Purpose::ReplaceCloudInit)
+    applied(vm, attach.clone(), ActionKind::ReplaceCloudInit)
 }
 
 /// No volume of a replaced drive is left. The VM was read after the listing and has the VMID, so a
@@ -54,7 +54,7 @@ pub(super) fn freed(world: &World, vm: &OwnedVm) -> Needs {
 
 /// It stays out of a capped queue, where a finished clone would wait behind all that are to come.
 fn its_turn(world: &World, file: &HostVolume) -> Needs {
-    world.admitted_to(LaneId {
+    world.admitted_to(QueueId {
         site: world.inventory.site.clone(),
         storage: world
             .inventory

@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 
 use super::Needs;
-use crate::{Action, HostVolume, Look, OwnedVm, Purpose, Reason, World};
+use crate::{Action, ActionKind, HostVolume, OwnedVm, Query, Reason, World};
 
 /// Which of `volumes`, and of the noted cloud-init volumes, Proxmox lists as the VMID's. `None` once
 /// listing has been given up. One look serves a whole pass.
@@ -12,20 +12,20 @@ pub(super) fn existing<'a>(
     world: &World<'a>,
     volumes: &BTreeSet<HostVolume>,
 ) -> Needs<Option<&'a BTreeSet<HostVolume>>> {
-    if world.seen.volumes.is_some() || world.has_given_up(Purpose::ListDisks) {
+    if world.seen.volumes.is_some() || world.has_given_up(ActionKind::ListDisks) {
         return Ok(world.seen.volumes.as_ref());
     }
     for disk in volumes {
         world.reachable(&world.inventory.way_to(disk))?;
     }
     let noted = world.record.cloud_init_volumes();
-    Err(Look::Volumes(noted.chain(volumes).cloned().collect()).into())
+    Err(Query::Volumes(noted.chain(volumes).cloned().collect()).into())
 }
 
 /// Whether a clone lacks disks, as one does whose task failed late. A listing's silence counts only
 /// if a step has failed too, and only for a disk whose name says that it should be listed.
 pub(super) fn are_missing(world: &World, vm: &OwnedVm) -> Needs<bool> {
-    use Purpose::{AddDisks, Clone, Migrate, Resize, Start};
+    use ActionKind::{AddDisks, Clone, Migrate, Resize, Start};
     if world.witnessed.cloned {
         return Ok(false);
     }
@@ -69,7 +69,7 @@ pub(super) fn freed(world: &World) -> Needs {
             format!(
                 "nothing but the record says that a disk was VM {vmid}'s, so it stays. If it was, {free}"
             )
-        } else if world.has_given_up(Purpose::DeleteDisk) {
+        } else if world.has_given_up(ActionKind::DeleteDisk) {
             format!("Proxmox left a disk behind, and the token cannot delete it: {free}")
         } else {
             // Its name is the one that the next guest's disk gets.
@@ -90,9 +90,9 @@ fn was_the_vms(world: &World, disk: &HostVolume) -> Needs<bool> {
     }
     match (&world.seen.unfreed, world.record.vmid) {
         (Some(unfreed), _) => Ok(unfreed.iter().any(|volume| disk.is(volume))),
-        (None, Some(vmid)) if !world.has_given_up(Purpose::ListUnfreed) => {
+        (None, Some(vmid)) if !world.has_given_up(ActionKind::ListUnfreed) => {
             world.reachable(&disk.host)?;
-            Err(Look::Unfreed(disk.host.clone(), vmid).into())
+            Err(Query::Unfreed(disk.host.clone(), vmid).into())
         }
         (None, _) => Ok(false),
     }

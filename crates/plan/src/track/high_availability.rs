@@ -6,7 +6,7 @@ use capve_proxmox_types::{HaName, NodeName};
 
 use super::Needs;
 use crate::{
-    Action, HaProgress, Look, OwnedVm, Power, Problem, Reason, Record, Retry, Step, Wait, World,
+    Action, HaProgress, OwnedVm, Power, Problem, Query, Reason, Record, Retry, Step, Wait, World,
     hardware::invalid, pci,
 };
 
@@ -19,7 +19,7 @@ pub(super) fn confinement_name(record: &Record) -> Result<HaName, Problem> {
 }
 
 pub(super) fn registered(world: &World) -> Needs<Reason> {
-    let (record, subject) = (world.record, &world.subject);
+    let (record, desired) = (world.record, &world.desired);
     if record.ha == Some(HaProgress::Registered) {
         return Ok(Reason::Registered);
     }
@@ -32,7 +32,7 @@ pub(super) fn registered(world: &World) -> Needs<Reason> {
     let setup = world
         .seen
         .ha
-        .ok_or_else(|| Look::Ha(vm.vmid(), name.clone()))?;
+        .ok_or_else(|| Query::Ha(vm.vmid(), name.clone()))?;
     let hosts = confined_to(world, vm)?;
     let confined = hosts.is_none() || setup.has_confinement;
     // A group or rule can outlive its VM.
@@ -53,7 +53,7 @@ pub(super) fn registered(world: &World) -> Needs<Reason> {
         if group.is_some() && !confined {
             return Err(Action::AddHaGroup(name, hosts).into());
         }
-        let settings = subject.spec.high_availability.clone().unwrap_or_default();
+        let settings = desired.spec.high_availability.clone().unwrap_or_default();
         return Err(Action::AddHaResource {
             vm: vm.clone(),
             group,
@@ -78,9 +78,9 @@ pub(super) fn registered(world: &World) -> Needs<Reason> {
 /// give up after a few.
 fn confined_to(world: &World, vm: &OwnedVm) -> Needs<Option<Vec<NodeName>>> {
     let with_devices = pci::in_config(vm.config()).next().is_some();
-    let equipment = (world.seen.equipment.as_ref()).ok_or(Look::Equipment { with_devices })?;
-    let subject = &world.subject;
-    let allowed = subject.allowed_hosts(subject.binding_domain(world.record))?;
+    let equipment = (world.seen.equipment.as_ref()).ok_or(Query::Equipment { with_devices })?;
+    let desired = &world.desired;
+    let allowed = desired.allowed_hosts(desired.binding_domain(world.record))?;
     let all = world.inventory.hosts.keys();
     let mut hosts: Vec<_> = all
         .filter(|host| allowed.is_empty() || allowed.contains(&host.as_str()))

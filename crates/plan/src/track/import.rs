@@ -6,7 +6,9 @@ use capve_proxmox_types::{NodeName, PoolId, VolumeId};
 use super::{Needs, disks, marks, seed_files, teardown};
 use crate::hardware::invalid;
 use crate::image::{self, FIRST_VERSION, Source};
-use crate::{Action, HostVolume, Look, OwnedVm, Power, Problem, Purpose, Reason, Step, Vm, World};
+use crate::{
+    Action, ActionKind, HostVolume, OwnedVm, Power, Problem, Query, Reason, Step, Vm, World,
+};
 
 /// The storage plugins that rename a template's disk. Others leave it as it is.
 const RENAMES_BASES: [&str; 8] = [
@@ -41,7 +43,7 @@ pub(super) fn template_ready(
     if !record.started {
         converted(world, vm)?;
         seed_files::deleted_from_storage(world, None, None, Reason::Importing)?;
-        if !world.has_given_up(Purpose::ListSeeds) {
+        if !world.has_given_up(ActionKind::ListSeeds) {
             seed_files::searched(world, Some(vm))?;
         }
         return Err(Step::Save(record.with(|record| {
@@ -97,7 +99,7 @@ fn imported(world: &World, spec: &ProxmoxImageSpec, host: &NodeName) -> Needs<St
         volume,
     };
     if witnessed.downloaded.as_ref() != Some(&file) {
-        let version = world.seen.version.ok_or(Look::Version)?;
+        let version = world.seen.version.ok_or(Query::Version)?;
         if (version.major, version.minor) < FIRST_VERSION {
             let (major, minor) = FIRST_VERSION;
             let message = format!(
@@ -116,10 +118,10 @@ fn imported(world: &World, spec: &ProxmoxImageSpec, host: &NodeName) -> Needs<St
         return Ok(Action::Download(download, file).into());
     }
     let Some(vmid) = record.vmid else {
-        let vmid = world.seen.free_vmid.ok_or(Look::FreeVmid)?;
+        let vmid = world.seen.free_vmid.ok_or(Query::FreeVmid)?;
         return Ok(Step::Save(record.with(|record| record.vmid = Some(vmid))));
     };
-    let mut config = image::template_config(spec, world.subject.name, record.uuid, &file.volume)?;
+    let mut config = image::template_config(spec, world.desired.name, record.uuid, &file.volume)?;
     let notes =
         marks::notes(world, vmid, &[]).written_into(config.get("description").unwrap_or_default());
     config

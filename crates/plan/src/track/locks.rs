@@ -3,7 +3,7 @@
 use capve_proxmox_types::{NodeName, VmId};
 
 use super::Needs;
-use crate::{Look, OwnedVm, Problem, Purpose, Reason, Step, World};
+use crate::{ActionKind, OwnedVm, Problem, Query, Reason, Step, World};
 
 /// The lock of a hibernated VM. It is a state and has no task; a start or a destroy passes it.
 const HIBERNATED: &str = "suspended";
@@ -41,7 +41,7 @@ impl World<'_> {
                     format!("VM {vmid} has the lock {lock:?}, but no task holds it: {clear}{then}");
                 Problem::new(Reason::StaleLock, message)
             }
-            _ if lock == "clone" => Purpose::Clone.under_way(),
+            _ if lock == "clone" => ActionKind::Clone.under_way(),
             _ if lock == "create" => {
                 let message = format!("VM {vmid} is being created or restored");
                 Problem::new(Reason::Importing, message)
@@ -64,12 +64,12 @@ impl World<'_> {
     }
 
     /// The look for the task that holds `lock`, if that can be found.
-    fn holder(&self, host: &NodeName, vmid: VmId, lock: &str) -> Option<Look> {
+    fn holder(&self, host: &NodeName, vmid: VmId, lock: &str) -> Option<Query> {
         let mut hosts = vec![host.clone()];
         match lock {
             // A clone's task is filed under the template's VMID.
             "clone" => {
-                return Some(Look::LockTask {
+                return Some(Query::LockTask {
                     host: host.clone(),
                     kind: "qmclone",
                     vmid: None,
@@ -85,6 +85,6 @@ impl World<'_> {
             }
             _ => return None,
         }
-        Some(Look::GuestTask(hosts, vmid))
+        Some(Query::GuestTask(hosts, vmid))
     }
 }

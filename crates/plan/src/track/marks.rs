@@ -5,14 +5,14 @@ use capve_proxmox_types::{ConfigUpdate, VmId};
 
 use super::{Needs, applied};
 use crate::hardware::invalid;
-use crate::{Assigned, Notes, OwnedVm, Problem, Purpose, Reason, Step, TAG, Vm, World};
+use crate::{ActionKind, Assigned, Notes, OwnedVm, Problem, Reason, Step, TAG, Vm, World};
 
 /// A VM that the inventory shows with the tag is not read for this alone.
 pub(super) fn kept(world: &World) -> Needs<Reason> {
     let listed = (world.record.vmid).and_then(|vmid| world.inventory.guests.get(&vmid));
     let is_tagged = listed.is_some_and(|guest| guest.tags.contains(TAG));
     let is_current = (world.witnessed.marked).unwrap_or(is_tagged || world.record.tag_refused);
-    if (world.seen.vm.is_some() || !(is_current || world.has_given_up(Purpose::Mark)))
+    if (world.seen.vm.is_some() || !(is_current || world.has_given_up(ActionKind::Mark)))
         && let Vm::Ours(vm) = world.vm()?
     {
         written(world, vm)?;
@@ -22,7 +22,7 @@ pub(super) fn kept(world: &World) -> Needs<Reason> {
 
 /// The marks of a finished VM are current, or cannot be made so.
 pub(super) fn written(world: &World, vm: &OwnedVm) -> Needs {
-    if world.has_given_up(Purpose::Mark) {
+    if world.has_given_up(ActionKind::Mark) {
         let message = format!("Proxmox refuses to change the notes of VM {}", vm.vmid());
         return world.warned(Reason::MarkFailed, message + ": grant VM.Config.Options");
     }
@@ -41,7 +41,7 @@ pub(super) fn written(world: &World, vm: &OwnedVm) -> Needs {
             .seen
             .addresses
             .as_ref()
-            .ok_or(crate::Look::Addresses)?;
+            .ok_or(crate::Query::Addresses)?;
         wanted.addresses = claimed
             .iter()
             .flatten()
@@ -52,18 +52,18 @@ pub(super) fn written(world: &World, vm: &OwnedVm) -> Needs {
     if !update.is_empty() {
         world.unlocked(vm)?;
     }
-    applied(vm, update, Purpose::Mark)
+    applied(vm, update, ActionKind::Mark)
 }
 
 /// The block for the record's VM, which stands at `vmid`.
 pub(super) fn notes(world: &World, vmid: VmId, addresses: &[Assigned]) -> Notes {
-    let (record, subject) = (world.record, &world.subject);
+    let (record, desired) = (world.record, &world.desired);
     Notes {
         id: record.uuid,
         vmid: Some(vmid),
         owner: Some(record.owner()),
-        cluster: subject.cluster_name.map(String::from),
-        role: subject.role.map(String::from),
+        cluster: desired.cluster_name.map(String::from),
+        role: desired.role.map(String::from),
         addresses: addresses.iter().map(|one| one.address.addr()).collect(),
         started: record.ran,
     }
@@ -82,7 +82,7 @@ pub(super) fn added(
         let text = match config.description() {
             Some(text) => notes.written_into(text),
             // CAPMOX writes the manifest's description only when it configures a clone.
-            None if !world.record.started => notes.after(world.subject.spec.description.as_deref()),
+            None if !world.record.started => notes.after(world.desired.spec.description.as_deref()),
             None => notes.to_string(),
         };
         (update.set("description", text)).map_err(invalid("description"))?;

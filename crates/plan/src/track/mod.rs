@@ -22,8 +22,8 @@ use capve_proxmox_types::{ConfigUpdate, NodeName};
 
 use crate::orphan::{self, MarkedVm};
 use crate::{
-    Action, Assigned, HostStorage, HostVolume, LaneId, Load, Look, OwnedVm, Power, Problem,
-    Purpose, Reason, Retry, Step, Vm, Wait, World, host_down, proof,
+    Action, ActionKind, Assigned, HostStorage, HostVolume, Load, OwnedVm, Power, Problem, Query,
+    QueueId, Reason, Retry, Step, Vm, Wait, World, host_down, proof,
 };
 
 const ADDRESS_RECHECK: Duration = Duration::from_mins(1);
@@ -68,12 +68,12 @@ impl Track<'_> {
 
 impl<'a> World<'a> {
     /// No task for any of these is running.
-    fn finished(&self, purposes: &[Purpose]) -> Needs {
+    fn finished(&self, kinds: &[ActionKind]) -> Needs {
         match self
             .witnessed
             .running
             .iter()
-            .find(|running| purposes.contains(running))
+            .find(|running| kinds.contains(running))
         {
             Some(running) => Err(Step::Await(*running)),
             None => Ok(()),
@@ -93,7 +93,7 @@ impl<'a> World<'a> {
                 if let Some(guest) = self.inventory.guests.get(&vmid) {
                     self.reachable(&guest.host)?;
                 }
-                return Err(Look::Vm(vmid).into());
+                return Err(Query::Vm(vmid).into());
             }
         };
         match vm {
@@ -102,7 +102,7 @@ impl<'a> World<'a> {
             Vm::Absent | Vm::Foreign(_) | Vm::Undecided { .. } => {}
         }
         // With no VM to vouch for it, a random UUID may be that of a VM somewhere else.
-        let evidence = self.subject.evidence.cloned().unwrap_or_default();
+        let evidence = self.desired.evidence.cloned().unwrap_or_default();
         let mut disowned = proof::outranked(self.record, &evidence);
         if disowned.is_none() && !self.record.proves_itself() {
             disowned = orphan::disowns(self.namesakes()?, self.record);
@@ -115,7 +115,7 @@ impl<'a> World<'a> {
     }
 
     fn namesakes(&self) -> Needs<&'a [MarkedVm]> {
-        Ok(self.seen.namesakes.as_deref().ok_or(Look::Namesakes)?)
+        Ok(self.seen.namesakes.as_deref().ok_or(Query::Namesakes)?)
     }
 
     /// A record from a backup may name a VMID that was given up since. The VM knows better.
@@ -135,12 +135,12 @@ impl<'a> World<'a> {
         }
     }
 
-    fn has_given_up(&self, purpose: Purpose) -> bool {
-        self.witnessed.given_up.contains(&purpose)
+    fn has_given_up(&self, kind: ActionKind) -> bool {
+        self.witnessed.given_up.contains(&kind)
     }
 
-    fn is_failing(&self, purpose: Purpose) -> bool {
-        self.witnessed.failing.contains(&purpose)
+    fn is_failing(&self, kind: ActionKind) -> bool {
+        self.witnessed.failing.contains(&kind)
     }
 
     /// A person has been told.
@@ -163,11 +163,11 @@ impl<'a> World<'a> {
         self.seen
             .power
             .as_ref()
-            .ok_or_else(|| Look::Power(vm.host().clone(), vm.vmid()).into())
+            .ok_or_else(|| Query::Power(vm.host().clone(), vm.vmid()).into())
     }
 
     fn addresses(&self) -> Needs<&'a [Assigned]> {
-        match self.seen.addresses.as_ref().ok_or(Look::Addresses)? {
+        match self.seen.addresses.as_ref().ok_or(Query::Addresses)? {
             Ok(addresses) => Ok(addresses),
             // Claims announce their changes, but a VM that has the address does not.
             Err(problem) => Err(Step::Wait(Wait {
@@ -196,34 +196,34 @@ impl<'a> World<'a> {
     /// A download can outlast the manager that began it by far longer than a request can.
     fn not_downloading(&self, file: &HostVolume) -> Needs {
         match self.seen.downloading.get(file) {
-            None => Err(Look::Download(file.clone()).into()),
-            Some(true) => Err(Purpose::Download.under_way().into()),
+            None => Err(Query::Download(file.clone()).into()),
+            Some(true) => Err(ActionKind::Download.under_way().into()),
             Some(false) => Ok(()),
         }
     }
 
     /// It is this machine's turn on `storage`.
     fn admitted(&self, storage: &HostStorage, load: Load) -> Needs {
-        self.admitted_to(self.lane(storage, load))
+        self.admitted_to(self.queue(storage, load))
     }
 
-    fn admitted_to(&self, lane: LaneId) -> Needs {
+    fn admitted_to(&self, queue: QueueId) -> Needs {
         match &self.seen.admitted {
-            Some((asked, true)) if *asked == lane => Ok(()),
-            Some((asked, false)) if *asked == lane => {
-                Err(Step::Wait(Wait::on_event(lane.awaited())))
+            Some((asked, true)) if *asked == queue => Ok(()),
+            Some((asked, false)) if *asked == queue => {
+                Err(Step::Wait(Wait::on_event(queue.awaited())))
             }
-            _ => Err(Look::Admission(lane).into()),
+            _ => Err(Query::Admission(queue).into()),
         }
     }
 
-    fn lane(&self, storage: &HostStorage, load: Load) -> LaneId {
+    fn queue(&self, storage: &HostStorage, load: Load) -> QueueId {
         let load = self
-            .subject
+            .desired
             .cluster
             .max_clones_per_storage()
             .map_or(load, Load::Limited);
-        LaneId {
+        QueueId {
             site: self.inventory.site.clone(),
             storage: storage.clone(),
             load,
@@ -231,7 +231,7 @@ impl<'a> World<'a> {
     }
 
     fn clone_load(&self) -> Load {
-        if self.subject.spec.is_full_clone() {
+        if self.desired.spec.is_full_clone() {
             Load::Copy
         } else {
             Load::Link
@@ -239,8 +239,8 @@ impl<'a> World<'a> {
     }
 
     /// The queue that this machine's clone goes through.
-    pub fn clone_lane(&self) -> Option<LaneId> {
-        Some(self.lane(
+    pub fn clone_queue(&self) -> Option<QueueId> {
+        Some(self.queue(
             &self.record.placement.as_ref()?.clone_storage,
             self.clone_load(),
         ))
@@ -256,10 +256,10 @@ fn none_in_flight(in_doubt: bool, reason: Reason) -> Needs {
 }
 
 /// `update` has nothing left to change.
-fn applied(vm: &OwnedVm, update: ConfigUpdate, purpose: Purpose) -> Needs {
+fn applied(vm: &OwnedVm, update: ConfigUpdate, kind: ActionKind) -> Needs {
     if update.is_empty() {
         Ok(())
     } else {
-        Err(Action::Update(vm.clone(), update, purpose).into())
+        Err(Action::Update(vm.clone(), update, kind).into())
     }
 }

@@ -6,14 +6,14 @@ use capve_api::RestartPolicy;
 
 use super::{Needs, applied, locks, provision};
 use crate::{
-    Action, Guest, Power, Problem, Purpose, Reason, Retry, Step, Vm, Wait, World, hardware,
+    Action, ActionKind, Guest, Power, Problem, Reason, Retry, Step, Vm, Wait, World, hardware,
 };
 
 /// Nothing announces that a lost VM's backup was restored to another VMID.
 const LOST_RECHECK: Duration = Duration::from_mins(1);
 
 pub(super) fn running(world: &World) -> Needs<Reason> {
-    world.finished(&[Purpose::Start])?;
+    world.finished(&[ActionKind::Start])?;
     let record = world.record;
     let listed = record
         .vmid
@@ -49,8 +49,8 @@ pub(super) fn running(world: &World) -> Needs<Reason> {
         Power::Running | Power::Halted(_) => {
             applied(
                 vm,
-                hardware::autostart(&world.subject, record, vm.config())?,
-                Purpose::Autostart,
+                hardware::autostart(&world.desired, record, vm.config())?,
+                ActionKind::Autostart,
             )?;
             Err(Step::Save(record.with(|record| record.ran = true)))
         }
@@ -61,10 +61,12 @@ pub(super) fn running(world: &World) -> Needs<Reason> {
             Err(Step::Save(record.with(|record| record.ran = true)))
         }
         Power::Stopped
-            if !record.ran || world.subject.spec.restart_policy() == RestartPolicy::Always =>
+            if !record.ran || world.desired.spec.restart_policy() == RestartPolicy::Always =>
         {
             world.unlocked_or_hibernated(vm)?;
-            if !record.ran && world.is_failing(Purpose::Start) && provision::is_outdated(world, vm)?
+            if !record.ran
+                && world.is_failing(ActionKind::Start)
+                && provision::is_outdated(world, vm)?
             {
                 world.vmid_settled(Reason::Starting)?;
                 return Err(Step::Save(record.with(|record| record.started = false)));

@@ -7,8 +7,8 @@ use super::{Needs, applied, cloud_init_drive, disks, marks, seed_files, teardown
 use crate::hardware::{self, invalid};
 use crate::orphan::MarkedVm;
 use crate::{
-    Action, Guest, GuestSettings, Look, OwnedVm, Placement, Power, Problem, Purpose, Reason, Step,
-    Vm, World, boot, clone_request, planned_network, seed_drive, seed_name,
+    Action, ActionKind, Guest, GuestSettings, OwnedVm, Placement, Power, Problem, Query, Reason,
+    Step, Vm, World, boot, clone_request, planned_network, seed_drive, seed_name,
 };
 
 pub(super) fn ready_to_start(world: &World) -> Needs<Reason> {
@@ -18,7 +18,7 @@ pub(super) fn ready_to_start(world: &World) -> Needs<Reason> {
         world.idle()?;
         queued_before_looking(world)?;
     }
-    let (subject, record) = (&world.subject, world.record);
+    let (desired, record) = (&world.desired, world.record);
     let vm = match world.vm()? {
         Vm::Ours(vm) => vm,
         Vm::Undecided { host, vmid, lock } => return Err(world.locked(host, *vmid, lock)),
@@ -35,33 +35,33 @@ pub(super) fn ready_to_start(world: &World) -> Needs<Reason> {
         // A restore may have brought the machine without its claims.
         world.addresses()?;
         seed_files::noted(world, vm)?;
-        let format = world.seen.format.clone().ok_or(Look::Format)?;
+        let format = world.seen.format.clone().ok_or(Query::Format)?;
         return Err(started(world, format.ok()));
     }
     let config = vm.config();
     world.unlocked(vm)?;
     whole(world, vm)?;
-    applied(vm, settings(world, vm)?, Purpose::Configure)?;
+    applied(vm, settings(world, vm)?, ActionKind::Configure)?;
     if needs_a_new_clone(world)? {
         return Err(teardown::destroyed(world, vm)?);
     }
     on_its_host(world, vm)?;
     applied(
         vm,
-        hardware::data_disks(subject, config)?,
-        Purpose::AddDisks,
+        hardware::data_disks(desired, config)?,
+        ActionKind::AddDisks,
     )?;
 
     let settings = GuestSettings::new(
-        subject,
+        desired,
         record,
         &world.inventory.site,
         vm,
         world.addresses()?,
     )?;
-    if let Some((slot, gib)) = hardware::growth(subject, config)?
+    if let Some((slot, gib)) = hardware::growth(desired, config)?
         && world.witnessed.resized != Some((slot, gib))
-        && world.finished(&[Purpose::Resize]).is_ok()
+        && world.finished(&[ActionKind::Resize]).is_ok()
     {
         return Err(Action::Resize {
             vm: vm.clone(),
@@ -72,14 +72,14 @@ pub(super) fn ready_to_start(world: &World) -> Needs<Reason> {
     }
     let seed = seed_files::uploaded(world, vm, settings, None)?;
     world.idle()?;
-    let attach = seed_drive::attach(subject, config, &seed.volume)?;
+    let attach = seed_drive::attach(desired, config, &seed.volume)?;
     // With a seed in its drive, a VM that runs will count as booted from it.
     if !attach.is_empty() {
         stopped(world, vm)?;
     }
     cloud_init_drive::replaced(world, vm, &attach)?;
-    applied(vm, attach, Purpose::Attach)?;
-    applied(vm, boot::order(subject, config)?, Purpose::BootOrder)?;
+    applied(vm, attach, ActionKind::Attach)?;
+    applied(vm, boot::order(desired, config)?, ActionKind::BootOrder)?;
     nothing_pending(world, vm)?;
     cloud_init_drive::freed(world, vm)?;
     Err(started(world, Some(format(world)?)))
@@ -103,7 +103,7 @@ fn has_run(world: &World, vm: &OwnedVm) -> Needs<bool> {
     let seed = (drives().filter_map(|drive| drive.volume()))
         .find(|volume| seed_name::is_own(record, volume) || seed_name::is_capmoxs(record, volume));
     let is_reported = world
-        .subject
+        .desired
         .evidence
         .is_some_and(|evidence| evidence.has_run);
     if notes.started || is_reported || seed.as_ref().is_some_and(seed_drive::is_scrubbed) {
@@ -119,7 +119,7 @@ fn has_run(world: &World, vm: &OwnedVm) -> Needs<bool> {
 /// The machine has no VM at its VMID, and had none that ran or that stands elsewhere.
 fn never_made(world: &World) -> Needs {
     world.not_elsewhere()?;
-    let is_reported = (world.subject.evidence).is_some_and(|evidence| evidence.has_run);
+    let is_reported = (world.desired.evidence).is_some_and(|evidence| evidence.has_run);
     // An admin's copy of a VM that has run has its address and its Node's name.
     let has_run = |copy: &MarkedVm| {
         let listed = world.inventory.guests.get(&copy.vmid);
@@ -143,7 +143,7 @@ fn stopped(world: &World, vm: &OwnedVm) -> Needs {
 }
 
 fn settings(world: &World, vm: &OwnedVm) -> Needs<ConfigUpdate> {
-    let update = hardware::settings(&world.subject, world.record, vm.config())?;
+    let update = hardware::settings(&world.desired, world.record, vm.config())?;
     let notes = marks::notes(world, vm.vmid(), world.addresses()?);
     Ok(marks::added(world, vm, update, &notes)?)
 }
@@ -154,20 +154,20 @@ fn nothing_pending(world: &World, vm: &OwnedVm) -> Needs {
         return Ok(());
     }
     let in_effect = (world.seen.config_in_effect.as_ref())
-        .ok_or_else(|| Look::ConfigInEffect(vm.host().clone(), vm.vmid()))?;
+        .ok_or_else(|| Query::ConfigInEffect(vm.host().clone(), vm.vmid()))?;
     applied(
         vm,
         hardware::unapplied_nics(vm.config(), in_effect)?,
-        Purpose::Configure,
+        ActionKind::Configure,
     )
 }
 
 /// Whether a VM that Proxmox refuses to start would now be made otherwise.
 pub(super) fn is_outdated(world: &World, vm: &OwnedVm) -> Needs<bool> {
-    let (subject, config) = (&world.subject, vm.config());
+    let (desired, config) = (&world.desired, vm.config());
     let updates = [
-        hardware::settings(subject, world.record, config),
-        hardware::data_disks(subject, config),
+        hardware::settings(desired, world.record, config),
+        hardware::data_disks(desired, config),
     ];
     Ok(updates.iter().flatten().any(|update| !update.is_empty())
         || needs_a_new_clone(world)?
@@ -178,10 +178,10 @@ pub(super) fn is_outdated(world: &World, vm: &OwnedVm) -> Needs<bool> {
 /// changes, or give the host a bridge. So a clone that still does not start is made anew.
 fn needs_a_new_clone(world: &World) -> Needs<bool> {
     let recipe = world.record.recipe.as_ref();
-    let Some(recipe) = recipe.filter(|_| world.is_failing(Purpose::Start)) else {
+    let Some(recipe) = recipe.filter(|_| world.is_failing(ActionKind::Start)) else {
         return Ok(false);
     };
-    let present = world.seen.recipes.as_ref().ok_or(Look::Recipes)?;
+    let present = world.seen.recipes.as_ref().ok_or(Query::Recipes)?;
     let is_misplaced = (world.record.placement.as_ref())
         .is_some_and(|placement| world.seen.host_to_leave.as_ref() == Some(&placement.host));
     Ok(is_misplaced || (!present.is_empty() && !present.values().any(|one| one == recipe)))
@@ -218,12 +218,12 @@ fn queued_before_looking(world: &World) -> Needs {
 }
 
 fn its_turn(world: &World, placement: &Placement) -> Needs {
-    planned_network(&world.subject, world.record, world.addresses()?)?;
+    planned_network(&world.desired, world.record, world.addresses()?)?;
     world.admitted(&placement.clone_storage, world.clone_load())
 }
 
 fn format(world: &World) -> Needs<capve_seed::Format> {
-    Ok(world.seen.format.clone().ok_or(Look::Format)??)
+    Ok(world.seen.format.clone().ok_or(Query::Format)??)
 }
 
 /// Clones, once the place that was chosen has been stored and still fits.
@@ -247,16 +247,16 @@ fn cloned(world: &World) -> Needs<Step> {
         its_turn(world, placement)?;
         format(world)?;
     }
-    let (vmid, placement) = world.seen.placement.as_ref().ok_or(Look::Placement)?;
+    let (vmid, placement) = world.seen.placement.as_ref().ok_or(Query::Placement)?;
     let recipes = world.seen.recipes.iter();
     let recipe = recipes
         .filter_map(|all| all.get(&placement.template))
         .next();
     let is_placed = (record.vmid, record.placement.as_ref()) == (Some(*vmid), Some(placement));
     if is_placed && record.recipe.as_ref() == recipe {
-        let mut request = clone_request(&world.subject, record, *vmid, placement)?;
+        let mut request = clone_request(&world.desired, record, *vmid, placement)?;
         let notes = marks::notes(world, *vmid, world.addresses()?);
-        request.description = Some(notes.after(world.subject.spec.description.as_deref()));
+        request.description = Some(notes.after(world.desired.spec.description.as_deref()));
         return Ok(Action::Clone(request).into());
     }
     // A late clone would be judged by the wrong placement.
@@ -273,7 +273,7 @@ fn cloned(world: &World) -> Needs<Step> {
 /// The VMID in the spec, unless capve put it there.
 fn written_vmid(world: &World) -> Result<Option<VmId>, Problem> {
     let written = world
-        .subject
+        .desired
         .spec
         .vmid()
         .filter(|_| world.record.vmid_from_user);
@@ -323,7 +323,7 @@ fn whole(world: &World, vm: &OwnedVm) -> Needs {
         .guests
         .get(&vm.vmid())
         .and_then(|guest| guest.pool.as_deref());
-    match world.subject.pool() {
+    match world.desired.pool() {
         Some(pool) if listed != Some(pool) && !world.witnessed.tried_pool => {
             Err(Action::JoinPool(vm.clone(), PoolId::new(pool).map_err(invalid("pool"))?).into())
         }
@@ -345,7 +345,7 @@ fn on_its_host(world: &World, vm: &OwnedVm) -> Needs {
         return Err(teardown::destroyed(world, vm)?);
     }
     stopped(world, vm)?;
-    let storage = world.subject.storage().map(StorageId::new);
+    let storage = world.desired.storage().map(StorageId::new);
     let storage = storage
         .transpose()
         .map_err(invalid("storage"))?

@@ -5,7 +5,7 @@ use capve_seed::Format;
 
 use super::{Needs, applied, marks, seed_files};
 use crate::{
-    Assigned, GuestSettings, Look, OwnedVm, Problem, Purpose, Reason, Step, Vm, Wait, World,
+    ActionKind, Assigned, GuestSettings, OwnedVm, Problem, Query, Reason, Step, Vm, Wait, World,
     seed_drive,
 };
 
@@ -22,7 +22,7 @@ pub(super) fn retired(world: &World, joined: bool) -> Needs<Reason> {
     let due = seed.retired || (joined && policy != SeedPolicy::Keep);
     // More than one file means that an upload went wrong, and may have left a copy.
     if due || seed.files.len() > 1 {
-        world.finished(&[Purpose::Upload, Purpose::DeleteSeed])?;
+        world.finished(&[ActionKind::Upload, ActionKind::DeleteSeed])?;
         let vm = match world.vm()? {
             Vm::Ours(vm) => Some(vm),
             Vm::Absent | Vm::Foreign(_) | Vm::Undecided { .. } | Vm::Unproven(_) => None,
@@ -66,7 +66,7 @@ pub(super) fn retired(world: &World, joined: bool) -> Needs<Reason> {
 /// when it boots with an empty drive.
 fn policy(world: &World) -> SeedPolicy {
     let ejects_safely = world.record.seed.format == Some(Format::CloudConfig);
-    world.subject.spec.seed_policy.unwrap_or(if ejects_safely {
+    world.desired.spec.seed_policy.unwrap_or(if ejects_safely {
         SeedPolicy::Eject
     } else {
         SeedPolicy::Scrub
@@ -85,7 +85,7 @@ fn taken_out(world: &World, vm: &OwnedVm, policy: SeedPolicy) -> Needs {
     let medium = match policy {
         SeedPolicy::Scrub => {
             let settings = GuestSettings::new(
-                &world.subject,
+                &world.desired,
                 world.record,
                 &world.inventory.site,
                 vm,
@@ -99,7 +99,11 @@ fn taken_out(world: &World, vm: &OwnedVm, policy: SeedPolicy) -> Needs {
         }
         SeedPolicy::Eject | SeedPolicy::Keep => None,
     };
-    applied(vm, seed_drive::change_medium(slot, medium)?, Purpose::Eject)
+    applied(
+        vm,
+        seed_drive::change_medium(slot, medium)?,
+        ActionKind::Eject,
+    )
 }
 
 /// A seed with other addresses would change the guest's at its next boot.
@@ -127,7 +131,7 @@ fn format(world: &World) -> Needs<Format> {
             .seen
             .format
             .clone()
-            .ok_or(Look::Format)?
+            .ok_or(Query::Format)?
             .unwrap_or(Format::CloudConfig)),
     }
 }

@@ -9,8 +9,8 @@ use capve_seed::Format;
 
 use super::Needs;
 use crate::{
-    Action, GuestSettings, HostVolume, Load, Look, OwnedVm, OwnerKind, Problem, Purpose, Reason,
-    Record, Step, World, placement, seed_drive, seed_name,
+    Action, ActionKind, GuestSettings, HostVolume, Load, OwnedVm, OwnerKind, Problem, Query,
+    Reason, Record, Step, World, placement, seed_drive, seed_name,
 };
 
 /// Keeps the record small while uploads keep failing.
@@ -24,7 +24,7 @@ pub(super) fn uploaded<'a>(
     settings: GuestSettings,
     scrubbed: Option<Format>,
 ) -> Needs<&'a HostVolume> {
-    world.finished(&[Purpose::Upload, Purpose::DeleteSeed])?;
+    world.finished(&[ActionKind::Upload, ActionKind::DeleteSeed])?;
     let (record, witnessed) = (world.record, world.witnessed);
     let suits = |file: &HostVolume| {
         file.host == *vm.host()
@@ -69,7 +69,7 @@ pub(super) fn uploaded<'a>(
 }
 
 fn seed_storage(world: &World, host: &NodeName) -> Result<capve_proxmox_types::StorageId, Problem> {
-    placement::seed_storage(world.subject.cluster, world.inventory, host)
+    placement::seed_storage(world.desired.cluster, world.inventory, host)
         .map_err(|why| Problem::new(Reason::SeedFailed, format!("{host}: {why}")))
 }
 
@@ -189,7 +189,7 @@ fn listed<'a>(world: &World<'a>, vm: Option<&OwnedVm>) -> Needs<&'a BTreeSet<Hos
     let known = known.map(|file| (inventory.way_to(file), file.volume.storage().clone()));
     let known = known
         .filter(|(host, id)| !inventory.is_down(host) && inventory.storage(host, id).is_some());
-    Err(Look::Files(storages.chain(known).collect()).into())
+    Err(Query::Files(storages.chain(known).collect()).into())
 }
 
 /// No file of the record but `kept` is left on a storage.
@@ -199,7 +199,7 @@ pub(super) fn deleted_from_storage(
     kept: Option<&VolumeId>,
     waiting: Reason,
 ) -> Needs {
-    world.finished(&[Purpose::Upload, Purpose::DeleteSeed])?;
+    world.finished(&[ActionKind::Upload, ActionKind::DeleteSeed])?;
     // A dead host delays only its own files.
     let Some(file) = (still_there(world, vm, kept, waiting)?.into_iter())
         .min_by_key(|file| world.inventory.is_down(&world.inventory.way_to(file)))
@@ -230,7 +230,7 @@ fn still_there<'a>(
         return Ok(files);
     }
     world.settled(waiting)?;
-    if world.is_failing(Purpose::DeleteSeed) && !world.has_given_up(Purpose::ListSeeds) {
+    if world.is_failing(ActionKind::DeleteSeed) && !world.has_given_up(ActionKind::ListSeeds) {
         let mut listed = Vec::new();
         for file in files {
             listed.extend(is_listed(world, vm, file)?.then_some(file));
@@ -253,10 +253,10 @@ fn is_listed(world: &World, vm: Option<&OwnedVm>, file: &HostVolume) -> Needs<bo
 /// No file is left at all, or a person has been told. For a VM that is gone, or about to go.
 pub(super) fn cleared(world: &World, vm: Option<&OwnedVm>) -> Needs {
     let record = world.record;
-    if !world.has_given_up(Purpose::DeleteSeed) {
+    if !world.has_given_up(ActionKind::DeleteSeed) {
         deleted_from_storage(world, vm, None, Reason::Deleting)?;
     }
-    if world.has_given_up(Purpose::ListSeeds) {
+    if world.has_given_up(ActionKind::ListSeeds) {
         let message = format!(
             "the storages cannot be listed, so seeds may be left: delete the files with {} in their names",
             record.uuid
@@ -276,7 +276,7 @@ pub(super) fn unproven<'a>(world: &World<'a>, vm: Option<&OwnedVm>) -> Needs<Vec
         |file: &&HostVolume| vm.is_none() && seed_name::is_capmoxs(world.record, &file.volume);
     let mut stay = Vec::new();
     for file in left(world, None).into_iter().filter(is_unproven) {
-        if world.has_given_up(Purpose::ListSeeds) || is_listed(world, vm, file)? {
+        if world.has_given_up(ActionKind::ListSeeds) || is_listed(world, vm, file)? {
             stay.push(file);
         }
     }

@@ -4,7 +4,7 @@ use capve_proxmox_types::ConfigUpdate;
 
 use super::{Needs, applied, disks, high_availability::confinement_name, locks, seed_files};
 use crate::{
-    Action, HostVolume, Load, Look, OwnedVm, Power, Purpose, Reason, Step, Vm, World,
+    Action, ActionKind, HostVolume, Load, OwnedVm, Power, Query, Reason, Step, Vm, World,
     hardware::invalid,
 };
 
@@ -78,10 +78,10 @@ fn out_of_ha(world: &World, vm: &OwnedVm) -> Needs {
     let is_stopped = *world.power(vm)? == Power::Stopped;
     match (
         world.seen.is_ha_managed,
-        world.has_given_up(Purpose::RemoveHa),
+        world.has_given_up(ActionKind::RemoveHa),
     ) {
         (true, false) => Err(Action::RemoveHa(vm.clone()).into()),
-        (true, true) if !is_stopped && world.is_failing(Purpose::Stop) => {
+        (true, true) if !is_stopped && world.is_failing(ActionKind::Stop) => {
             let message = format!(
                 "HA does not stop VM {0}, and the token cannot take it out of HA: run `ha-manager remove vm:{0}`",
                 vm.vmid()
@@ -103,7 +103,7 @@ fn unprotected(world: &World, vm: &OwnedVm) -> Needs {
     }
     let mut update = ConfigUpdate::new();
     (update.set("protection", false)).map_err(invalid("templateID"))?;
-    applied(vm, update, Purpose::Unprotect)
+    applied(vm, update, ActionKind::Unprotect)
 }
 
 /// A destroy only forgets a replication job, and leaves whole disks on the other host.
@@ -117,11 +117,11 @@ fn unreplicated(world: &World, vm: &OwnedVm) -> Needs {
         return Ok(());
     }
     let mut jobs = (world.seen.replication.as_ref())
-        .ok_or(Look::Replication(vm.vmid()))?
+        .ok_or(Query::Replication(vm.vmid()))?
         .clone();
     jobs.sort_by_key(|job| job.is_being_removed);
     for job in jobs {
-        if !world.has_given_up(Purpose::RemoveReplication) {
+        if !world.has_given_up(ActionKind::RemoveReplication) {
             return Err(Action::RemoveReplication(vm.clone(), job).into());
         }
         let cures: Vec<_> = (disks.iter())
@@ -141,13 +141,13 @@ fn unreplicated(world: &World, vm: &OwnedVm) -> Needs {
 /// The VM's own HA group or rule is gone. A record from a backup may not know of it.
 fn unconfined(world: &World) -> Needs {
     let (record, witnessed) = (world.record, world.witnessed);
-    let asked = world.subject.spec.high_availability.is_some() && !witnessed.is_first_hand;
+    let asked = world.desired.spec.high_availability.is_some() && !witnessed.is_first_hand;
     let may_exist = (record.ha.is_some() || asked) && !witnessed.unconfined;
     let Some(vmid) = record.vmid.filter(|_| may_exist) else {
         return Ok(());
     };
     let name = confinement_name(record)?;
-    if !world.has_given_up(Purpose::UnconfineHa) {
+    if !world.has_given_up(ActionKind::UnconfineHa) {
         return Err(Action::UnconfineHa(name, vmid).into());
     }
     let message = format!(

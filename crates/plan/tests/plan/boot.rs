@@ -16,7 +16,7 @@ fn an_order_is_written_only_if_the_present_one_reaches_no_disk() {
         (&[("boot", "")], Some("order=scsi0;net0")),
         (&[("boot", "order=ide2;net0")], Some("order=scsi0;net0")),
     ] {
-        let order = |config| boot::order(&manifests.subject(), config).unwrap();
+        let order = |config| boot::order(&manifests.desired(), config).unwrap();
         let before = config(changes);
         let update = order(&before);
         assert_eq!(update.get("boot"), written, "{changes:?}");
@@ -30,7 +30,7 @@ fn a_given_order_must_name_devices_that_will_exist_and_a_system_disk() {
         let disks = json!({"additionalVolumes": [{"disk": "scsi1", "sizeGb": 1}]});
         let manifests = Manifests::new(json!({"bootOrder": devices, "disks": disks}));
         let config = config(&[("ide2", "ceph:vm-9000-cloudinit,media=cdrom")]);
-        boot::order(&manifests.subject(), &config)
+        boot::order(&manifests.desired(), &config)
     };
     let update = order(&["scsi1", "scsi0"]).unwrap();
     assert_eq!(update.get("boot"), Some("order=scsi1;scsi0"));
@@ -58,7 +58,7 @@ fn the_seed_takes_a_cloud_init_drives_slot_or_a_free_one_that_the_guest_can_read
         (&[("machine", "q35")], "scsi30"),
         (&[("machine", "q35"), ("ide2", drive)], "ide2"),
     ] {
-        let found = seed_drive::slot(&manifests.subject(), &config(changes));
+        let found = seed_drive::slot(&manifests.desired(), &config(changes));
         assert_eq!(found, Ok(parse(slot)), "{changes:?}");
     }
 }
@@ -91,13 +91,13 @@ fn the_seed_is_never_put_behind_a_controller_that_the_guest_does_not_use() {
         (&[("machine", "q35")], "scsi30", Some("virtio-scsi-single")),
         (&[("arch", "aarch64")], "scsi30", Some("virtio-scsi-single")),
     ] {
-        let (subject, before) = (manifests.subject(), changed(&on_virtio, changes));
-        let update = capve_plan::hardware::settings(&subject, &record(), &before).unwrap();
+        let (desired, before) = (manifests.desired(), changed(&on_virtio, changes));
+        let update = capve_plan::hardware::settings(&desired, &record(), &before).unwrap();
         let after = updated(&before, &update);
         assert_eq!(after.get("scsihw"), controller, "{changes:?}");
         for config in [before, after] {
             assert_eq!(
-                seed_drive::slot(&subject, &config),
+                seed_drive::slot(&desired, &config),
                 Ok(parse(slot)),
                 "{changes:?}"
             );
@@ -109,6 +109,6 @@ fn the_seed_is_never_put_behind_a_controller_that_the_guest_does_not_use() {
 fn the_seed_leaves_a_data_disks_slot_free() {
     let volume = json!({"disk": "ide0", "sizeGb": 1});
     let manifests = Manifests::new(json!({"disks": {"additionalVolumes": [volume]}}));
-    let found = seed_drive::slot(&manifests.subject(), &config(&[]));
+    let found = seed_drive::slot(&manifests.desired(), &config(&[]));
     assert_eq!(found, Ok(parse("ide2")));
 }

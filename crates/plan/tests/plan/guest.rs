@@ -41,7 +41,7 @@ fn lease(family: &str, reported: &[&str], addresses: &[&str]) -> Option<String> 
     let pods = interface("02:00:00:00:00:01", &["203.0.113.1/24", "2001:db8:f::1/64"]);
     let manifests = with_devices(json!([{family: true}]));
     let interfaces = [pods, interface(MAC, addresses)];
-    let leases = dhcp::leased(&manifests.subject(), &[nic], &[fixed], &interfaces)?;
+    let leases = dhcp::leased(&manifests.desired(), &[nic], &[fixed], &interfaces)?;
     Some(leases[0].address.to_string())
 }
 
@@ -88,7 +88,7 @@ fn the_clusters_range_goes_to_the_device_that_asks_for_it_or_else_the_first() {
         ),
         (json!([{"dhcp4": true}]), ""),
     ] {
-        let claims = wanted_claims(&with_devices(devices).subject(), &record()).unwrap();
+        let claims = wanted_claims(&with_devices(devices).desired(), &record()).unwrap();
         let found = claims.iter().map(|claim| match &claim.source {
             AddressSource::Range { .. } => format!("{}:range", claim.device),
             AddressSource::Pool(pool) => format!("{}:{}", claim.device, pool.name),
@@ -96,7 +96,7 @@ fn the_clusters_range_goes_to_the_device_that_asks_for_it_or_else_the_first() {
         assert_eq!(Vec::from_iter(found).join(" "), wanted);
     }
     let none = wanted_claims(
-        &with_devices(json!([{"defaultIPv4": false}])).subject(),
+        &with_devices(json!([{"defaultIPv4": false}])).desired(),
         &record(),
     );
     assert_problem(none, Reason::InvalidSpec, "would have no address");
@@ -104,6 +104,6 @@ fn the_clusters_range_goes_to_the_device_that_asks_for_it_or_else_the_first() {
 
 #[test]
 fn a_claims_name_is_the_same_in_every_release() {
-    let claims = wanted_claims(&with_devices(json!([])).subject(), &record()).unwrap();
+    let claims = wanted_claims(&with_devices(json!([])).desired(), &record()).unwrap();
     assert_eq!(claims[0].name, "a-net0-dd969919");
 }

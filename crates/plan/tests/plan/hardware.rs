@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::support::*;
 
 fn first_write(spec: Value, changes: &[(&str, &str)]) -> ConfigUpdate {
-    settings(&Manifests::new(spec).subject(), &record(), &config(changes)).unwrap()
+    settings(&Manifests::new(spec).desired(), &record(), &config(changes)).unwrap()
 }
 
 #[test]
@@ -109,7 +109,7 @@ fn only_an_empty_slot_gets_a_new_disk() {
     let volumes = json!([{"disk": "scsi1", "sizeGb": 10}, {"disk": "sata0", "sizeGb": 20, "iothread": false}]);
     let manifests = Manifests::new(json!({"disks": {"additionalVolumes": volumes}}));
     let half_done = config(&[("scsi1", "ceph:vm-100-disk-1,size=10G")]);
-    let update = data_disks(&manifests.subject(), &half_done).unwrap();
+    let update = data_disks(&manifests.desired(), &half_done).unwrap();
     assert_eq!(Vec::from_iter(update.sets()), [("sata0", "ceph:20")]);
 }
 
@@ -118,7 +118,7 @@ fn the_boot_disk_grows_but_never_shrinks() {
     for (gib, grown) in [(19, None), (20, None), (21, Some((parse("scsi0"), 21)))] {
         let volume = json!({"disk": "scsi0", "sizeGb": gib});
         let manifests = Manifests::new(json!({"disks": {"bootVolume": volume}}));
-        assert_eq!(growth(&manifests.subject(), &config(&[])), Ok(grown));
+        assert_eq!(growth(&manifests.desired(), &config(&[])), Ok(grown));
     }
 }
 
@@ -177,7 +177,7 @@ proptest! {
     #[test]
     fn one_write_leaves_nothing_to_change(spec in spec(), inherited in subsequence(&INHERITED[..], 0..8)) {
         let (manifests, before) = (Manifests::new(spec), config(&inherited));
-        let difference = |config| settings(&manifests.subject(), &record(), config).unwrap();
+        let difference = |config| settings(&manifests.desired(), &record(), config).unwrap();
         let after = updated(&before, &difference(&before));
         prop_assert_eq!(after.smbios_uuid(), Some(UUID));
         prop_assert_eq!(difference(&after), ConfigUpdate::new());

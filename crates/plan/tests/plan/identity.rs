@@ -2,7 +2,7 @@
 
 use capve_api::ProxmoxMachine;
 use capve_api::names::{MACHINE_FINALIZER, RECORD_ANNOTATION};
-use capve_plan::standing::{HalfMade, Standing, half_made, standing};
+use capve_plan::origin::{HalfMade, MachineOrigin, half_made, origin};
 use capve_plan::{Reason, Vm, description, examine};
 use capve_proxmox_types::VmConfig;
 use serde_json::{Value, from_value, json};
@@ -75,17 +75,17 @@ fn recorded(name: &str, text: &str) -> ProxmoxMachine {
 }
 
 fn is_copy(machine: &ProxmoxMachine, others: &[ProxmoxMachine]) -> bool {
-    matches!(standing(machine, others), Ok(Standing::Copy(_)))
+    matches!(origin(machine, others), Ok(MachineOrigin::Copy(_)))
 }
 
 #[test]
 fn a_record_counts_only_on_the_object_that_it_was_written_for() {
     let text = serde_json::to_string(&record()).unwrap();
-    let own = Standing::Recorded(Box::new(record()));
-    assert_eq!(standing(&recorded("a", &text), []), Ok(own));
+    let own = MachineOrigin::Recorded(Box::new(record()));
+    assert_eq!(origin(&recorded("a", &text), []), Ok(own));
     assert!(is_copy(&recorded("b", &text), &[]));
     assert_problem(
-        standing(&recorded("a", "{"), []),
+        origin(&recorded("a", "{"), []),
         Reason::UnreadableRecord,
         "damaged",
     );
@@ -94,11 +94,14 @@ fn a_record_counts_only_on_the_object_that_it_was_written_for() {
 #[test]
 fn only_the_finalizer_turns_a_written_identity_into_an_inheritance() {
     let wish = machine("a", json!({}), json!({"virtualMachineID": 100}));
-    assert_eq!(standing(&wish, []), Ok(Standing::New));
+    assert_eq!(origin(&wish, []), Ok(MachineOrigin::New));
     assert!(is_copy(&machine("a", json!({}), identity()), &[]));
     let left = machine("a", json!({"finalizers": [MACHINE_FINALIZER]}), identity());
     let (vmid, uuid) = (id(100), Some(UUID));
-    assert_eq!(standing(&left, []), Ok(Standing::Inherited { vmid, uuid }));
+    assert_eq!(
+        origin(&left, []),
+        Ok(MachineOrigin::Inherited { vmid, uuid })
+    );
 }
 
 #[test]

@@ -5,7 +5,7 @@ mod checks;
 use std::sync::Arc;
 
 use capve_api::CloneRoute::{Local, Migration, Shared};
-use capve_plan::placement::{self, Kin, Survey, Tenant};
+use capve_plan::placement::{self, PlacementFacts, Reservation, SpreadGroup};
 use capve_plan::{Guest, Host, Inventory, Placement, Problem, Reason, Record, Template};
 use capve_proxmox_types::{Permissions, Power};
 use serde_json::{Value, from_value, json};
@@ -15,8 +15,8 @@ use crate::support::*;
 const THIN_DISK: (&str, &str) = ("scsi0", "thin:base-9000-disk-0,size=20G");
 
 struct Site {
-    survey: Survey,
-    tenants: Vec<Tenant>,
+    facts: PlacementFacts,
+    reservations: Vec<Reservation>,
     record: Record,
 }
 
@@ -27,21 +27,21 @@ impl Site {
 
     fn with(template: Template) -> Self {
         let bridges = HOSTS.map(|host| (parse(host), Ok(["vmbr0".into()].into())));
-        let survey = Survey {
+        let facts = PlacementFacts {
             inventory: Arc::new(inventory()),
             templates: vec![template],
             bridges: bridges.into(),
-            ..Survey::default()
+            ..PlacementFacts::default()
         };
         Self {
-            survey,
-            tenants: Vec::new(),
+            facts,
+            reservations: Vec::new(),
             record: record(),
         }
     }
 
     fn inventory(&mut self) -> &mut Inventory {
-        Arc::make_mut(&mut self.survey.inventory)
+        Arc::make_mut(&mut self.facts.inventory)
     }
 
     fn host(&mut self, name: &str) -> &mut Host {
@@ -49,17 +49,27 @@ impl Site {
     }
 
     /// Places a machine, which later ones then have to reckon with.
-    fn admit(&mut self, manifests: &Manifests, kin: Kin) -> Result<Placement, Problem> {
-        let subject = manifests.subject();
-        let placement = placement::place(&subject, &self.record, kin, &self.survey, &self.tenants)?;
-        let vmid = id(100 + self.tenants.len() as u32);
-        self.tenants
-            .push(Tenant::placed(vmid, &placement, kin, &manifests.spec));
+    fn admit(&mut self, manifests: &Manifests, group: SpreadGroup) -> Result<Placement, Problem> {
+        let desired = manifests.desired();
+        let placement = placement::place(
+            &desired,
+            &self.record,
+            group,
+            &self.facts,
+            &self.reservations,
+        )?;
+        let vmid = id(100 + self.reservations.len() as u32);
+        self.reservations.push(Reservation::placed(
+            vmid,
+            &placement,
+            group,
+            &manifests.spec,
+        ));
         Ok(placement)
     }
 
     fn place(&mut self, spec: Value) -> Result<Placement, Problem> {
-        self.admit(&Manifests::new(spec), Kin::default())
+        self.admit(&Manifests::new(spec), SpreadGroup::default())
     }
 }
 
@@ -94,7 +104,7 @@ fn a_storage_that_the_templates_host_lacks_is_reached_through_a_local_one() {
 
     let manifests = Manifests::new(json!({"storage": "thick", "format": "qcow2"}));
     let record = Record::new("default", "a", UUID);
-    let request = capve_plan::clone_request(&manifests.subject(), &record, id(100), &placement);
+    let request = capve_plan::clone_request(&manifests.desired(), &record, id(100), &placement);
     assert_eq!(
         request.unwrap().format,
         Some(capve_proxmox_types::DiskFormat::Raw)
@@ -205,7 +215,7 @@ fn space_promised_on_a_shared_storage_is_gone_for_every_host() {
 #[test]
 fn a_rolling_update_ends_with_one_machine_on_each_host_in_any_order() {
     let manifests = Manifests::new(json!({}));
-    let (old, new) = (Kin::new("plane", 1), Kin::new("plane", 2));
+    let (old, new) = (SpreadGroup::new("plane", 1), SpreadGroup::new("plane", 2));
     for order in [
         [0, 1, 2],
         [0, 2, 1],
@@ -220,7 +230,7 @@ fn a_rolling_update_ends_with_one_machine_on_each_host_in_any_order() {
         }
         let mut hosts = order.map(|leaving| {
             let host = site.admit(&manifests, new).unwrap().host;
-            site.tenants[leaving].host = None;
+            site.reservations[leaving].host = None;
             host.to_string()
         });
         hosts.sort();
@@ -248,7 +258,7 @@ fn hosts_that_were_not_reached_come_last_and_take_turns() {
         let placement = site
             .place(json!({"allowedNodes": ["pve2", "pve3"]}))
             .unwrap();
-        site.survey.unreached.push(placement.host.clone());
+        site.facts.unreached.push(placement.host.clone());
         site.record.placement.insert(placement).host.to_string()
     });
     assert_eq!(hosts, ["pve2", "pve3", "pve2", "pve3"]);
@@ -266,7 +276,7 @@ fn a_recorded_host_is_kept_while_it_fits() {
 #[test]
 fn mediated_devices_share_a_card_and_whole_ones_do_not() {
     let mut site = Site::new();
-    site.survey.pci_mappings = [("gpu".into(), [(parse("pve2"), 1)].into())].into();
+    site.facts.pci_mappings = [("gpu".into(), [(parse("pve2"), 1)].into())].into();
     let spec = |mdev: Option<&str>| json!({"pciDevices": [{"mapping": "gpu", "mdev": mdev}]});
     for mdev in [Some("slice"), Some("slice"), None] {
         assert_eq!(site.place(spec(mdev)).unwrap().host.as_str(), "pve2");
@@ -280,10 +290,10 @@ fn a_failure_domain_narrows_the_allowed_hosts() {
     let domains =
         json!([{"name": "a", "nodes": ["pve2", "pve3"]}, {"name": "b", "nodes": ["pve3"]}]);
     manifests.cluster.failure_domains = from_value(domains).unwrap();
-    let subject = manifests.subject();
-    assert_eq!(subject.allowed_hosts(Some("a")).unwrap(), ["pve2"]);
+    let desired = manifests.desired();
+    assert_eq!(desired.allowed_hosts(Some("a")).unwrap(), ["pve2"]);
     assert_problem(
-        subject.allowed_hosts(Some("b")),
+        desired.allowed_hosts(Some("b")),
         Reason::NoHostFits,
         "domain b",
     );
@@ -317,7 +327,7 @@ fn a_templates_mapped_device_counts_unless_the_manifest_replaces_it() {
         &[("hostpci0", "mapping=gpu,rombar=0")],
     ));
     let only_on = |host| [(parse(host), 1)].into();
-    site.survey.pci_mappings = [
+    site.facts.pci_mappings = [
         ("gpu".into(), only_on("pve2")),
         ("nic".into(), only_on("pve3")),
     ]

@@ -1,8 +1,8 @@
 //! For any record and any VM, a step that writes comes only with a valid proof.
 
 use capve_plan::{
-    Action, Evidence, HaSetup, HostVolume, Look, Owner, OwnerKind, Power, Reason, Record, Rival,
-    Seen, Step, Subject, Track, Vm, Witnessed, World, derived_uuid, examine, prove,
+    Action, Evidence, HaSetup, HostVolume, Owner, OwnerKind, Power, Query, Reason, Record, Rival,
+    Seen, Step, Track, Vm, VmSpec, Witnessed, World, derived_uuid, examine, prove,
 };
 use capve_proxmox_types::VmConfig;
 use capve_seed::Format;
@@ -165,9 +165,9 @@ fn first_action(
     let (mut witnessed, mut seen) = (Witnessed::default(), Seen::default());
     for _ in 0..100 {
         let world = World {
-            subject: Subject {
+            desired: VmSpec {
                 evidence: Some(evidence),
-                ..manifests.subject()
+                ..manifests.desired()
             },
             record: &record,
             inventory: &inventory,
@@ -175,23 +175,23 @@ fn first_action(
             seen: &seen,
         };
         match track.next(&world) {
-            Step::Look(Look::Vm(vmid)) => {
+            Step::Query(Query::Vm(vmid)) => {
                 let found = vm.map(|vm| examine(record.uuid, parse("pve1"), vmid, vm.config()));
                 seen.vm = Some(prove(&record, evidence, found.unwrap_or(Vm::Absent)));
             }
-            Step::Look(Look::Power(..)) => {
+            Step::Query(Query::Power(..)) => {
                 let runs = vm.is_some_and(|vm| vm.runs);
                 seen.power = Some(if runs { Power::Running } else { Power::Stopped });
             }
-            Step::Look(Look::Addresses) => seen.addresses = Some(Ok(Vec::new())),
-            Step::Look(Look::Format) => seen.format = Some(Ok(Format::CloudConfig)),
-            Step::Look(Look::Admission(lane)) => seen.admitted = Some((lane, true)),
-            Step::Look(Look::Volumes(asked)) => seen.volumes = Some(asked),
-            Step::Look(Look::Files(_)) => seen.files = Some(record.seed.files.clone()),
-            Step::Look(Look::Unfreed(..)) => seen.unfreed = Some(Vec::new()),
-            Step::Look(Look::Namesakes) => seen.namesakes = Some(Vec::new()),
-            Step::Look(Look::Equipment { .. }) => seen.equipment = Some(Default::default()),
-            Step::Look(Look::Ha(..)) => {
+            Step::Query(Query::Addresses) => seen.addresses = Some(Ok(Vec::new())),
+            Step::Query(Query::Format) => seen.format = Some(Ok(Format::CloudConfig)),
+            Step::Query(Query::Admission(queue)) => seen.admitted = Some((queue, true)),
+            Step::Query(Query::Volumes(asked)) => seen.volumes = Some(asked),
+            Step::Query(Query::Files(_)) => seen.files = Some(record.seed.files.clone()),
+            Step::Query(Query::Unfreed(..)) => seen.unfreed = Some(Vec::new()),
+            Step::Query(Query::Namesakes) => seen.namesakes = Some(Vec::new()),
+            Step::Query(Query::Equipment { .. }) => seen.equipment = Some(Default::default()),
+            Step::Query(Query::Ha(..)) => {
                 seen.ha = Some(HaSetup {
                     uses_rules: true,
                     has_resource: false,
@@ -199,14 +199,14 @@ fn first_action(
                 });
             }
             // A new VM would follow, which touches no other.
-            Step::Look(Look::Placement) => return Err(Reason::Cloning),
-            Step::Look(other) => panic!("unexpected {other:?}"),
+            Step::Query(Query::Placement) => return Err(Reason::Cloning),
+            Step::Query(other) => panic!("unexpected {other:?}"),
             Step::Save(saved) | Step::SaveSeedName(saved, _) => record = *saved,
             Step::Warn(problem) => drop(witnessed.warned.insert(problem.message)),
             Step::Act(action) => return Ok(*action),
             Step::Wait(wait) => return Err(wait.problem.reason),
             Step::Done(reason) => return Err(reason),
-            Step::Await(purpose) => panic!("no task for {purpose:?} is running"),
+            Step::Await(kind) => panic!("no task for {kind:?} is running"),
         }
     }
     panic!("no end for {record:?}")

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use capve_api::ProxmoxMachine;
-use capve_plan::placement::{Kin, Tenant};
-use capve_plan::reservation::{HOLD, Reservation, Reservations};
+use capve_plan::placement::{Reservation, SpreadGroup};
+use capve_plan::reservation::{Entry, HOLD, Reservations};
 use capve_plan::vmid::Use;
 use capve_plan::{Guest, Inventory, Record};
 use serde_json::{Value, from_value, json};
@@ -40,10 +40,10 @@ fn waiting(reason: &str) -> Value {
     reporting(&[("Ready", "False", reason)])
 }
 
-fn stored(spec: Value, status: Value) -> Option<Reservation> {
+fn stored(spec: Value, status: Value) -> Option<Entry> {
     let machine = json!({"metadata": {}, "spec": spec, "status": status});
     let machine: ProxmoxMachine = from_value(machine).unwrap();
-    Reservation::stored(&machine, &greedy(), Kin::default())
+    Entry::stored(&machine, &greedy(), SpreadGroup::default())
 }
 
 fn entered(spec: Value, status: Value, has_access: bool) -> Reservations {
@@ -56,11 +56,11 @@ fn neighbour(namespace: &str) -> Record {
     Record::new(namespace, "b", UUID)
 }
 
-fn held(all: &mut Reservations, inventory: &Inventory, now: Duration) -> Option<Tenant> {
+fn held(all: &mut Reservations, inventory: &Inventory, now: Duration) -> Option<Reservation> {
     let templates = [template(9000, "pve1", &[("hostpci0", "mapping=gpu")])];
     let others = all.beside(&neighbour("default"), inventory, &templates, now);
-    let tenant = others.tenants().next().cloned();
-    tenant.filter(|_| others.use_of(id(200)) == Use::Taken)
+    let reservation = others.reservations().next().cloned();
+    reservation.filter(|_| others.use_of(id(200)) == Use::Taken)
 }
 
 #[test]
@@ -90,12 +90,20 @@ fn only_a_machine_that_has_or_is_getting_a_vm_keeps_its_reservation() {
 fn a_machine_that_lost_its_vm_keeps_its_vmid_and_no_room() {
     let record = greedy().with(|record| record.started = true);
     let machine = json!({"metadata": {}, "spec": {}, "status": {"vmStatus": "lost"}});
-    let lost = Reservation::stored(&from_value(machine).unwrap(), &record, Kin::default());
+    let lost = Entry::stored(
+        &from_value(machine).unwrap(),
+        &record,
+        SpreadGroup::default(),
+    );
     let (mut all, inventory) = (Reservations::default(), inventory());
     all.enter(&record, lost.unwrap(), true, START);
     let others = all.beside(&neighbour("default"), &inventory, &[], HOLD);
     assert_eq!(others.use_of(id(200)), Use::Taken);
-    assert!(others.tenants().all(|tenant| tenant.memory_mib == 0));
+    assert!(
+        others
+            .reservations()
+            .all(|reservation| reservation.memory_mib == 0)
+    );
     let named = others.vmids_held("default", &(200..=200), &inventory);
     assert_eq!(named, ". VMIDs are reserved for a");
     for (vmid, from_user, is_left) in [(200, false, false), (200, true, true), (201, false, true)] {
@@ -120,8 +128,8 @@ fn a_machine_without_access_holds_nothing_but_its_vmid_is_chosen_last() {
     let others = all.beside(&neighbour("default"), &inventory, &[], START);
     assert!(
         others
-            .tenants()
-            .all(|tenant| tenant.memory_mib == 0 && tenant.host.is_none())
+            .reservations()
+            .all(|reservation| reservation.memory_mib == 0 && reservation.host.is_none())
     );
 }
 
@@ -154,7 +162,7 @@ fn a_lapsed_machine_counts_for_spreading_until_it_fits_nowhere() {
         let others = all.beside(&neighbour("default"), &inventory(), &[], HOLD);
         Vec::from_iter(
             others
-                .tenants()
+                .reservations()
                 .map(|it| (it.host.is_some(), it.memory_mib)),
         )
     };
@@ -167,7 +175,7 @@ fn a_lapsed_machine_counts_for_spreading_until_it_fits_nowhere() {
 fn a_record_gets_no_more_than_the_spec_and_the_template_justify() {
     let mut inventory = inventory();
     inventory.guests.insert(id(9000), guest("pve1"));
-    let tenant = |spec| {
+    let reservation = |spec| {
         held(
             &mut entered(spec, waiting("Cloning"), true),
             &inventory,
@@ -175,8 +183,8 @@ fn a_record_gets_no_more_than_the_spec_and_the_template_justify() {
         )
         .unwrap()
     };
-    assert_eq!(tenant(json!({"memoryMiB": 1024})).memory_mib, 1024);
-    let inheriting = tenant(json!({"disks": {"bootVolume": {"disk": "scsi0", "sizeGb": 50}}}));
+    assert_eq!(reservation(json!({"memoryMiB": 1024})).memory_mib, 1024);
+    let inheriting = reservation(json!({"disks": {"bootVolume": {"disk": "scsi0", "sizeGb": 50}}}));
     assert_eq!(inheriting.memory_mib, 4096);
     assert_eq!(inheriting.space_gib.values().sum::<u64>(), 50 + 32);
     assert_eq!(inheriting.pci_mappings, ["gpu"]);
@@ -192,15 +200,18 @@ fn a_record_gets_no_more_than_the_spec_and_the_template_justify() {
 #[test]
 fn an_edited_record_gets_no_more_than_was_chosen() {
     let mut all = Reservations::default();
-    let chosen = Tenant {
+    let chosen = Reservation {
         memory_mib: 512,
-        ..Tenant::unplaced(id(200))
+        ..Reservation::unplaced(id(200))
     };
     all.hold(&greedy(), chosen, START);
     let edited = stored(json!({}), waiting("Cloning")).unwrap();
     all.enter(&greedy(), edited, true, START);
-    let tenant = held(&mut all, &inventory(), HOLD).unwrap();
-    assert_eq!((tenant.memory_mib, tenant.space_gib.len()), (512, 0));
+    let reservation = held(&mut all, &inventory(), HOLD).unwrap();
+    assert_eq!(
+        (reservation.memory_mib, reservation.space_gib.len()),
+        (512, 0)
+    );
 }
 
 #[test]

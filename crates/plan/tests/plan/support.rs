@@ -5,7 +5,7 @@ use std::fmt::Debug;
 use std::str::FromStr;
 
 use capve_api::{ProxmoxClusterSpec, ProxmoxMachineSpec};
-use capve_plan::{Guest, Host, Inventory, Problem, Reason, Record, Storage, Subject, Template};
+use capve_plan::{Guest, Host, Inventory, Problem, Reason, Record, Storage, Template, VmSpec};
 use capve_proxmox_types::{ConfigUpdate, Power, Tags, VmConfig, VmId};
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, from_value, json};
@@ -48,8 +48,8 @@ impl Manifests {
         }
     }
 
-    pub fn subject(&self) -> Subject<'_> {
-        Subject::new("a", &self.spec, &self.cluster)
+    pub fn desired(&self) -> VmSpec<'_> {
+        VmSpec::new("a", &self.spec, &self.cluster)
     }
 }
 

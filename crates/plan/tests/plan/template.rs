@@ -22,7 +22,7 @@ fn with_templates(templates: &[(u32, &str, &str)]) -> Inventory {
 }
 
 fn query(spec: Value) -> TemplateQuery {
-    TemplateQuery::of(&Manifests::new(spec).subject()).unwrap()
+    TemplateQuery::of(&Manifests::new(spec).desired()).unwrap()
 }
 
 fn tags(tags: &[&str], policy: &str) -> TemplateQuery {
@@ -89,7 +89,7 @@ fn what_would_fail_after_the_clone_is_found_before_it() {
         (bridgeless, ("net1", ""), "no bridge for net1"),
     ] {
         let manifests = Manifests::new(spec);
-        let faults = template(9000, "pve1", &[change]).faults(&manifests.subject(), &record());
+        let faults = template(9000, "pve1", &[change]).faults(&manifests.desired(), &record());
         assert!(faults[0].message.contains(words), "{faults:?}");
     }
 }

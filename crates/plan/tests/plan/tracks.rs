@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use capve_plan::placement::Survey;
+use capve_plan::placement::PlacementFacts;
 use capve_plan::{
-    Action, Assigned, Evidence, HaSetup, HostVolume, Inventory, Look, Power, Purpose, Reason,
+    Action, ActionKind, Assigned, Evidence, HaSetup, HostVolume, Inventory, Power, Query, Reason,
     Record, Seen, Step, Track, Vm, Witnessed, World, description, examine, prove,
 };
 use capve_proxmox_types::{NodeName, VmConfig};
@@ -79,14 +79,14 @@ impl Stage {
         let (mut seen, mut actions) = (Seen::default(), Vec::new());
         for _ in 0..200 {
             let world = World {
-                subject: self.manifests.subject(),
+                desired: self.manifests.desired(),
                 record: &self.record,
                 inventory: &self.inventory,
                 witnessed: &self.witnessed,
                 seen: &seen,
             };
             match track.next(&world) {
-                Step::Look(look) => self.answer(look, &mut seen),
+                Step::Query(look) => self.answer(look, &mut seen),
                 Step::Save(record) => {
                     self.record = *record;
                     seen.vm = None;
@@ -96,7 +96,7 @@ impl Stage {
                     self.witnessed.unused_name = Some(file);
                 }
                 Step::Act(action) => {
-                    actions.push(action.purpose().label());
+                    actions.push(action.kind().label());
                     self.carry_out(*action);
                     seen = Seen::default();
                 }
@@ -106,21 +106,21 @@ impl Stage {
                 }
                 Step::Wait(wait) => return (actions.join(" "), wait.problem.reason),
                 Step::Done(reason) => return (actions.join(" "), reason),
-                Step::Await(purpose) => panic!("no task for {purpose:?} is running"),
+                Step::Await(kind) => panic!("no task for {kind:?} is running"),
             }
         }
         panic!("no end after {actions:?}")
     }
 
-    fn answer(&mut self, look: Look, seen: &mut Seen) {
+    fn answer(&mut self, look: Query, seen: &mut Seen) {
         match look {
-            Look::Vm(vmid) => {
+            Query::Vm(vmid) => {
                 let found = self.vm.clone();
                 let found = found.map(|(host, config)| examine(UUID, host, vmid, config));
                 let found = found.unwrap_or(Vm::Absent);
                 seen.vm = Some(prove(&self.record, &Evidence::default(), found));
             }
-            Look::Placement => {
+            Query::Placement => {
                 let placement = json!({
                     "site": "", "host": "pve2", "route": "Migration", "template": 9000,
                     "templateHost": "pve1", "cloneStorage": {"id": "ceph"}, "memoryMib": 2048,
@@ -129,7 +129,7 @@ impl Stage {
                 let vmid = self.record.vmid.unwrap_or(id(100));
                 seen.placement = Some((vmid, from_value(placement).unwrap()));
             }
-            Look::Addresses => {
+            Query::Addresses => {
                 seen.addresses = Some(Ok(vec![Assigned {
                     device: "net0".into(),
                     address: parse("192.0.2.10/24"),
@@ -137,32 +137,32 @@ impl Stage {
                     metric: None,
                 }]));
             }
-            Look::Volumes(asked) => {
+            Query::Volumes(asked) => {
                 self.listings += 1;
                 let existing = asked.into_iter().filter(|_| self.vm.is_some());
                 seen.volumes = Some(existing.collect());
             }
-            Look::Power(..) => {
+            Query::Power(..) => {
                 seen.power = Some(self.power.clone());
                 seen.is_ha_managed = self.is_ha_managed;
             }
-            Look::Namesakes => seen.namesakes = Some(Vec::new()),
-            Look::Files(_) => seen.files = Some(self.files.clone()),
-            Look::Recipes => seen.recipes = Some(Default::default()),
-            Look::ConfigInEffect(..) => {
+            Query::Namesakes => seen.namesakes = Some(Vec::new()),
+            Query::Files(_) => seen.files = Some(self.files.clone()),
+            Query::Recipes => seen.recipes = Some(Default::default()),
+            Query::ConfigInEffect(..) => {
                 seen.config_in_effect = self.vm.as_ref().map(|(_, config)| config.clone());
             }
-            Look::Format => seen.format = Some(Ok(Format::CloudConfig)),
-            Look::Admission(lane) => seen.admitted = Some((lane, true)),
-            Look::Equipment { .. } => {
+            Query::Format => seen.format = Some(Ok(Format::CloudConfig)),
+            Query::Admission(queue) => seen.admitted = Some((queue, true)),
+            Query::Equipment { .. } => {
                 let inventory = self.inventory.clone().into();
-                seen.equipment = Some(Survey {
+                seen.equipment = Some(PlacementFacts {
                     inventory,
-                    ..Survey::default()
+                    ..PlacementFacts::default()
                 });
             }
-            Look::Ha(..) => seen.ha = Some(self.ha),
-            Look::LockTask { .. } | Look::GuestTask(..) => seen.lock_has_task = Some(true),
+            Query::Ha(..) => seen.ha = Some(self.ha),
+            Query::LockTask { .. } | Query::GuestTask(..) => seen.lock_has_task = Some(true),
             other => panic!("unexpected {other:?}"),
         }
     }
@@ -350,7 +350,7 @@ fn a_vm_that_proxmox_refused_to_start_follows_a_mended_manifest() {
     let mut stage = Stage::running(json!({"numCores": 4}));
     (stage.record.ran, stage.power) = (false, Power::Stopped);
     stage.manifests.spec.num_cores = Some(2);
-    stage.witnessed.failing.insert(Purpose::Start);
+    stage.witnessed.failing.insert(ActionKind::Start);
     let (actions, end) = stage.play(Track::Run);
     assert!(
         actions.starts_with("configure ") && actions.ends_with(" start"),
@@ -365,7 +365,7 @@ fn a_finished_clone_is_not_listed_whatever_its_disks_are_called() {
     stage.rewind();
     stage.power = Power::Stopped;
     stage.edit(&[("scsi0", "ceph:pm-0a1b2c3d_100,size=20G")]);
-    stage.witnessed.failing.insert(Purpose::Clone);
+    stage.witnessed.failing.insert(ActionKind::Clone);
     stage.expect(Track::Run, "upload attach start", Reason::Ready);
     assert_eq!(stage.listings, 0);
 }
@@ -384,9 +384,9 @@ fn a_vm_keeps_its_vmid_while_a_request_to_it_may_still_land() {
 fn tidy_ups_that_were_given_up_end_in_warnings() {
     let mut stage = Stage::running(json!({"highAvailability": {}}));
     let optional = [
-        Purpose::ListDisks,
-        Purpose::DeleteSeed,
-        Purpose::UnconfineHa,
+        ActionKind::ListDisks,
+        ActionKind::DeleteSeed,
+        ActionKind::UnconfineHa,
     ];
     stage.witnessed.given_up.extend(optional);
     stage.expect(
@@ -407,7 +407,7 @@ fn a_hibernated_vm_is_destroyed_as_it_is() {
 #[test]
 fn a_seed_on_a_storage_that_cannot_be_listed_is_not_taken_for_deleted() {
     let mut stage = Stage::running(json!({}));
-    stage.witnessed.failing.insert(Purpose::DeleteSeed);
+    stage.witnessed.failing.insert(ActionKind::DeleteSeed);
     stage.inventory.hosts.values_mut().for_each(|host| {
         host.storages.remove(&parse("local"));
     });

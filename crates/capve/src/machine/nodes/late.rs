@@ -1,25 +1,25 @@
 //! Asks a guest why its Node is late.
 
 use capve_plan::node::cloud_init_state;
-use capve_plan::{Record, standing};
+use capve_plan::{Record, origin};
 use capve_proxmox::{Client, ErrorKind, NodeName, VmId};
 use capve_seed::Format;
 
 use crate::context::Context;
-use crate::machine::family::Family;
+use crate::machine::scope::MachineScope;
 
 const STATUS_FILE: &str = "/run/cloud-init/status.json";
 const SUCCESS_FILE: &str = "/run/cluster-api/bootstrap-success.complete";
 
 /// What the guest says, or `None` if it cannot be asked just now.
-pub(super) async fn ask(ctx: &Context, family: &Family) -> Option<String> {
-    let (machine, spec) = (&family.machine, &family.machine.spec);
+pub(super) async fn ask(ctx: &Context, scope: &MachineScope) -> Option<String> {
+    let (machine, spec) = (&scope.machine, &scope.machine.spec);
     if spec.skips_guest_agent() {
         return Some("the guest is not asked why, because checks.skipQemuGuestAgent is set".into());
     }
-    let Record { vmid, seed, .. } = standing::own_record(machine)?;
+    let Record { vmid, seed, .. } = origin::own_record(machine)?;
     let host = NodeName::new(machine.status.as_ref()?.proxmox_node.as_ref()?).ok()?;
-    let link = family.link(ctx).await.ok()??;
+    let link = scope.link(ctx).await.ok()??;
     let _question = link.connection.ask_agents_of(&host)?;
     let client = &link.connection.client;
     let answer = match seed.format {

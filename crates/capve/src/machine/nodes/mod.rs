@@ -22,7 +22,7 @@ use rand::seq::SliceRandom;
 use tokio::time::timeout;
 
 use self::workload::Workload;
-use super::family::Family;
+use super::scope::MachineScope;
 use super::state::States;
 use super::status::READY;
 use crate::context::Context;
@@ -123,7 +123,7 @@ async fn look_after(ctx: &Context, states: &States, cluster: &Cluster) {
     waiting.retain(is_due);
     waiting.sort_by_cached_key(|machine| states.nodes.taken_at(machine));
     for machine in waiting.into_iter().take(QUESTIONS_PER_PASS) {
-        if let Some(answer) = late::ask(ctx, &Family::of(ctx, machine.clone())).await {
+        if let Some(answer) = late::ask(ctx, &MachineScope::of(ctx, machine.clone())).await {
             let message = format!(
                 "the VM has run for over {} minutes without a Node; {answer}{trouble}",
                 LATE_AFTER.as_secs() / 60

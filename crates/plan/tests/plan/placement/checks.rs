@@ -28,16 +28,17 @@ impl Site {
     }
 
     fn lists(&mut self, host: &str, bridges: &[Bridge]) {
-        self.survey.add_bridges(&parse(host), Ok(bridges.into()));
+        self.facts.add_bridges(&parse(host), Ok(bridges.into()));
     }
 
     /// The host that the machine goes to, and its warnings as one text.
     #[track_caller]
     fn accepts(&self, spec: Value) -> (String, String) {
         let manifests = Manifests::new(spec);
-        let (subject, survey) = (manifests.subject(), &self.survey);
-        let placed = placement::place(&subject, &self.record, Kin::default(), survey, []).unwrap();
-        let warnings = placement::warnings(&subject, survey, &placed);
+        let (desired, facts) = (manifests.desired(), &self.facts);
+        let placed =
+            placement::place(&desired, &self.record, SpreadGroup::default(), facts, []).unwrap();
+        let warnings = placement::warnings(&desired, facts, &placed);
         let warnings = Vec::from_iter(warnings.iter().map(Problem::to_string));
         (placed.host.to_string(), warnings.join("\n"))
     }
@@ -74,8 +75,7 @@ fn a_host_that_does_not_list_the_bridge_is_the_last_resort_and_gets_a_warning() 
     let mut site = Site::new();
     site.record.placement = site.place(json!({"allowedNodes": ["pve1"]})).ok();
     site.lists("pve1", &[]);
-    site.survey
-        .add_bridges(&parse("pve2"), Err("broken".into()));
+    site.facts.add_bridges(&parse("pve2"), Err("broken".into()));
     assert_eq!(site.accepts(json!({})), ("pve3".into(), String::new()));
 
     let two = json!({"allowedNodes": ["pve1", "pve2"]});
@@ -111,7 +111,7 @@ fn a_host_without_statistics_is_the_last_resort_and_a_silent_one_is_none() {
     assert_eq!(site.accepts(json!({})).0, "pve3");
     site.warns(json!({"allowedNodes": ["pve1"]}), "pvestatd");
     site.warns(json!({"allowedNodes": ["pve2"]}), "grant Sys.Audit");
-    site.survey.silent.insert(parse("pve1"));
+    site.facts.silent.insert(parse("pve1"));
     assert_problem(site.place(nic(json!({}))), Reason::NoHostFits, "not answer");
 }
 
@@ -140,7 +140,7 @@ fn an_mtu_is_refused_only_above_one_that_is_known() {
     site.is_silent(on("vmbr0", 1500));
     site.warns(on("vmbr0", 9000), "does not tell the MTU of vmbr0");
 
-    site.survey.at_default_mtu.insert(parse("pve1"));
+    site.facts.at_default_mtu.insert(parse("pve1"));
     assert_problem(
         site.place(on("vmbr0", 9000)),
         Reason::NoHostFits,
@@ -240,7 +240,7 @@ fn hosts_are_asked_only_what_the_inventory_cannot_tell() {
         }
         let (manifests, templates) = (Manifests::new(spec), [template(9000, "pve1", changes)]);
         Questions::new(
-            &manifests.subject(),
+            &manifests.desired(),
             &templates,
             &[parse("pve2")],
             &inventory,
@@ -278,7 +278,7 @@ fn a_config_that_cannot_start_is_refused_with_the_field_to_change() {
     ];
     let refusal = |spec: &Value, changes: &[(&str, &str)]| {
         let manifests = Manifests::new(spec.clone());
-        let faults = template(9000, "pve1", changes).faults(&manifests.subject(), &record());
+        let faults = template(9000, "pve1", changes).faults(&manifests.desired(), &record());
         faults
             .into_iter()
             .map(|fault| fault.message)
@@ -334,7 +334,7 @@ fn a_cpu_model_is_refused_unless_it_may_be_hidden() {
     let mut site = Site::new();
     let of = |model| json!({"cpuType": model});
     site.is_silent(of("x86-64-V3"));
-    site.survey.cpu_models = ["host", "kvm64", "x86-64-v2", "x86-64-v3"]
+    site.facts.cpu_models = ["host", "kvm64", "x86-64-v2", "x86-64-v3"]
         .map(String::from)
         .into();
     site.is_silent(of("host"));
@@ -344,7 +344,7 @@ fn a_cpu_model_is_refused_unless_it_may_be_hidden() {
         "nearest: x86-64-v3",
     );
     site.warns(of("custom-lab"), "sees no custom CPU model");
-    site.survey.cpu_models.insert("custom-fleet".into());
+    site.facts.cpu_models.insert("custom-fleet".into());
     assert_problem(
         site.place(of("custom-lab")),
         Reason::InvalidSpec,
@@ -359,7 +359,7 @@ fn an_inherited_iso_must_be_on_the_host_unless_the_seed_replaces_it() {
         let mut site = Site::changed(&[drive]);
         let listed = listed.map(|isos| isos.iter().map(|iso| parse(iso)).collect());
         let place = (parse("pve1"), parse("local"));
-        site.survey.isos.insert(place, listed.map_err(String::from));
+        site.facts.isos.insert(place, listed.map_err(String::from));
         site
     };
     let gone = with(ISO, Ok(&[])).place(here.clone());
@@ -401,12 +401,12 @@ fn a_hosts_cd_drive_takes_a_privilege_and_its_ports_do_not_migrate() {
 #[test]
 fn mappings_decide_the_host_only_if_they_were_read() {
     let mut site = Site::changed(&[("usb0", "mapping=key"), ("hostpci0", "mapping=gpu")]);
-    site.survey.unread_mappings = ["pci", "usb"].into();
+    site.facts.unread_mappings = ["pci", "usb"].into();
     assert_eq!(site.accepts(json!({})).0, "pve1");
     let only_pve3 = [("key".into(), [(parse("pve3"), 1)].into())].into();
-    site.survey.other_mappings.insert("usb", only_pve3);
+    site.facts.other_mappings.insert("usb", only_pve3);
     assert_eq!(site.accepts(json!({})).0, "pve3");
-    site.survey.unread_mappings.clear();
+    site.facts.unread_mappings.clear();
     assert_problem(site.place(json!({})), Reason::NoHostFits, "PCI mapping gpu");
 }
 

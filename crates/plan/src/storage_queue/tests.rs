@@ -50,7 +50,7 @@ struct Task {
     volumes: usize,
     tries: usize,
     tries_in_a_row: usize,
-    ended: Option<Lesson>,
+    ended: Option<TaskEnd>,
 }
 
 #[derive(Debug, Default)]
@@ -69,8 +69,8 @@ struct Model<'a> {
     random: u64,
     now: Time,
     events: BinaryHeap<Reverse<(Time, Event)>>,
-    lanes: Vec<Lane<usize>>,
-    pacer: Pacer<usize>,
+    queues: Vec<Queue<usize>>,
+    pacer: LockPacer<usize>,
     ready: VecDeque<usize>,
     running: Vec<usize>,
     tasks: Vec<Task>,
@@ -86,22 +86,22 @@ fn run(storage: Storage, loads: &[Load], seed: u64) -> Outcome {
         random: seed,
         now: 0,
         events: BinaryHeap::from([Reverse((0, Event::Poll))]),
-        lanes: Vec::new(),
-        pacer: Pacer::default(),
+        queues: Vec::new(),
+        pacer: LockPacer::default(),
         ready: VecDeque::new(),
         running: Vec::new(),
         tasks: vec![Task::default(); loads.len()],
         locked_until: 0,
         outcome: Outcome::default(),
     };
-    (0..loads.len()).for_each(|task| model.lane(task).join(task));
+    (0..loads.len()).for_each(|task| model.queue(task).join(task));
     while model.outcome.ends.len() < loads.len() {
         let Reverse((at, event)) = model.events.pop().unwrap();
         assert!(at < 60_000 * loads.len() as Time, "stuck");
         model.now = at;
         model.handle(event);
-        for lane in 0..model.lanes.len() {
-            while let Some(task) = model.lanes[lane].admit() {
+        for queue in 0..model.queues.len() {
+            while let Some(task) = model.queues[queue].admit() {
                 model.outcome.admitted.push(task);
                 model.after(20, 10 * storage.jitter, Event::Checked(task));
             }
@@ -111,13 +111,13 @@ fn run(storage: Storage, loads: &[Load], seed: u64) -> Outcome {
 }
 
 impl Model<'_> {
-    fn lane(&mut self, task: usize) -> &mut Lane<usize> {
+    fn queue(&mut self, task: usize) -> &mut Queue<usize> {
         let load = self.loads[task];
-        if !self.lanes.iter().any(|lane| lane.load == load) {
-            self.lanes.push(Lane::new(load));
+        if !self.queues.iter().any(|queue| queue.load == load) {
+            self.queues.push(Queue::new(load));
         }
-        let mut lanes = self.lanes.iter_mut();
-        lanes.find(|lane| lane.load == load).unwrap()
+        let mut queues = self.queues.iter_mut();
+        queues.find(|queue| queue.load == load).unwrap()
     }
 
     fn after(&mut self, delay: Time, jitter: Time, event: Event) {
@@ -146,7 +146,7 @@ impl Model<'_> {
                 }
             }
             Event::TryLock(task) => self.try_lock(task),
-            Event::End(task) => self.tasks[task].ended = Some(Lesson::Succeeded),
+            Event::End(task) => self.tasks[task].ended = Some(TaskEnd::Succeeded),
             Event::Poll => self.poll(now),
         }
     }
@@ -154,7 +154,7 @@ impl Model<'_> {
     fn start(&mut self, task: usize, now: Duration) {
         let load = self.loads[task];
         self.pacer.start(task, load, now);
-        self.lane(task).seat(task);
+        self.queue(task).seat(task);
         self.running.push(task);
         let alike = (self.running.iter()).filter(|other| self.loads[**other] == load);
         let peak = self.outcome.peak.entry(load).or_default();
@@ -171,7 +171,7 @@ impl Model<'_> {
             if task.tries_in_a_row < 10 {
                 return self.after(1000, 2, Event::TryLock(index));
             }
-            task.ended = Some(Lesson::LockTimedOut);
+            task.ended = Some(TaskEnd::LockTimedOut);
             self.outcome.time_outs += 1;
             return;
         }
@@ -192,9 +192,9 @@ impl Model<'_> {
 
     fn poll(&mut self, now: Duration) {
         for task in std::mem::take(&mut self.running) {
-            if let Some(lesson) = self.tasks[task].ended {
-                self.pacer.end(&task, Some(lesson), now);
-                self.lane(task).leave(&task);
+            if let Some(task_end) = self.tasks[task].ended {
+                self.pacer.end(&task, Some(task_end), now);
+                self.queue(task).leave(&task);
                 self.outcome.ends.insert(task, self.now);
                 self.outcome.took = self.now;
                 continue;
@@ -275,7 +275,7 @@ fn two_full_clones_run_at_once() {
 }
 
 #[test]
-fn a_lane_admits_in_the_order_of_joining() {
+fn a_queue_admits_in_the_order_of_joining() {
     let outcome = run(USUAL, &[Load::Link; 200], 0);
     assert!(outcome.admitted.into_iter().eq(0..200));
 }
@@ -303,18 +303,18 @@ fn a_limit_is_never_exceeded() {
 
 #[test]
 fn a_task_of_an_earlier_manager_counts_against_the_limit() {
-    let mut lane = Lane::new(Load::Limited(1));
-    lane.seat("inherited");
-    lane.join("new");
-    assert_eq!(lane.admit(), None);
-    lane.leave(&"inherited");
-    assert_eq!(lane.admit(), Some("new"));
+    let mut queue = Queue::new(Load::Limited(1));
+    queue.seat("inherited");
+    queue.join("new");
+    assert_eq!(queue.admit(), None);
+    queue.leave(&"inherited");
+    assert_eq!(queue.admit(), Some("new"));
 }
 
 #[test]
 fn a_waiter_that_leaves_holds_nobody_up() {
     let at = Duration::from_secs;
-    let mut pacer = Pacer::default();
+    let mut pacer = LockPacer::default();
     pacer.start("waiter", Load::Link, at(0));
     pacer.saw(&"waiter", 3, at(3));
     assert!(!pacer.delay(at(4)).is_zero());

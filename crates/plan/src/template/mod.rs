@@ -9,7 +9,7 @@ use capve_proxmox_types::{NodeName, StorageId, Tags, VmConfig, VmId};
 use crate::hardware::{self, invalid};
 use crate::image::Offer;
 use crate::ownership::is_marked;
-use crate::{Guest, Inventory, Marks, Problem, Reason, Record, Subject, boot, seed_drive};
+use crate::{Guest, Inventory, Marks, Problem, Reason, Record, VmSpec, boot, seed_drive};
 
 pub(crate) use host_devices::{HostDevice, host_devices};
 
@@ -34,12 +34,12 @@ pub enum TemplateQuery {
 }
 
 impl TemplateQuery {
-    pub fn of(subject: &Subject) -> Result<Self, Problem> {
-        let spec = subject.spec;
+    pub fn of(desired: &VmSpec) -> Result<Self, Problem> {
+        let spec = desired.spec;
         if let Some(image) = &spec.image_ref {
             Ok(Self::Image(
                 image.name.clone(),
-                subject.image.cloned().transpose()?.unwrap_or_default(),
+                desired.image.cloned().transpose()?.unwrap_or_default(),
             ))
         } else if let Some(id) = spec.template_id {
             Ok(Self::Id(VmId::try_from(id).map_err(invalid("templateID"))?))
@@ -234,8 +234,8 @@ impl Template {
     }
 
     /// Everything that would fail after the clone, found before it by planning the same writes.
-    pub fn faults(&self, subject: &Subject, record: &Record) -> Vec<Problem> {
-        let (config, spec) = (&self.config, subject.spec);
+    pub fn faults(&self, desired: &VmSpec, record: &Record) -> Vec<Problem> {
+        let (config, spec) = (&self.config, desired.spec);
         let unsuitable = |message: String| Problem::new(Reason::TemplateUnsuitable, message);
         // Nothing else is said of it, since it may be another tenant's.
         if Self::is_forbidden(config) {
@@ -245,24 +245,24 @@ impl Template {
             ))];
         }
         let mut faults: Vec<Problem> = [
-            boot::disk(subject, config)
-                .and_then(|_| boot::order(subject, config))
+            boot::disk(desired, config)
+                .and_then(|_| boot::order(desired, config))
                 .err(),
-            (subject.storage())
+            (desired.storage())
                 .and_then(|storage| StorageId::new(storage).err())
                 .map(hardware::invalid("storage")),
-            hardware::settings(subject, record, config).err(),
-            hardware::data_disks(subject, config).err(),
-            seed_drive::slot(subject, config).err(),
+            hardware::settings(desired, record, config).err(),
+            hardware::data_disks(desired, config).err(),
+            seed_drive::slot(desired, config).err(),
         ]
         .into_iter()
         .flatten()
         .collect();
         faults.dedup();
         faults.extend(host_devices::faults(self));
-        if let Ok(configured) = hardware::configured(subject, record, config) {
+        if let Ok(configured) = hardware::configured(desired, record, config) {
             faults.extend(
-                start::refusals(subject, &configured)
+                start::refusals(desired, &configured)
                     .into_iter()
                     .map(unsuitable),
             );

@@ -1,7 +1,7 @@
 //! Who may use a storage next.
 //!
 //! Waiters on Proxmox's storage lock poll, form no queue and fail after ten seconds, so the queue
-//! has to be ours. A [`Lane`] is that queue, first come, first served. The [`Pacer`] spaces out the
+//! has to be ours. A [`Queue`] is that queue, first come, first served. The [`LockPacer`] spaces out the
 //! tasks of all the lanes of one storage, so that each finds the lock free.
 
 mod pacer;
@@ -10,7 +10,7 @@ mod tests;
 
 use std::collections::VecDeque;
 
-pub use self::pacer::{Lesson, Pacer};
+pub use self::pacer::{LockPacer, TaskEnd};
 use crate::{HostStorage, Problem, Reason};
 
 /// Copies share the storage's bandwidth, so more of them only delay the first. The second one
@@ -21,13 +21,13 @@ const AHEAD: usize = 3;
 
 /// One queue.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct LaneId {
+pub struct QueueId {
     pub site: String,
     pub storage: HostStorage,
     pub load: Load,
 }
 
-impl LaneId {
+impl QueueId {
     /// What a machine in this queue reports.
     pub fn awaited(&self) -> Problem {
         let storage = &self.storage.id;
@@ -50,7 +50,7 @@ pub enum Load {
 }
 
 #[derive(Debug)]
-pub struct Lane<T> {
+pub struct Queue<T> {
     load: Load,
     waiting: VecDeque<T>,
     /// Admitted, and yet to start.
@@ -58,7 +58,7 @@ pub struct Lane<T> {
     running: Vec<T>,
 }
 
-impl<T: Clone + PartialEq> Lane<T> {
+impl<T: Clone + PartialEq> Queue<T> {
     pub fn new(load: Load) -> Self {
         Self {
             load,

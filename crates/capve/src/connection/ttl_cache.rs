@@ -15,15 +15,15 @@ const ERROR_LIFETIME: Duration = Duration::from_secs(2);
 
 type Entry<V> = Arc<tokio::sync::Mutex<Option<(Instant, Result<V>)>>>;
 
-pub(super) struct Memo<K, V>(Mutex<HashMap<K, Entry<V>>>);
+pub(super) struct TtlCache<K, V>(Mutex<HashMap<K, Entry<V>>>);
 
-impl<K, V> Default for Memo<K, V> {
+impl<K, V> Default for TtlCache<K, V> {
     fn default() -> Self {
         Self(Mutex::default())
     }
 }
 
-impl<K: Eq + Hash, V: Clone> Memo<K, V> {
+impl<K: Eq + Hash, V: Clone> TtlCache<K, V> {
     pub async fn get(
         &self,
         clock: Clock,

@@ -9,12 +9,12 @@ use crate::{Guest, HostStorage, Inventory, Placement};
 
 /// The control plane or worker pool that a machine belongs to, and its generation within that.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Kin {
+pub struct SpreadGroup {
     group: u64,
     generation: u64,
 }
 
-impl Kin {
+impl SpreadGroup {
     pub fn new(group: impl Hash, generation: impl Hash) -> Self {
         fn hash(value: impl Hash) -> u64 {
             let mut hasher = DefaultHasher::new();
@@ -28,12 +28,12 @@ impl Kin {
     }
 }
 
-/// One of our machines, of any cluster.
+/// What one of our VMs, of any cluster, takes on a site.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Tenant {
+pub struct Reservation {
     pub vmid: VmId,
     pub host: Option<NodeName>,
-    pub kin: Kin,
+    pub kin: SpreadGroup,
     /// Counted while the inventory does not show the VM running. Zero for one known to be stopped.
     pub memory_mib: u64,
     /// Space that the storages' figures do not show yet.
@@ -42,13 +42,13 @@ pub struct Tenant {
     pub pci_mappings: Vec<String>,
 }
 
-impl Tenant {
+impl Reservation {
     /// Holds a VMID and nothing else.
     pub fn unplaced(vmid: VmId) -> Self {
         Self {
             vmid,
             host: None,
-            kin: Kin::default(),
+            kin: SpreadGroup::default(),
             memory_mib: 0,
             space_gib: BTreeMap::new(),
             pci_mappings: Vec::new(),
@@ -59,13 +59,13 @@ impl Tenant {
     pub fn placed(
         vmid: VmId,
         placement: &Placement,
-        kin: Kin,
+        group: SpreadGroup,
         spec: &capve_api::ProxmoxMachineSpec,
     ) -> Self {
         Self {
             vmid,
             host: Some(placement.host.clone()),
-            kin,
+            kin: group,
             memory_mib: placement.memory_mib,
             space_gib: placement.space_gib.clone(),
             pci_mappings: Self::whole_devices(spec, Some(placement)),
@@ -103,8 +103,8 @@ pub(super) struct Occupancy<'a> {
 impl<'a> Occupancy<'a> {
     pub fn new<'t>(
         inventory: &'a Inventory,
-        kin: Kin,
-        tenants: impl IntoIterator<Item = &'t Tenant>,
+        group: SpreadGroup,
+        reservations: impl IntoIterator<Item = &'t Reservation>,
     ) -> Self {
         let mut hosts: HashMap<_, _> = inventory
             .hosts
@@ -120,28 +120,35 @@ impl<'a> Occupancy<'a> {
                 taken.memory_mib = taken.memory_mib.saturating_add(guest.memory_mib);
             }
         }
-        for tenant in tenants {
-            let Some(taken) = tenant.host.as_ref().and_then(|host| hosts.get_mut(host)) else {
+        for reservation in reservations {
+            let Some(taken) = reservation
+                .host
+                .as_ref()
+                .and_then(|host| hosts.get_mut(host))
+            else {
                 continue;
             };
             if !inventory
                 .guests
-                .get(&tenant.vmid)
+                .get(&reservation.vmid)
                 .is_some_and(Guest::holds_memory)
             {
-                taken.memory_mib = taken.memory_mib.saturating_add(tenant.memory_mib);
+                taken.memory_mib = taken.memory_mib.saturating_add(reservation.memory_mib);
             }
-            if tenant.kin.group == kin.group {
+            if reservation.kin.group == group.group {
                 taken.same_group += 1;
-                taken.same_generation += usize::from(tenant.kin.generation == kin.generation);
+                taken.same_generation +=
+                    usize::from(reservation.kin.generation == group.generation);
             }
-            for (storage, gib) in &tenant.space_gib {
+            for (storage, gib) in &reservation.space_gib {
                 match taken.space_gib.get_mut(storage) {
                     Some(total) => *total = total.saturating_add(*gib),
                     None => drop(taken.space_gib.insert(storage.clone(), *gib)),
                 }
             }
-            taken.pci_mappings.extend_from_slice(&tenant.pci_mappings);
+            taken
+                .pci_mappings
+                .extend_from_slice(&reservation.pci_mappings);
         }
         Self {
             hosts,

@@ -8,14 +8,14 @@ use capve_proxmox_types::{Bridge, NodeName, StorageId, VmConfig, VolumeId};
 use super::demand::{self, Demand};
 use super::{formats, network};
 use crate::template::{HostDevice, host_devices};
-use crate::{Inventory, OwnedVm, Problem, Subject, Template, pci};
+use crate::{Inventory, OwnedVm, Problem, Template, VmSpec, pci};
 
 /// The hosts that have each resource mapping, and how many devices each has under it.
 pub type Mappings = BTreeMap<String, BTreeMap<NodeName, usize>>;
 
 /// What was read of a Proxmox cluster in order to place one machine.
 #[derive(Clone, Debug, Default)]
-pub struct Survey {
+pub struct PlacementFacts {
     pub inventory: Arc<Inventory>,
     /// The copies of the machine's template that could be read.
     pub templates: Vec<Template>,
@@ -59,18 +59,18 @@ pub struct Questions {
 
 impl Questions {
     pub fn new(
-        subject: &Subject,
+        desired: &VmSpec,
         templates: &[Template],
         hosts: &[NodeName],
         inventory: &Inventory,
     ) -> Self {
         let mut questions = Self {
-            cpu_models: subject.spec.cpu_type.is_some(),
+            cpu_models: desired.spec.cpu_type.is_some(),
             ..Self::default()
         };
         for template in templates {
             let config = &template.config;
-            let mut devices = pci::asked_for(subject.spec).chain(pci::in_config(config));
+            let mut devices = pci::asked_for(desired.spec).chain(pci::in_config(config));
             questions.mappings.extend(devices.next().map(|_| "pci"));
             for (_, device) in host_devices(config) {
                 match device {
@@ -79,10 +79,10 @@ impl Questions {
                     _ => continue,
                 };
             }
-            let nics = demand::nics(subject, config);
+            let nics = demand::nics(desired, config);
             questions.mtus |=
                 (nics.values()).any(|nic| network::mtu(nic) > Some(Bridge::DEFAULT_MTU));
-            let needs_formats = formats::are_at_stake(subject, config);
+            let needs_formats = formats::are_at_stake(desired, config);
             for host in hosts.iter().chain(needs_formats.then_some(&template.host)) {
                 let is_unclear = |id| {
                     inventory.storage(host, id).is_none_or(|storage| {
@@ -91,7 +91,7 @@ impl Questions {
                             || (needs_formats && storage.kind == "lvm")
                     })
                 };
-                let demand = Demand::new(subject, template, host, inventory);
+                let demand = Demand::new(desired, template, host, inventory);
                 if demand.space_gib.keys().any(is_unclear) {
                     questions.storages_of.insert(host.clone());
                 }
@@ -101,7 +101,7 @@ impl Questions {
     }
 }
 
-impl Survey {
+impl PlacementFacts {
     pub fn add_bridges(&mut self, host: &NodeName, listed: Result<Vec<Bridge>, String>) {
         let names = listed.map(|bridges| {
             let active = bridges.iter().filter(|bridge| bridge.active);

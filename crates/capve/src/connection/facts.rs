@@ -8,9 +8,9 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
-use capve_plan::placement::{self, Mappings, Questions, Survey};
+use capve_plan::placement::{self, Mappings, PlacementFacts, Questions};
 use capve_plan::{
-    Inventory, Problem, Reason, Record, Subject, Template, TemplateQuery, diagnose, host_down,
+    Inventory, Problem, Reason, Record, Template, TemplateQuery, VmSpec, diagnose, host_down,
 };
 use capve_proxmox::{
     Bridge, Content, Error, ErrorKind, NodeName, Result, StorageId, StorageResource, VmConfig,
@@ -19,7 +19,7 @@ use capve_proxmox::{
 use futures::future::join_all;
 use parking_lot::Mutex;
 
-use super::{Connection, memo::Memo};
+use super::{Connection, ttl_cache::TtlCache};
 
 /// A host that is well can take half a minute over a storage that is not. This is real time, since
 /// a busy machine is no faster under a scaled clock.
@@ -30,22 +30,22 @@ type Answer<T> = Result<T, String>;
 type DiskStorages = Vec<(StorageResource, BTreeSet<String>)>;
 
 #[derive(Default)]
-pub(super) struct Surveyor {
-    configs: Memo<(NodeName, VmId, Option<String>), VmConfig>,
-    bridges: Memo<NodeName, Vec<Bridge>>,
-    raises_an_mtu: Memo<NodeName, bool>,
-    storages: Memo<NodeName, Answer<DiskStorages>>,
-    isos: Memo<(NodeName, StorageId), Answer<BTreeSet<VolumeId>>>,
-    maintenance: Memo<(), BTreeSet<NodeName>>,
-    mappings: Memo<&'static str, Mappings>,
-    cpu_models: Memo<(), BTreeSet<String>>,
-    vmid_range: Memo<(), RangeInclusive<VmId>>,
+pub(super) struct FactCache {
+    configs: TtlCache<(NodeName, VmId, Option<String>), VmConfig>,
+    bridges: TtlCache<NodeName, Vec<Bridge>>,
+    raises_an_mtu: TtlCache<NodeName, bool>,
+    storages: TtlCache<NodeName, Answer<DiskStorages>>,
+    isos: TtlCache<(NodeName, StorageId), Answer<BTreeSet<VolumeId>>>,
+    maintenance: TtlCache<(), BTreeSet<NodeName>>,
+    mappings: TtlCache<&'static str, Mappings>,
+    cpu_models: TtlCache<(), BTreeSet<String>>,
+    vmid_range: TtlCache<(), RangeInclusive<VmId>>,
     last_vmid_range: Mutex<Option<RangeInclusive<VmId>>>,
 }
 
 /// The answer if there is one, and otherwise a warning of what goes `unchecked` in the survey.
 fn optional<T>(
-    survey: &mut Survey,
+    facts: &mut PlacementFacts,
     read: Result<T>,
     unchecked: &str,
     path: &str,
@@ -55,7 +55,7 @@ fn optional<T>(
         Err(error) if is_outage(&error) => Err(diagnose(&error)),
         Err(error) => {
             let message = format!("{unchecked} ({error}): try `pvesh get {path}`");
-            (survey.unread).push(Problem::new(Reason::NotChecked, message));
+            (facts.unread).push(Problem::new(Reason::NotChecked, message));
             Ok(None)
         }
     }
@@ -86,25 +86,25 @@ fn hosts_up(names: &[String], inventory: &Inventory) -> Vec<NodeName> {
 impl Connection {
     pub async fn survey(
         &self,
-        subject: &Subject<'_>,
+        desired: &VmSpec<'_>,
         record: &Record,
         inventory: Arc<Inventory>,
-    ) -> Result<Survey, Problem> {
-        let templates = self.templates(subject, &inventory).await?;
-        self.survey_for(subject, record, templates, inventory).await
+    ) -> Result<PlacementFacts, Problem> {
+        let templates = self.templates(desired, &inventory).await?;
+        self.survey_for(desired, record, templates, inventory).await
     }
 
     /// Like [`Self::survey`], given the copies of the template.
     pub async fn survey_for(
         &self,
-        subject: &Subject<'_>,
+        desired: &VmSpec<'_>,
         record: &Record,
         templates: Vec<Template>,
         inventory: Arc<Inventory>,
-    ) -> Result<Survey, Problem> {
-        let candidates = placement::candidates(subject, record, &templates, &inventory)?;
+    ) -> Result<PlacementFacts, Problem> {
+        let candidates = placement::candidates(desired, record, &templates, &inventory)?;
         let hosts = hosts_up(&candidates, &inventory);
-        let questions = Questions::new(subject, &templates, &hosts, &inventory);
+        let questions = Questions::new(desired, &templates, &hosts, &inventory);
         let (equipment, storages, isos, at_default_mtu, maintenance, cpu_models, vmids) = tokio::join!(
             self.bridges_and_mappings(&hosts, &questions.mappings, inventory),
             join_all(questions.storages_of.iter().map(|host| self.storages(host))),
@@ -114,7 +114,7 @@ impl Connection {
             self.cpu_models(hosts.first().filter(|_| questions.cpu_models)),
             self.datacenter_range(),
         );
-        let mut survey = Survey {
+        let mut facts = PlacementFacts {
             templates,
             isos,
             at_default_mtu,
@@ -123,12 +123,12 @@ impl Connection {
         for (host, answer) in questions.storages_of.iter().zip(storages) {
             match answer {
                 Ok(storages) => {
-                    let inventory = Arc::make_mut(&mut survey.inventory);
+                    let inventory = Arc::make_mut(&mut facts.inventory);
                     for (storage, formats) in storages {
                         inventory.correct(&storage, formats);
                     }
                 }
-                Err(why) => survey.unread.push(Problem::new(
+                Err(why) => facts.unread.push(Problem::new(
                     Reason::NotChecked,
                     format!("the storages of {host} were judged by its statistics alone ({why}): try `pvesm status` there"),
                 )),
@@ -138,18 +138,18 @@ impl Connection {
             "HA maintenance was not checked",
             "/cluster/ha/status/current",
         );
-        survey.in_maintenance =
-            optional(&mut survey, maintenance, unchecked, path)?.unwrap_or_default();
+        facts.in_maintenance =
+            optional(&mut facts, maintenance, unchecked, path)?.unwrap_or_default();
         let (unchecked, path) = (
             "spec.cpuType was not checked",
             "/nodes/localhost/capabilities/qemu/cpu",
         );
-        survey.cpu_models = optional(&mut survey, cpu_models, unchecked, path)?.unwrap_or_default();
-        if subject.spec.vm_id_range.is_none() {
+        facts.cpu_models = optional(&mut facts, cpu_models, unchecked, path)?.unwrap_or_default();
+        if desired.spec.vm_id_range.is_none() {
             let unchecked = "the VMID may lie outside the datacenter's range";
-            optional(&mut survey, vmids, unchecked, "/cluster/options")?;
+            optional(&mut facts, vmids, unchecked, "/cluster/options")?;
         }
-        Ok(survey)
+        Ok(facts)
     }
 
     /// The bridges of `hosts`, and the PCI mappings if they are wanted.
@@ -158,7 +158,7 @@ impl Connection {
         hosts: &[String],
         with_devices: bool,
         inventory: Arc<Inventory>,
-    ) -> Result<Survey, Problem> {
+    ) -> Result<PlacementFacts, Problem> {
         let kinds = BTreeSet::from_iter(with_devices.then_some("pci"));
         self.bridges_and_mappings(&hosts_up(hosts, &inventory), &kinds, inventory)
             .await
@@ -169,18 +169,18 @@ impl Connection {
         hosts: &[NodeName],
         kinds: &BTreeSet<&'static str>,
         inventory: Arc<Inventory>,
-    ) -> Result<Survey, Problem> {
-        let memos = &self.surveyor;
+    ) -> Result<PlacementFacts, Problem> {
+        let caches = &self.facts;
         let bridges = hosts.iter().map(|host| {
-            let read = (memos.bridges).get(self.clock, host.clone(), self.client.bridges(host));
+            let read = (caches.bridges).get(self.clock, host.clone(), self.client.bridges(host));
             self.unless_hung(host, read)
         });
         let mappings = (kinds.iter())
-            .map(|kind| (memos.mappings).get(self.clock, *kind, self.client.mappings(kind)));
+            .map(|kind| (caches.mappings).get(self.clock, *kind, self.client.mappings(kind)));
         let (bridges, mappings) = tokio::join!(join_all(bridges), join_all(mappings));
-        let mut survey = Survey {
+        let mut facts = PlacementFacts {
             inventory,
-            ..Survey::default()
+            ..PlacementFacts::default()
         };
         for (host, listed) in hosts.iter().zip(bridges) {
             if let Err(error) = &listed {
@@ -188,33 +188,33 @@ impl Connection {
                     return Err(diagnose(error));
                 }
                 if self.note_trouble(host, error) || *error.kind() == ErrorKind::OutcomeUnknown {
-                    survey.silent.insert(host.clone());
+                    facts.silent.insert(host.clone());
                 }
             }
-            survey.add_bridges(host, listed.map_err(|error| error.to_string()));
+            facts.add_bridges(host, listed.map_err(|error| error.to_string()));
         }
         for (kind, read) in kinds.iter().copied().zip(mappings) {
             let unchecked = "the hosts' resource mappings were not checked";
             let path = format!("/cluster/mapping/{kind}");
-            match optional(&mut survey, read, unchecked, &path)? {
-                Some(mappings) if kind == "pci" => survey.pci_mappings = mappings,
-                Some(mappings) => survey.other_mappings.extend([(kind, mappings)]),
-                None => survey.unread_mappings.extend([kind]),
+            match optional(&mut facts, read, unchecked, &path)? {
+                Some(mappings) if kind == "pci" => facts.pci_mappings = mappings,
+                Some(mappings) => facts.other_mappings.extend([(kind, mappings)]),
+                None => facts.unread_mappings.extend([kind]),
             }
         }
-        Ok(survey)
+        Ok(facts)
     }
 
     /// The copies of the machine's template that can be read now; at least one.
     pub async fn templates(
         &self,
-        subject: &Subject<'_>,
+        desired: &VmSpec<'_>,
         inventory: &Inventory,
     ) -> Result<Vec<Template>, Problem> {
-        let query = TemplateQuery::of(subject)?;
+        let query = TemplateQuery::of(desired)?;
         let copies = query.find(inventory)?;
         let reads = copies.iter().map(|(vmid, guest)| {
-            self.template(&query, subject.snapshot(), *vmid, &guest.host, inventory)
+            self.template(&query, desired.snapshot(), *vmid, &guest.host, inventory)
         });
         let (read, unread): (Vec<_>, Vec<_>) =
             join_all(reads).await.into_iter().partition(Result::is_ok);
@@ -239,7 +239,7 @@ impl Connection {
                 format!("the template {vmid} cannot be cloned: {message}"),
             ));
         }
-        let configs = &self.surveyor.configs;
+        let configs = &self.facts.configs;
         let read = configs.get(
             self.clock,
             (host.clone(), vmid, None),
@@ -299,7 +299,7 @@ impl Connection {
         if query.is_met_by(vmid, &config) {
             return Ok(());
         }
-        self.surveyor.configs.clear();
+        self.facts.configs.clear();
         Err(Problem::new(
             Reason::TemplateNotFound,
             format!("VM {vmid} is no longer a template with {query}"),
@@ -313,7 +313,7 @@ impl Connection {
             Ok(range) => range,
             Err(error) if is_outage(&error) => return Err(diagnose(&error)),
             Err(_) => {
-                let last = self.surveyor.last_vmid_range.lock().clone();
+                let last = self.facts.last_vmid_range.lock().clone();
                 match last {
                     Some(range) => range,
                     None => self.client.next_id().await.unwrap_or(VmId::MIN)..=VmId::MAX,
@@ -324,16 +324,16 @@ impl Connection {
     }
 
     async fn datacenter_range(&self) -> Result<RangeInclusive<VmId>> {
-        let memo = &self.surveyor.vmid_range;
-        let range = memo.get(self.clock, (), self.client.vmid_range()).await?;
-        *self.surveyor.last_vmid_range.lock() = Some(range.clone());
+        let cache = &self.facts.vmid_range;
+        let range = cache.get(self.clock, (), self.client.vmid_range()).await?;
+        *self.facts.last_vmid_range.lock() = Some(range.clone());
         Ok(range)
     }
 
     /// The storages for disks as `host` sees them now.
     pub async fn storages(&self, host: &NodeName) -> Answer<DiskStorages> {
         let read = patiently(self.client.disk_storages(host));
-        let answer = self.surveyor.storages.get(self.clock, host.clone(), read);
+        let answer = self.facts.storages.get(self.clock, host.clone(), read);
         let answer = self.unless_hung(host, answer).await;
         answer.map_err(|error| error.to_string())?
     }
@@ -359,7 +359,7 @@ impl Connection {
             });
             lists.push(async move {
                 let place = (host.clone(), id.clone());
-                let answer = self.surveyor.isos.get(self.clock, place.clone(), read);
+                let answer = self.facts.isos.get(self.clock, place.clone(), read);
                 let answer = self.unless_hung(host, answer).await;
                 let answer = answer.map_err(|error| error.to_string());
                 (place, answer.and_then(|answer| answer))
@@ -371,8 +371,8 @@ impl Connection {
     /// A host that gives no answer is left out, and placement warns of what it cannot tell.
     async fn at_default_mtu(&self, hosts: &[NodeName]) -> BTreeSet<NodeName> {
         let answers = hosts.iter().map(|host| async move {
-            let memo = &self.surveyor.raises_an_mtu;
-            let raises = memo.get(self.clock, host.clone(), self.client.raises_an_mtu(host));
+            let cache = &self.facts.raises_an_mtu;
+            let raises = cache.get(self.clock, host.clone(), self.client.raises_an_mtu(host));
             matches!(self.unless_hung(host, raises).await, Ok(false)).then(|| host.clone())
         });
         join_all(answers).await.into_iter().flatten().collect()
@@ -383,13 +383,15 @@ impl Connection {
         let Some(host) = host else {
             return Ok(BTreeSet::new());
         };
-        let memo = &self.surveyor.cpu_models;
-        memo.get(self.clock, (), self.client.cpu_models(host)).await
+        let cache = &self.facts.cpu_models;
+        cache
+            .get(self.clock, (), self.client.cpu_models(host))
+            .await
     }
 
     async fn in_maintenance(&self) -> Result<BTreeSet<NodeName>> {
         let hosts = async { Ok(self.client.ha_status().await?.maintenance) };
-        match self.surveyor.maintenance.get(self.clock, (), hosts).await {
+        match self.facts.maintenance.get(self.clock, (), hosts).await {
             // The lack of `Sys.Audit` is reported at first contact, and need hide nothing here.
             Err(error) if matches!(error.kind(), ErrorKind::Forbidden { .. }) => {
                 Ok(BTreeSet::new())

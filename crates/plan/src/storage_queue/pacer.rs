@@ -39,13 +39,13 @@ const SOON: Duration = Duration::from_millis(50);
 
 /// How a task ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Lesson {
+pub enum TaskEnd {
     Succeeded,
     LockTimedOut,
 }
 
 #[derive(Debug)]
-pub struct Pacer<T> {
+pub struct LockPacer<T> {
     interval: Duration,
     /// Tasks that have passed at the present interval since one last waited.
     passes: u32,
@@ -83,7 +83,7 @@ enum Stage {
     Passed,
 }
 
-impl<T> Default for Pacer<T> {
+impl<T> Default for LockPacer<T> {
     fn default() -> Self {
         Self {
             interval: RETRY / 2,
@@ -97,7 +97,7 @@ impl<T> Default for Pacer<T> {
     }
 }
 
-impl<T: PartialEq> Pacer<T> {
+impl<T: PartialEq> LockPacer<T> {
     /// Zero if a task may start now; otherwise when to ask again.
     pub fn delay(&self, now: Duration) -> Duration {
         let mut due = self
@@ -193,13 +193,13 @@ impl<T: PartialEq> Pacer<T> {
     }
 
     /// The task has ended, or was never begun.
-    pub fn end(&mut self, ticket: &T, lesson: Option<Lesson>, now: Duration) {
+    pub fn end(&mut self, ticket: &T, task_end: Option<TaskEnd>, now: Duration) {
         let Some(place) = self.running.iter().position(|task| task.ticket == *ticket) else {
             return;
         };
         let task = self.running.remove(place);
-        match lesson {
-            Some(Lesson::Succeeded) => {
+        match task_end {
+            Some(TaskEnd::Succeeded) => {
                 let took = now.saturating_sub(task.started);
                 let quickest = self.quickest.entry(task.load).or_insert(took);
                 *quickest = took.min(*quickest);
@@ -210,7 +210,7 @@ impl<T: PartialEq> Pacer<T> {
                     self.window = (self.window - 1).max(1);
                 }
             }
-            Some(Lesson::LockTimedOut) => self.window = self.window.div_ceil(2),
+            Some(TaskEnd::LockTimedOut) => self.window = self.window.div_ceil(2),
             None => {}
         }
     }

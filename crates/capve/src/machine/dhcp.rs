@@ -6,10 +6,10 @@
 use std::time::{Duration, Instant};
 
 use capve_api::ProxmoxMachine;
-use capve_plan::{NicAddress, Problem, Reason, Record, Retry, Wait, dhcp, pace};
+use capve_plan::{NicAddress, Problem, Reason, Record, Retry, Wait, backoff, dhcp};
 use capve_proxmox::NodeName;
 
-use super::family::{Family, Link};
+use super::scope::{Link, MachineScope};
 use super::{addresses, state::State};
 use crate::context::Context;
 use crate::driver::Outcome;
@@ -68,7 +68,7 @@ impl Leases {
 /// Asks the agent if that is due, and says when to come back.
 pub(super) async fn learn(
     ctx: &Context,
-    family: &Family,
+    scope: &MachineScope,
     link: &Link,
     state: &mut State,
     record: &Record,
@@ -76,7 +76,7 @@ pub(super) async fn learn(
     let machine = ctx
         .caches
         .proxmox_machines
-        .get(k8s::namespace(&*family.machine), family.name());
+        .get(k8s::namespace(&*scope.machine), scope.name());
     let status = machine
         .as_ref()
         .and_then(|machine| machine.status.as_ref())
@@ -95,9 +95,9 @@ pub(super) async fn learn(
     let Some(_question) = link.connection.ask_agents_of(&host) else {
         return Retry::After(HOST_BUSY);
     };
-    let (subject, fixed) = (
-        family.subject(&link.proxmox_cluster),
-        addresses::known(ctx, family, Some(record)),
+    let (desired, fixed) = (
+        scope.desired(&link.proxmox_cluster),
+        addresses::known(ctx, scope, Some(record)),
     );
     let answer = link
         .connection
@@ -107,7 +107,7 @@ pub(super) async fn learn(
         .map_err(|error| error.message().to_owned());
     let unleased = || "it shows no lease yet".to_owned();
     match answer.and_then(|interfaces| {
-        dhcp::leased(&subject, &status.network, &fixed, &interfaces).ok_or_else(unleased)
+        dhcp::leased(&desired, &status.network, &fixed, &interfaces).ok_or_else(unleased)
     }) {
         Ok(leases) => {
             state.leases = Leases {
@@ -118,10 +118,9 @@ pub(super) async fn learn(
         Err(why) => {
             let leases = &mut state.leases;
             leases.failures = leases.failures.saturating_add(1);
-            leases.not_before = Instant::now().checked_add(ctx.clock.scaled(pace::after_failures(
-                leases.failures.saturating_add(2),
-                rand::random(),
-            )));
+            leases.not_before = Instant::now().checked_add(ctx.clock.scaled(
+                backoff::after_failures(leases.failures.saturating_add(2), rand::random()),
+            ));
             leases.trouble = Some(why);
         }
     }

@@ -10,7 +10,7 @@ use crate::record::uuid_of;
 use crate::{Marks, Owner, OwnerKind, Problem, Reason, Record, Rival, proof};
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Standing {
+pub enum MachineOrigin {
     /// Nothing was ever made for it.
     New,
     Recorded(Box<Record>),
@@ -24,10 +24,10 @@ pub enum Standing {
 }
 
 /// Judges `machine`, given the other ProxmoxMachines that have its providerID.
-pub fn standing<'a>(
+pub fn origin<'a>(
     machine: &ProxmoxMachine,
     others: impl IntoIterator<Item = &'a ProxmoxMachine>,
-) -> Result<Standing, Problem> {
+) -> Result<MachineOrigin, Problem> {
     if let Some(record) = stored_record(machine)? {
         if path(machine) != (record.namespace.as_str(), record.name.as_str()) {
             let (namespace, name) = (&record.namespace, &record.name);
@@ -36,8 +36,8 @@ pub fn standing<'a>(
             )));
         }
         return Ok(match record.check_identity() {
-            Ok(()) => Standing::Recorded(Box::new(record)),
-            Err(problem) => Standing::Copy(problem),
+            Ok(()) => MachineOrigin::Recorded(Box::new(record)),
+            Err(problem) => MachineOrigin::Copy(problem),
         });
     }
     let uuid = machine.spec.provider_id.as_deref().and_then(uuid_of);
@@ -55,13 +55,13 @@ pub fn standing<'a>(
     }
     let vmid = machine.spec.vmid().and_then(|id| VmId::new(id).ok());
     Ok(match (has_finalizer(machine), vmid, uuid) {
-        (true, Some(vmid), uuid) => Standing::Inherited { vmid, uuid },
+        (true, Some(vmid), uuid) => MachineOrigin::Inherited { vmid, uuid },
         (_, _, Some(_)) => copy("it has a providerID that no controller gave it"),
-        (_, _, None) => Standing::New,
+        (_, _, None) => MachineOrigin::New,
     })
 }
 
-/// The record of a machine that is [`Standing::New`]. It is stored with the first choice.
+/// The record of a machine that is [`MachineOrigin::New`]. It is stored with the first choice.
 pub fn first_record(machine: &ProxmoxMachine, uuid: Uuid) -> Result<Record, Problem> {
     let (namespace, name) = path(machine);
     let mut record = Record::new(namespace, name, uuid);
@@ -190,6 +190,6 @@ fn path(machine: &ProxmoxMachine) -> (&str, &str) {
     )
 }
 
-fn copy(why: &str) -> Standing {
-    Standing::Copy(proof::copy(why))
+fn copy(why: &str) -> MachineOrigin {
+    MachineOrigin::Copy(proof::copy(why))
 }

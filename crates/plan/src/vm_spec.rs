@@ -11,7 +11,7 @@ use crate::image::Offer;
 use crate::{Evidence, Problem, Reason, Record};
 
 #[derive(Clone, Copy, Debug)]
-pub struct Subject<'a> {
+pub struct VmSpec<'a> {
     pub name: &'a str,
     pub spec: &'a ProxmoxMachineSpec,
     pub cluster: &'a ProxmoxClusterSpec,
@@ -28,7 +28,7 @@ pub struct Subject<'a> {
     pub evidence: Option<&'a Evidence>,
 }
 
-impl<'a> Subject<'a> {
+impl<'a> VmSpec<'a> {
     /// A machine that Cluster API has said nothing about.
     pub fn new(
         name: &'a str,

@@ -2,7 +2,7 @@
 
 use capve_proxmox_types::{Error, ErrorKind, NodeName};
 
-use crate::{Problem, Purpose, Reason};
+use crate::{ActionKind, Problem, Reason};
 
 /// How one purpose is reported.
 struct Wording {
@@ -12,7 +12,7 @@ struct Wording {
     failed: Reason,
 }
 
-impl Purpose {
+impl ActionKind {
     fn wording(self) -> Wording {
         use Reason::{
             CloneFailed, Cloning, ConfigurationFailed, Configuring, Deleting, DeletionFailed,

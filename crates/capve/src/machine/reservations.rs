@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use capve_api::ProxmoxMachine;
-use capve_plan::reservation::Reservation;
-use capve_plan::standing;
+use capve_plan::origin;
+use capve_plan::reservation::Entry;
 
-use super::family::Family;
+use super::scope::MachineScope;
 use crate::context::Context;
 use crate::{cluster, connection};
 
@@ -21,12 +21,12 @@ pub(super) fn enter_all(ctx: &Context) {
 }
 
 pub(super) fn enter(ctx: &Context, machine: Arc<ProxmoxMachine>) {
-    let Some(record) = standing::own_record(&machine) else {
+    let Some(record) = origin::own_record(&machine) else {
         return;
     };
-    let family = Family::of(ctx, machine);
+    let scope = MachineScope::of(ctx, machine);
     // The site is the one that the cluster's credentials are held to, whatever the record names.
-    let Some(cluster) = family.proxmox_cluster.as_deref() else {
+    let Some(cluster) = scope.proxmox_cluster.as_deref() else {
         return;
     };
     let Ok(identity) = connection::noted_identity(cluster) else {
@@ -35,7 +35,7 @@ pub(super) fn enter(ctx: &Context, machine: Arc<ProxmoxMachine>) {
     ctx.connections.fleet.ledger.enter_stored(
         &connection::site(&identity),
         &record,
-        Reservation::stored(&family.machine, &record, family.kin()),
+        Entry::stored(&scope.machine, &record, scope.group()),
         cluster::is_available(cluster),
     );
 }

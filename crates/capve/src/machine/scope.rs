@@ -5,8 +5,8 @@ use std::sync::Arc;
 use capve_api::capi::{self, Cluster, Machine};
 use capve_api::{ProxmoxCluster, ProxmoxMachine, validate};
 use capve_plan::image::Offer;
-use capve_plan::placement::Kin;
-use capve_plan::{Evidence, Inventory, Problem, Reason, Record, Subject};
+use capve_plan::placement::SpreadGroup;
+use capve_plan::{Evidence, Inventory, Problem, Reason, Record, VmSpec};
 use kube::Resource;
 
 use crate::connection::{self, Connection};
@@ -17,7 +17,7 @@ use crate::k8s::{self, Key};
 
 const CLONED_FROM_ANNOTATION: &str = "cluster.x-k8s.io/cloned-from-name";
 
-pub(super) struct Family {
+pub(super) struct MachineScope {
     pub machine: Arc<ProxmoxMachine>,
     pub owner: Option<Arc<Machine>>,
     pub cluster_name: Option<String>,
@@ -33,7 +33,7 @@ pub(super) struct Link {
     pub inventory: Arc<Inventory>,
 }
 
-impl Family {
+impl MachineScope {
     pub fn of(ctx: &Context, machine: Arc<ProxmoxMachine>) -> Self {
         let (caches, namespace) = (&ctx.caches, k8s::namespace(&*machine));
         let owner = caches.machines.owner_of(&*machine);
@@ -136,28 +136,28 @@ impl Family {
         }))
     }
 
-    pub fn subject<'a>(&'a self, proxmox_cluster: &'a ProxmoxCluster) -> Subject<'a> {
-        let subject = Subject::new(self.name(), &self.machine.spec, &proxmox_cluster.spec);
+    pub fn desired<'a>(&'a self, proxmox_cluster: &'a ProxmoxCluster) -> VmSpec<'a> {
+        let desired = VmSpec::new(self.name(), &self.machine.spec, &proxmox_cluster.spec);
         let owner = self.owner.as_ref().map(|owner| &owner.spec);
         let endpoint = self
             .cluster
             .as_ref()
             .and_then(|cluster| cluster.spec.control_plane_endpoint.as_ref());
-        Subject {
+        VmSpec {
             failure_domain: owner
                 .and_then(|owner| owner.failure_domain.as_deref())
                 .filter(|name| !name.is_empty()),
             kubernetes_version: owner.and_then(|owner| owner.version.as_deref()),
             endpoint: endpoint
                 .filter(|endpoint| endpoint.is_valid())
-                .or(subject.endpoint),
+                .or(desired.endpoint),
             image: self.image.as_ref(),
             cluster_name: self.cluster_name.as_deref(),
             role: Some(match self.label(capi::CONTROL_PLANE_LABEL) {
                 Some(_) => "control-plane",
                 None => "worker",
             }),
-            ..subject
+            ..desired
         }
     }
 
@@ -191,16 +191,16 @@ impl Family {
             connection: &link.connection,
             fleet: &ctx.connections.fleet,
             metrics: &ctx.metrics,
-            subject: Subject {
+            subject: VmSpec {
                 evidence: Some(evidence),
-                ..self.subject(&link.proxmox_cluster)
+                ..self.desired(&link.proxmox_cluster)
             },
-            kin: self.kin(),
+            kin: self.group(),
         }
     }
 
     /// A cluster's machines that belong to no control plane or pool are one group.
-    pub fn kin(&self) -> Kin {
+    pub fn group(&self) -> SpreadGroup {
         let label = |key| self.label(key);
         let pool = [
             capi::DEPLOYMENT_NAME_LABEL,
@@ -219,7 +219,7 @@ impl Family {
             .owner
             .as_ref()
             .and_then(|owner| owner.spec.version.as_deref());
-        Kin::new(
+        SpreadGroup::new(
             group,
             (
                 label(capi::SET_NAME_LABEL),

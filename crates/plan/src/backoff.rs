@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use capve_proxmox_types::{Error, ErrorKind};
 
-use crate::Purpose;
+use crate::ActionKind;
 
 const FIRST: Duration = Duration::from_secs(1);
 const LONGEST: Duration = Duration::from_secs(30);
@@ -36,17 +36,17 @@ pub fn after_successes(successes: u32, jitter: f64) -> Duration {
 
 /// Whether to go on without an optional step that has had so many `tries` in a row, the last of
 /// which ended with `error`. While Proxmox or the storage is out of reach or busy, nothing is given up.
-pub fn gives_up(purpose: Purpose, tries: u32, error: Option<&Error>) -> bool {
+pub fn gives_up(kind: ActionKind, tries: u32, error: Option<&Error>) -> bool {
     use ErrorKind::{
         Forbidden, HostUnreachable, LockTimeout, NoQuorum, Tls, Unauthorized, Unreachable,
         WrongCluster,
     };
-    let patience = match purpose {
-        Purpose::ListDisks | Purpose::ListUnfreed | Purpose::Mark => 5,
-        Purpose::ListSeeds | Purpose::DeleteSeed | Purpose::DeleteDisk => 8,
-        Purpose::RemoveHa | Purpose::UnconfineHa => 8,
+    let patience = match kind {
+        ActionKind::ListDisks | ActionKind::ListUnfreed | ActionKind::Mark => 5,
+        ActionKind::ListSeeds | ActionKind::DeleteSeed | ActionKind::DeleteDisk => 8,
+        ActionKind::RemoveHa | ActionKind::UnconfineHa => 8,
         // Each try only asks a scheduler that runs once a minute. These span five of its runs.
-        Purpose::RemoveReplication => return tries >= 16 || error.is_some_and(is_forbidden),
+        ActionKind::RemoveReplication => return tries >= 16 || error.is_some_and(is_forbidden),
         _ => return false,
     };
     match error.map(Error::kind) {
@@ -61,7 +61,7 @@ pub fn gives_up(purpose: Purpose, tries: u32, error: Option<&Error>) -> bool {
             | WrongCluster,
         ) => false,
         // A seed holds secrets, so it is worth waiting a little for the grant.
-        Some(Forbidden { .. }) if purpose != Purpose::DeleteSeed => true,
+        Some(Forbidden { .. }) if kind != ActionKind::DeleteSeed => true,
         Some(_) => tries >= patience,
     }
 }
