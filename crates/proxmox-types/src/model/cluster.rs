@@ -43,6 +43,7 @@ impl ClusterStatus {
         ClusterIdentity {
             name: self.name.clone(),
             nodes: self.nodes.iter().map(|node| node.name.clone()).collect(),
+            authority: None,
         }
     }
 
@@ -60,6 +61,10 @@ pub struct ClusterIdentity {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
     pub nodes: BTreeSet<NodeName>,
+    /// The SHA-256 fingerprint of the certificate authority that Proxmox made at its installation,
+    /// and that all hosts of a cluster share. `None` if it was not asked for, or not told.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub authority: Option<String>,
 }
 
 impl ClusterIdentity {

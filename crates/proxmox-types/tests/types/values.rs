@@ -269,6 +269,7 @@ fn a_cluster_stays_itself_while_hosts_come_and_go() {
     let identity = |name: Option<&str>, nodes: &[&str]| ClusterIdentity {
         name: name.map(String::from),
         nodes: nodes.iter().map(|node| parse(node)).collect(),
+        authority: None,
     };
     let noted = identity(Some("lab"), &["a", "b"]);
     assert!(noted.is_same_cluster(&identity(Some("lab"), &["b", "c"])));

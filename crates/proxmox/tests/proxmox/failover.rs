@@ -32,6 +32,7 @@ pub fn of_lab(urls: &[&str]) -> Client {
     let cluster = Some(ClusterIdentity {
         name: Some("lab".into()),
         nodes: [node()].into(),
+        authority: None,
     });
     Client::new(Settings {
         cluster,
