@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use kube::Client;
 
-use crate::address::OrphanAddresses;
 use crate::clock::Clock;
 use crate::connection::Connections;
+use crate::controllers::address::OrphanAddresses;
 use crate::credentials::Keyring;
 use crate::k8s::{Caches, Events};
 use crate::manager::{Leadership, Options};

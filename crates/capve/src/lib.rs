@@ -2,22 +2,18 @@
 //!
 //! This crate does the I/O: it watches Kubernetes, asks `capve_plan` what to do, and does it.
 
-pub mod address;
 pub mod cli;
 pub mod clock;
-pub mod cluster;
 pub mod connection;
 pub mod context;
+mod controllers;
 pub mod credentials;
 pub mod doctor;
 pub mod driver;
-mod holders;
-pub mod image;
 pub mod k8s;
-pub mod machine;
 pub mod manager;
 pub mod metrics;
-mod orphans;
-pub mod template;
-pub mod tombstone;
+mod renamed;
 pub mod webhook;
+
+pub use renamed::root::*;

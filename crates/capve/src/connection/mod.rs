@@ -64,7 +64,7 @@ pub struct Connection {
     tasks: Tasks,
     facts: FactCache,
     listings: listings::Listings,
-    pub(crate) scanner: crate::orphans::Scanner,
+    pub(crate) scanner: crate::controllers::orphans::Scanner,
     turns: Semaphore,
     shares: Shares,
     agent_questions: Mutex<HashMap<NodeName, Arc<Semaphore>>>,

@@ -201,8 +201,9 @@ impl Reading {
         name: &SecretName,
     ) -> Result<Option<&Content>, String> {
         // Losing the Secret must not strand VMs that only its token can destroy.
-        let content = (self.content.as_ref())
-            .filter(|_| !self.vanished || crate::cluster::has_dependants(ctx, cluster));
+        let content = (self.content.as_ref()).filter(|_| {
+            !self.vanished || crate::controllers::cluster::has_dependants(ctx, cluster)
+        });
         match (content, &self.failure) {
             (None, Some(failure)) => Err(format!("Cannot read the Secret {name}: {failure}.")),
             _ => Ok(content),

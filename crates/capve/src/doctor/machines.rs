@@ -15,7 +15,7 @@ use super::estate::{route_name, routes};
 use super::manifest::{Group, Manifest, Origin};
 use super::report::{Check, Landing, Level, Report, listed};
 use super::sources::{self, Kind};
-use crate::cluster::unknown_hosts;
+use crate::controllers::cluster::unknown_hosts;
 
 /// Placing takes time in the square of the number of machines.
 const MAX_MACHINES: usize = 2000;

@@ -18,9 +18,9 @@ use super::access::{self, Site};
 use super::report::{Check, Finding, Level, Report, quoted};
 use super::{Options, export_fingerprint, privileges};
 use crate::connection::{ConfigView, Found};
+use crate::controllers::machine::{occupant, rule_out_clones};
 use crate::credentials::{Credentials, SecretName, admits};
 use crate::k8s;
-use crate::machine::{occupant, rule_out_clones};
 
 const CAPMOX_SECRET: &str = "capmox-manager-credentials";
 /// Where clusterctl installs capve.

@@ -21,8 +21,8 @@ use kube::api::PostParams;
 use kube::{Api, Client};
 use tokio::sync::Semaphore;
 
-use crate::address;
 use crate::context::Context;
+use crate::controllers::address;
 use crate::k8s::{self, call};
 
 const PATH: &str = "/metrics";

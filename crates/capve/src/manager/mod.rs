@@ -27,9 +27,14 @@ pub use self::leadership::{Leadership, NotLeading};
 pub use self::options::Options;
 use crate::connection::Connections;
 use crate::context::Context;
+use crate::controllers::address;
+use crate::controllers::cluster;
+use crate::controllers::machine;
+use crate::controllers::template;
+use crate::controllers::tombstone;
 use crate::credentials::Keyring;
 use crate::k8s::{Caches, Events};
-use crate::{address, cluster, machine, template, tombstone, webhook};
+use crate::webhook;
 
 /// How long webhook calls under way get to finish.
 const WEBHOOK_GRACE: Duration = Duration::from_secs(3);
@@ -179,7 +184,7 @@ async fn control(ctx: &Arc<Context>) -> anyhow::Error {
     tasks.spawn(address::run(ctx.clone()));
     tasks.spawn(cluster::run(ctx.clone()));
     tasks.spawn(machine::run(ctx.clone()));
-    tasks.spawn(crate::image::run(ctx.clone()));
+    tasks.spawn(crate::controllers::image::run(ctx.clone()));
     tasks.spawn(template::run(ctx.clone()));
     tasks.spawn(tombstone::run(ctx.clone()));
     tracing::info!("the controllers are running");

@@ -7,8 +7,9 @@ use capve_plan::origin;
 use capve_plan::reservation::Entry;
 
 use super::scope::MachineScope;
+use crate::connection;
 use crate::context::Context;
-use crate::{cluster, connection};
+use crate::controllers::cluster;
 
 /// Runs before the first placement.
 pub(super) fn enter_all(ctx: &Context) {

@@ -22,11 +22,14 @@ use kube::runtime::reflector::ObjectRef;
 use parking_lot::Mutex;
 use serde_json::json;
 
+use crate::connection;
 use crate::connection::Connection;
 use crate::context::Context;
+use crate::controllers::holders;
+use crate::controllers::machine;
+use crate::controllers::orphans;
 use crate::driver::{Driver, Halt, Keeper, Memory, Setting};
 use crate::k8s::{self, Error, TOMBSTONE_LABEL};
-use crate::{connection, holders, machine, orphans};
 
 /// On a built-in kind, Kubernetes takes only a finalizer with a path.
 const FINALIZER: &str = "capve.cluster.x-k8s.io/tombstone";

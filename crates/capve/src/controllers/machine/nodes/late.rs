@@ -6,7 +6,7 @@ use capve_proxmox::{Client, ErrorKind, NodeName, VmId};
 use capve_seed::Format;
 
 use crate::context::Context;
-use crate::machine::scope::MachineScope;
+use crate::controllers::machine::scope::MachineScope;
 
 const STATUS_FILE: &str = "/run/cloud-init/status.json";
 const SUCCESS_FILE: &str = "/run/cluster-api/bootstrap-success.complete";

@@ -11,9 +11,9 @@ use super::scope::MachineScope;
 use super::state::State;
 use super::status::{self, Report};
 use crate::context::Context;
+use crate::controllers::tombstone;
 use crate::driver::{Driver, Halt};
 use crate::k8s::Error;
-use crate::tombstone;
 
 /// A deletion that only waits for tasks is on its way, unless one hangs on a dead storage. After this
 /// long it may be abandoned too.

@@ -24,9 +24,10 @@ use super::claims::{
     FAMILY_ANNOTATION, ZONE_ANNOTATION, given_to, is_imported, is_native, owned_by,
 };
 use super::users::{is_used, marked_neighbours, overlapping};
+use crate::connection;
 use crate::context::Context;
+use crate::controllers::orphans;
 use crate::k8s::{self, Error, Next};
-use crate::{connection, orphans};
 
 /// On an IPAddress: a hash of its claim's name, which may be too long for a label.
 pub(super) const CLAIM_LABEL: &str = "capve.cluster.x-k8s.io/claim";
@@ -252,7 +253,7 @@ impl Allocator {
                     cluster.name_any()
                 );
                 let mut holders = marked.iter().filter(|vm| {
-                    !crate::holders::is_held(ctx, vm)
+                    !crate::controllers::holders::is_held(ctx, vm)
                         && vm.notes.addresses.iter().any(|one| pool.contains(*one))
                 });
                 message.extend(holders.next().map(|vm| {

@@ -11,8 +11,8 @@ use kube::Resource;
 
 use crate::connection::{self, Connection};
 use crate::context::Context;
+use crate::controllers::holders;
 use crate::driver::Setting;
-use crate::holders;
 use crate::k8s::{self, Key};
 
 const CLONED_FROM_ANNOTATION: &str = "cluster.x-k8s.io/cloned-from-name";
@@ -51,7 +51,7 @@ impl MachineScope {
             .spec
             .image_ref
             .as_ref()
-            .map(|image| crate::image::offers(ctx, namespace, &image.name));
+            .map(|image| crate::controllers::image::offers(ctx, namespace, &image.name));
         Self {
             image,
             owner,

@@ -135,7 +135,7 @@ impl Keeper for MachineKeeper<'_> {
 
     async fn namesakes(&self, record: &Record) -> Result<Vec<MarkedVm>, Problem> {
         let connection = self.scope.connection(self.ctx).await?;
-        crate::orphans::namesakes(self.ctx, &connection, record).await
+        crate::controllers::orphans::namesakes(self.ctx, &connection, record).await
     }
 
     fn may_act(&self) -> Result<(), Error> {

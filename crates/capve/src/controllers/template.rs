@@ -13,9 +13,10 @@ use kube::ResourceExt;
 use kube::runtime::reflector::ObjectRef;
 use parking_lot::Mutex;
 
+use crate::connection;
 use crate::context::Context;
+use crate::controllers::machine;
 use crate::k8s::{self, Error, Next};
-use crate::{connection, machine};
 
 const CONCURRENCY: usize = 4;
 /// Nothing announces to us that a Proxmox template has come or gone.
@@ -138,7 +139,7 @@ async fn source(
     let image = spec
         .image_ref
         .as_ref()
-        .map(|image| crate::image::offers(ctx, k8s::namespace(template), &image.name));
+        .map(|image| crate::controllers::image::offers(ctx, k8s::namespace(template), &image.name));
     let desired = VmSpec {
         image: image.as_ref(),
         ..VmSpec::new(&name, spec, &cluster.spec)

@@ -23,9 +23,10 @@ use serde_json::json;
 use self::report::Findings;
 pub(crate) use self::report::is_available;
 pub use self::report::unknown_hosts;
+use crate::connection;
 use crate::context::Context;
+use crate::controllers::address;
 use crate::k8s::{self, Error, Key, Next};
-use crate::{address, connection};
 
 /// Secrets are not watched, and neither is the list of hosts.
 const RECHECK: Duration = Duration::from_secs(30);
@@ -137,7 +138,9 @@ async fn orphans_of(
 ) -> Option<Vec<MarkedVm>> {
     let namespace = k8s::namespace(cluster);
     let connection = connection::connect(ctx, cluster).await.ok()?;
-    let mut found = crate::orphans::orphans(ctx, &connection).await.ok()?;
+    let mut found = crate::controllers::orphans::orphans(ctx, &connection)
+        .await
+        .ok()?;
     ctx.orphan_addresses.note(&ctx.caches, cluster, &found);
     found.retain(|vm| vm.belongs_to(namespace, &owner.name_any()));
     ctx.metrics

@@ -11,8 +11,8 @@ use capve_plan::{Problem, Reason};
 use kube::ResourceExt;
 use serde_json::json;
 
-use crate::address;
 use crate::context::Context;
+use crate::controllers::address;
 use crate::k8s::{self, Error};
 
 /// Sees to it that there is an endpoint, or says why there is none yet.

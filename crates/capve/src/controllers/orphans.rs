@@ -16,8 +16,9 @@ use futures::{StreamExt, stream};
 
 use crate::connection::Connection;
 use crate::context::Context;
+use crate::controllers::holders;
+use crate::controllers::machine;
 use crate::k8s::{self, Key};
-use crate::{holders, machine};
 
 /// A scan looks at every guest, so those that follow each other closely share one.
 const SCAN_LIFETIME: Duration = Duration::from_secs(5);

@@ -22,9 +22,10 @@ use self::keeper::ImageKeeper;
 use self::status::Finding;
 use crate::connection::{self, Connection, Wake};
 use crate::context::Context;
+use crate::controllers::holders;
+use crate::controllers::machine;
 use crate::driver::{Driver, Halt, Memory, Outcome, Setting};
 use crate::k8s::{self, Key};
-use crate::{holders, machine};
 
 const CONCURRENCY: usize = 8;
 

@@ -17,8 +17,9 @@ use serde_json::json;
 
 use super::MachineScope;
 use crate::context::Context;
+use crate::controllers::address;
+use crate::controllers::orphans;
 use crate::k8s::{self, Error, Key, Object};
-use crate::{address, orphans};
 
 pub(crate) fn claims_owned_by<O: Object>(ctx: &Context, owner: &O) -> Vec<Arc<IPAddressClaim>> {
     ctx.caches.claims.lookup(&Key::owner(

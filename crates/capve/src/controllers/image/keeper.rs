@@ -122,7 +122,7 @@ impl Keeper for ImageKeeper<'_> {
 
     async fn namesakes(&self, record: &Record) -> Result<Vec<MarkedVm>, Problem> {
         let connection = crate::connection::connect(self.ctx, self.cluster).await?;
-        crate::orphans::namesakes(self.ctx, &connection, record).await
+        crate::controllers::orphans::namesakes(self.ctx, &connection, record).await
     }
 
     fn may_act(&self) -> Result<(), Error> {

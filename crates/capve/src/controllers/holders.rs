@@ -6,7 +6,7 @@ use kube::api::ObjectMeta;
 use uuid::Uuid;
 
 use crate::context::Context;
-use crate::image;
+use crate::controllers::image;
 use crate::k8s::Key;
 
 /// Whether some object's record would reach `vm`.
