@@ -310,6 +310,22 @@ impl Error {
         self.status() == Some(596) && self.message().contains("timed out")
     }
 
+    /// Whether the guest agent answered, but refused: for example, a file is not there.
+    pub fn is_agent_refusal(&self) -> bool {
+        self.message().starts_with("Agent error")
+    }
+
+    /// Whether a write failed because the datacenter does not let the token set `tag`.
+    pub fn refuses_tag(&self, tag: &str) -> bool {
+        let quoted = format!("'{tag}'");
+        matches!(self.kind(), ErrorKind::Forbidden { privilege, .. } if privilege.ends_with(&quoted))
+    }
+
+    /// Whether the call was refused for its parameter `name`.
+    pub fn refuses_parameter(&self, name: &str) -> bool {
+        *self.kind() == ErrorKind::Invalid && self.message().contains(name)
+    }
+
     /// The name of the client's method, or `task` and the task's type.
     pub fn call(&self) -> &str {
         &self.0.call

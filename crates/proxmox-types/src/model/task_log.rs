@@ -35,6 +35,13 @@ const FAULT_WORDS: &[&str] = &[
 ];
 
 impl TaskLog {
+    /// The line that Proxmox sends in place of a log that it no longer has.
+    pub fn missing_notice(&self) -> Option<&str> {
+        let first = self.lines.first().map(String::as_str);
+        let is_alone = self.lines.len() == 1 && self.total == 1;
+        first.filter(|line| is_alone && line.starts_with("unable to open file - "))
+    }
+
     /// Whether it goes on to the task's end.
     pub fn is_complete(&self) -> bool {
         self.lines.iter().any(|line| line.starts_with("TASK "))

@@ -1,6 +1,6 @@
 //! Proxmox's sentences and what they are taken to mean.
 
-use capve_proxmox_types::{Error, ErrorKind, ErrorKind::*, TaskState, Upid};
+use capve_proxmox_types::{Error, ErrorKind, ErrorKind::*, TaskLog, TaskState, Upid};
 
 use crate::parse;
 
@@ -155,4 +155,42 @@ fn a_refusal_names_the_path_and_privilege() {
     ] {
         assert_eq!(Error::from_reply("start", 403, words).kind(), &kind);
     }
+}
+
+#[test]
+fn an_agent_that_refuses_is_told_from_one_that_is_silent() {
+    let failure = |words| Error::from_reply("agent_file_read", 500, words);
+    let refusal = failure("Agent error: Failed to open file '/run/x': No such file or directory");
+    assert!(refusal.is_agent_refusal());
+    assert_eq!(refusal.kind(), &Other);
+    assert!(!failure("QEMU guest agent is not running").is_agent_refusal());
+}
+
+#[test]
+fn a_refused_tag_is_told_from_other_refusals() {
+    let failure = |words| Error::from_reply("update_config", 403, words);
+    let refusal = failure("Permission check failed (/, Sys.Modify for modifying tag 'capve')");
+    assert!(refusal.refuses_tag("capve"));
+    assert!(!refusal.refuses_tag("pve"));
+    assert!(!failure("Permission check failed (/vms/100, VM.Config.Options)").refuses_tag("capve"));
+}
+
+#[test]
+fn a_refused_parameter_is_named_by_a_failed_check_only() {
+    let words = "Parameter verification failed. overrule-shutdown: property is not defined";
+    let failure = |status| Error::from_reply("stop", status, words);
+    assert!(failure(400).refuses_parameter("overrule-shutdown"));
+    assert!(!failure(400).refuses_parameter("timeout"));
+    assert!(!failure(500).refuses_parameter("overrule-shutdown"));
+}
+
+#[test]
+fn a_missing_log_is_told_from_a_task_that_misses_a_file() {
+    let line = "unable to open file - No such file or directory";
+    let log = |total| TaskLog {
+        lines: vec![line.into()],
+        total,
+    };
+    assert_eq!(log(1).missing_notice(), Some(line));
+    assert_eq!(log(2).missing_notice(), None);
 }

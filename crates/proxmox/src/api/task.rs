@@ -79,13 +79,11 @@ impl Client {
             .with("start", start)
             .with("limit", limit);
         let log = self.call(request, read_log).await?;
-        match &log.lines[..] {
-            [line] if log.total == 1 && line.starts_with("unable to open file - ") => {
-                let problem = format!("the log of {upid} is gone: {line}");
-                Err(Error::new("task_log", ErrorKind::UnknownTask, problem))
-            }
-            _ => Ok(log),
-        }
+        let Some(line) = log.missing_notice() else {
+            return Ok(log);
+        };
+        let problem = format!("the log of {upid} is gone: {line}");
+        Err(Error::new("task_log", ErrorKind::UnknownTask, problem))
     }
 
     /// The whole log of a task that has ended. One that is gone or cut short is an error.

@@ -190,9 +190,7 @@ impl Client {
         let stop = || Request::post("stop", path!["nodes", node, "qemu", vmid, "status", "stop"]);
         match self.begin(stop().flag(OVERRULE, true)).await {
             // Refused under HA and before 8.1, ahead of any effect.
-            Err(e) if *e.kind() == ErrorKind::Invalid && e.message().contains(OVERRULE) => {
-                self.begin(stop()).await
-            }
+            Err(error) if error.refuses_parameter(OVERRULE) => self.begin(stop()).await,
             outcome => outcome,
         }
     }
