@@ -1,6 +1,10 @@
-//! Why a seed cannot be built. No variant carries bootstrap data.
+//! The limits on a seed, and why one cannot be built. No variant carries bootstrap data.
 
-use crate::{MAX_BOOTSTRAP_BYTES, MAX_UNPACKED_BYTES};
+/// The most bootstrap data that a seed takes: 1 MiB, which is also all that a Secret holds.
+pub const MAX_BOOTSTRAP_BYTES: usize = 1 << 20;
+
+/// The most that gzipped bootstrap data may unpack to: 8 MiB.
+pub const MAX_UNPACKED_BYTES: usize = 8 << 20;
 
 /// A fault in the inputs. The message is safe to show in a condition.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -8,13 +8,7 @@ use std::{borrow::Cow, fmt, io::Read};
 use flate2::read::MultiGzDecoder;
 use serde::{Deserialize, Serialize};
 
-use crate::Error;
-
-/// The most bootstrap data that a seed takes: 1 MiB, which is also all that a Secret holds.
-pub const MAX_BOOTSTRAP_BYTES: usize = 1 << 20;
-
-/// The most that gzipped bootstrap data may unpack to: 8 MiB.
-pub const MAX_UNPACKED_BYTES: usize = 8 << 20;
+use crate::{Error, MAX_UNPACKED_BYTES};
 
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 

@@ -4,16 +4,16 @@ use hadris_fs::{Content, Node, Tree};
 use hadris_iso::{IsoId, IsoOptions};
 use hadris_storage::{BlockSize, MemDevice};
 
-use crate::{Error, Files};
+use crate::Error;
 
 /// The label that guests look for. Ignition knows it only in lower case.
 pub const VOLUME_LABEL: &str = "cidata";
 
 const SECTOR_BYTES: u32 = 2048;
 
-pub(crate) fn pack(files: &Files) -> Result<Vec<u8>, Error> {
+pub(crate) fn pack(files: &[(&str, &[u8])]) -> Result<Vec<u8>, Error> {
     let mut tree = Tree::new();
-    for (name, content) in files.entries() {
+    for (name, content) in files {
         tree.insert(name, Node::file(Content::bytes(content.to_vec())))
             .map_err(failed)?;
     }

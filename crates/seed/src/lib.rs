@@ -2,6 +2,14 @@
 //!
 //! Values in, bytes out: [`Seed`] is the entry point, and equal values give equal bytes.
 //! Bootstrap data holds join tokens and CA keys, so no error and no `Debug` output shows it.
+//!
+//! The data passes through the modules in this order, and any may fail with an `error`:
+//!
+//! 1. `format`, `metadata` and `network` hold the inputs.
+//! 2. `layout` checks the network, and settles its names, routes and metrics.
+//! 3. `netplan` prints that for cloud-init, and for Talos without what `talos` removes. For
+//!    Ignition, `afterburn` prints it, and `ignition` adds the units of `networkd` to the user data.
+//! 4. `seed` puts the four files together, and `iso` packs them.
 
 mod afterburn;
 mod error;
@@ -16,8 +24,8 @@ mod networkd;
 mod seed;
 mod talos;
 
-pub use error::Error;
-pub use format::{Format, MAX_BOOTSTRAP_BYTES, MAX_UNPACKED_BYTES};
+pub use error::{Error, MAX_BOOTSTRAP_BYTES, MAX_UNPACKED_BYTES};
+pub use format::Format;
 pub use iso::VOLUME_LABEL;
 pub use metadata::{Endpoint, Metadata};
 pub use network::{Address, Interface, Network, Route, Rule, Vrf};

@@ -13,7 +13,7 @@ use ipnet::IpNet;
 use serde::Serialize;
 
 use crate::{
-    Error,
+    Error, Rule,
     layout::{Domain, Layout, Link, PlacedRoute, Routing},
 };
 
@@ -103,18 +103,6 @@ struct Route {
     table: Option<u32>,
 }
 
-#[derive(Serialize)]
-struct Rule {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    from: Option<IpNet>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    to: Option<IpNet>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    table: Option<u32>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    priority: Option<u32>,
-}
-
 pub(crate) fn render(layout: &Layout) -> Result<String, Error> {
     let (links, domains) = (layout.links.iter(), layout.domains.iter());
     let document = Document {
@@ -145,14 +133,14 @@ fn ethernet(link: &Link) -> Ethernet<'_> {
         }),
         mtu: link.mtu,
         routes: routes(&link.routing),
-        routing_policy: rules(&link.routing),
+        routing_policy: link.routing.rules.clone(),
     }
 }
 
 fn vrf<'a>(domain: &Domain, layout: &'a Layout) -> Vrf<'a> {
     let is_member = |link: &&Link| link.vrf.as_ref() == Some(&domain.name);
     let members = layout.links.iter().filter(is_member);
-    let mut routing_policy = rules(&domain.routing);
+    let mut routing_policy = domain.routing.rules.clone();
     if routing_policy.is_empty() && !domain.routing.routes.is_empty() {
         routing_policy.push(INERT_RULE);
     }
@@ -174,14 +162,4 @@ fn routes(routing: &Routing) -> Vec<Route> {
         table: route.table,
     };
     routing.routes.iter().map(print).collect()
-}
-
-fn rules(routing: &Routing) -> Vec<Rule> {
-    let print = |rule: &crate::Rule| Rule {
-        from: rule.from,
-        to: rule.to,
-        table: rule.table,
-        priority: rule.priority,
-    };
-    routing.rules.iter().map(print).collect()
 }

@@ -3,8 +3,9 @@
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use ipnet::IpNet;
+use serde::Serialize;
 
-use crate::{Error, layout::Layout};
+use crate::Error;
 
 /// All NICs and VRFs of one machine.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -52,13 +53,17 @@ pub struct Route {
     pub table: Option<u32>,
 }
 
-/// A routing policy rule.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// A routing policy rule. It serialises as netplan writes one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub struct Rule {
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub from: Option<IpNet>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub to: Option<IpNet>,
     /// Required outside a VRF.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub table: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub priority: Option<u32>,
 }
 
@@ -71,13 +76,6 @@ pub struct Vrf {
     pub interfaces: Vec<String>,
     pub routes: Vec<Route>,
     pub rules: Vec<Rule>,
-}
-
-impl Network {
-    /// Finds the first fault that would keep a seed from being built.
-    pub fn validate(&self) -> Result<(), Error> {
-        Layout::of(self).map(drop)
-    }
 }
 
 impl Route {

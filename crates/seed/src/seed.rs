@@ -78,7 +78,7 @@ impl Seed {
 
     /// The files as an ISO image labelled `cidata`.
     pub fn iso(&self) -> Result<Vec<u8>, Error> {
-        iso::pack(&self.files()?)
+        iso::pack(&self.files()?.entries())
     }
 
     fn user_data(&self, layout: &Layout) -> Result<Vec<u8>, Error> {

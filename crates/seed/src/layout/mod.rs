@@ -52,6 +52,13 @@ impl Link {
     }
 }
 
+impl Network {
+    /// Finds the first fault that would keep a seed from being built.
+    pub fn validate(&self) -> Result<(), Error> {
+        Layout::of(self).map(drop)
+    }
+}
+
 impl Layout {
     pub fn of(network: &Network) -> Result<Self, Error> {
         check_interfaces(&network.interfaces)?;
