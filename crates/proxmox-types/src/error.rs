@@ -12,110 +12,85 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// The most characters of Proxmox's words that an error keeps.
 const MESSAGE_LIMIT: usize = 1000;
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum ErrorKind {
+/// Defines [`ErrorKind`] from its variants, each with its label.
+macro_rules! kinds {
+    ($($(#[$doc:meta])* $kind:ident $({ $($field:ident: $type:ty),+ })? = $label:literal,)+) => {
+        #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+        pub enum ErrorKind {
+            $($(#[$doc])* $kind $({ $($field: $type),+ })?),+
+        }
+
+        impl ErrorKind {
+            /// A fixed word for metrics.
+            pub const fn label(&self) -> &'static str {
+                match self {
+                    $(Self::$kind { .. } => $label),+
+                }
+            }
+        }
+    };
+}
+
+kinds! {
     /// The token is wrong, expired or disabled.
-    Unauthorized,
+    Unauthorized = "unauthorized",
     /// Both fields are empty when Proxmox names neither. Several privileges are joined by `|`.
-    Forbidden {
-        path: String,
-        privilege: String,
-    },
+    Forbidden { path: String, privilege: String } = "forbidden",
     /// The certificate, which has this SHA-256 fingerprint, is not trusted.
-    Tls {
-        fingerprint: String,
-    },
+    Tls { fingerprint: String } = "tls",
     /// No endpoint could be reached; nothing was sent.
-    Unreachable,
+    Unreachable = "unreachable",
     /// The endpoint could not reach the host that the call is for.
-    HostUnreachable,
+    HostUnreachable = "host_unreachable",
     /// A command that one host ran on another over SSH failed.
-    SshFailed,
+    SshFailed = "ssh_failed",
     /// The request went out and no answer came back.
-    OutcomeUnknown,
+    OutcomeUnknown = "outcome_unknown",
     /// The VM is not on the host that was asked. It may be on another.
-    NotOnNode,
-    UnknownNode,
-    UnknownStorage,
-    UnknownTask,
+    NotOnNode = "not_on_node",
+    UnknownNode = "unknown_node",
+    UnknownStorage = "unknown_storage",
+    UnknownTask = "unknown_task",
     /// No such HA resource, group or rule.
-    UnknownHaEntry,
+    UnknownHaEntry = "unknown_ha_entry",
     /// The HA group still has a member.
-    HaGroupInUse,
-    VmIdTaken,
+    HaGroupInUse = "ha_group_in_use",
+    VmIdTaken = "vmid_taken",
     /// An earlier guest left a cloud-init volume, whose name a clone to that VMID needs.
-    CloudInitVolumeExists,
+    CloudInitVolumeExists = "cloud_init_volume_exists",
     /// The HA resource, group, rule or pool membership is already there.
-    AlreadyExists,
+    AlreadyExists = "already_exists",
     /// The VM's config has a `lock`.
-    Locked,
+    Locked = "locked",
     /// Another operation held a file or storage lock for too long.
-    LockTimeout,
+    LockTimeout = "lock_timeout",
     /// The config changed since it was read.
-    DigestMismatch,
+    DigestMismatch = "digest_mismatch",
     /// An uploaded or downloaded file is not the one that its checksum describes.
-    ChecksumMismatch,
-    NoQuorum,
+    ChecksumMismatch = "checksum_mismatch",
+    NoQuorum = "no_quorum",
     /// The endpoint belongs to another Proxmox cluster.
-    WrongCluster,
-    AlreadyRunning,
-    NotRunning,
+    WrongCluster = "wrong_cluster",
+    AlreadyRunning = "already_running",
+    NotRunning = "not_running",
     /// The VM has to be stopped first.
-    StillRunning,
+    StillRunning = "still_running",
     /// The VM's `protection` flag forbids this.
-    Protected,
+    Protected = "protected",
     /// Linked clones depend on the template.
-    InUse,
+    InUse = "in_use",
     /// No guest agent is configured, or it does not answer.
-    AgentNotRunning,
+    AgentNotRunning = "agent_not_running",
     /// A parameter was refused.
-    Invalid,
+    Invalid = "invalid",
     /// This version of Proxmox does not have the call.
-    Unsupported,
+    Unsupported = "unsupported",
     /// The reply is malformed, empty, too big, or not from Proxmox.
-    BadReply,
-    Other,
+    BadReply = "bad_reply",
+    Other = "other",
 }
 
 impl ErrorKind {
-    /// A fixed word for metrics.
-    pub const fn label(&self) -> &'static str {
-        match self {
-            Self::Unauthorized => "unauthorized",
-            Self::Forbidden { .. } => "forbidden",
-            Self::Tls { .. } => "tls",
-            Self::Unreachable => "unreachable",
-            Self::HostUnreachable => "host_unreachable",
-            Self::SshFailed => "ssh_failed",
-            Self::OutcomeUnknown => "outcome_unknown",
-            Self::NotOnNode => "not_on_node",
-            Self::UnknownNode => "unknown_node",
-            Self::UnknownStorage => "unknown_storage",
-            Self::UnknownTask => "unknown_task",
-            Self::UnknownHaEntry => "unknown_ha_entry",
-            Self::HaGroupInUse => "ha_group_in_use",
-            Self::VmIdTaken => "vmid_taken",
-            Self::CloudInitVolumeExists => "cloud_init_volume_exists",
-            Self::AlreadyExists => "already_exists",
-            Self::Locked => "locked",
-            Self::LockTimeout => "lock_timeout",
-            Self::DigestMismatch => "digest_mismatch",
-            Self::ChecksumMismatch => "checksum_mismatch",
-            Self::NoQuorum => "no_quorum",
-            Self::WrongCluster => "wrong_cluster",
-            Self::AlreadyRunning => "already_running",
-            Self::NotRunning => "not_running",
-            Self::StillRunning => "still_running",
-            Self::Protected => "protected",
-            Self::InUse => "in_use",
-            Self::AgentNotRunning => "agent_not_running",
-            Self::Invalid => "invalid",
-            Self::Unsupported => "unsupported",
-            Self::BadReply => "bad_reply",
-            Self::Other => "other",
-        }
-    }
-
     fn of_reply(status: u16, words: &str) -> Self {
         match status {
             400 => match Self::of_words(words) {

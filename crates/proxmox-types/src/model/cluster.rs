@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, fmt};
 
 use serde::{Deserialize, Serialize};
 
-use crate::value::NodeName;
+use crate::value::{NodeName, display};
 
 /// The version of Proxmox VE on the host that answered.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -14,11 +14,9 @@ pub struct Version {
     pub patch: u32,
 }
 
-impl fmt::Display for Version {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.{}.{}", self.major, self.minor, self.patch)
-    }
-}
+display!(Version, |version, f| {
+    write!(f, "{}.{}.{}", version.major, version.minor, version.patch)
+});
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ClusterStatus {

@@ -1,8 +1,8 @@
-//! Tasks: whether one has ended, how, and how far it is.
+//! Tasks: whether one has ended, and how.
 
 use crate::{
     error::Error,
-    value::{Upid, VmId, VolumeId, words},
+    value::{Upid, VmId, words},
 };
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -73,57 +73,4 @@ impl Default for TaskFilter {
             limit: 5000,
         }
     }
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct TaskLog {
-    pub lines: Vec<String>,
-    /// How many lines the whole log has.
-    pub total: u64,
-}
-
-/// How much of the current disk is copied, in percent, by the last line that tells: for example
-/// `transferred 1.0 GiB of 8.0 GiB (12.50%)`.
-pub fn clone_progress(lines: &[impl AsRef<str>]) -> Option<u8> {
-    lines.iter().rev().find_map(|line| {
-        let (_, amounts) = line.as_ref().split_once("transferred ")?;
-        let (percent, _) = amounts.split_once('(')?.1.split_once("%)")?;
-        let whole: u8 = percent.split('.').next()?.parse().ok()?;
-        (whole <= 100).then_some(whole)
-    })
-}
-
-/// How much of a download is done, in percent, by wget's last line: for example
-/// `32768K ........ ........ 12% 98.1M 4s`.
-pub fn download_progress(lines: &[impl AsRef<str>]) -> Option<u8> {
-    let words = lines
-        .iter()
-        .rev()
-        .flat_map(|line| line.as_ref().split([' ', '.']));
-    words
-        .filter_map(|word| word.strip_suffix('%')?.parse().ok())
-        .find(|percent| *percent <= 100)
-}
-
-/// How often a task has found a lock taken that could be a storage's. The lock of a shared storage
-/// is named at each try. A file lock is announced once and not named.
-pub fn lock_tries(lines: &[impl AsRef<str>]) -> usize {
-    let awaited = lines
-        .iter()
-        .filter_map(|line| line.as_ref().strip_prefix("trying to acquire "));
-    awaited
-        .filter(|lock| lock.starts_with("cfs lock 'storage-") || lock.starts_with("lock"))
-        .count()
-}
-
-/// The volumes that a destroy could not free. Before Proxmox VE 9.1 it still ends with `OK`.
-pub fn unfreed_volumes(lines: &[impl AsRef<str>]) -> Vec<VolumeId> {
-    let volume = |line: &str| {
-        let (_, rest) = line.split_once("Could not remove disk '")?;
-        rest.split_once('\'')?.0.parse().ok()
-    };
-    lines
-        .iter()
-        .filter_map(|line| volume(line.as_ref()))
-        .collect()
 }

@@ -2,10 +2,9 @@
 
 use url::Url;
 
-use super::task::TaskLog;
 use crate::{
     error::{Error, ErrorKind},
-    value::{Upid, excerpt},
+    value::{Upid, VolumeId, excerpt},
 };
 
 /// The most lines that are quoted, and the most characters of each.
@@ -33,6 +32,13 @@ const FAULT_WORDS: &[&str] = &[
     "timeout",
     "unable",
 ];
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct TaskLog {
+    pub lines: Vec<String>,
+    /// How many lines the whole log has.
+    pub total: u64,
+}
 
 impl TaskLog {
     /// The line that Proxmox sends in place of a log that it no longer has.
@@ -115,6 +121,52 @@ impl TaskLog {
     }
 }
 
+/// How much of the current disk is copied, in percent, by the last line that tells: for example
+/// `transferred 1.0 GiB of 8.0 GiB (12.50%)`.
+pub fn clone_progress(lines: &[impl AsRef<str>]) -> Option<u8> {
+    lines.iter().rev().find_map(|line| {
+        let (_, amounts) = line.as_ref().split_once("transferred ")?;
+        let (percent, _) = amounts.split_once('(')?.1.split_once("%)")?;
+        let whole: u8 = percent.split('.').next()?.parse().ok()?;
+        (whole <= 100).then_some(whole)
+    })
+}
+
+/// How much of a download is done, in percent, by wget's last line: for example
+/// `32768K ........ ........ 12% 98.1M 4s`.
+pub fn download_progress(lines: &[impl AsRef<str>]) -> Option<u8> {
+    let words = lines
+        .iter()
+        .rev()
+        .flat_map(|line| line.as_ref().split([' ', '.']));
+    words
+        .filter_map(|word| word.strip_suffix('%')?.parse().ok())
+        .find(|percent| *percent <= 100)
+}
+
+/// How often a task has found a lock taken that could be a storage's. The lock of a shared storage
+/// is named at each try. A file lock is announced once and not named.
+pub fn lock_tries(lines: &[impl AsRef<str>]) -> usize {
+    let awaited = lines
+        .iter()
+        .filter_map(|line| line.as_ref().strip_prefix("trying to acquire "));
+    awaited
+        .filter(|lock| lock.starts_with("cfs lock 'storage-") || lock.starts_with("lock"))
+        .count()
+}
+
+/// The volumes that a destroy could not free. Before Proxmox VE 9.1 it still ends with `OK`.
+pub fn unfreed_volumes(lines: &[impl AsRef<str>]) -> Vec<VolumeId> {
+    let volume = |line: &str| {
+        let (_, rest) = line.split_once("Could not remove disk '")?;
+        rest.split_once('\'')?.0.parse().ok()
+    };
+    lines
+        .iter()
+        .filter_map(|line| volume(line.as_ref()))
+        .collect()
+}
+
 fn reports_fault(line: &str) -> bool {
     let line = line.to_lowercase();
     FAULT_WORDS.iter().any(|word| line.contains(word))
@@ -161,13 +213,7 @@ fn quoted(line: &str) -> String {
         let (before, url) = word.split_at(start);
         Url::parse(url).map_or_else(
             |_| format!("{before}(a URL)"),
-            |url| {
-                format!(
-                    "{before}{}{}",
-                    url.origin().ascii_serialization(),
-                    url.path()
-                )
-            },
+            |url| [before, &url.origin().ascii_serialization(), url.path()].concat(),
         )
     });
     excerpt(&words.collect::<Vec<_>>().join(" "), LINE_LENGTH)

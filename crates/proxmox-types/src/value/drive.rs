@@ -3,7 +3,7 @@
 use std::{fmt, str::FromStr};
 
 use super::{
-    Bus, InvalidValue, PropertyString, StorageId, VolumeId,
+    Bus, InvalidValue, PropertyString, StorageId, VolumeId, display,
     grammar::{self, Rule},
     id::is_cloud_init_name,
     property,
@@ -182,8 +182,4 @@ impl FromStr for Drive {
     }
 }
 
-impl fmt::Display for Drive {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
+display!(Drive, |drive, f| write!(f, "{}", drive.0));

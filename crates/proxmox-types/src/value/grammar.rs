@@ -7,6 +7,8 @@ use super::{InvalidValue, PropertyString};
 /// The bound on integers for which Proxmox states none.
 pub const LARGE: u64 = u32::MAX as u64;
 pub const PCI_DEVICES: u16 = 16;
+pub const NIC_QUEUES: u16 = 64;
+pub const LEAST_MEMORY_MIB: u32 = 16;
 
 /// What one value may look like.
 #[derive(Clone, Copy)]
@@ -92,6 +94,11 @@ pub fn is_label(text: &str) -> bool {
 
 pub fn is_config_id(text: &str) -> bool {
     text.len() >= 2 && text.starts_with(|c: char| c.is_ascii_alphabetic()) && is_word(text, "-_")
+}
+
+/// The type of a mediated PCI device.
+pub fn is_mdev(text: &str) -> bool {
+    is_word(text, "-_")
 }
 
 /// A name that a storage keeps unchanged.

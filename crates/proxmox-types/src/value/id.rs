@@ -5,7 +5,7 @@ use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::{InvalidValue, grammar, serde_as_text};
+use super::{InvalidValue, display, grammar, serde_as_text};
 
 /// The number of a VM or container, unique within a Proxmox cluster.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
@@ -65,11 +65,7 @@ impl From<VmId> for i64 {
     }
 }
 
-impl fmt::Display for VmId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
+display!(VmId, |id, f| fmt::Display::fmt(&id.0, f));
 
 impl<'de> Deserialize<'de> for VmId {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
@@ -115,11 +111,7 @@ macro_rules! name {
             }
         }
 
-        impl fmt::Display for $name {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.pad(&self.0)
-            }
-        }
+        display!($name, |name, f| f.pad(&name.0));
 
         serde_as_text!($name);
     };
@@ -268,10 +260,6 @@ impl FromStr for VolumeId {
     }
 }
 
-impl fmt::Display for VolumeId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}", self.storage, self.name)
-    }
-}
+display!(VolumeId, |id, f| write!(f, "{}:{}", id.storage, id.name));
 
 serde_as_text!(VolumeId);

@@ -63,6 +63,19 @@ pub fn excerpt(text: &str, limit: usize) -> String {
     start
 }
 
+/// Implements `Display` with one expression.
+macro_rules! display {
+    ($name:ident, |$value:ident, $f:ident| $write:expr) => {
+        impl std::fmt::Display for $name {
+            fn fmt(&self, $f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                let $value = self;
+                $write
+            }
+        }
+    };
+}
+pub(crate) use display;
+
 /// Serialises a type through its `Display` and `FromStr`.
 macro_rules! serde_as_text {
     ($name:ident) => {
@@ -114,11 +127,7 @@ macro_rules! words {
             }
         }
 
-        impl std::fmt::Display for $name {
-            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                f.pad(self.as_str())
-            }
-        }
+        crate::value::display!($name, |name, f| f.pad(name.as_str()));
     };
 }
 pub(crate) use words;

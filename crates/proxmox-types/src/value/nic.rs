@@ -94,7 +94,7 @@ fn rule(option: &str) -> Option<Rule> {
         "bridge" => Rule::Text(is_bridge, "letters, digits and - _ ."),
         "firewall" | "link_down" => Rule::Boolean,
         "mtu" => Rule::Integer(1, 65520),
-        "queues" => Rule::Integer(0, 64),
+        "queues" => Rule::Integer(0, grammar::NIC_QUEUES.into()),
         "tag" => Rule::Integer(1, 4094),
         "rate" => Rule::Text(grammar::is_number, "megabytes per second"),
         "trunks" => Rule::Text(is_vlan_list, "VLANs such as 10;20-29"),

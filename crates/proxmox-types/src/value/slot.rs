@@ -1,20 +1,21 @@
 //! The config keys that hold drives.
 
-use std::{fmt, str::FromStr};
+use std::str::FromStr;
 
-use super::{InvalidValue, grammar, serde_as_text};
+use super::{InvalidValue, display, grammar, serde_as_text, words};
 
-/// A kind of drive key. The order is the one in which Proxmox scans drives.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Bus {
-    Ide,
-    Scsi,
-    Virtio,
-    Sata,
-    EfiDisk,
-    TpmState,
-    Unused,
-}
+words!(
+    /// A kind of drive key. The order is the one in which Proxmox scans drives.
+    Bus, "bus", {
+        Ide = "ide",
+        Scsi = "scsi",
+        Virtio = "virtio",
+        Sata = "sata",
+        EfiDisk = "efidisk",
+        TpmState = "tpmstate",
+        Unused = "unused",
+    }
+);
 
 impl Bus {
     pub const ALL: [Self; 7] = [
@@ -26,18 +27,6 @@ impl Bus {
         Self::TpmState,
         Self::Unused,
     ];
-
-    pub const fn as_str(self) -> &'static str {
-        match self {
-            Self::Ide => "ide",
-            Self::Scsi => "scsi",
-            Self::Virtio => "virtio",
-            Self::Sata => "sata",
-            Self::EfiDisk => "efidisk",
-            Self::TpmState => "tpmstate",
-            Self::Unused => "unused",
-        }
-    }
 
     /// How many slots the bus has.
     pub const fn capacity(self) -> u16 {
@@ -57,12 +46,6 @@ impl Bus {
 
     pub const fn is_bootable(self) -> bool {
         matches!(self, Self::Ide | Self::Scsi | Self::Virtio | Self::Sata)
-    }
-}
-
-impl fmt::Display for Bus {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.as_str())
     }
 }
 
@@ -108,10 +91,6 @@ impl FromStr for Slot {
     }
 }
 
-impl fmt::Display for Slot {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}", self.bus, self.index)
-    }
-}
+display!(Slot, |slot, f| write!(f, "{}{}", slot.bus, slot.index));
 
 serde_as_text!(Slot);

@@ -1,11 +1,11 @@
 //! The value of `smbios1`. Proxmox replaces it whole, so an edit keeps every other field.
 
-use std::{fmt, str::FromStr};
+use std::str::FromStr;
 
 use uuid::Uuid;
 
 use super::{
-    InvalidValue, PropertyString,
+    InvalidValue, PropertyString, display,
     grammar::{self, Rule},
 };
 
@@ -60,8 +60,4 @@ impl FromStr for Smbios {
     }
 }
 
-impl fmt::Display for Smbios {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
+display!(Smbios, |smbios, f| write!(f, "{}", smbios.0));

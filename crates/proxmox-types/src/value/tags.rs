@@ -1,8 +1,8 @@
 //! A guest's tags, as the set that Proxmox stores by default: lower case, sorted, each once.
 
-use std::{collections::BTreeSet, fmt, str::FromStr};
+use std::{collections::BTreeSet, str::FromStr};
 
-use super::{InvalidValue, grammar};
+use super::{InvalidValue, display, grammar};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Tags(BTreeSet<String>);
@@ -77,8 +77,6 @@ impl FromStr for Tags {
     }
 }
 
-impl fmt::Display for Tags {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.iter().collect::<Vec<_>>().join(";"))
-    }
-}
+display!(Tags, |tags, f| {
+    f.write_str(&tags.iter().collect::<Vec<_>>().join(";"))
+});

@@ -231,14 +231,13 @@ fn is_machine_type(text: &str) -> bool {
 }
 
 fn memory_rule(option: &str) -> Option<Rule> {
-    (option == "current").then_some(Rule::Integer(16, LARGE))
+    (option == "current").then_some(Rule::Integer(grammar::LEAST_MEMORY_MIB.into(), LARGE))
 }
 
 fn pci_rule(option: &str) -> Option<Rule> {
-    let is_mdev = |text: &str| grammar::is_word(text, "-_");
     Some(match option {
         "mapping" => Rule::Text(grammar::is_config_id, "the name of a resource mapping"),
-        "mdev" => Rule::Text(is_mdev, "a mediated device type"),
+        "mdev" => Rule::Text(grammar::is_mdev, "a mediated device type"),
         "pcie" | "rombar" | "x-vga" | "legacy-igd" => Rule::Boolean,
         _ => return None,
     })

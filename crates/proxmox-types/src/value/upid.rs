@@ -1,8 +1,8 @@
 //! Task identifiers: `UPID:node:pid:process start:start:type:id:user:`.
 
-use std::{fmt, str::FromStr};
+use std::str::FromStr;
 
-use super::{InvalidValue, NodeName, VmId, serde_as_text};
+use super::{InvalidValue, NodeName, VmId, display, serde_as_text};
 
 /// Names one task. It prints exactly as Proxmox gave it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -82,10 +82,6 @@ impl FromStr for Upid {
     }
 }
 
-impl fmt::Display for Upid {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.text)
-    }
-}
+display!(Upid, |upid, f| f.write_str(&upid.text));
 
 serde_as_text!(Upid);

@@ -3,6 +3,8 @@
 
 mod boot_cases;
 mod errors;
+mod generators;
+mod properties;
 mod values;
 
 use std::{fmt::Debug, io::Write, path::PathBuf, str::FromStr};

@@ -1,57 +1,10 @@
 //! Seeded property tests: no text makes a parser panic, and whatever one accepts survives being
 //! printed and read again.
 
-use std::{
-    cell::Cell,
-    fmt::{Debug, Display},
-    str::FromStr,
-};
+use capve_proxmox_types::*;
+use proptest::prelude::*;
 
-use capve_proxmox::*;
-use proptest::{
-    prelude::*,
-    string::string_regex,
-    test_runner::{Config, RngSeed, TestRunner},
-};
-
-use crate::parse;
-
-const HOSTILE: &str = r"[a0,=;:/ \n\r\t%&#?.\-é\x00]{0,8}";
-
-fn check<S: Strategy>(strategy: S, property: impl Fn(S::Value)) {
-    let config = Config {
-        cases: 1000,
-        rng_seed: RngSeed::Fixed(8006),
-        failure_persistence: None,
-        ..Config::default()
-    };
-    let outcome = TestRunner::new(config).run(&strategy, |value| {
-        property(value);
-        Ok(())
-    });
-    outcome.unwrap();
-}
-
-/// Text of the given shape, the same with hostile text put in somewhere, and anything at all.
-fn around(shape: &str) -> impl Strategy<Value = String> + use<> {
-    let shaped = || string_regex(shape).unwrap();
-    let damaged = (shaped(), HOSTILE, any::<prop::sample::Index>()).prop_map(|(text, bad, at)| {
-        let (start, end) = text.split_at(text.floor_char_boundary(at.index(text.len() + 1)));
-        format!("{start}{bad}{end}")
-    });
-    prop_oneof![shaped(), damaged, any::<String>()]
-}
-
-fn round_trips<T: FromStr<Err: Debug> + Display + Debug + PartialEq>(shape: &str) {
-    let accepted = Cell::new(0);
-    check(around(shape), |text| {
-        if let Ok(value) = text.parse::<T>() {
-            accepted.set(accepted.get() + 1);
-            assert_eq!(parse::<T>(&value.to_string()), value);
-        }
-    });
-    assert!(accepted.get() > 100, "{shape} is rarely valid");
-}
+use crate::generators::{HOSTILE, around, check, round_trips};
 
 #[test]
 fn identifiers_round_trip() {
@@ -72,11 +25,6 @@ fn config_values_round_trip() {
     round_trips::<Nic>("(virtio|e1000|new)(=bc:24:11:00:00:0[0-9a-f])?(,firewall=(on|0))?(,x=y)?");
     round_trips::<Smbios>("(uuid=[0-9a-f]{32},)?(serial=[A-Z]{2}==)?");
     round_trips::<Tags>("([a-zA-Z_][a-z+.-]{0,3}[;, ]){0,4}");
-}
-
-#[test]
-fn endpoints_round_trip() {
-    round_trips::<Endpoint>(r"(https?://)?(pve|\[::1\])(:(80|443|8006))?(/p)?(/api2/json)?/?");
 }
 
 #[test]
@@ -135,23 +83,5 @@ fn an_error_is_one_short_line_whatever_the_reply_says() {
     check((100..600_u16, words), |(status, words)| {
         let text = Error::from_reply("start", status, &words).to_string();
         assert!(text.chars().count() < 1100 && !text.contains(char::is_control));
-    });
-}
-
-#[test]
-fn tls_settings_are_taken_or_refused_without_being_quoted() {
-    let refusal = |tls| {
-        let token = Token::new("capve@pve!a", "secret").unwrap();
-        let settings = Settings::new(Endpoint::parse_list("127.0.0.1").unwrap(), token);
-        let client = Client::new(Settings { tls, ..settings });
-        client.err().map(|error| error.to_string())
-    };
-    let pem = "-----BEGIN CERTIFICATE-----\n[A-Za-z0-9+/]{64}\n-----END CERTIFICATE-----";
-    let hides = |refusal: Option<String>| refusal.is_none_or(|text| text.contains("(hidden)"));
-    check(around(pem), |text| {
-        assert!(hides(refusal(Trust::RootCa(text))));
-    });
-    check(around("([0-9a-fA-F]{2}:?){31,32}"), |text| {
-        assert!(hides(refusal(Trust::Fingerprint(text))));
     });
 }

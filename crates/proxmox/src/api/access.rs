@@ -4,10 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::{
     Client, Permissions, Pool, PoolId, Result, VmId,
-    client::{
-        reply::{FromJson, Json, Parsed},
-        request::{Request, path},
-    },
+    client::{FromJson, Json, Parsed, Request, path},
 };
 
 impl FromJson for Permissions {
@@ -38,10 +35,8 @@ impl Client {
                 comment: row.optional("comment")?,
             })
         };
-        self.call(Request::get("pools", path!["pools"]), |r| {
-            r.data().rows(read)
-        })
-        .await
+        let request = Request::get("pools", path!["pools"]);
+        self.call(request, |r| r.data().rows(read)).await
     }
 
     /// Fails with `AlreadyExists` if the VM is in the pool.
@@ -52,6 +47,6 @@ impl Client {
         } else {
             Request::put("add_to_pool", path!["pools", pool])
         };
-        self.call(request.with("vms", vmid), |_| Ok(())).await
+        self.fetch(request.with("vms", vmid)).await
     }
 }

@@ -3,25 +3,19 @@
 
 use crate::{
     Client, Error, ErrorKind, GuestAddress, GuestFile, GuestInterface, NodeName, Result, VmId,
-    client::{
-        reply::{FromJson, Json, Parsed},
-        request::{Effect, Request, path},
-    },
+    client::{Effect, FromJson, Json, Parsed, Request, path},
 };
 
 impl FromJson for GuestInterface {
     fn read(row: Json<'_>) -> Parsed<Self> {
-        let listed = row.field("ip-addresses");
         let mut addresses = Vec::new();
-        if !listed.is_null() {
-            for entry in listed.items()? {
-                // Windows adds a zone to link-local addresses, which are of no use here.
-                if !entry.required::<String>("ip-address")?.contains('%') {
-                    addresses.push(GuestAddress {
-                        address: entry.required("ip-address")?,
-                        prefix: entry.required("prefix")?,
-                    });
-                }
+        for entry in row.list("ip-addresses", Ok)? {
+            // Windows adds a zone to link-local addresses, which are of no use here.
+            if !entry.required::<String>("ip-address")?.contains('%') {
+                addresses.push(GuestAddress {
+                    address: entry.required("ip-address")?,
+                    prefix: entry.required("prefix")?,
+                });
             }
         }
         let mac: Option<String> = row.optional("hardware-address")?;
@@ -35,17 +29,13 @@ impl FromJson for GuestInterface {
 
 impl Client {
     /// A guest's refusal comes as a successful reply with `result.error`.
-    async fn ask_agent<T>(
-        &self,
-        request: Request,
-        read: impl Fn(Json<'_>) -> Parsed<T>,
-    ) -> Result<T> {
+    async fn ask_agent<T: FromJson>(&self, request: Request) -> Result<T> {
         let call = request.call;
         let read_or_refusal = |reply: Json<'_>| {
             let result = reply.data().field("result");
             let refusal = result.field("error");
             if refusal.is_null() {
-                return read(result).map(Ok);
+                return T::read(result).map(Ok);
             }
             let reason: String = refusal.or_default("desc")?;
             let message = format!("the guest agent refused: {reason}");
@@ -58,8 +48,7 @@ impl Client {
 
     pub async fn agent_ping(&self, node: &NodeName, vmid: VmId) -> Result<()> {
         let path = path!["nodes", node, "qemu", vmid, "agent", "ping"];
-        self.ask_agent(Request::post("agent_ping", path), |_| Ok(()))
-            .await
+        self.ask_agent(Request::post("agent_ping", path)).await
     }
 
     pub async fn agent_interfaces(
@@ -69,10 +58,7 @@ impl Client {
     ) -> Result<Vec<GuestInterface>> {
         let command = "network-get-interfaces";
         let path = path!["nodes", node, "qemu", vmid, "agent", command];
-        self.ask_agent(Request::get("agent_interfaces", path), |result| {
-            result.rows(GuestInterface::read)
-        })
-        .await
+        self.ask_agent(Request::get("agent_interfaces", path)).await
     }
 
     pub async fn agent_file_read(

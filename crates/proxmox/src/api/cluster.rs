@@ -4,11 +4,7 @@ use std::ops::RangeInclusive;
 
 use crate::{
     Client, ClusterStatus, ErrorKind, PropertyString, Result, Version, VmId,
-    client::{
-        reply::{FromJson, Json, Malformed, Parsed},
-        request::{Request, path},
-        status,
-    },
+    client::{FromJson, Json, Malformed, Parsed, Request, path, status},
 };
 
 impl FromJson for Version {

@@ -6,10 +6,7 @@ use std::collections::BTreeSet;
 use crate::{
     Client, Error, ErrorKind, HaGroup, HaName, HaNodes, HaResource, HaRule, HaService, HaStatus,
     Result, VmId,
-    client::{
-        reply::{FromJson, Json, Malformed, Parsed},
-        request::{Request, path},
-    },
+    client::{FromJson, Json, Malformed, Parsed, Request, path},
 };
 
 const NODE_AFFINITY: &str = "node-affinity";
@@ -140,10 +137,6 @@ fn with_rule(request: Request, rule: &HaRule) -> Result<Request> {
 }
 
 impl Client {
-    async fn change_ha(&self, request: Request) -> Result<()> {
-        self.call(request, |_| Ok(())).await
-    }
-
     pub async fn ha_status(&self) -> Result<HaStatus> {
         let request = Request::get("ha_status", path!["cluster", "ha", "status", "current"]);
         self.fetch(request).await
@@ -180,19 +173,19 @@ impl Client {
             .maybe("group", group)
             .maybe("max_restart", max_restart)
             .maybe("max_relocate", max_relocate);
-        self.change_ha(request).await
+        self.fetch(request).await
     }
 
     /// Moves a resource to another group, on Proxmox 8.
     pub async fn set_ha_resource_group(&self, vmid: VmId, group: &HaName) -> Result<()> {
         let path = path!["cluster", "ha", "resources", format!("vm:{vmid}")];
-        self.change_ha(Request::put("set_ha_resource_group", path).with("group", group))
+        self.fetch(Request::put("set_ha_resource_group", path).with("group", group))
             .await
     }
 
     pub async fn remove_ha_resource(&self, vmid: VmId) -> Result<()> {
         let path = path!["cluster", "ha", "resources", format!("vm:{vmid}")];
-        self.change_ha(Request::delete("remove_ha_resource", path))
+        self.fetch(Request::delete("remove_ha_resource", path))
             .await
     }
 
@@ -203,20 +196,19 @@ impl Client {
 
     pub async fn create_ha_group(&self, group: &HaGroup) -> Result<()> {
         let request = Request::post("create_ha_group", path!["cluster", "ha", "groups"]);
-        self.change_ha(with_group(request.with("group", &group.name), group)?)
+        self.fetch(with_group(request.with("group", &group.name), group)?)
             .await
     }
 
     pub async fn update_ha_group(&self, group: &HaGroup) -> Result<()> {
         let path = path!["cluster", "ha", "groups", group.name];
         let request = Request::put("update_ha_group", path).maybe("digest", group.digest.as_ref());
-        self.change_ha(with_group(request, group)?).await
+        self.fetch(with_group(request, group)?).await
     }
 
     pub async fn delete_ha_group(&self, name: &HaName) -> Result<()> {
         let path = path!["cluster", "ha", "groups", name];
-        self.change_ha(Request::delete("delete_ha_group", path))
-            .await
+        self.fetch(Request::delete("delete_ha_group", path)).await
     }
 
     /// The node-affinity rules.
@@ -228,19 +220,18 @@ impl Client {
     /// Every member must already be an HA resource.
     pub async fn create_ha_rule(&self, rule: &HaRule) -> Result<()> {
         let request = Request::post("create_ha_rule", path!["cluster", "ha", "rules"]);
-        self.change_ha(with_rule(request.with("rule", &rule.name), rule)?)
+        self.fetch(with_rule(request.with("rule", &rule.name), rule)?)
             .await
     }
 
     pub async fn update_ha_rule(&self, rule: &HaRule) -> Result<()> {
         let path = path!["cluster", "ha", "rules", rule.name];
         let request = Request::put("update_ha_rule", path).maybe("digest", rule.digest.as_ref());
-        self.change_ha(with_rule(request, rule)?).await
+        self.fetch(with_rule(request, rule)?).await
     }
 
     pub async fn delete_ha_rule(&self, name: &HaName) -> Result<()> {
         let path = path!["cluster", "ha", "rules", name];
-        self.change_ha(Request::delete("delete_ha_rule", path))
-            .await
+        self.fetch(Request::delete("delete_ha_rule", path)).await
     }
 }

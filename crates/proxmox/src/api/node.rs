@@ -2,13 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::resources::read_bytes;
 use crate::{
     Bridge, Client, Content, NodeName, NodeStatus, PciMapping, Result, StorageResource,
-    client::{
-        reply::{FromJson, Json, Malformed, Parsed},
-        request::{Request, path},
-    },
+    client::{FromJson, Json, Malformed, Parsed, Request, path},
     grammar,
 };
 
@@ -24,21 +20,13 @@ impl FromJson for PciMapping {
 
 fn devices_by_host(mapping: Json<'_>) -> Parsed<BTreeMap<NodeName, usize>> {
     let mut devices = BTreeMap::new();
-    for entry in texts(mapping.field("map"))? {
+    for entry in mapping.list("map", Json::parse::<String>)? {
         let node = grammar::list(&entry)
             .find_map(|option| option.strip_prefix("node=")?.parse().ok())
             .ok_or_else(|| Malformed("map: a device has no host".into()))?;
         *devices.entry(node).or_default() += 1;
     }
     Ok(devices)
-}
-
-/// A list that may be left out.
-fn texts(list: Json<'_>) -> Parsed<Vec<String>> {
-    if list.is_null() {
-        return Ok(Vec::new());
-    }
-    list.rows(Json::parse)
 }
 
 /// Proxmox passes on whatever the host's file says, so anything but a number counts as unstated.
@@ -49,7 +37,8 @@ fn stated_mtu(interface: Json<'_>) -> Option<u32> {
 /// 9 has `formats`. 8 has only `format`: the formats as an object's keys, and then the default.
 /// It leaves that out for a storage that takes only raw disks.
 fn disk_formats(storage: Json<'_>) -> Parsed<BTreeSet<String>> {
-    let mut formats = BTreeSet::from_iter(texts(storage.field("formats").field("supported"))?);
+    let supported = storage.field("formats").list("supported", Json::parse)?;
+    let mut formats = BTreeSet::from_iter(supported);
     if let Some(valid) = (storage.field("format").items().ok()).and_then(|mut pair| pair.next()) {
         formats.extend(valid.entries()?.map(|(format, _)| format.to_owned()));
     }
@@ -93,9 +82,8 @@ impl Client {
         let request = Request::get("interfaces", path!["nodes", node, "network"]);
         let raises = |row: Json<'_>| {
             // Such as `post-up ip link set eno1 mtu 9000`.
-            let by_command = texts(row.field("options"))?
-                .iter()
-                .any(|line| line.contains("mtu"));
+            let options = row.list("options", Json::parse::<String>)?;
+            let by_command = options.iter().any(|line| line.contains("mtu"));
             Ok(by_command || stated_mtu(row) > Some(Bridge::DEFAULT_MTU))
         };
         self.call(request, |r| Ok(r.data().rows(raises)?.contains(&true)))
@@ -120,7 +108,7 @@ impl Client {
             .with("content", Content::Images)
             .with("format", 1);
         let read = |row: Json<'_>| {
-            let total = read_bytes(row, "total")?;
+            let total = row.bytes("total")?;
             let storage = StorageResource {
                 storage: row.required("storage")?,
                 node: node.clone(),
@@ -129,7 +117,7 @@ impl Client {
                 content: row.words("content")?,
                 plugintype: row.or_default("type")?,
                 maxdisk: total,
-                disk: total.saturating_sub(read_bytes(row, "avail")?),
+                disk: total.saturating_sub(row.bytes("avail")?),
             };
             Ok((storage, disk_formats(row)?))
         };

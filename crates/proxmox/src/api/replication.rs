@@ -2,10 +2,7 @@
 
 use crate::{
     Client, ReplicationJob, Result,
-    client::{
-        reply::{FromJson, Json, Parsed},
-        request::{Request, path},
-    },
+    client::{FromJson, Json, Parsed, Request, path},
 };
 
 impl FromJson for ReplicationJob {
@@ -30,7 +27,7 @@ impl Client {
     /// only while the guest exists.
     pub async fn remove_replication_job(&self, job: &ReplicationJob) -> Result<()> {
         let path = path!["cluster", "replication", job.id];
-        self.call(Request::delete("remove_replication_job", path), |_| Ok(()))
+        self.fetch(Request::delete("remove_replication_job", path))
             .await
     }
 }

@@ -2,10 +2,7 @@
 
 use crate::{
     Client, Guest, GuestKind, Host, HostStatus, Power, Resources, Result, StorageResource, Tags,
-    client::{
-        reply::{FromJson, Json, Malformed, Parsed},
-        request::{Request, path},
-    },
+    client::{FromJson, Json, Malformed, Parsed, Request, path},
 };
 
 impl FromJson for Power {
@@ -45,16 +42,6 @@ impl FromJson for Resources {
     }
 }
 
-/// A container's CPU limit may be a fraction.
-pub(super) fn read_cpus(row: Json<'_>, field: &'static str) -> Parsed<u32> {
-    Ok(row.or_default::<f64>(field)?.ceil() as u32)
-}
-
-/// Statistics are averages, so a count of bytes may have a fraction.
-pub(super) fn read_bytes(row: Json<'_>, field: &'static str) -> Parsed<u64> {
-    Ok(row.or_default::<f64>(field)? as u64)
-}
-
 fn read_host(row: Json<'_>) -> Parsed<Host> {
     Ok(Host {
         name: row.required("node")?,
@@ -63,9 +50,9 @@ fn read_host(row: Json<'_>) -> Parsed<Host> {
             "offline" => HostStatus::Offline,
             _ => HostStatus::Unknown,
         },
-        maxcpu: read_cpus(row, "maxcpu")?,
-        maxmem: read_bytes(row, "maxmem")?,
-        mem: read_bytes(row, "mem")?,
+        maxcpu: row.cpus("maxcpu")?,
+        maxmem: row.bytes("maxmem")?,
+        mem: row.bytes("mem")?,
     })
 }
 
@@ -80,9 +67,9 @@ fn read_guest(row: Json<'_>, kind: GuestKind) -> Parsed<Guest> {
         pool: row.optional("pool")?,
         tags: Tags::read(&row.or_default::<String>("tags")?),
         template: row.flag("template")?,
-        maxcpu: read_cpus(row, "maxcpu")?,
-        maxmem: read_bytes(row, "maxmem")?,
-        maxdisk: read_bytes(row, "maxdisk")?,
+        maxcpu: row.cpus("maxcpu")?,
+        maxmem: row.bytes("maxmem")?,
+        maxdisk: row.bytes("maxdisk")?,
         hastate: row.optional("hastate")?,
     })
 }
@@ -95,8 +82,8 @@ fn read_storage(row: Json<'_>) -> Parsed<StorageResource> {
         shared: row.flag("shared")?,
         content: row.words("content")?,
         plugintype: row.or_default("plugintype")?,
-        maxdisk: read_bytes(row, "maxdisk")?,
-        disk: read_bytes(row, "disk")?,
+        maxdisk: row.bytes("maxdisk")?,
+        disk: row.bytes("disk")?,
     })
 }
 

@@ -4,14 +4,10 @@
 use bytes::Bytes;
 use sha2::{Digest, Sha256};
 
-use super::resources::read_bytes;
 use crate::{
     ChecksumAlgorithm, Client, Content, DownloadRequest, Error, NodeName, NodeStorage, Result,
     StorageId, Upid, VmId, Volume, VolumeId,
-    client::{
-        reply::{FromJson, Json, Parsed},
-        request::{Request, path},
-    },
+    client::{FromJson, Json, Parsed, Request, path},
 };
 
 impl FromJson for NodeStorage {
@@ -23,8 +19,8 @@ impl FromJson for NodeStorage {
             enabled: row.flag("enabled")?,
             active: row.flag("active")?,
             shared: row.flag("shared")?,
-            total: read_bytes(row, "total")?,
-            avail: read_bytes(row, "avail")?,
+            total: row.bytes("total")?,
+            avail: row.bytes("avail")?,
         })
     }
 }
@@ -34,7 +30,7 @@ impl FromJson for Volume {
         Ok(Self {
             id: row.required("volid")?,
             format: row.or_default("format")?,
-            size: read_bytes(row, "size")?,
+            size: row.bytes("size")?,
             // Shared images are often filed under a number that no guest can have, such as 0.
             vmid: (row.optional::<u64>("vmid")?).and_then(|id| id.try_into().ok()),
         })
@@ -113,7 +109,7 @@ impl Client {
             .with("url", &download.url)
             .with("checksum-algorithm", download.checksum.algorithm())
             .with("checksum", download.checksum.hex());
-        self.begin(request).await
+        self.fetch(request).await
     }
 
     /// Deletes the volume even while a VM has it attached. A missing file is no failure.
@@ -122,6 +118,6 @@ impl Client {
         let mut path = path!["nodes", node, "storage", storage, "content"];
         // Proxmox takes the rest of the path as the volume, and some proxies refuse `%2F`.
         path.extend(volume.to_string().split('/').map(str::to_owned));
-        self.begin(Request::delete("delete_volume", path)).await
+        self.fetch(Request::delete("delete_volume", path)).await
     }
 }

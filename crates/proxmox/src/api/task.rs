@@ -2,10 +2,7 @@
 
 use crate::{
     Client, Error, ErrorKind, NodeName, Result, Task, TaskFilter, TaskLog, TaskState, Upid,
-    client::{
-        reply::{FromJson, Json, Malformed, Parsed},
-        request::{Request, path},
-    },
+    client::{FromJson, Json, Malformed, Parsed, Request, path},
 };
 
 impl FromJson for Task {

@@ -5,14 +5,10 @@
 
 use serde::Deserialize;
 
-use super::resources::{read_bytes, read_cpus};
 use crate::{
     Client, CloneRequest, ConfigUpdate, Error, ErrorKind, NodeName, PoolId, Power, Result, Slot,
     StorageId, Upid, VmConfig, VmId, VmStatus,
-    client::{
-        reply::{FromJson, Json, Malformed, Parsed},
-        request::{Effect, Request, path},
-    },
+    client::{Effect, FromJson, Json, Malformed, Parsed, Request, path},
 };
 
 impl FromJson for VmStatus {
@@ -28,16 +24,18 @@ impl FromJson for VmStatus {
             lock: data.optional("lock")?,
             ha_managed: data.field("ha").flag("managed")?,
             uptime_seconds: data.or_default("uptime")?,
-            cpus: read_cpus(data, "cpus")?,
-            maxmem: read_bytes(data, "maxmem")?,
+            cpus: data.cpus("cpus")?,
+            maxmem: data.bytes("maxmem")?,
         })
     }
 }
 
-fn read_config(reply: Json<'_>) -> Parsed<VmConfig> {
-    // Every config has a digest. Without this check, `{}` would pass for a stranger's VM.
-    reply.data().required::<String>("digest")?;
-    VmConfig::deserialize(reply.data().value()).map_err(|error| Malformed(error.to_string()))
+impl FromJson for VmConfig {
+    fn read(data: Json<'_>) -> Parsed<Self> {
+        // Every config has a digest. Without this check, `{}` would pass for someone else's VM.
+        data.required::<String>("digest")?;
+        Self::deserialize(data.value()).map_err(|error| Malformed(error.to_string()))
+    }
 }
 
 fn with_values(request: Request, update: &ConfigUpdate) -> Request {
@@ -55,23 +53,17 @@ fn with_update(request: Request, update: &ConfigUpdate, digest: Option<&str>) ->
 }
 
 impl Client {
-    /// Performs a call that starts a task.
-    pub(super) async fn begin(&self, request: Request) -> Result<Upid> {
-        self.call(request, |reply| reply.data().parse()).await
-    }
-
     /// Pending values are shown as applied.
     pub async fn vm_config(&self, node: &NodeName, vmid: VmId) -> Result<VmConfig> {
         let path = path!["nodes", node, "qemu", vmid, "config"];
-        self.call(Request::get("vm_config", path), read_config)
-            .await
+        self.fetch(Request::get("vm_config", path)).await
     }
 
     /// Without the changes that a running VM has not taken yet. A failed hot-plug leaves one.
     pub async fn current_vm_config(&self, node: &NodeName, vmid: VmId) -> Result<VmConfig> {
         let path = path!["nodes", node, "qemu", vmid, "config"];
         let request = Request::get("current_vm_config", path).with("current", 1);
-        self.call(request, read_config).await
+        self.fetch(request).await
     }
 
     /// The config as it was when `snapshot` was taken.
@@ -83,7 +75,7 @@ impl Client {
     ) -> Result<VmConfig> {
         let path = path!["nodes", node, "qemu", vmid, "config"];
         let request = Request::get("snapshot_config", path).with("snapshot", snapshot);
-        self.call(request, read_config).await
+        self.fetch(request).await
     }
 
     pub async fn vm_status(&self, node: &NodeName, vmid: VmId) -> Result<VmStatus> {
@@ -105,7 +97,7 @@ impl Client {
         }
         let path = path!["nodes", node, "qemu", vmid, "config"];
         let request = with_update(Request::put("update_config", path), update, digest);
-        self.call(request, |_| Ok(())).await
+        self.fetch(request).await
     }
 
     /// Changes the config in a task, for updates that allocate or import a disk.
@@ -121,7 +113,7 @@ impl Client {
             return Err(Error::new(CALL, ErrorKind::Invalid, "the update is empty"));
         }
         let request = Request::post(CALL, path!["nodes", node, "qemu", vmid, "config"]);
-        self.begin(with_update(request, update, digest)).await
+        self.fetch(with_update(request, update, digest)).await
     }
 
     pub async fn clone_vm(&self, clone: &CloneRequest) -> Result<Upid> {
@@ -138,7 +130,7 @@ impl Client {
             .maybe("format", clone.format)
             .maybe("pool", clone.pool.as_ref())
             .maybe("snapname", clone.snapshot.as_ref());
-        self.begin(request).await
+        self.fetch(request).await
     }
 
     /// Makes a VM with the keys that `config` sets.
@@ -152,12 +144,12 @@ impl Client {
         let request = Request::post("create_vm", path!["nodes", node, "qemu"])
             .with("vmid", vmid)
             .maybe("pool", pool);
-        self.begin(with_values(request, config)).await
+        self.fetch(with_values(request, config)).await
     }
 
     pub async fn make_template(&self, node: &NodeName, vmid: VmId) -> Result<Upid> {
         let path = path!["nodes", node, "qemu", vmid, "template"];
-        self.begin(Request::post("make_template", path)).await
+        self.fetch(Request::post("make_template", path)).await
     }
 
     /// Grows a disk to `size_bytes` in all, so a repeat does no harm. `None` means that it is done:
@@ -180,7 +172,7 @@ impl Client {
     /// Under HA, the task's success means only that the start was requested.
     pub async fn start(&self, node: &NodeName, vmid: VmId) -> Result<Upid> {
         let path = path!["nodes", node, "qemu", vmid, "status", "start"];
-        self.begin(Request::post("start", path)).await
+        self.fetch(Request::post("start", path)).await
     }
 
     /// Pulls the plug. Under HA, the task's success means only that the stop was requested.
@@ -188,9 +180,9 @@ impl Client {
         // A shutdown that hangs holds the VM's lock, unless it is overruled.
         const OVERRULE: &str = "overrule-shutdown";
         let stop = || Request::post("stop", path!["nodes", node, "qemu", vmid, "status", "stop"]);
-        match self.begin(stop().flag(OVERRULE, true)).await {
+        match self.fetch(stop().flag(OVERRULE, true)).await {
             // Refused under HA and before 8.1, ahead of any effect.
-            Err(error) if error.refuses_parameter(OVERRULE) => self.begin(stop()).await,
+            Err(error) if error.refuses_parameter(OVERRULE) => self.fetch(stop()).await,
             outcome => outcome,
         }
     }
@@ -207,7 +199,7 @@ impl Client {
         let request = Request::delete("destroy", path!["nodes", node, "qemu", vmid])
             .flag("purge", purge)
             .flag("destroy-unreferenced-disks", destroy_unreferenced_disks);
-        self.begin(request).await
+        self.fetch(request).await
     }
 
     /// Moves a stopped VM. Its local disks go to `storage`, or to storages of the same names.
@@ -221,6 +213,6 @@ impl Client {
         let request = Request::post("migrate", path!["nodes", node, "qemu", vmid, "migrate"])
             .with("target", target)
             .maybe("targetstorage", storage);
-        self.begin(request).await
+        self.fetch(request).await
     }
 }

@@ -6,8 +6,8 @@
 //!   failure. One without quorum is used only when no other answers.
 
 mod endpoint;
-pub(crate) mod reply;
-pub(crate) mod request;
+mod reply;
+mod request;
 mod settings;
 pub(crate) mod status;
 mod tls;
@@ -32,9 +32,11 @@ pub use self::{
     settings::{Observer, Settings, Token},
     tls::Trust,
 };
+pub(crate) use self::{
+    reply::{FromJson, Json, Malformed, Parsed},
+    request::{Effect, Request, path},
+};
 use self::{
-    reply::{FromJson, Json, Parsed},
-    request::{Effect, Request},
     transport::{Pace, Transport},
     upload::Relays,
     vetting::{Evidence, Hosts, Vetted},
@@ -104,9 +106,8 @@ impl Client {
         })
     }
 
-    /// A client whose "not there" can be believed: it is pinned to one endpoint that has just shown
-    /// quorum and the right identity. It neither retries nor fails over. Use it at once, then drop
-    /// it.
+    /// A client for proving that something is absent. It is pinned to one endpoint that has just
+    /// shown quorum and the right identity, and neither retries nor fails over. Use it at once.
     pub async fn trusted(&self) -> Result<Self> {
         self.retrying(Effect::Read, || self.pin(Evidence::Confirmed))
             .await
@@ -260,7 +261,7 @@ impl Client {
         self.shared.preferred.store(target.position, Relaxed);
     }
 
-    /// Sends the target to the back of the queue, to be vetted again when its turn comes.
+    /// Makes the target the last one to try, and has it vetted again before its next use.
     fn distrust(&self, target: &Target) {
         *target.vetted.lock() = None;
         let next = (target.position + 1) % self.shared.targets.len();
@@ -306,7 +307,7 @@ impl Failures {
         self.0.push(error);
     }
 
-    /// An answer tells more than silence. Ties are settled by text, so that a condition's message
+    /// Prefers a reply from Proxmox to a failure to get one. Ties go by text, so that the message
     /// does not change with the order in which endpoints were tried.
     fn most_telling(self, call: &str) -> Error {
         let rank = |error: &Error| match error.kind() {

@@ -6,7 +6,7 @@ use std::{collections::BTreeMap, fmt::Display, str::FromStr};
 
 use serde_json::Value;
 
-use crate::{excerpt, grammar};
+use crate::{Upid, excerpt, grammar};
 
 /// Why a reply cannot be read.
 #[derive(Debug)]
@@ -22,6 +22,20 @@ pub trait FromJson: Sized {
 impl<T: FromJson> FromJson for Vec<T> {
     fn read(list: Json<'_>) -> Parsed<Self> {
         list.rows(T::read)
+    }
+}
+
+/// For a write that answers nothing.
+impl FromJson for () {
+    fn read(_: Json<'_>) -> Parsed<Self> {
+        Ok(())
+    }
+}
+
+/// For a call that starts a task.
+impl FromJson for Upid {
+    fn read(data: Json<'_>) -> Parsed<Self> {
+        data.parse()
     }
 }
 
@@ -99,6 +113,16 @@ impl<'a> Json<'a> {
         })
     }
 
+    /// Rounded up, since a container's CPU limit may be a fraction.
+    pub fn cpus(self, name: &'a str) -> Parsed<u32> {
+        Ok(self.or_default::<f64>(name)?.ceil() as u32)
+    }
+
+    /// Statistics are averages, so a count of bytes may have a fraction.
+    pub fn bytes(self, name: &'a str) -> Parsed<u64> {
+        Ok(self.or_default::<f64>(name)? as u64)
+    }
+
     /// The items of a field such as `images,iso`.
     pub fn words<C: FromIterator<String>>(self, name: &'a str) -> Parsed<C> {
         let list: String = self.or_default(name)?;
@@ -113,6 +137,14 @@ impl<'a> Json<'a> {
 
     pub fn rows<T>(self, read: impl FnMut(Self) -> Parsed<T>) -> Parsed<Vec<T>> {
         self.items()?.map(read).collect()
+    }
+
+    /// The rows of a field that may be left out.
+    pub fn list<T>(self, name: &'a str, read: impl FnMut(Self) -> Parsed<T>) -> Parsed<Vec<T>> {
+        match self.field(name) {
+            absent if absent.is_null() => Ok(Vec::new()),
+            list => list.rows(read),
+        }
     }
 
     pub fn entries(self) -> Parsed<impl Iterator<Item = (&'a str, Self)>> {

@@ -1,9 +1,6 @@
 //! The two reads by which an endpoint shows its cluster and its quorum.
 
-use super::{
-    reply::{Json, Malformed, Parsed},
-    request::{Request, path},
-};
+use super::{Json, Malformed, Parsed, Request, path};
 use crate::{ClusterMember, ClusterStatus};
 
 pub fn request() -> Request {
@@ -35,21 +32,17 @@ pub fn read(reply: Json<'_>) -> Parsed<ClusterStatus> {
     })
 }
 
-/// Whether the cluster file system of the host that answered has quorum. It is part of the HA
-/// status, which a host gives also where HA is not in use.
-pub struct Quorum(pub bool);
+/// Asks whether the answering host's cluster file system has quorum. That is part of the HA status,
+/// which a host gives also where HA is not in use.
+pub fn quorum_request() -> Request {
+    Request::get("quorum", path!["cluster", "ha", "status", "current"])
+}
 
-impl Quorum {
-    pub fn request() -> Request {
-        Request::get("quorum", path!["cluster", "ha", "status", "current"])
-    }
-
-    pub fn read(reply: Json<'_>) -> Parsed<Self> {
-        for row in reply.data().items()? {
-            if row.required::<String>("type")? == "quorum" {
-                return row.flag("quorate").map(Self);
-            }
+pub fn read_quorum(reply: Json<'_>) -> Parsed<bool> {
+    for row in reply.data().items()? {
+        if row.required::<String>("type")? == "quorum" {
+            return row.flag("quorate");
         }
-        Err(Malformed("it has no row of type quorum".into()))
     }
+    Err(Malformed("it has no row of type quorum".into()))
 }

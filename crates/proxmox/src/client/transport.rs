@@ -13,12 +13,7 @@ use serde_json::Value;
 use tokio::{sync::Semaphore, time::timeout};
 use url::Url;
 
-use super::{
-    Token, endpoint,
-    reply::{self, Malformed},
-    request::Request,
-    tls::Untrusted,
-};
+use super::{Malformed, Request, Token, endpoint, reply, tls::Untrusted};
 use crate::{Error, ErrorKind, InvalidValue, Result};
 
 /// Some 50,000 guests in `/cluster/resources`.
@@ -129,7 +124,7 @@ impl Transport {
             None => status.canonical_reason().unwrap_or_default().to_owned(),
         };
         let body = self.read_body(request, response).await?;
-        // Before anything quotes a part of it.
+        // Hide the secret before an excerpt can cut it in two.
         let body = self.token.redact(&String::from_utf8_lossy(&body));
         if status.is_success() {
             return reply::envelope(body.as_bytes()).map_err(|why| self.bad_reply(request, &why));

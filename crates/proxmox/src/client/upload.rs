@@ -18,16 +18,16 @@ use futures::{StreamExt, stream::FuturesUnordered};
 use parking_lot::Mutex;
 use tokio::{sync::Semaphore, time::timeout};
 
-use super::{Client, Target, reply::Json, request::Request};
+use super::{Client, Json, Parsed, Request, Target};
 use crate::{Error, ErrorKind, NodeName, Result, Upid};
 
-/// To one endpoint, for its own host. More would only wait for a worker, with their 5 s running.
+/// Uploads to one endpoint's own host. More would spend their 5 s waiting for a worker.
 pub(super) const DIRECT_AT_ONCE: usize = 3;
-/// This leaves a worker for other calls.
+/// Relayed uploads at once, if they are quick. This leaves a worker for other calls.
 const RELAYED_AT_ONCE: u32 = 2;
-/// Two such uploads end in time even if one worker takes both.
+/// Two relayed uploads of this length end within 5 s even if one worker takes both.
 const QUICK_RELAY: Duration = Duration::from_secs(2);
-/// After so many failures in a row, the uploads that wait for the same host share the last one.
+/// After so many failures in a row, uploads that wait for that host fail unsent with its error.
 const FAILURES_TO_SHARE: u32 = 2;
 /// How long an endpoint that did not say which host it is stays unasked.
 const ASK_AGAIN_AFTER: Duration = Duration::from_secs(30);
@@ -91,7 +91,7 @@ impl Client {
         self.fail_over(targets, &relayed, send).await
     }
 
-    /// Asks the endpoints whose host is unknown, until one `is_wanted`. A dead one costs little.
+    /// Asks endpoints which host they are, until one `is_wanted` or the time to connect is up.
     async fn look_for(&self, is_wanted: impl Fn(&Target) -> bool) {
         let (shared, targets) = (&self.shared, self.targets());
         let is_found = || targets.iter().any(|target| is_wanted(target));
@@ -150,7 +150,7 @@ impl Client {
     }
 }
 
-fn read_task(reply: Json<'_>) -> super::Parsed<Upid> {
+fn read_task(reply: Json<'_>) -> Parsed<Upid> {
     reply.data().parse()
 }
 

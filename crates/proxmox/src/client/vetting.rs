@@ -5,16 +5,13 @@
 
 use std::time::{Duration, Instant};
 
-use super::{
-    Client, Target,
-    status::{self, Quorum},
-};
+use super::{Client, Target, status};
 use crate::{Error, ErrorKind, NodeName, Result};
 
-/// Losing quorum fails no read, so where there is a choice of endpoints it is looked for.
+/// Reads still succeed without quorum, so with several endpoints each is asked again after this.
 const VETTING_LIFETIME: Duration = Duration::from_secs(30);
 
-/// A load balancer shows itself well within this time, and an address that moved once is forgiven.
+/// For this long after a different host has answered, an endpoint counts as a load balancer.
 const BALANCER_MEMORY: Duration = Duration::from_mins(10);
 
 /// The hosts that have answered at a target.
@@ -127,13 +124,10 @@ impl Client {
         if evidence == Evidence::Claimed {
             return Ok(true);
         }
-        match self
-            .attempt(target, &Quorum::request(), &Quorum::read)
-            .await
-        {
-            Ok(Quorum(is_quorate)) => Ok(is_quorate),
+        let request = status::quorum_request();
+        match self.attempt(target, &request, &status::read_quorum).await {
             Err(error) if evidence == Evidence::Undisputed && is_refusal(&error) => Ok(true),
-            Err(error) => Err(error),
+            outcome => outcome,
         }
     }
 }

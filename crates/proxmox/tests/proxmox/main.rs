@@ -3,8 +3,9 @@
 
 mod contract;
 mod failover;
+#[path = "../../../proxmox-types/tests/types/generators.rs"]
+mod generators;
 mod mock;
-mod properties;
 mod replies;
 mod requests;
 mod settings;

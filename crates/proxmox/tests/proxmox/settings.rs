@@ -1,6 +1,8 @@
-//! Endpoints and tokens, by example.
+//! Endpoints, tokens and trust.
 
-use capve_proxmox::{Endpoint, Settings, Token};
+use capve_proxmox::{Client, Endpoint, Settings, Token, Trust};
+
+use crate::generators::{around, check, round_trips};
 
 #[test]
 fn urls_read_the_same_however_they_are_typed() {
@@ -49,4 +51,27 @@ fn tokens_are_trimmed_and_never_printed() {
         let refusal = Token::new(id, secret).unwrap_err();
         assert!(!format!("{refusal} {refusal:?}").contains("s3cret"));
     }
+}
+
+#[test]
+fn endpoints_round_trip() {
+    round_trips::<Endpoint>(r"(https?://)?(pve|\[::1\])(:(80|443|8006))?(/p)?(/api2/json)?/?");
+}
+
+#[test]
+fn tls_settings_are_taken_or_refused_without_being_quoted() {
+    let refusal = |tls| {
+        let token = Token::new("capve@pve!a", "secret").unwrap();
+        let settings = Settings::new(Endpoint::parse_list("127.0.0.1").unwrap(), token);
+        let client = Client::new(Settings { tls, ..settings });
+        client.err().map(|error| error.to_string())
+    };
+    let pem = "-----BEGIN CERTIFICATE-----\n[A-Za-z0-9+/]{64}\n-----END CERTIFICATE-----";
+    let hides = |refusal: Option<String>| refusal.is_none_or(|text| text.contains("(hidden)"));
+    check(around(pem), |text| {
+        assert!(hides(refusal(Trust::RootCa(text))));
+    });
+    check(around("([0-9a-fA-F]{2}:?){31,32}"), |text| {
+        assert!(hides(refusal(Trust::Fingerprint(text))));
+    });
 }
