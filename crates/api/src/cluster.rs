@@ -7,13 +7,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    ApiEndpoint, IpFamily, ProxmoxClusterStatus,
+    ApiEndpoint, DEFAULT_ZONE, IpFamily, ProxmoxClusterStatus,
     ranges::{AddressSet, RangeError},
     schema::{ZONE, atomic_map, keyed_by, rule, set},
 };
-
-/// The zone of machines that name none: the cluster's own `ipv4Config` and `ipv6Config`.
-pub const DEFAULT_ZONE: &str = "default";
 
 /// What the user asks of a cluster.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Condition, Initialization, LocalReference, ProxmoxCluster,
+    Condition, Initialization, LocalReference,
     schema::{ZONE, atomic_list, keyed_by},
 };
 
@@ -40,21 +40,6 @@ pub struct ProxmoxClusterStatus {
     #[schemars(transform = keyed_by("zone"))]
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub in_cluster_zone_ref: Vec<ZonePools>,
-}
-
-impl ProxmoxCluster {
-    pub fn conditions(&self) -> &[Condition] {
-        self.status
-            .as_ref()
-            .map_or(&[], |status| &status.conditions)
-    }
-
-    pub fn is_provisioned(&self) -> bool {
-        self.status
-            .as_ref()
-            .and_then(|status| status.initialization.as_ref()?.provisioned)
-            == Some(true)
-    }
 }
 
 /// A failure domain in the form of Cluster API's contract.

@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::schema::atomic_map;
 
+/// The zone of machines that name none: the cluster's own `ipv4Config` and `ipv6Config`.
+pub const DEFAULT_ZONE: &str = "default";
+
 /// A version of the Internet Protocol.
 #[derive(
     Clone,

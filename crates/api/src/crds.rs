@@ -2,13 +2,12 @@
 //!
 //! `spec.conversion` is left out: it names the webhook's Service, which `config/crd` knows.
 
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
-    CustomResourceDefinition, JSONSchemaProps, JSONSchemaPropsOrArray, JSONSchemaPropsOrBool,
-};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::{CustomResourceExt, ResourceExt};
 
 use crate::{
     ProxmoxCluster, ProxmoxClusterTemplate, ProxmoxImage, ProxmoxMachine, ProxmoxMachineTemplate,
+    schema::{tidy, walk},
     v1alpha1,
 };
 
@@ -34,59 +33,14 @@ fn finish(mut crd: CustomResourceDefinition) -> CustomResourceDefinition {
     let names = &mut crd.spec.names;
     names.list_kind = Some(format!("{}List", names.kind));
     for version in &mut crd.spec.versions {
-        if let Some(schema) = version
-            .schema
-            .as_mut()
-            .and_then(|schema| schema.open_api_v3_schema.as_mut())
+        if let Some(validation) = &mut version.schema
+            && let Some(schema) = &mut validation.open_api_v3_schema
         {
             walk(schema, &mut tidy);
         }
     }
-    let older = crd
-        .spec
-        .versions
-        .first()
-        .and_then(|stored| v1alpha1::version(&crd.spec.names.kind, stored));
+    let stored = crd.spec.versions.first();
+    let older = stored.and_then(|stored| v1alpha1::version(&crd.spec.names.kind, stored));
     crd.spec.versions.extend(older);
     crd
-}
-
-/// Turns what Rust types imply into what Kubernetes expects.
-pub(crate) fn tidy(schema: &mut JSONSchemaProps) {
-    // The API server then drops a `null` and applies the default, instead of storing it.
-    schema.nullable = None;
-    if let Some(values) = &mut schema.enum_ {
-        values.retain(|value| !value.0.is_null());
-    }
-    match schema.format.as_deref() {
-        Some("uint8" | "uint16" | "uint32") => schema.format = Some("int32".into()),
-        Some("uint64") => schema.format = Some("int64".into()),
-        _ => {}
-    }
-    // The API server does not hold a number to its format, and would store one that we cannot read.
-    if schema.format.as_deref() == Some("int32") {
-        schema.minimum.get_or_insert(i32::MIN.into());
-        schema.maximum.get_or_insert(i32::MAX.into());
-    }
-    if let Some(description) = &mut schema.description {
-        *description = description.split_whitespace().collect::<Vec<_>>().join(" ");
-    }
-}
-
-/// Visits `schema` and every schema below it.
-pub(crate) fn walk(schema: &mut JSONSchemaProps, visit: &mut impl FnMut(&mut JSONSchemaProps)) {
-    visit(schema);
-    for property in schema
-        .properties
-        .iter_mut()
-        .flat_map(|properties| properties.values_mut())
-    {
-        walk(property, visit);
-    }
-    if let Some(JSONSchemaPropsOrArray::Schema(item)) = &mut schema.items {
-        walk(item, visit);
-    }
-    if let Some(JSONSchemaPropsOrBool::Schema(value)) = &mut schema.additional_properties {
-        walk(value, visit);
-    }
 }

@@ -1,5 +1,6 @@
 //! ProxmoxImage: a disk image that Proxmox downloads and keeps as a template.
 
+use capve_proxmox_types::grammar::LEAST_MEMORY_MIB;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -105,7 +106,7 @@ pub struct ImageHardware {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub num_cores: Option<u32>,
     /// Memory in MiB. By default 2048.
-    #[schemars(range(min = 16))]
+    #[schemars(range(min = LEAST_MEMORY_MIB))]
     #[serde(rename = "memoryMiB", skip_serializing_if = "Option::is_none")]
     pub memory_mib: Option<u32>,
     /// Bridge of a first network device. Without it, each machine lists its own devices.
@@ -155,12 +156,4 @@ pub struct ImageTemplateStatus {
     #[schemars(range(max = 100))]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub progress: Option<u8>,
-}
-
-impl ProxmoxImage {
-    pub fn conditions(&self) -> &[Condition] {
-        self.status
-            .as_ref()
-            .map_or(&[], |status| &status.conditions)
-    }
 }

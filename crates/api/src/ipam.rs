@@ -47,12 +47,6 @@ impl IPAddressClaim {
         let address = self.status.as_ref()?.address_ref.as_ref()?;
         Some(address.name.as_str()).filter(|name| !name.is_empty())
     }
-
-    pub fn conditions(&self) -> &[Condition] {
-        self.status
-            .as_ref()
-            .map_or(&[], |status| &status.conditions)
-    }
 }
 
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

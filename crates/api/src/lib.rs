@@ -3,6 +3,18 @@
 //! The types at the root are the stored version, `v1alpha2`. Their doc comments become the CRD
 //! descriptions and the API reference. Fields that CAPMOX lacks have no schema default, so the API
 //! server never adds to what a user wrote; accessors supply those defaults.
+//!
+//! | Modules | Hold |
+//! |---|---|
+//! | [`names`], `schema`, `common`, [`ranges`] | Stored keys, schema helpers and shared types |
+//! | `devices`, `network`, `cluster_status`, `machine_status` | Parts of the kinds |
+//! | `cluster`, `machine`, `image`, `templates` | The five kinds |
+//! | [`capi`], [`ipam`], `status` | Cluster API's kinds, and accessors for any kind's status |
+//! | [`validate`] | The checks that a schema cannot make, with Proxmox's own grammars |
+//! | [`v1alpha1`], `crds` | The older version, and the CRDs that serve both |
+//!
+//! No module imports one in a later row. The API server checks a manifest against [`crds()`], has
+//! it converted if it is `v1alpha1`, and asks [`validate`] through the webhook.
 
 // Clippy takes the like-named arguments of two `printcolumn`s for one attribute written twice.
 #![allow(clippy::duplicated_attributes)]
@@ -21,6 +33,7 @@ pub mod names;
 mod network;
 pub mod ranges;
 mod schema;
+mod status;
 mod templates;
 pub mod v1alpha1;
 pub mod validate;

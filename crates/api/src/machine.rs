@@ -1,5 +1,6 @@
 //! ProxmoxMachine: one VM, its template, its hardware and its placement.
 
+use capve_proxmox_types::VmId;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -237,20 +238,13 @@ impl ProxmoxMachineSpec {
     }
 
     pub fn skips_guest_agent(&self) -> bool {
-        self.checks
-            .as_ref()
-            .and_then(|checks| checks.skip_qemu_guest_agent)
-            == Some(true)
+        matches!(&self.checks, Some(checks) if checks.skip_qemu_guest_agent == Some(true))
     }
 
     /// Cloud-init is asked through the agent, so skipping the agent skips this too.
     pub fn skips_cloud_init_status(&self) -> bool {
         self.skips_guest_agent()
-            || self
-                .checks
-                .as_ref()
-                .and_then(|checks| checks.skip_cloud_init_status)
-                == Some(true)
+            || matches!(&self.checks, Some(checks) if checks.skip_cloud_init_status == Some(true))
     }
 }
 
@@ -283,10 +277,10 @@ pub enum MatchPolicy {
 #[schemars(transform = rule("self.end >= self.start", "vmIDRange.end is below start: swap them"))]
 pub struct VmIdRange {
     /// The lowest VMID.
-    #[schemars(range(min = 100, max = 999_999_999), extend("format" = "int64"))]
+    #[schemars(range(min = VmId::MIN.get(), max = VmId::MAX.get()), extend("format" = "int64"))]
     pub start: u32,
     /// The highest VMID.
-    #[schemars(range(min = 100, max = 999_999_999), extend("format" = "int64"))]
+    #[schemars(range(min = VmId::MIN.get(), max = VmId::MAX.get()), extend("format" = "int64"))]
     pub end: u32,
 }
 

@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Condition, Initialization, ProxmoxMachine,
+    Condition, Initialization,
     schema::{NIC, atomic_list, keyed_by, set},
 };
 
@@ -59,21 +59,6 @@ pub struct ProxmoxMachineStatus {
     /// When CAPMOX meant to retry a failed task. capve does not use it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub retry_after: Option<Time>,
-}
-
-impl ProxmoxMachine {
-    pub fn conditions(&self) -> &[Condition] {
-        self.status
-            .as_ref()
-            .map_or(&[], |status| &status.conditions)
-    }
-
-    pub fn is_provisioned(&self) -> bool {
-        self.status
-            .as_ref()
-            .and_then(|status| status.initialization.as_ref()?.provisioned)
-            == Some(true)
-    }
 }
 
 /// The way from a template to a VM on its host.

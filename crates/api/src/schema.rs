@@ -1,6 +1,9 @@
-//! Kubernetes' additions to JSON Schema, as `schemars` transforms, and the patterns that several
-//! types share.
+//! Kubernetes' additions to JSON Schema, as `schemars` transforms, the patterns that several types
+//! share, and the last touches to a generated schema.
 
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
+    JSONSchemaProps, JSONSchemaPropsOrArray, JSONSchemaPropsOrBool,
+};
 use schemars::Schema;
 use serde_json::{Value, json};
 
@@ -41,5 +44,41 @@ pub fn rule(rule: &'static str, message: &'static str) -> impl FnMut(&mut Schema
         if let Value::Array(rules) = rules {
             rules.push(json!({ "rule": rule, "message": message }));
         }
+    }
+}
+
+/// Turns what Rust types imply into what Kubernetes expects.
+pub fn tidy(schema: &mut JSONSchemaProps) {
+    // The API server then drops a `null` and applies the default, instead of storing it.
+    schema.nullable = None;
+    if let Some(values) = &mut schema.enum_ {
+        values.retain(|value| !value.0.is_null());
+    }
+    match schema.format.as_deref() {
+        Some("uint8" | "uint16" | "uint32") => schema.format = Some("int32".into()),
+        Some("uint64") => schema.format = Some("int64".into()),
+        _ => {}
+    }
+    // The API server does not hold a number to its format, and would store one that we cannot read.
+    if schema.format.as_deref() == Some("int32") {
+        schema.minimum.get_or_insert(i32::MIN.into());
+        schema.maximum.get_or_insert(i32::MAX.into());
+    }
+    if let Some(description) = &mut schema.description {
+        *description = description.split_whitespace().collect::<Vec<_>>().join(" ");
+    }
+}
+
+/// Visits `schema` and every schema below it.
+pub fn walk(schema: &mut JSONSchemaProps, visit: &mut impl FnMut(&mut JSONSchemaProps)) {
+    visit(schema);
+    for (_, property) in schema.properties.iter_mut().flatten() {
+        walk(property, visit);
+    }
+    if let Some(JSONSchemaPropsOrArray::Schema(item)) = &mut schema.items {
+        walk(item, visit);
+    }
+    if let Some(JSONSchemaPropsOrBool::Schema(value)) = &mut schema.additional_properties {
+        walk(value, visit);
     }
 }

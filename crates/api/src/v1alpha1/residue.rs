@@ -62,16 +62,7 @@ impl Residue {
         if self.entries.is_empty() {
             return;
         }
-        let annotations = ["metadata", "annotations"]
-            .into_iter()
-            .try_fold(object, |value, key| {
-                Some(
-                    value
-                        .as_object_mut()?
-                        .entry(key)
-                        .or_insert_with(|| json!({})),
-                )
-            });
+        let annotations = child(object, "metadata").and_then(|at| child(at, "annotations"));
         if let Some(Value::Object(annotations)) = annotations {
             annotations.insert(CONVERSION_ANNOTATION.into(), json!(self).to_string().into());
         }
@@ -102,6 +93,11 @@ impl Residue {
             }
         }
     }
+}
+
+/// The field `key` of an object, made empty if it is missing.
+fn child<'a>(value: &'a mut Value, key: &str) -> Option<&'a mut Value> {
+    Some(value.as_object_mut()?.entry(key).or_insert(json!({})))
 }
 
 fn compare(

@@ -12,7 +12,7 @@ use kube::CustomResourceExt;
 use super::Kind;
 use crate::{
     ProxmoxMachine,
-    crds::{tidy, walk},
+    schema::{tidy, walk},
 };
 
 /// The `v1alpha1` entry of the CRD for `kind`, if that kind has one.
@@ -67,17 +67,13 @@ fn cluster(spec: &mut Schema) -> Option<()> {
         field(config, &["addresses"])?.x_kubernetes_list_type = None;
     }
     field(spec, &["controlPlaneEndpoint", "host"])?.min_length = None;
-    fields(spec).insert("cloneSpec".into(), clone_spec()?);
+    add(spec, "cloneSpec", clone_spec()?);
     Some(())
 }
 
 fn clone_spec() -> Option<Schema> {
-    let mut root = ProxmoxMachine::crd()
-        .spec
-        .versions
-        .pop()?
-        .schema?
-        .open_api_v3_schema?;
+    let stored = ProxmoxMachine::crd().spec.versions.pop()?;
+    let mut root = stored.schema?.open_api_v3_schema?;
     let mut spec = fields(&mut root).remove("spec")?;
     machine(&mut spec)?;
     walk(&mut spec, &mut |schema| {
@@ -85,11 +81,10 @@ fn clone_spec() -> Option<Schema> {
         schema.description = None;
         schema.x_kubernetes_validations = None;
     });
+    let key = plain("string", "A public key.");
+    let interface = plain("string", "The interface for kube-vip.");
     let keys = Schema {
-        items: Some(JSONSchemaPropsOrArray::Schema(Box::new(plain(
-            "string",
-            "A public key.",
-        )))),
+        items: Some(JSONSchemaPropsOrArray::Schema(Box::new(key))),
         ..plain("array", "SSH keys.")
     };
     Some(object(
@@ -97,32 +92,17 @@ fn clone_spec() -> Option<Schema> {
         [
             ("machineSpec", map("Machine specs by role.", spec)),
             ("sshAuthorizedKeys", keys),
-            (
-                "virtualIPNetworkInterface",
-                plain("string", "The interface for kube-vip."),
-            ),
+            ("virtualIPNetworkInterface", interface),
         ],
     ))
 }
 
 fn machine(spec: &mut Schema) -> Option<()> {
     field(spec, &["allowedNodes"])?.x_kubernetes_list_type = None;
-    fields(spec).extend([
-        (
-            "target".into(),
-            plain(
-                "string",
-                "The host to run on. Takes the place of `allowedNodes`.",
-            ),
-        ),
-        (
-            "providerID".into(),
-            plain(
-                "string",
-                "`proxmox://` and the VM's SMBIOS UUID. The controller sets it.",
-            ),
-        ),
-    ]);
+    let target = "The host to run on. Takes the place of `allowedNodes`.";
+    add(spec, "target", plain("string", target));
+    let provider_id = "`proxmox://` and the VM's SMBIOS UUID. The controller sets it.";
+    add(spec, "providerID", plain("string", provider_id));
 
     let network = field(spec, &["network"])?;
     let mut devices = fields(network).remove("networkDevices")?;
@@ -133,30 +113,19 @@ fn machine(spec: &mut Schema) -> Option<()> {
         let description = format!(
             "The pool for the device's {family} address, in place of the cluster's ranges."
         );
-        fields(device).insert(
-            name.into(),
-            described(&description, item(&mut pools)?.clone()),
-        );
+        let pool = described(&description, item(&mut pools)?.clone());
+        add(device, name, pool);
     }
 
     let mut first = described("The first network device, `net0`.", device.clone());
     fields(&mut first).remove("name");
-    let name = plain("string", "The device's slot in Proxmox, `net1` to `net31`.");
-    fields(device).insert(
-        "name".into(),
-        Schema {
-            pattern: Some("^net[1-9][0-9]*$".into()),
-            ..name
-        },
-    );
+    let mut name = plain("string", "The device's slot in Proxmox, `net1` to `net31`.");
+    name.pattern = Some("^net[1-9][0-9]*$".into());
+    add(device, "name", name);
     device.required = Some(vec!["name".into()]);
-    fields(network).extend([
-        ("default".into(), first),
-        (
-            "additionalDevices".into(),
-            described("Further network devices.", devices),
-        ),
-    ]);
+    add(network, "default", first);
+    let others = described("Further network devices.", devices);
+    add(network, "additionalDevices", others);
     Some(())
 }
 
@@ -164,7 +133,7 @@ fn cluster_status(status: &mut Schema) -> Option<()> {
     any_status(status)?;
     field(status, &["ready"])?.default = Some(JSON(false.into()));
     let pools = fields(status).remove("inClusterIPPoolRef")?;
-    fields(status).insert("inClusterIpPoolRef".into(), pools);
+    add(status, "inClusterIpPoolRef", pools);
     Some(())
 }
 
@@ -178,33 +147,31 @@ fn machine_status(status: &mut Schema) -> Option<()> {
             ("ipv6", plain("string", "Its first IPv6 address.")),
         ],
     );
-    fields(status).insert(
-        "ipAddresses".into(),
-        map("The addresses of each network device.", addresses),
-    );
+    let by_device = map("The addresses of each network device.", addresses);
+    add(status, "ipAddresses", by_device);
     Some(())
 }
 
 fn any_status(status: &mut Schema) -> Option<()> {
     const UNUSED: &str = "Set by old releases of CAPMOX. capve does not use it.";
     fields(status).remove("initialization");
-    fields(status).extend([
-        (
-            "ready".into(),
-            plain("boolean", "True once provisioning has finished."),
-        ),
-        ("failureReason".into(), plain("string", UNUSED)),
-        ("failureMessage".into(), plain("string", UNUSED)),
-    ]);
+    let ready = plain("boolean", "True once provisioning has finished.");
+    add(status, "ready", ready);
+    add(status, "failureReason", plain("string", UNUSED));
+    add(status, "failureMessage", plain("string", UNUSED));
     let condition = item(field(status, &["conditions"])?)?;
     make_optional(condition, "reason");
     make_optional(condition, "message");
-    fields(condition).insert("severity".into(), plain("string", UNUSED));
+    add(condition, "severity", plain("string", UNUSED));
     Some(())
 }
 
 fn fields(schema: &mut Schema) -> &mut BTreeMap<String, Schema> {
     schema.properties.get_or_insert_default()
+}
+
+fn add(schema: &mut Schema, name: &str, field: Schema) {
+    fields(schema).insert(name.into(), field);
 }
 
 fn field<'a>(schema: &'a mut Schema, path: &[&str]) -> Option<&'a mut Schema> {
@@ -234,13 +201,10 @@ fn described(description: &str, schema: Schema) -> Schema {
 }
 
 fn plain(type_: &str, description: &str) -> Schema {
-    described(
-        description,
-        Schema {
-            type_: Some(type_.into()),
-            ..Schema::default()
-        },
-    )
+    Schema {
+        type_: Some(type_.into()),
+        ..described(description, Schema::default())
+    }
 }
 
 fn object<const N: usize>(description: &str, fields: [(&str, Schema); N]) -> Schema {

@@ -1,6 +1,6 @@
 //! Whether a create or an update is let in.
 //!
-//! An update answers only for the faults that it adds, so an object from before a check existed can
+//! An update is refused only for faults that it adds, so an object from before a check existed can
 //! still be repaired, relabelled and deleted.
 
 use kube::ResourceExt;
@@ -90,12 +90,8 @@ impl Admit for ProxmoxCluster {
     }
 
     fn forbidden_changes(&self, old: &Self) -> Vec<Fault> {
-        let Some(endpoint) = old
-            .spec
-            .control_plane_endpoint
-            .as_ref()
-            .filter(|endpoint| endpoint.is_valid())
-        else {
+        let endpoint = old.spec.control_plane_endpoint.as_ref();
+        let Some(endpoint) = endpoint.filter(|endpoint| endpoint.is_valid()) else {
             return Vec::new();
         };
         collect("spec", |at| {
@@ -117,7 +113,7 @@ impl Admit for ProxmoxCluster {
 }
 
 impl Admit for ProxmoxClusterTemplate {
-    /// The endpoint is not held against the ranges: both are often placeholders for patches.
+    /// The endpoint may lie within the ranges here: both are often placeholders for patches.
     fn faults(&self) -> Vec<Fault> {
         collect(TEMPLATE_SPEC, |at| {
             cluster::check_pattern(at, &self.spec.template.spec)
@@ -132,11 +128,8 @@ impl Admit for ProxmoxMachine {
 
     fn forbidden_changes(&self, old: &Self) -> Vec<Fault> {
         collect("spec", |at| {
-            if let Some(id) = old
-                .spec
-                .provider_id
-                .as_ref()
-                .filter(|id| self.spec.provider_id.as_ref() != Some(id))
+            if let Some(id) = &old.spec.provider_id
+                && self.spec.provider_id.as_ref() != Some(id)
             {
                 at.child("providerID").fault(format!(
                     "ties the machine to its VM and cannot change: keep {id}"
@@ -145,10 +138,8 @@ impl Admit for ProxmoxMachine {
             if !old.is_provisioned() {
                 return;
             }
-            if let Some(vmid) = old
-                .spec
-                .vmid()
-                .filter(|vmid| self.spec.vmid() != Some(*vmid))
+            if let Some(vmid) = old.spec.vmid()
+                && self.spec.vmid() != Some(vmid)
             {
                 at.child("virtualMachineID").fault(format!(
                     "cannot change once the machine is provisioned: keep {vmid}"

@@ -2,11 +2,12 @@
 
 use std::net::{IpAddr, Ipv6Addr};
 
+use capve_proxmox_types::grammar;
 use ipnet::IpNet;
 
 use super::{Field, limits};
 use crate::{
-    DEFAULT_ZONE, IpConfig, IpFamily, ProxmoxClusterSpec,
+    ApiEndpoint, DEFAULT_ZONE, IpConfig, IpFamily, ProxmoxClusterSpec,
     ranges::{AddressSet, RangeError, parse_address},
 };
 
@@ -24,10 +25,8 @@ pub(super) fn check_pattern(at: &mut Field<'_>, spec: &ProxmoxClusterSpec) {
     if let Err(error) = spec.abandon_after() {
         at.child("abandonAfter").fault(error.to_string());
     }
-    if spec
-        .credentials_ref
-        .as_ref()
-        .is_some_and(|secret| secret.name.is_empty())
+    if let Some(secret) = &spec.credentials_ref
+        && secret.name.is_empty()
     {
         at.child("credentialsRef.name")
             .fault("is missing: name the Secret, or remove credentialsRef");
@@ -48,10 +47,8 @@ pub(super) fn check_pattern(at: &mut Field<'_>, spec: &ProxmoxClusterSpec) {
     at.child("failureDomains")
         .each(&spec.failure_domains, limits::HOSTS, |at, domain| {
             at.child("nodes").hosts(&domain.nodes);
-            if let Some(zone) = domain
-                .zone
-                .as_deref()
-                .filter(|zone| spec.zone(Some(zone)).is_none())
+            if let Some(zone) = &domain.zone
+                && spec.zone(Some(zone)).is_none()
             {
                 at.child("zone")
                     .fault(format!("there is no zone {zone:?}: add it to zoneConfig"));
@@ -65,11 +62,8 @@ pub(super) fn endpoint_outside_ranges(at: &mut Field<'_>, spec: &ProxmoxClusterS
     if spec.control_plane_endpoint_claim.is_some() || spec.is_externally_managed_control_plane() {
         return;
     }
-    let Some(host) = spec
-        .control_plane_endpoint
-        .as_ref()
-        .and_then(|endpoint| parse_address(&endpoint.host))
-    else {
+    let endpoint = spec.control_plane_endpoint.as_ref();
+    let Some(host) = endpoint.and_then(|endpoint| parse_address(&endpoint.host)) else {
         return;
     };
     let mut configs = spec
@@ -83,10 +77,7 @@ pub(super) fn endpoint_outside_ranges(at: &mut Field<'_>, spec: &ProxmoxClusterS
 }
 
 fn endpoint(at: &mut Field<'_>, spec: &ProxmoxClusterSpec) {
-    if let Some(host) = spec
-        .control_plane_endpoint
-        .as_ref()
-        .map(|endpoint| &endpoint.host)
+    if let Some(ApiEndpoint { host, .. }) = &spec.control_plane_endpoint
         && !host.is_empty()
         && host.parse::<IpAddr>().is_err()
         && !is_dns_name(host)
@@ -100,11 +91,8 @@ fn endpoint(at: &mut Field<'_>, spec: &ProxmoxClusterSpec) {
 fn endpoint_claim(at: &mut Field<'_>, spec: &ProxmoxClusterSpec) {
     if let Some(claim) = &spec.control_plane_endpoint_claim {
         let family = claim.ip_family(spec);
-        if spec
-            .zone(None)
-            .and_then(|zone| zone.ip_config(family))
-            .is_none()
-        {
+        let own = spec.zone(None).and_then(|zone| zone.ip_config(family));
+        if own.is_none() {
             at.child("controlPlaneEndpointClaim").fault(format!(
                 "the cluster has no {family} addresses to claim from: add {}",
                 config_name(family)
@@ -115,12 +103,7 @@ fn endpoint_claim(at: &mut Field<'_>, spec: &ProxmoxClusterSpec) {
 
 fn is_dns_name(host: &str) -> bool {
     let host = host.strip_suffix('.').unwrap_or(host);
-    let is_label = |label: &str| {
-        (1..=63).contains(&label.len())
-            && label
-                .bytes()
-                .all(|byte| byte.is_ascii_alphanumeric() || byte == b'-' || byte == b'_')
-    };
+    let is_label = |label: &str| label.len() <= 63 && grammar::is_word(label, "-_");
     // Digits and dots alone are a mistyped IPv4 address.
     let is_numeric = host
         .bytes()

@@ -1,9 +1,11 @@
 //! The sizes past which a spec is refused. All are well above real use.
 
+use capve_proxmox_types::{Nic, grammar};
+
 /// Proxmox has the slots `net0` to `net31`.
-pub const NETWORK_DEVICES: usize = 32;
+pub const NETWORK_DEVICES: usize = Nic::CAPACITY as usize;
 /// Proxmox's own limit.
-pub const QUEUES: usize = 64;
+pub const QUEUES: usize = grammar::NIC_QUEUES as usize;
 pub const POOLS: usize = 16;
 pub const ROUTES: usize = 256;
 pub const VRFS: usize = 32;

@@ -1,20 +1,11 @@
 //! Checks of a machine's spec, apart from its network.
 
-use std::{collections::HashSet, ops::RangeInclusive};
+use std::collections::HashSet;
 
-use super::{Field, limits, network, slot_number};
+use capve_proxmox_types::{Boot, Slot, VmId, grammar, grammar::LEAST_MEMORY_MIB};
+
+use super::{Field, limits, network};
 use crate::ProxmoxMachineSpec;
-
-const VMIDS: RangeInclusive<i64> = 100..=999_999_999;
-const LEAST_MEMORY_MIB: u32 = 16;
-
-/// Each bus with its number of slots.
-const DISK_BUSES: [(&str, usize); 4] = [("scsi", 31), ("virtio", 16), ("sata", 6), ("ide", 4)];
-const OTHER_BOOT_BUSES: [(&str, usize); 3] = [
-    ("net", limits::NETWORK_DEVICES),
-    ("hostpci", 16),
-    ("usb", 14),
-];
 
 pub(super) fn check(at: &mut Field<'_>, spec: &ProxmoxMachineSpec) {
     if template_choices(spec) == 0 {
@@ -31,19 +22,16 @@ pub(super) fn check_pattern(at: &mut Field<'_>, spec: &ProxmoxMachineSpec) {
     disks(at, spec);
     at.child("allowedNodes").hosts(&spec.allowed_nodes);
     at.child("tags").each(&spec.tags, limits::TAGS, |_, _| {});
-    if let Some(id) = spec
-        .virtual_machine_id
-        .filter(|id| ![-1, 0].contains(id) && !VMIDS.contains(id))
+    if let Some(id) = spec.virtual_machine_id
+        && ![-1, 0].contains(&id)
+        && VmId::try_from(id).is_err()
     {
         at.child("virtualMachineID").fault(format!(
             "{id} is not a VMID: use 100 to 999999999, or leave it out"
         ));
     }
-    if let Some(length) = spec
-        .description
-        .as_ref()
-        .map(String::len)
-        .filter(|n| *n > limits::DESCRIPTION_BYTES)
+    if let Some(length) = spec.description.as_ref().map(String::len)
+        && length > limits::DESCRIPTION_BYTES
     {
         at.child("description").fault(format!(
             "has {length} bytes: shorten it to {}",
@@ -69,10 +57,7 @@ fn source(at: &mut Field<'_>, spec: &ProxmoxMachineSpec) {
     if template_choices(spec) > 1 {
         at.fault("the template is named twice: keep one of templateID, templateName, templateSelector and imageRef");
     }
-    if let Some(id) = spec
-        .template_id
-        .filter(|id| !VMIDS.contains(&i64::from(*id)))
-    {
+    if let Some(id) = spec.template_id.filter(|id| VmId::try_from(*id).is_err()) {
         at.child("templateID")
             .fault(format!("{id} is not a VMID: use 100 to 999999999"));
     }
@@ -106,13 +91,12 @@ fn hardware(at: &mut Field<'_>, spec: &ProxmoxMachineSpec) {
     at.child("pciDevices")
         .each(&spec.pci_devices, usize::MAX, |at, device| {
             let mapping = &device.mapping;
-            let begins_well = mapping.starts_with(|c: char| c.is_ascii_alphabetic());
-            if !(is_word(mapping) && begins_well && mapping.len() > 1) {
+            if !grammar::is_config_id(mapping) {
                 at.child("mapping").fault(format!(
                     "{mapping:?} is not the name of a resource mapping: write a letter, and then letters, digits and - _"
                 ));
             }
-            if device.mdev.as_deref().is_some_and(|mdev| !is_word(mdev)) {
+            if device.mdev.as_deref().is_some_and(|mdev| !grammar::is_mdev(mdev)) {
                 at.child("mdev")
                     .fault("is not a mediated device type: write one, of letters, digits and - _");
             }
@@ -124,7 +108,7 @@ fn hardware(at: &mut Field<'_>, spec: &ProxmoxMachineSpec) {
 
     let mut listed = HashSet::new();
     at.child("bootOrder").each(&spec.boot_order, usize::MAX, |at, device| {
-        if !is_slot(device, &DISK_BUSES) && !is_slot(device, &OTHER_BOOT_BUSES) {
+        if Boot::order([device]).is_err() {
             at.fault(format!("{device:?} is not a device that Proxmox boots from: name one like scsi0 or net0"));
         } else if !listed.insert(device) {
             at.fault(format!("{device} is listed twice: remove one"));
@@ -134,7 +118,7 @@ fn hardware(at: &mut Field<'_>, spec: &ProxmoxMachineSpec) {
 
 fn disks(at: &mut Field<'_>, spec: &ProxmoxMachineSpec) {
     let boot_disk = spec.boot_volume().map(|volume| &volume.disk);
-    if let Some(disk) = boot_disk.filter(|disk| !is_slot(disk, &DISK_BUSES)) {
+    if let Some(disk) = boot_disk.filter(|disk| !disk.parse().is_ok_and(Slot::is_bootable)) {
         at.child("disks.bootVolume.disk").fault(format!(
             "{disk:?} is not a disk slot: use scsi0 to scsi30, virtio0 to virtio15, sata0 to sata5, or ide0 to ide3"
         ));
@@ -152,14 +136,4 @@ fn disks(at: &mut Field<'_>, spec: &ProxmoxMachineSpec) {
             }
         },
     );
-}
-
-fn is_word(text: &str) -> bool {
-    !text.is_empty() && (text.chars()).all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
-}
-
-fn is_slot(name: &str, buses: &[(&str, usize)]) -> bool {
-    buses
-        .iter()
-        .any(|(bus, slots)| slot_number(name, bus).is_some_and(|number| number < *slots))
 }

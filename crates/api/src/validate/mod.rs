@@ -14,6 +14,8 @@ mod tests;
 
 use std::{fmt, net::IpAddr};
 
+use capve_proxmox_types::grammar;
+
 pub use self::admit::{Admit, Verdict, admit};
 use crate::{ProxmoxClusterSpec, ProxmoxMachineSpec, ranges::parse_address};
 
@@ -56,11 +58,13 @@ struct Field<'a> {
 }
 
 impl Field<'_> {
+    fn at(&mut self, path: String) -> Field<'_> {
+        let faults = &mut *self.faults;
+        Field { path, faults }
+    }
+
     fn child(&mut self, name: &str) -> Field<'_> {
-        Field {
-            path: format!("{}.{name}", self.path),
-            faults: self.faults,
-        }
+        self.at(format!("{}.{name}", self.path))
     }
 
     fn fault(&mut self, message: impl Into<String>) {
@@ -81,13 +85,7 @@ impl Field<'_> {
             return self.fault(format!("has {} entries: list at most {limit}", items.len()));
         }
         for (index, item) in items.iter().enumerate() {
-            check(
-                &mut Field {
-                    path: format!("{}[{index}]", self.path),
-                    faults: self.faults,
-                },
-                item,
-            );
+            check(&mut self.at(format!("{}[{index}]", self.path)), item);
         }
     }
 
@@ -108,10 +106,10 @@ impl Field<'_> {
             });
     }
 
-    /// The name of something in Proxmox. Whether it exists shows only there.
+    /// Refuses what no kind of name in Proxmox may hold. Each kind's own grammar is stricter, and
+    /// applies when the name is used.
     fn proxmox_name(&mut self, name: &str) {
-        let allowed = |c: char| c.is_ascii_alphanumeric() || "-_.+/".contains(c);
-        if name.is_empty() || !name.chars().all(allowed) {
+        if !grammar::is_word(name, "-_.+/") {
             self.fault(format!("{name:?} is not a name in Proxmox: write one name, of letters, digits and - _ . + /"));
         }
     }
@@ -126,13 +124,4 @@ impl Field<'_> {
     fn hosts(&mut self, hosts: &[String]) {
         self.each(hosts, limits::HOSTS, |at, host| at.proxmox_name(host));
     }
-}
-
-/// The number of a slot such as `scsi3`, if it is on `bus` and written as Proxmox writes it.
-fn slot_number(slot: &str, bus: &str) -> Option<usize> {
-    let digits = slot.strip_prefix(bus)?;
-    digits
-        .parse()
-        .ok()
-        .filter(|number: &usize| number.to_string() == digits)
 }

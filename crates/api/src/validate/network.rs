@@ -2,7 +2,9 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::{Field, limits, slot_number};
+use capve_proxmox_types::{Nic, grammar};
+
+use super::{Field, limits};
 use crate::{IpFamily, Network, NetworkDevice, Route, RoutingPolicy, Vrf, ranges::parse_network};
 
 /// Linux's limit on the name of an interface.
@@ -42,17 +44,14 @@ pub(super) fn check(at: &mut Field<'_>, network: &Network) {
 }
 
 fn device(at: &mut Field<'_>, nic: &NetworkDevice) {
-    if slot_number(&nic.name, "net").is_none_or(|number| number >= limits::NETWORK_DEVICES) {
+    if grammar::index(&nic.name, "net", Nic::CAPACITY).is_none() {
         at.child("name").fault(format!(
             "{:?} is not a network slot: use net0 to net31",
             nic.name
         ));
     }
     at.optional_name("bridge", &nic.bridge);
-    if let Some(queues) = nic
-        .queues
-        .filter(|queues| usize::from(*queues) > limits::QUEUES)
-    {
+    if let Some(queues) = nic.queues.filter(|queues| *queues > grammar::NIC_QUEUES) {
         at.child("queues").fault(format!(
             "{queues} is more than Proxmox allows: use {} or fewer",
             limits::QUEUES
