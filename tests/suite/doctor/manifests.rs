@@ -78,6 +78,9 @@ async fn each_mistake_in_the_text_has_its_line_and_causes_no_further_finding() -
         .check(b"# a\n# \xe9\n")
         .await?
         .assert_problems(&[(2, "UTF-8")]);
+    let unmarked_utf16 = Vec::from_iter(MANIFEST.encode_utf16().flat_map(u16::to_le_bytes));
+    let found = clinic.check(unmarked_utf16).await?;
+    found.assert_problems(&[(1, "save the file as UTF-8")]);
     for (pasted, words) in [
         (format!("```yaml\n{MANIFEST}"), "backticks"),
         (MANIFEST.replacen(": ", ":\u{a0}", 1), "no-break space"),

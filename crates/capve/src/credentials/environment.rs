@@ -56,7 +56,7 @@ impl Environment {
         })
     }
 
-    /// The error says which value is wrong, but not whose it is.
+    /// The error names only the key. The caller says where the values came from.
     pub(crate) fn read(&self) -> Result<Credentials, String> {
         self.read_over(&Secret::default())
     }
@@ -79,7 +79,8 @@ impl Environment {
         })
     }
 
-    /// The TLS settings alone, for credentials from elsewhere. `None` if a URL is set for them.
+    /// The TLS settings alone, to use with other credentials. `None` if `PROXMOX_URL` is set, as they
+    /// then belong to that URL.
     pub(crate) fn trust_without_url(&self) -> Option<Result<Trust, String>> {
         let url = self.proxmox_url.as_deref().unwrap_or_default();
         let fingerprint = self.proxmox_fingerprint.as_deref().unwrap_or_default();

@@ -63,18 +63,19 @@ impl fmt::Display for SecretName {
 /// The manager's own credentials, and what was last read from each Secret.
 pub(crate) struct Keyring {
     environment: Result<Credentials, CredentialsError>,
-    /// The last reading of `--credentials-secret`.
-    own: tokio::sync::Mutex<Reading>,
-    home: String,
-    secrets: Mutex<HashMap<SecretName, Arc<tokio::sync::Mutex<Reading>>>>,
+    /// The Secret of `--credentials-secret`.
+    own: tokio::sync::Mutex<CachedSecret>,
+    manager_namespace: String,
+    secrets: Mutex<HashMap<SecretName, Arc<tokio::sync::Mutex<CachedSecret>>>>,
 }
 
 #[derive(Default)]
-struct Reading {
-    at: Option<Instant>,
+struct CachedSecret {
+    read_at: Option<Instant>,
     /// What the Secret held when it was last found.
     content: Option<Content>,
-    vanished: bool,
+    is_deleted: bool,
+    /// Why the last read failed.
     failure: Option<String>,
 }
 
@@ -84,12 +85,11 @@ struct Content {
 }
 
 impl Keyring {
-    /// `home` is the manager's namespace.
-    pub fn new(environment: &Environment, home: &str) -> Self {
+    pub fn new(environment: &Environment, manager_namespace: &str) -> Self {
         Self {
             environment: environment.credentials(),
             own: tokio::sync::Mutex::default(),
-            home: home.into(),
+            manager_namespace: manager_namespace.into(),
             secrets: Mutex::default(),
         }
     }
@@ -124,12 +124,12 @@ pub async fn for_cluster(
 }
 
 async fn own(ctx: &Context, cluster: &ProxmoxCluster, name: &str) -> Result<Credentials, String> {
-    let name = SecretName::new(&ctx.keyring.home, name)
+    let name = SecretName::new(&ctx.keyring.manager_namespace, name)
         .ok_or_else(|| not_a_name("The manager's --credentials-secret"))?;
-    let mut reading = ctx.keyring.own.lock().await;
+    let mut cached = ctx.keyring.own.lock().await;
     let parse = |secret: &Secret| ctx.options.proxmox.read_over(secret);
-    reading.refresh(ctx, &name, parse).await;
-    match reading.content_for(ctx, cluster, &name)? {
+    cached.refresh(ctx, &name, parse).await;
+    match cached.content_for(ctx, cluster, &name)? {
         None if ctx.keyring.environment.is_ok() => parse(&Secret::default()),
         content => credentials_in(content, &name),
     }
@@ -140,13 +140,13 @@ async fn referenced(ctx: &Context, cluster: &ProxmoxCluster) -> Result<Credentia
     let slot = (ctx.keyring.secrets.lock().entry(name.clone()))
         .or_default()
         .clone();
-    let mut reading = slot.lock().await;
-    reading.refresh(ctx, &name, Credentials::from_secret).await;
-    let content = reading.content_for(ctx, cluster, &name)?;
+    let mut cached = slot.lock().await;
+    cached.refresh(ctx, &name, Credentials::from_secret).await;
+    let content = cached.content_for(ctx, cluster, &name)?;
 
     let user = k8s::namespace(cluster);
-    let is_foreign = name.namespace != user && name.namespace != ctx.keyring.home;
-    // One message for both, so that nobody learns which Secrets another namespace has.
+    let is_foreign = name.namespace != user && name.namespace != ctx.keyring.manager_namespace;
+    // A missing and a forbidden Secret get one message, so that nobody can probe another namespace.
     if is_foreign && !content.is_some_and(|content| admits(&content.allowed_namespaces, user)) {
         return Err(format!(
             "The Secret {name} does not exist, or does not admit this namespace: list {user} in its annotation {ALLOWED_NAMESPACES_ANNOTATION}."
@@ -166,7 +166,7 @@ fn credentials_in(content: Option<&Content>, name: &SecretName) -> Result<Creden
     (content.credentials.clone()).map_err(|fault| format!("In the Secret {name}, {fault}."))
 }
 
-impl Reading {
+impl CachedSecret {
     /// Reads the Secret again, unless that was done just now.
     async fn refresh(
         &mut self,
@@ -174,15 +174,18 @@ impl Reading {
         name: &SecretName,
         parse: impl Fn(&Secret) -> Result<Credentials, String>,
     ) {
-        if self.at.is_some_and(|at| ctx.clock.elapsed(at) < FRESH_FOR) {
+        if self
+            .read_at
+            .is_some_and(|at| ctx.clock.elapsed(at) < FRESH_FOR)
+        {
             return;
         }
         let api: Api<Secret> = Api::namespaced(ctx.client.clone(), &name.namespace);
         let reply = k8s::call(api.get_opt(&name.name)).await;
-        self.at = Some(Instant::now());
+        self.read_at = Some(Instant::now());
         self.failure = reply.as_ref().err().map(ToString::to_string);
         let Ok(secret) = reply else { return };
-        self.vanished = secret.is_none();
+        self.is_deleted = secret.is_none();
         if let Some(secret) = secret {
             self.content = Some(Content {
                 allowed_namespaces: k8s::annotation(&secret, ALLOWED_NAMESPACES_ANNOTATION)
@@ -200,9 +203,9 @@ impl Reading {
         cluster: &ProxmoxCluster,
         name: &SecretName,
     ) -> Result<Option<&Content>, String> {
-        // Losing the Secret must not strand VMs that only its token can destroy.
+        // A deleted Secret stays in use while the cluster has VMs, as only its token can destroy them.
         let content = (self.content.as_ref()).filter(|_| {
-            !self.vanished || crate::controllers::cluster::has_dependants(ctx, cluster)
+            !self.is_deleted || crate::controllers::cluster::has_dependants(ctx, cluster)
         });
         match (content, &self.failure) {
             (None, Some(failure)) => Err(format!("Cannot read the Secret {name}: {failure}.")),

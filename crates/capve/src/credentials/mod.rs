@@ -64,7 +64,7 @@ impl Credentials {
         if !missing.is_empty() {
             return Err(format!("set {}", missing.join(", ")));
         }
-        // The parser's message quotes the value, and people paste secrets into the wrong key.
+        // The parser's message is dropped: it quotes the value, which may be a misplaced secret.
         let endpoints = Endpoint::parse_list(url).map_err(
             |_| "url: write it like https://pve.example.com:8006, with commas between several",
         )?;

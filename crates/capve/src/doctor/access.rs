@@ -1,19 +1,19 @@
 //! First contact with Proxmox: each URL, its certificate, the token, the version and quorum.
 //!
-//! The token goes only to an endpoint that the user's settings trust. Past that, the doctor reads
-//! on where the controller would stop, so that one fault does not hide the next.
+//! The token goes only to an endpoint that the user's settings trust. After that, the doctor goes
+//! on even where the controller would stop, so that one fault does not hide the next.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use capve_plan::{Inventory, Problem, Reason, diagnose};
+use capve_plan::{Host, Inventory, Problem, Reason, diagnose};
 use capve_proxmox::{
     Client, ClusterStatus, Endpoint, Error, ErrorKind, NodeName, Permissions, Settings, Trust,
     Version,
 };
 use futures::future::join_all;
 
-use super::report::{Check, Finding, Level, Report};
+use super::report::{Check, Finding, Report};
 use crate::clock::Clock;
 use crate::connection::{self, Connection, Subscribers};
 
@@ -29,6 +29,14 @@ pub struct Site {
 }
 
 impl Site {
+    pub fn online_hosts(&self) -> impl Iterator<Item = (&NodeName, &Host)> {
+        (self.inventory.hosts.iter()).filter(|(_, host)| host.is_online())
+    }
+
+    pub fn host_names(&self) -> Vec<String> {
+        Vec::from_iter(self.inventory.hosts.keys().map(ToString::to_string))
+    }
+
     /// The inventory to plan with. A host whose capacity the token may not see is taken to have
     /// enough, or the missing privilege would be reported again as a lack of memory.
     pub fn sized_inventory(&self) -> Arc<Inventory> {
@@ -45,8 +53,8 @@ struct Answer {
     version: Version,
     /// Unknown without `Sys.Audit`.
     status: Option<ClusterStatus>,
-    /// Why the quorum that the status claims is not believed.
-    doubt: Option<Error>,
+    /// Why the client does not trust this host, although it claims to have quorum.
+    distrust: Option<Error>,
 }
 
 /// What one URL showed.
@@ -54,84 +62,63 @@ struct Answer {
 struct Probe {
     findings: Vec<Finding>,
     fingerprint: Option<String>,
-    /// A finding that a pin would end, and how its fix begins.
+    /// A finding whose fix is to pin the certificate, and the first words of that fix.
     unpinned: Option<(Finding, &'static str)>,
     answer: Option<Answer>,
 }
 
-/// Words the way to trust certificates, given their fingerprints with commas between.
-pub type Pinning<'a> = &'a (dyn Fn(&str) -> String + Sync);
+/// Turns a comma-separated list of fingerprints into advice on how to pin them.
+pub type PinAdvice<'a> = &'a (dyn Fn(&str) -> String + Sync);
 
 pub async fn reach(
     mut settings: Settings,
-    pinning: Pinning<'_>,
+    pin_advice: PinAdvice<'_>,
     clock: Clock,
     report: &mut Report,
 ) -> Option<Site> {
     settings.time_scale = clock.scale();
-    let probes = settings
-        .endpoints
-        .iter()
-        .map(|endpoint| probe(&settings, endpoint));
-    let probes = join_all(probes).await;
-    let pin = pinning(&pins(&settings.tls, &probes));
+    let endpoints = settings.endpoints.iter();
+    let probes = join_all(endpoints.map(|endpoint| probe(&settings, endpoint))).await;
+    let pin = pin_advice(&pins(&settings.tls, &probes));
     let mut answers = Vec::new();
     for probe in probes {
         if let Some((finding, first)) = probe.unpinned {
             report.add(finding.fix(format!("{first} {pin}")));
         }
-        probe
-            .findings
-            .into_iter()
-            .for_each(|finding| report.add(finding));
+        report.findings.extend(probe.findings);
         answers.extend(probe.answer);
     }
     let first = answers.first()?;
-    let (version, identity) = (
-        first.version,
-        first.status.as_ref().map(ClusterStatus::identity),
-    );
+    let version = first.version;
+    let identity = first.status.as_ref().map(ClusterStatus::identity);
     report.add(judge_version(version));
-    answers.retain(
-        |Answer {
-             endpoint,
-             status,
-             doubt,
-             ..
-         }| {
-            let Some((status, identity)) = status.as_ref().zip(identity.as_ref()) else {
-                return true;
-            };
-            let is_same = identity.is_same_cluster(&status.identity());
-            report.add(match (is_same, status.quorate) {
-                (true, true) => match doubt {
-                    Some(error) => Check::Quorum.of(endpoint, &diagnose(error)),
-                    None => Check::Quorum.ok(endpoint, format!("{identity} has quorum")),
-                },
-                (true, false) => {
-                    let host = status.local_host().map_or("this host", NodeName::as_str);
-                    let message = format!("{identity} has no quorum, as {host} sees it");
-                    let problem = Problem::new(Reason::NoQuorum, message);
-                    let fix =
-                        "bring back more than half of the hosts; `pvecm status` shows the votes";
-                    Check::Quorum.of(endpoint, &problem).fix(fix)
-                }
-                (false, _) => {
-                    let message = format!("leads to {}, not to {identity}", status.identity());
-                    let problem = Problem::new(Reason::WrongProxmoxCluster, message);
-                    Check::Quorum
-                        .of(endpoint, &problem)
-                        .fix("list the hosts of one cluster only")
-                }
-            });
-            is_same
-        },
-    );
+    answers.retain(|answer| {
+        let Some((status, identity)) = answer.status.as_ref().zip(identity.as_ref()) else {
+            return true;
+        };
+        let is_same = identity.is_same_cluster(&status.identity());
+        let problem = |reason, message| {
+            Check::Quorum
+                .problem(&answer.endpoint, message)
+                .reason(reason)
+        };
+        report.add(if !is_same {
+            let message = format!("leads to {}, not to {identity}", status.identity());
+            problem(Reason::WrongProxmoxCluster, message).fix("list the hosts of one cluster only")
+        } else if !status.quorate {
+            let host = status.local_host().map_or("this host", NodeName::as_str);
+            let message = format!("{identity} has no quorum, as {host} sees it");
+            let fix = "bring back more than half of the hosts; `pvecm status` shows the votes";
+            problem(Reason::NoQuorum, message).fix(fix)
+        } else if let Some(error) = &answer.distrust {
+            Check::Quorum.of(&answer.endpoint, &diagnose(error))
+        } else {
+            Check::Quorum.ok(&answer.endpoint, format!("{identity} has quorum"))
+        });
+        is_same
+    });
     let statuses = answers.iter().filter_map(|answer| answer.status.as_ref());
-    let endpoint_hosts = statuses
-        .filter_map(ClusterStatus::local_host)
-        .cloned()
-        .collect();
+    let endpoint_hosts = statuses.flat_map(|it| it.local_host().cloned()).collect();
     settings.endpoints = answers.into_iter().map(|answer| answer.endpoint).collect();
 
     let token = settings.token.id().to_owned();
@@ -158,16 +145,14 @@ pub async fn reach(
     site.await.map_err(failed).ok()
 }
 
-/// A list of pins replaces all other trust, so it holds what is trusted already, too.
+/// Pinning replaces all other trust, so the list includes the certificates that are trusted now.
 fn pins(trust: &Trust, probes: &[Probe]) -> String {
     let pinned = match trust {
         Trust::Fingerprint(list) => list.as_str(),
         _ => "",
     };
     let pinned = pinned.split(|c: char| !c.is_ascii_hexdigit() && c != ':');
-    let seen = probes
-        .iter()
-        .filter_map(|probe| probe.fingerprint.as_deref());
+    let seen = probes.iter().flat_map(|probe| probe.fingerprint.as_deref());
     let mut listed = BTreeSet::new();
     let pins = pinned
         .chain(seen)
@@ -244,7 +229,7 @@ async fn probe(settings: &Settings, endpoint: &Endpoint) -> Probe {
             _ => failure(Check::Quorum, endpoint, &error),
         });
     });
-    let doubt = match &status {
+    let distrust = match &status {
         Ok(status) if status.quorate => trusting.trusted().await.err(),
         _ => None,
     };
@@ -252,7 +237,7 @@ async fn probe(settings: &Settings, endpoint: &Endpoint) -> Probe {
         endpoint: endpoint.clone(),
         version,
         status: status.ok(),
-        doubt,
+        distrust,
     });
     probe
 }
@@ -266,32 +251,19 @@ fn fingerprint_in(error: &Error) -> Option<&str> {
 
 fn failure(check: Check, endpoint: &Endpoint, error: &Error) -> Finding {
     let problem = diagnose(error);
-    let finding = check.of(endpoint, &problem);
-    match problem.reason {
-        Reason::ProxmoxError => Finding {
-            message: error.to_string(),
-            ..finding
-        }
-        .fix("check that the URL leads to the Proxmox API, usually on port 8006"),
-        _ => finding,
+    if problem.reason != Reason::ProxmoxError {
+        return check.of(endpoint, &problem);
     }
+    let finding = check.problem(endpoint, error).reason(problem.reason);
+    finding.fix("check that the URL leads to the Proxmox API, usually on port 8006")
 }
 
 fn judge_version(version: Version) -> Finding {
     let subject = format!("Proxmox VE {version}");
     match version.major {
         8 | 9 => Check::Version.ok(subject, "is supported"),
-        major => {
-            let level = if major < 8 {
-                Level::Problem
-            } else {
-                Level::Warning
-            };
-            Check::Version.at(
-                level,
-                subject,
-                "is not supported: capve is made for 8 and 9",
-            )
-        }
+        major => Check::Version
+            .problem(subject, "is not supported: capve is made for 8 and 9")
+            .warning_if(major > 9),
     }
 }

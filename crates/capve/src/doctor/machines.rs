@@ -6,21 +6,21 @@ use std::collections::BTreeMap;
 use capve_api::{CloneRoute, ProxmoxClusterSpec, ProxmoxMachineSpec};
 use capve_plan::placement::{self, PlacementFacts, Reservation, SpreadGroup, Verdict};
 use capve_plan::privileges::Needs;
-use capve_plan::{Inventory, Problem, Reason, VmSpec, clone_request};
+use capve_plan::{Problem, Reason, VmSpec, clone_request};
 use capve_proxmox::VmId;
 
 use super::access::Site;
 use super::blank_record;
-use super::estate::{route_name, routes};
 use super::manifest::{Group, Manifest, Origin};
-use super::report::{Check, Landing, Level, Report, listed};
-use super::sources::{self, Kind};
+use super::report::{Check, Finding, Level, PlacedMachine, Report, listed};
+use super::resources::{route_name, routes};
+use super::sources::{self, Source};
 use crate::controllers::cluster::unknown_hosts;
 
 /// Placing takes time in the square of the number of machines.
 const MAX_MACHINES: usize = 2000;
 
-/// A word in the planner's reason against a host, the field that is behind it, and the way out.
+/// Words in the planner's reason for refusing a host, the field that causes it, and the fix.
 const CAUSES: [(&str, &str, &str); 7] = [
     (
         "no bridge",
@@ -55,9 +55,10 @@ const CAUSES: [(&str, &str, &str); 7] = [
     ),
 ];
 
-/// One group, with a spec and a cluster whose hosts exist.
+/// A group to place, with the unknown hosts taken out of its spec and its cluster.
 struct Plan<'a> {
     group: &'a Group,
+    origin: &'a Origin,
     spec: ProxmoxMachineSpec,
     cluster: ProxmoxClusterSpec,
     kin: SpreadGroup,
@@ -67,93 +68,64 @@ pub async fn check(site: &Site, manifest: &Manifest, needs: &mut Needs, report: 
     for cluster in &manifest.clusters {
         check_hosts(site, &cluster.spec, &cluster.origin, report);
     }
-    let (mut tenants, mut placed) = (Vec::new(), Vec::new());
+    let (mut reserved, mut surging) = (Vec::new(), Vec::new());
     for (position, group) in manifest.groups.iter().enumerate() {
-        let plan = Plan::new(manifest, group, position, &site.inventory);
+        let plan = Plan::new(manifest, group, position, site);
         let own = ProxmoxClusterSpec {
             allowed_nodes: group.machine.spec.allowed_nodes.clone(),
             ..Default::default()
         };
-        check_hosts(site, &own, &group.machine.origin, report);
+        check_hosts(site, &own, plan.origin, report);
         if let Some((survey, source)) = plan.examine(site, manifest, needs, report).await
-            && plan.place(&survey, &source, &mut tenants, report)
+            && plan.place(&survey, &source, &mut reserved, report)
+            && group.surges
+            && group.replicas > 0
         {
-            placed.push((plan, survey));
+            surging.push((plan, survey));
         }
     }
-    for (plan, survey) in placed
-        .iter()
-        .filter(|(plan, _)| plan.group.surges && plan.group.replicas > 0)
-    {
-        if let Err(problem) = placement::place(
-            &plan.subject(0),
-            &blank_record(),
-            plan.kin,
-            survey,
-            &tenants,
-        ) {
-            let message = format!(
-                "a rolling update of {} would have to wait: {}",
-                plan.group.name, problem.message
-            );
-            let finding = plan.group.machine.origin.finding(
-                Check::Placement,
-                &Problem { message, ..problem },
-                "spec",
-            );
-            report.add(finding.level(Level::Warning));
+    for (plan, survey) in &surging {
+        let (subject, name) = (plan.subject(0), &plan.group.name);
+        if let Err(problem) =
+            placement::place(&subject, &blank_record(), plan.kin, survey, &reserved)
+        {
+            let context = format!("a rolling update of {name} would have to wait");
+            report.add(plan.not_placed(&context, problem).level(Level::Warning));
         }
     }
 }
 
 fn check_hosts(site: &Site, spec: &ProxmoxClusterSpec, origin: &Origin, report: &mut Report) {
-    let hosts: Vec<_> = site
-        .inventory
-        .hosts
-        .keys()
-        .map(ToString::to_string)
-        .collect();
-    if let Some(problem) = unknown_hosts(spec, &hosts) {
+    if let Some(problem) = unknown_hosts(spec, &site.host_names()) {
         report.add(origin.finding(Check::Hosts, &problem, "spec"));
     }
 }
 
-/// Mends a list whose misspelt hosts have been reported, so that they hide nothing else.
-pub fn keep_known_hosts(names: &mut Vec<String>, inventory: &Inventory) {
-    let all = || inventory.hosts.keys().map(ToString::to_string);
+/// Corrects or drops the misspelt hosts, which have been reported, so that they hide no other fault.
+pub fn keep_known_hosts(names: &mut Vec<String>, site: &Site) {
     if names.is_empty() {
         return;
     }
-    let known: Vec<_> = all()
-        .filter(|host| {
-            names
-                .iter()
-                .any(|name| host.eq_ignore_ascii_case(name.trim()))
-        })
-        .collect();
+    let mut known = site.host_names();
+    known.retain(|host| names.iter().any(|it| host.eq_ignore_ascii_case(it.trim())));
     *names = if known.is_empty() {
-        all().collect()
+        site.host_names()
     } else {
         known
     };
 }
 
 impl<'a> Plan<'a> {
-    fn new(manifest: &Manifest, group: &'a Group, position: usize, inventory: &Inventory) -> Self {
-        let mut cluster = manifest
-            .cluster_of(group)
-            .map(|cluster| cluster.spec.clone())
-            .unwrap_or_default();
+    fn new(manifest: &Manifest, group: &'a Group, position: usize, site: &Site) -> Self {
+        let mut cluster = manifest.cluster_of(group).cloned().unwrap_or_default();
         let mut spec = group.machine.spec.clone();
-        let domains = cluster
-            .failure_domains
-            .iter_mut()
-            .map(|domain| &mut domain.nodes);
+        let domains = cluster.failure_domains.iter_mut().map(|it| &mut it.nodes);
         for names in domains.chain([&mut cluster.allowed_nodes, &mut spec.allowed_nodes]) {
-            keep_known_hosts(names, inventory);
+            keep_known_hosts(names, site);
         }
         Self {
             group,
+            origin: &group.machine.origin,
             spec,
             cluster,
             kin: SpreadGroup::new(position, ()),
@@ -173,149 +145,105 @@ impl<'a> Plan<'a> {
         VmSpec::new(&self.group.name, &self.spec, &self.cluster)
     }
 
-    /// Judges the template and every host. Returns what to place by, unless that would be a guess.
+    fn not_placed(&self, context: &str, mut problem: Problem) -> Finding {
+        problem.message = format!("{context}: {}", problem.message);
+        self.origin.finding(Check::Placement, &problem, "spec")
+    }
+
+    /// Checks the template and every host. Returns what placing needs, or `None` if the template is
+    /// missing or faulty, or no host fits.
     async fn examine(
         &self,
         site: &Site,
         manifest: &Manifest,
         needs: &mut Needs,
         report: &mut Report,
-    ) -> Option<(PlacementFacts, Kind)> {
-        let (subject, record, origin) =
-            (self.anywhere(), blank_record(), &self.group.machine.origin);
+    ) -> Option<(PlacementFacts, Source)> {
+        let (subject, record, origin) = (self.anywhere(), blank_record(), self.origin);
         let field = sources::template_field(&subject);
-        let source = sources::find(site, manifest, self.group, &subject, report).await;
-        let real = if source.kind == Kind::Found {
-            source.templates.as_slice()
-        } else {
-            &[]
-        };
-        needs.machine(&subject, real);
-        let judged = source
-            .templates
-            .iter()
-            .filter(|_| source.kind != Kind::Missing);
-        let faults: Vec<_> = judged
-            .flat_map(|template| template.faults(&subject, &record))
-            .collect();
-        for fault in faults
-            .iter()
-            .filter(|_| !origin.has_dropped("spec.network") && !origin.has_dropped("spec.disks"))
-        {
-            report.add(origin.finding(Check::Template, fault, field));
+        let (source, templates) = sources::find(site, manifest, origin, &subject, report).await;
+        let (is_found, is_missing) = (source == Source::Found, source == Source::Missing);
+        needs.machine(&subject, if is_found { &templates } else { &[] });
+        let judged = templates.iter().filter(|_| !is_missing);
+        let mut faults =
+            Vec::from_iter(judged.flat_map(|template| template.faults(&subject, &record)));
+        if !origin.has_dropped("spec.network") && !origin.has_dropped("spec.disks") {
+            for fault in &faults {
+                report.add(origin.finding(Check::Template, fault, field));
+            }
         }
 
-        let survey =
-            site.connection
-                .survey_for(&subject, &record, source.templates, site.sized_inventory());
+        let inventory = site.sized_inventory();
+        let survey = (site.connection).survey_for(&subject, &record, templates, inventory);
         let judge = |survey: PlacementFacts| {
-            Ok((
-                placement::verdicts(&subject, &record, self.kin, &survey, [])?,
-                survey,
-            ))
+            let verdicts = placement::verdicts(&subject, &record, self.kin, &survey, [])?;
+            Ok((verdicts, survey))
         };
         let failed = |problem| report.add(origin.finding(Check::Placement, &problem, "spec"));
         let (verdicts, survey) = survey.await.and_then(judge).map_err(failed).ok()?;
         self.report_hosts(&verdicts, &faults, report);
-        let faults = self.report_rest(&survey, &verdicts, faults, &source.kind, report);
-        let fitting: Vec<_> = verdicts
-            .iter()
-            .filter_map(|verdict| verdict.outcome.as_ref().ok())
-            .collect();
-        for placement in &fitting {
-            if placement.route == CloneRoute::Migration {
-                let stopover = placement.clone_storage.id.as_str();
-                needs.migration(
-                    subject.pool(),
-                    (source.kind != Kind::Missing).then_some(stopover),
-                );
-            }
+        for fault in placement::surveyed_faults(&subject, &survey) {
+            report.add(origin.finding(Check::Template, &fault, field));
+            faults.push(fault);
         }
-        let first = fitting
-            .first()
-            .filter(|_| faults.is_empty() && source.kind != Kind::Missing)?;
+        self.report_warnings(&survey, &verdicts, is_found, report);
+        let fitting = || verdicts.iter().flat_map(|verdict| &verdict.outcome);
+        for placement in fitting().filter(|placement| placement.route == CloneRoute::Migration) {
+            let stopover = placement.clone_storage.id.as_str();
+            needs.migration(subject.pool(), (!is_missing).then_some(stopover));
+        }
+        let first = (fitting().next()).filter(|_| faults.is_empty() && !is_missing)?;
         if let Err(problem) = clone_request(&subject, &record, VmId::MIN, first) {
             report.add(origin.finding(Check::Template, &problem, "spec"));
         }
 
-        let linked = ProxmoxMachineSpec {
-            full: Some(false),
-            ..self.spec.clone()
-        };
-        let linked = placement::verdicts(
-            &VmSpec {
-                spec: &linked,
-                ..subject
-            },
-            &record,
-            self.kin,
-            &survey,
-            [],
-        );
-        let mut message = format!(
-            "{} is bootable; routes: {}",
-            template_name(&source.kind, first.template),
-            routes(&verdicts)
-        );
+        let name = source.template_name(first.template);
+        let mut message = format!("{name} is bootable; routes: {}", routes(&verdicts));
         if subject.spec.is_full_clone() {
+            let mut spec = self.spec.clone();
+            spec.full = Some(false);
+            let linked = VmSpec {
+                spec: &spec,
+                ..subject
+            };
+            let linked = placement::verdicts(&linked, &record, self.kin, &survey, []);
             message += &format!("; linked clones: {}", routes(&linked.unwrap_or_default()));
         }
-        report.add(
-            Check::Template
-                .ok(origin.title(), message)
-                .at(origin.place(field)),
-        );
-        Some((survey, source.kind))
+        report.add(origin.ok(Check::Template, field, message));
+        Some((survey, source))
     }
 
-    /// Reports the faults that only the survey shows, and every warning that a machine could get.
-    /// Returns all faults.
-    fn report_rest(
+    /// Reports every warning that a machine could get on any host, but none about a stand-in.
+    fn report_warnings(
         &self,
         survey: &PlacementFacts,
         verdicts: &[Verdict],
-        mut faults: Vec<Problem>,
-        source: &Kind,
+        is_found: bool,
         report: &mut Report,
-    ) -> Vec<Problem> {
-        let (subject, origin) = (self.anywhere(), &self.group.machine.origin);
-        let field = sources::template_field(&subject);
-        for fault in placement::surveyed_faults(&subject, survey) {
-            report.add(origin.finding(Check::Template, &fault, field));
-            faults.push(fault);
-        }
-        let mut warnings = Vec::new();
-        for verdict in verdicts {
-            let of_host = match &verdict.outcome {
-                Ok(placement) => placement::warnings(&subject, survey, placement),
-                Err(_) => verdict.warnings.clone(),
-            };
-            for warning in of_host {
-                if !warnings.contains(&warning) {
-                    warnings.push(warning);
-                }
-            }
-        }
+    ) {
+        let subject = self.anywhere();
+        let warnings = verdicts.iter().flat_map(|verdict| match &verdict.outcome {
+            Ok(placement) => placement::warnings(&subject, survey, placement),
+            Err(_) => verdict.warnings.clone(),
+        });
         for warning in warnings {
-            let finding = match warning.reason {
-                Reason::NotChecked => origin.finding(Check::Placement, &warning, "spec"),
-                _ if *source == Kind::Found => origin.finding(Check::Template, &warning, field),
+            let (check, field) = match warning.reason {
+                Reason::NotChecked => (Check::Placement, "spec"),
+                _ if is_found => (Check::Template, sources::template_field(&subject)),
                 _ => continue,
             };
+            let finding = self.origin.finding(check, &warning, field);
             report.add(finding.level(Level::Warning));
         }
-        faults
     }
 
     /// A host that does not fit is a problem only when no other does.
     fn report_hosts(&self, verdicts: &[Verdict], faults: &[Problem], report: &mut Report) {
-        let origin = &self.group.machine.origin;
+        let is_reported = |reason: &String| faults.iter().any(|fault| fault.message == *reason);
         let mut hosts: BTreeMap<&String, Vec<&String>> = BTreeMap::new();
         for verdict in verdicts {
             let against = verdict.outcome.as_ref().err().into_iter().flatten();
-            for reason in
-                against.filter(|reason| faults.iter().all(|fault| fault.message != **reason))
-            {
+            for reason in against.filter(|reason| !is_reported(reason)) {
                 hosts.entry(reason).or_default().push(&verdict.host);
             }
         }
@@ -323,17 +251,10 @@ impl<'a> Plan<'a> {
         for (reason, hosts) in hosts {
             let cause = CAUSES.iter().find(|(word, ..)| reason.contains(word));
             let problem = Problem::new(Reason::NoHostFits, format!("{}: {reason}", listed(hosts)));
-            let mut finding = origin.finding(
-                Check::Placement,
-                &problem,
-                cause.map_or("spec", |(_, field, _)| field),
-            );
+            let field = cause.map_or("spec", |(_, field, _)| field);
+            let mut finding = self.origin.finding(Check::Placement, &problem, field);
             finding.fix = cause.map(|(.., fix)| (*fix).into());
-            report.add(finding.level(if some_fit {
-                Level::Warning
-            } else {
-                Level::Problem
-            }));
+            report.add(finding.warning_if(some_fit));
         }
     }
 
@@ -341,61 +262,40 @@ impl<'a> Plan<'a> {
     fn place(
         &self,
         survey: &PlacementFacts,
-        source: &Kind,
-        tenants: &mut Vec<Reservation>,
+        source: &Source,
+        reserved: &mut Vec<Reservation>,
         report: &mut Report,
     ) -> bool {
-        let (
-            Group {
-                name,
-                replicas,
-                machine,
-                ..
-            },
-            record,
-        ) = (self.group, blank_record());
-        for number in 0..*replicas {
-            if tenants.len() >= MAX_MACHINES {
+        let (name, replicas, record) = (&self.group.name, self.group.replicas, blank_record());
+        for number in 0..replicas {
+            if reserved.len() >= MAX_MACHINES {
                 let message = format!("only the first {MAX_MACHINES} machines are placed here");
                 report.add(Check::Placement.warning(name, message));
                 return false;
             }
-            match placement::place(&self.subject(number), &record, self.kin, survey, &*tenants) {
+            match placement::place(&self.subject(number), &record, self.kin, survey, &*reserved) {
                 Ok(placement) => {
-                    tenants.push(Reservation::placed(
+                    reserved.push(Reservation::placed(
                         VmId::MAX,
                         &placement,
                         self.kin,
                         &self.spec,
                     ));
-                    report.machines.push(Landing {
+                    report.machines.push(PlacedMachine {
                         machine: format!("{name} {}/{replicas}", number + 1),
                         host: placement.host.to_string(),
-                        template: template_name(source, placement.template),
+                        template: source.template_name(placement.template),
                         route: route_name(placement.route),
                     });
                 }
                 Err(problem) => {
-                    let message = format!(
-                        "only {number} of the {replicas} machines of {name} find a place: {}",
-                        problem.message
-                    );
-                    report.add(machine.origin.finding(
-                        Check::Placement,
-                        &Problem { message, ..problem },
-                        "spec",
-                    ));
+                    let context =
+                        format!("only {number} of the {replicas} machines of {name} find a place");
+                    report.add(self.not_placed(&context, problem));
                     return false;
                 }
             }
         }
         true
-    }
-}
-
-fn template_name(source: &Kind, vmid: VmId) -> String {
-    match source {
-        Kind::Image(name) => format!("image {name}"),
-        Kind::Found | Kind::Missing => vmid.to_string(),
     }
 }

@@ -2,15 +2,18 @@
 //!
 //! It judges with the controller's own code, so the two agree. A check that fails never ends the
 //! run: the others go on with what is known. Only [`smoke`] writes.
+//!
+//! [`manifest`] reads the files and [`access`] connects to Proxmox. Each other module checks one
+//! topic against those two, and adds its findings to the [`report`].
 
 mod access;
-mod estate;
 mod machines;
 mod manifest;
 mod pools;
 mod privileges;
 mod ranges;
 mod report;
+mod resources;
 mod smoke;
 mod sources;
 mod takeover;
@@ -29,7 +32,7 @@ use serde_json::json;
 use uuid::Uuid;
 
 use self::access::Site;
-use self::manifest::{Group, Manifest, Object, Origin};
+use self::manifest::{Group, Manifest, Origin};
 use self::report::{Check, Level, Report};
 use crate::clock::Clock;
 use crate::credentials::Environment;
@@ -108,7 +111,7 @@ enum Output {
     Json,
 }
 
-/// Fails with 1 if there is a problem.
+/// Exits with 1 if there is a problem.
 pub async fn run(options: Options) -> anyhow::Result<ExitCode> {
     let mut report = Report::default();
     if options.takeover {
@@ -137,36 +140,25 @@ pub async fn run(options: Options) -> anyhow::Result<ExitCode> {
             format!("{all:#}\n")
         }
     })?;
-    Ok(if report.is_sound() {
-        ExitCode::SUCCESS
-    } else {
-        ExitCode::FAILURE
-    })
+    Ok(ExitCode::from(u8::from(!report.is_sound())))
 }
 
 impl Options {
     fn manifest(&self, report: &mut Report) -> Manifest {
-        match &self.template {
-            Some(template) => {
-                let template_id = template.trim().parse().ok();
-                let template_name = template_id.is_none().then(|| template.clone());
-                let spec = ProxmoxMachineSpec {
-                    template_id,
-                    template_name,
-                    ..self.usage.machine()
-                };
-                let origin = Origin::without_file("machine", "trial");
-                Manifest {
-                    clusters: vec![Object {
-                        spec: self.usage.cluster(),
-                        origin: origin.clone(),
-                    }],
-                    groups: vec![Group::single(Object { spec, origin }, Some(0))],
-                    images: Vec::new(),
-                }
-            }
-            None if self.files.is_empty() => Manifest::default(),
-            None => manifest::read(&self.files, report),
+        let Some(template) = &self.template else {
+            return manifest::read(&self.files, report);
+        };
+        let template_id = template.trim().parse().ok();
+        let spec = ProxmoxMachineSpec {
+            template_id,
+            template_name: template_id.is_none().then(|| template.clone()),
+            ..self.usage.machine()
+        };
+        let origin = Origin::without_file("machine", "trial");
+        Manifest {
+            clusters: vec![origin.with(self.usage.cluster())],
+            groups: vec![Group::single(origin.with(spec), Some(0))],
+            images: Vec::new(),
         }
     }
 }
@@ -180,28 +172,23 @@ async fn examine(
         ranges::check(manifest, report);
     }
     let Some(site) = reach(options, report).await else {
-        report.add(Check::Hosts.warning(
-            "Proxmox",
-            "was not reached, so privileges, hosts and templates are not checked",
-        ));
+        let message = "was not reached, so privileges, hosts and templates are not checked";
+        report.add(Check::Hosts.warning("Proxmox", message));
         return Ok(());
     };
     let mut needs = options.usage.needs(site.version.major, manifest);
-    estate::hosts(&site, report).await;
-    estate::storages(&site, report).await;
+    resources::hosts(&site, report).await;
+    resources::storages(&site, report).await;
     if manifest.groups.is_empty() {
-        let cluster = manifest
-            .clusters
-            .first()
-            .map_or_else(|| options.usage.cluster(), |first| first.spec.clone());
-        estate::readiness(&site, &cluster, report);
-        estate::templates(&site, &cluster, report).await;
+        let cluster = options.usage.first_cluster(manifest);
+        resources::usable_hosts(&site, &cluster, report);
+        resources::templates(&site, &cluster, report).await;
     }
     sources::check_images(&site, manifest, &mut needs, report);
     pools::check(&site, manifest, options.usage.pool.as_deref(), report).await;
     vmids::check(manifest, &site.inventory, report);
     machines::check(&site, manifest, &mut needs, report).await;
-    uploads::check(&site, manifest, &options.usage.cluster(), report).await;
+    uploads::check(&site, manifest, &options.usage, report).await;
     privileges::check(&site, &needs, report).await;
     if options.smoke {
         smoke(options, &site, manifest, report).await?;
@@ -215,13 +202,8 @@ async fn reach(options: &Options, report: &mut Report) -> Option<Site> {
         report.add(Check::Credentials.problem("PROXMOX_*", fault).fix(fix));
     };
     let credentials = options.environment.read().map_err(unusable).ok()?;
-    access::reach(
-        credentials.settings(),
-        &export_fingerprint,
-        options.clock,
-        report,
-    )
-    .await
+    let settings = credentials.settings();
+    access::reach(settings, &export_fingerprint, options.clock, report).await
 }
 
 async fn smoke(
@@ -231,40 +213,31 @@ async fn smoke(
     report: &mut Report,
 ) -> anyhow::Result<()> {
     let mut groups = manifest.groups.iter();
-    match groups.find(|group| group.machine.spec.image_ref.is_none()) {
-        None => {
-            let fix = "name one with --template, or give a manifest that does";
-            report.add(
-                Check::Smoke
-                    .problem("not run", "there is no template to clone")
-                    .fix(fix),
-            );
-        }
-        Some(_) if !report.is_sound() => {
-            report.add(Check::Smoke.warning("not run", "the problems above come first"))
-        }
-        Some(group) => {
-            let cluster = manifest
-                .cluster_of(group)
-                .map(|cluster| cluster.spec.clone())
-                .unwrap_or_default();
-            let timeout = Duration::from_secs(options.timeout);
-            smoke::run(site, &group.machine.spec, &cluster, timeout, report).await?;
-        }
+    let Some(group) = groups.find(|group| group.machine.spec.image_ref.is_none()) else {
+        let finding = Check::Smoke.problem("not run", "there is no template to clone");
+        report.add(finding.fix("name one with --template, or give a manifest that does"));
+        return Ok(());
+    };
+    if report.is_sound() {
+        let cluster = manifest.cluster_of(group).cloned().unwrap_or_default();
+        let timeout = Duration::from_secs(options.timeout);
+        smoke::run(site, &group.machine.spec, &cluster, timeout, report).await?;
+    } else {
+        report.add(Check::Smoke.warning("not run", "the problems above come first"));
     }
     Ok(())
 }
 
 fn role(options: &Options, manifest: &Manifest) -> String {
     let mut needs = options.usage.needs(options.pve, manifest);
-    privileges::add_unseen(manifest, &mut needs);
+    privileges::add_offline_needs(manifest, &mut needs);
     match options.output {
         Output::Table => privileges::script(&needs, options.pve),
         Output::Json => format!("{:#}\n", privileges::description(&needs)),
     }
 }
 
-/// A reader that has gone, as `head` does, changes nothing about the verdict.
+/// Ignores a closed pipe, so that `capve doctor | head` keeps its exit code.
 fn print(text: &str) -> io::Result<()> {
     match io::stdout().write_all(text.as_bytes()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),

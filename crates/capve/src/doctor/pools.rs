@@ -9,21 +9,15 @@ use super::report::{Check, Report, quoted};
 /// `given` is the pool of the command line.
 pub async fn check(site: &Site, manifest: &Manifest, given: Option<&str>, report: &mut Report) {
     let option = Origin::without_file("option", "--pool");
-    let (cloning, importing) = (
-        (Check::Placement, Reason::CloneFailed),
-        (Check::Image, Reason::ImportFailed),
-    );
+    let cloning = (Check::Placement, Reason::CloneFailed);
+    let importing = (Check::Image, Reason::ImportFailed);
     let machines = manifest.groups.iter().map(|group| &group.machine);
     let images = manifest.images.iter();
+    let given = given.filter(|_| manifest.groups.is_empty());
     let named: Vec<_> = machines
         .map(|machine| (machine.spec.pool.as_deref(), &machine.origin, cloning))
         .chain(images.map(|image| (image.spec.pool.as_deref(), &image.origin, importing)))
-        .chain(
-            manifest
-                .groups
-                .is_empty()
-                .then_some((given, &option, cloning)),
-        )
+        .chain([(given, &option, cloning)])
         .filter_map(|(pool, origin, failure)| Some((pool?.trim(), origin, failure)))
         .filter(|(pool, ..)| !pool.is_empty() && may_see(site, pool))
         .collect();
@@ -40,21 +34,17 @@ pub async fn check(site: &Site, manifest: &Manifest, given: Option<&str>, report
     for (pool, origin, (check, reason)) in named {
         if known.iter().all(|known| known.id.as_str() != pool) {
             let problem = Problem::new(reason, format!("Proxmox has no pool {pool}"));
-            report.add(
-                origin
-                    .finding(check, &problem, "spec.pool")
-                    .fix(adding(pool)),
-            );
+            let finding = origin.finding(check, &problem, "spec.pool");
+            report.add(finding.fix(add_command(pool)));
         }
     }
 }
 
-/// The command that makes a pool.
-pub fn adding(pool: &str) -> String {
+pub fn add_command(pool: &str) -> String {
     format!("pveum pool add {}", quoted(pool))
 }
 
-/// To any other token a pool looks missing. That token is told of the privilege instead.
+/// Without `Pool.Audit` every pool looks missing. The privileges check reports that instead.
 fn may_see(site: &Site, pool: &str) -> bool {
     site.permissions
         .allows(&format!("/pool/{pool}"), "Pool.Audit")

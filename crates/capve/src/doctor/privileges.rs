@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use capve_api::{ProxmoxClusterSpec, ProxmoxMachineSpec};
 use capve_plan::privileges::{Need, Needs};
-use capve_plan::{Problem, Reason, VmSpec};
+use capve_plan::{Reason, VmSpec};
 use capve_proxmox::{Permissions, PoolId};
 use clap::ValueEnum;
 use futures::future::join_all;
@@ -35,7 +35,7 @@ pub enum Feature {
     Pci,
 }
 
-// What machines will use, as far as no manifest tells.
+// The flags that say what machines will use, for when no manifest does.
 #[derive(Debug, clap::Args)]
 pub struct Usage {
     /// Also take the privileges for these, whatever the manifest says
@@ -91,6 +91,11 @@ impl Usage {
         }
     }
 
+    /// The cluster to check against when the manifest has no machines.
+    pub fn first_cluster(&self, manifest: &Manifest) -> ProxmoxClusterSpec {
+        (manifest.clusters.first()).map_or_else(|| self.cluster(), |first| first.spec.clone())
+    }
+
     pub fn machine(&self) -> ProxmoxMachineSpec {
         ProxmoxMachineSpec {
             pool: self.pool.clone(),
@@ -98,25 +103,18 @@ impl Usage {
         }
     }
 
-    /// The needs that the options call for, and without machines in the manifest those of any.
+    /// The privileges that the flags call for. If the manifest has no machines, those of a plain
+    /// machine too.
     pub fn needs(&self, major_version: u32, manifest: &Manifest) -> Needs {
         let mut needs = Needs::new(major_version);
         needs.user.clone_from(&self.user);
         if let Some(pool) = &self.template_pool {
             needs.clone_only_from(pool);
         }
-        let (cluster, any) = (self.cluster(), self.machine());
-        let mut specs: Vec<_> = manifest
-            .groups
-            .iter()
-            .map(|group| &group.machine.spec)
-            .collect();
+        let (cluster, any) = (self.first_cluster(manifest), self.machine());
+        let mut specs = Vec::from_iter(manifest.groups.iter().map(|group| &group.machine.spec));
         if specs.is_empty() {
-            let cluster = manifest
-                .clusters
-                .first()
-                .map_or(&cluster, |first| &first.spec);
-            needs.machine(&VmSpec::new("", &any, cluster), &[]);
+            needs.machine(&VmSpec::new("", &any, &cluster), &[]);
             specs.push(&any);
         }
         for spec in specs {
@@ -141,20 +139,18 @@ impl Usage {
     }
 }
 
-/// Adds what the manifest may need on a Proxmox that has not been looked at.
-pub fn add_unseen(manifest: &Manifest, needs: &mut Needs) {
+/// Adds the privileges that the manifest may need, as far as can be told without a connection.
+pub fn add_offline_needs(manifest: &Manifest, needs: &mut Needs) {
     let none = ProxmoxClusterSpec::default();
     for group in &manifest.groups {
-        let cluster = manifest
-            .cluster_of(group)
-            .map_or(&none, |cluster| &cluster.spec);
+        let cluster = manifest.cluster_of(group).unwrap_or(&none);
         let subject = VmSpec::new(&group.name, &group.machine.spec, cluster);
         needs.machine(&subject, &[]);
-        let may_leave_its_template = subject.spec.image_ref.is_none()
+        let may_migrate = subject.spec.image_ref.is_none()
             && subject
                 .allowed_hosts(None)
                 .is_ok_and(|hosts| !hosts.is_empty());
-        if subject.spec.is_full_clone() && may_leave_its_template {
+        if subject.spec.is_full_clone() && may_migrate {
             needs.migration(subject.pool(), None);
         }
     }
@@ -164,12 +160,10 @@ pub fn add_unseen(manifest: &Manifest, needs: &mut Needs) {
 }
 
 pub async fn check(site: &Site, needs: &Needs, report: &mut Report) {
-    // The general list leaves out a path on which the token has nothing at all.
+    // The list of all permissions omits paths on which the token has none, so ask for each path.
     let mut permissions = site.permissions.clone();
-    let asked = needs
-        .paths()
-        .into_iter()
-        .map(|path| site.connection.client.permissions(Some(path)));
+    let paths = needs.paths().into_iter();
+    let asked = paths.map(|path| site.connection.client.permissions(Some(path)));
     for exact in join_all(asked).await.into_iter().flatten() {
         permissions.0.extend(exact.0);
     }
@@ -190,7 +184,8 @@ pub async fn check(site: &Site, needs: &Needs, report: &mut Report) {
     }
     let user = site.token.rsplit_once('!').map_or("", |(user, _)| user);
     let token = format!("--tokens {}", quoted(&site.token));
-    // An entry for another user would replace rights of theirs that the token does not show.
+    // An ACL entry replaces what a user inherits, and the token does not show what that is. So the
+    // fix names the user only if it is capve's own.
     let (holders, caveat) = match user {
         _ if user == user_of(needs) => (format!("--users {user} {token}"), String::new()),
         SUPERUSER => (token, String::new()),
@@ -210,12 +205,14 @@ pub async fn check(site: &Site, needs: &Needs, report: &mut Report) {
             .map(|need| format!("{} (to {})", need.privilege, need.purpose));
         let message = format!("the token lacks {} on {path}{caveat}", listed(lacking));
         let privileges = needs.remedy(path, &permissions);
-        // `role add` refuses a name that is taken.
+        // `role add` refuses a name that is taken, so each different fix gets its own.
         let digest = hex::encode(Sha256::digest(format!("{path} {holders} {privileges:?}")));
-        let fix = granting(&format!("capve-{digest:.8}"), path, &privileges, &holders).join(" && ");
-        let fix = outside.unwrap_or(fix);
-        let problem = Problem::new(Reason::MissingPrivilege, message);
-        report.add(Check::Privileges.of(path, &problem).fix(fix));
+        let fix =
+            grant_commands(&format!("capve-{digest:.8}"), path, &privileges, &holders).join(" && ");
+        let finding = Check::Privileges
+            .problem(path, message)
+            .fix(outside.unwrap_or(fix));
+        report.add(finding.reason(Reason::MissingPrivilege));
     }
 }
 
@@ -223,7 +220,7 @@ pub async fn check(site: &Site, needs: &Needs, report: &mut Report) {
 fn template_outside_pool(lacking: &[&Need], permissions: &Permissions) -> Option<String> {
     let [need] = lacking else { return None };
     let vmid = (need.path.strip_prefix("/vms/")).filter(|_| need.privilege == "VM.Clone")?;
-    // A pool in which it makes VMs is for machines.
+    // A pool in which the token may also create VMs holds machines, not templates.
     let pool = permissions.0.iter().find_map(|(path, held)| {
         let only_clones = held.contains_key("VM.Clone") && !held.contains_key("VM.Allocate");
         path.strip_prefix("/pool/").filter(|_| only_clones)
@@ -247,25 +244,20 @@ fn machines_outside_pool(lacking: &[&Need], permissions: &Permissions) -> Option
 /// The commands that make capve's user, pools and token.
 pub fn commands(needs: &Needs) -> Vec<String> {
     let user = user_of(needs);
-    // Roles are widened, so one that two users shared would give each the other's privileges.
+    // The script adds to existing roles, so users that shared one would gain each other's privileges.
     let prefix = match user {
         USER => "capve".into(),
         _ => format!("capve.{}", user.replace('@', "..")),
     };
     let mut commands = vec![format!("pveum user add {user}")];
-    commands.extend(needs.pools().into_iter().map(pools::adding));
+    commands.extend(needs.pools().into_iter().map(pools::add_command));
     for (path, privileges) in needs.grants() {
+        let is_special = |c: char| !c.is_ascii_alphanumeric() && !"._".contains(c);
         let role = match path.as_str() {
             "/" => format!("{prefix}-root"),
-            _ => format!(
-                "{prefix}{}",
-                path.replace(
-                    |c: char| !c.is_ascii_alphanumeric() && !"._".contains(c),
-                    "-"
-                )
-            ),
+            _ => format!("{prefix}{}", path.replace(is_special, "-")),
         };
-        let [add, grant] = granting(&role, &path, &privileges, &format!("--users {user}"));
+        let [add, grant] = grant_commands(&role, &path, &privileges, &format!("--users {user}"));
         // An earlier script may have made the role, with fewer privileges.
         let widen = add.replacen("role add", "role modify", 1);
         commands.extend([format!("{add} || {widen} --append 1"), grant]);
@@ -294,15 +286,18 @@ pub fn description(needs: &Needs) -> Value {
     json!({"token": format!("{}!{TOKEN}", user_of(needs)), "grants": needs.grants(), "commands": commands(needs)})
 }
 
-fn granting(role: &str, path: &str, privileges: &BTreeSet<&str>, holders: &str) -> [String; 2] {
+fn grant_commands(
+    role: &str,
+    path: &str,
+    privileges: &BTreeSet<&str>,
+    holders: &str,
+) -> [String; 2] {
     let privileges = quoted(&Vec::from_iter(privileges.iter().copied()).join(","));
-    // On a host's own path, `Sys.Console` would open its shell.
+    // Propagated to /nodes, `Sys.Console` would open every host's shell.
     let propagate = if path == "/" { " --propagate 0" } else { "" };
+    let path = quoted(path);
     [
         format!("pveum role add {role} --privs {privileges}"),
-        format!(
-            "pveum acl modify {} --roles {role} {holders}{propagate}",
-            quoted(path)
-        ),
+        format!("pveum acl modify {path} --roles {role} {holders}{propagate}"),
     ]
 }

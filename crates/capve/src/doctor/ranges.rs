@@ -1,20 +1,20 @@
-//! Holds each cluster's address ranges against the number of its machines.
+//! Checks that each cluster's address ranges are large enough for its machines.
 
 use std::collections::BTreeMap;
 
-use capve_api::{IpFamily, ProxmoxCluster, ProxmoxClusterSpec};
+use capve_api::{DEFAULT_ZONE, IpFamily, ProxmoxCluster, ProxmoxClusterSpec};
 use capve_plan::address::{Pool, UsesAddresses};
 use capve_plan::{AddressSource, Problem, Reason, VmSpec, planned_network, wanted_claims};
 
 use super::blank_record;
 use super::manifest::{Group, Manifest, Object};
-use super::report::{Check, Report};
+use super::report::{Check, Report, spare_note};
 
 /// What is asked of the ranges of one zone and family.
 #[derive(Default)]
 struct Demand {
     addresses: usize,
-    /// Updates can take turns, so one spare address serves them all.
+    /// Whether a rolling update needs a spare address. One is enough, as updates can take turns.
     surges: bool,
 }
 
@@ -24,27 +24,21 @@ pub fn check(manifest: &Manifest, report: &mut Report) {
     for (position, cluster) in manifest.clusters.iter().enumerate() {
         let mut demands = Demands::new();
         if let Some(claim) = &cluster.spec.control_plane_endpoint_claim {
-            let range = (
-                capve_api::DEFAULT_ZONE.into(),
-                claim.ip_family(&cluster.spec),
-            );
-            demands.entry(range).or_default().addresses += 1;
+            let family = claim.ip_family(&cluster.spec);
+            demands
+                .entry((DEFAULT_ZONE.into(), family))
+                .or_default()
+                .addresses += 1;
         }
-        for group in manifest
-            .groups
-            .iter()
-            .filter(|group| group.cluster == Some(position))
-        {
+        let fields = ["spec.ipv", "spec.zoneConfig", "spec.dnsServers"];
+        let is_incomplete = fields.iter().any(|field| cluster.origin.has_dropped(field));
+        for group in (manifest.groups.iter()).filter(|group| group.cluster == Some(position)) {
             let origin = &group.machine.origin;
-            let is_damaged = origin.has_dropped("spec.network")
-                || ["spec.ipv", "spec.zoneConfig", "spec.dnsServers"]
-                    .iter()
-                    .any(|field| cluster.origin.has_dropped(field));
-            match add_demand(group, &cluster.spec, &mut demands) {
-                Err(problem) if !is_damaged => {
-                    report.add(origin.finding(Check::Addresses, &problem, "spec.network"));
-                }
-                _ => {}
+            if let Err(problem) = add_demand(group, &cluster.spec, &mut demands)
+                && !is_incomplete
+                && !origin.has_dropped("spec.network")
+            {
+                report.add(origin.finding(Check::Addresses, &problem, "spec.network"));
             }
         }
         for ((zone, family), demand) in demands {
@@ -90,21 +84,14 @@ fn judge(
         return;
     };
     let free = pool.free(&ProxmoxCluster::new("", cluster.spec.clone()).used_addresses());
-    let (field, needed) = (
-        format!("{}.addresses", pool.field),
-        demand.addresses as u128,
-    );
+    let field = format!("{}.addresses", pool.field);
+    let needed = demand.addresses as u128;
     let least = needed + u128::from(demand.surges);
     if free >= least {
         let message = format!("{field}: {needed} of {free} are needed");
-        let finding = Check::Addresses.ok(cluster.origin.title(), message);
-        report.add(finding.at(cluster.origin.place(&field)));
+        report.add(cluster.origin.ok(Check::Addresses, &field, message));
     } else if !cluster.origin.has_dropped(&field) {
-        let spare = if demand.surges {
-            ", and one more for a rolling update"
-        } else {
-            ""
-        };
+        let spare = spare_note(demand.surges);
         let message = format!(
             "{field}: has {free} that can be given out, but {needed} are needed{spare}: add at least {}",
             least - free

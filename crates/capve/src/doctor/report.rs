@@ -3,10 +3,10 @@
 use std::collections::HashSet;
 use std::fmt::{self, Write};
 
-use capve_plan::Problem;
+use capve_plan::{Problem, Reason};
 use serde::Serialize;
 
-/// A longer cell pushes its own row aside, and not every other.
+/// Columns grow no wider, so that one long cell does not shift all the other rows.
 const MAX_COLUMN: usize = 100;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
@@ -62,23 +62,23 @@ pub struct Place {
 
 /// Where one machine would go.
 #[derive(Clone, Debug, Serialize)]
-pub struct Landing {
+pub struct PlacedMachine {
     pub machine: String,
     pub host: String,
     pub template: String,
     pub route: &'static str,
 }
 
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default)]
 pub struct Report {
     pub findings: Vec<Finding>,
-    pub machines: Vec<Landing>,
+    pub machines: Vec<PlacedMachine>,
 }
 
 impl Check {
-    pub fn at(self, level: Level, subject: impl ToString, message: impl ToString) -> Finding {
+    pub fn ok(self, subject: impl ToString, message: impl ToString) -> Finding {
         Finding {
-            level,
+            level: Level::Ok,
             check: self,
             subject: subject.to_string(),
             message: message.to_string(),
@@ -88,24 +88,18 @@ impl Check {
         }
     }
 
-    pub fn ok(self, subject: impl ToString, message: impl ToString) -> Finding {
-        self.at(Level::Ok, subject, message)
-    }
-
     pub fn warning(self, subject: impl ToString, message: impl ToString) -> Finding {
-        self.at(Level::Warning, subject, message)
+        self.ok(subject, message).level(Level::Warning)
     }
 
     pub fn problem(self, subject: impl ToString, message: impl ToString) -> Finding {
-        self.at(Level::Problem, subject, message)
+        self.ok(subject, message).level(Level::Problem)
     }
 
     /// A problem in the controller's own words.
     pub fn of(self, subject: impl ToString, problem: &Problem) -> Finding {
-        Finding {
-            reason: Some(problem.reason.as_str()),
-            ..self.problem(subject, &problem.message)
-        }
+        self.problem(subject, &problem.message)
+            .reason(problem.reason)
     }
 }
 
@@ -119,17 +113,33 @@ impl Finding {
         Self { level, ..self }
     }
 
-    pub fn warning_if(self, is_harmless: bool) -> Self {
-        let level = if is_harmless {
-            Level::Warning
-        } else {
-            self.level
-        };
-        self.level(level)
+    pub fn reason(self, reason: Reason) -> Self {
+        let reason = Some(reason.as_str());
+        Self { reason, ..self }
+    }
+
+    pub fn warning_if(mut self, is_harmless: bool) -> Self {
+        if is_harmless {
+            self.level = Level::Warning;
+        }
+        self
     }
 
     pub fn at(self, place: Option<Place>) -> Self {
         Self { place, ..self }
+    }
+
+    fn cells(&self) -> [String; 3] {
+        let subject = match &self.place {
+            Some(Place { file, line }) => format!("{file}:{line}"),
+            None => self.subject.clone(),
+        };
+        let (level, check) = (format!("{:?}", self.level), format!("{:?}", self.check));
+        [
+            level.to_lowercase(),
+            check.to_lowercase(),
+            printable(&subject),
+        ]
     }
 }
 
@@ -147,7 +157,7 @@ impl Report {
         self.count(Level::Problem) == 0
     }
 
-    /// Groups of machines often share a template or a cluster, whose faults are listed once.
+    /// Also drops repeats, which arise where groups of machines share a template or a cluster.
     pub fn sort(&mut self) {
         let mut listed = HashSet::new();
         self.findings
@@ -181,44 +191,20 @@ impl Report {
             }
         }
         if !self.machines.is_empty() {
-            let head = ["MACHINE", "HOST", "TEMPLATE", "ROUTE"].map(String::from);
-            let rows = self.machines.iter().map(|landing| {
-                [
-                    &landing.machine,
-                    &landing.host,
-                    &landing.template,
-                    landing.route,
-                ]
-                .map(printable)
-            });
-            let rows: Vec<_> = [head].into_iter().chain(rows).collect();
-            let [first, second, third, _] = widths(&rows);
+            let mut rows = vec![["MACHINE", "HOST", "TEMPLATE", "ROUTE"].map(String::from)];
+            for row in &self.machines {
+                rows.push([&row.machine, &row.host, &row.template, row.route].map(printable));
+            }
+            let [a, b, c, _] = widths(&rows);
             writeln!(out)?;
             for [machine, host, template, route] in &rows {
-                writeln!(
-                    out,
-                    "{machine:first$}  {host:second$}  {template:third$}  {route}"
-                )?;
+                writeln!(out, "{machine:a$}  {host:b$}  {template:c$}  {route}")?;
             }
         }
         let problems = counted(self.count(Level::Problem), "problem");
         let warnings = counted(self.count(Level::Warning), "warning");
         writeln!(out, "\n{problems}, {warnings}")?;
         Ok(out)
-    }
-}
-
-impl Finding {
-    fn cells(&self) -> [String; 3] {
-        let subject = match &self.place {
-            Some(Place { file, line }) => format!("{file}:{line}"),
-            None => self.subject.clone(),
-        };
-        [
-            format!("{:?}", self.level).to_lowercase(),
-            format!("{:?}", self.check).to_lowercase(),
-            printable(&subject),
-        ]
     }
 }
 
@@ -232,7 +218,7 @@ fn widths<const N: usize>(rows: &[[String; N]]) -> [usize; N] {
     widths
 }
 
-/// Text from a manifest or a server must not steer the terminal, or break a row.
+/// Keeps escape codes and line breaks in a manifest or a reply from reaching the terminal.
 fn printable(text: &str) -> String {
     text.replace(char::is_control, " ")
 }
@@ -247,6 +233,13 @@ pub fn listed(items: impl IntoIterator<Item = impl ToString>) -> String {
         "none".into()
     } else {
         items.join(", ")
+    }
+}
+
+pub fn spare_note(surges: bool) -> &'static str {
+    match surges {
+        true => ", and one more for a rolling update",
+        false => "",
     }
 }
 

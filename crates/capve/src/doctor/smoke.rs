@@ -1,7 +1,7 @@
 //! Makes, starts and removes one VM through the controller's own driver.
 //!
-//! Whatever happens on the way up, the way down follows. A signal never cuts a request short: it
-//! only forbids the next one, so what exists is always known.
+//! The VM is removed however its creation ends. A signal never cuts a request short: it only
+//! forbids the next one, so the doctor always knows what there is to remove.
 
 use std::io::{self, Write};
 use std::sync::Arc;
@@ -22,29 +22,29 @@ use crate::driver::{Bootstrap, Driver, Fleet, Halt, Keeper, Memory, Setting};
 use crate::k8s;
 use crate::metrics::Metrics;
 
-/// How long the removal tries again after a failure. Outlasts the wait for an unanswered request.
-const PERSISTENCE: Duration = Duration::from_secs(90);
+/// How long the removal is retried after a failure. Longer than the wait for an unanswered request.
+const RETRY_REMOVAL_FOR: Duration = Duration::from_secs(90);
 
 /// What the signals so far ask for.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Wish {
+enum Signalled {
     GoOn,
     Remove,
     GiveUp,
 }
 
 /// Keeps in memory what the controller keeps in Kubernetes.
-struct Notebook {
+struct LocalKeeper {
     record: Record,
     findings: Mutex<Vec<Finding>>,
-    wish: watch::Receiver<Wish>,
-    /// The strongest wish that the present track does not stop for.
-    heeded: Wish,
+    signalled: watch::Receiver<Signalled>,
+    /// The present track goes on until the signals ask for more than this.
+    tolerated: Signalled,
 }
 
 struct Run<'a> {
     setting: Setting<'a>,
-    notebook: Notebook,
+    keeper: LocalKeeper,
     memory: Memory,
     woken: Arc<Notify>,
     timeout: Duration,
@@ -59,7 +59,7 @@ pub async fn run(
 ) -> anyhow::Result<()> {
     let uuid = Uuid::new_v4();
     let name = format!("capve-smoke-{:.8}", uuid.to_string());
-    let (spec, fleet, metrics) = (harmless(spec), Fleet::default(), Metrics::default());
+    let (spec, fleet, metrics) = (test_spec(spec), Fleet::default(), Metrics::default());
     let woken = Arc::new(Notify::new());
     let waker = woken.clone();
     let mut run = Run {
@@ -70,11 +70,11 @@ pub async fn run(
             subject: VmSpec::new(&name, &spec, cluster),
             kin: SpreadGroup::default(),
         },
-        notebook: Notebook {
+        keeper: LocalKeeper {
             record: Record::new("", &name, uuid),
             findings: Mutex::default(),
-            wish: watch_signals()?,
-            heeded: Wish::GoOn,
+            signalled: watch_signals()?,
+            tolerated: Signalled::GoOn,
         },
         memory: Memory::new(Arc::new(move || waker.notify_one())),
         woken,
@@ -84,33 +84,29 @@ pub async fn run(
 
     let (clock, began) = (site.connection.clock, Instant::now());
     let up = run.follow(Track::Run, Duration::ZERO).await;
-    let vm = describe(&run.notebook.record);
-    run.notebook.note(match up {
-        Ok(()) => Check::Smoke.ok(
-            "running",
-            format!("{}: {vm}", seconds(clock.elapsed(began))),
-        ),
+    let vm = describe(&run.keeper.record);
+    let took = seconds(clock.elapsed(began));
+    run.keeper.note(match up {
+        Ok(()) => Check::Smoke.ok("running", format!("{took}: {vm}")),
         Err(problem) => Check::Smoke.of("not running", &problem),
     });
 
-    run.notebook.heeded = Wish::Remove;
+    run.keeper.tolerated = Signalled::Remove;
     let began = Instant::now();
-    let down = run.follow(Track::Teardown, PERSISTENCE).await;
-    run.notebook.note(match down {
-        Ok(()) => Check::Smoke.ok(
-            "removed",
-            format!("{}: nothing is left", seconds(clock.elapsed(began))),
-        ),
+    let down = run.follow(Track::Teardown, RETRY_REMOVAL_FOR).await;
+    let took = seconds(clock.elapsed(began));
+    run.keeper.note(match down {
+        Ok(()) => Check::Smoke.ok("removed", format!("{took}: nothing is left")),
         Err(problem) => Check::Smoke.of("not removed", &problem).fix(format!(
             "remove {vm}, and the ISO files that have {uuid} in their names"
         )),
     });
-    report.findings.extend(run.notebook.findings.into_inner());
+    report.findings.extend(run.keeper.findings.into_inner());
     Ok(())
 }
 
-/// The same hardware, without anything that a real machine may hold or that outlives the test.
-fn harmless(spec: &ProxmoxMachineSpec) -> ProxmoxMachineSpec {
+/// The same hardware, without what could collide with a real machine or outlive the test.
+fn test_spec(spec: &ProxmoxMachineSpec) -> ProxmoxMachineSpec {
     let mut spec = ProxmoxMachineSpec {
         virtual_machine_id: None,
         high_availability: None,
@@ -129,22 +125,22 @@ fn harmless(spec: &ProxmoxMachineSpec) -> ProxmoxMachineSpec {
 }
 
 impl Run<'_> {
-    /// Follows the track to its goal, through failures for as long as `persistence`.
-    async fn follow(&mut self, track: Track<'_>, persistence: Duration) -> Result<(), Problem> {
+    /// Follows the track to its goal. Gives up `retry_for` after the first failure.
+    async fn follow(&mut self, track: Track<'_>, retry_for: Duration) -> Result<(), Problem> {
         let (clock, began) = (self.setting.connection.clock, Instant::now());
         let mut first_failure = None;
         loop {
             let Err(Wait { problem, retry }) = self.pass(track).await else {
                 return Ok(());
             };
-            if self.notebook.may_act().is_err() {
+            if self.keeper.may_act().is_err() {
                 return Err(Problem {
                     message: "interrupted by a signal".into(),
                     ..problem
                 });
             }
             if !problem.reason.is_progress()
-                && clock.elapsed(*first_failure.get_or_insert_with(Instant::now)) >= persistence
+                && clock.elapsed(*first_failure.get_or_insert_with(Instant::now)) >= retry_for
             {
                 return Err(problem);
             }
@@ -162,18 +158,18 @@ impl Run<'_> {
             tokio::select! {
                 () = clock.sleep(pause) => {}
                 () = self.woken.notified() => {}
-                Ok(()) = self.notebook.wish.changed() => {}
+                Ok(()) = self.keeper.signalled.changed() => {}
             }
         }
     }
 
     async fn pass(&mut self, track: Track<'_>) -> Result<Reason, Wait> {
         let inventory = self.setting.connection.snapshot().await?;
-        let record = self.notebook.record.clone();
+        let record = self.keeper.record.clone();
         let mut driver = Driver::new(
             self.setting,
             inventory,
-            &mut self.notebook,
+            &mut self.keeper,
             &mut self.memory,
             record,
         );
@@ -182,13 +178,13 @@ impl Run<'_> {
     }
 }
 
-impl Notebook {
+impl LocalKeeper {
     fn note(&self, finding: Finding) {
         self.findings.lock().push(finding);
     }
 }
 
-impl Keeper for Notebook {
+impl Keeper for LocalKeeper {
     async fn save(&mut self, record: &Record) -> Result<(), k8s::Error> {
         self.record.clone_from(record);
         Ok(())
@@ -205,7 +201,7 @@ impl Keeper for Notebook {
     }
 
     fn may_act(&self) -> Result<(), k8s::Error> {
-        if *self.wish.borrow() > self.heeded {
+        if *self.signalled.borrow() > self.tolerated {
             return Err(k8s::Error::Refused("interrupted".into()));
         }
         Ok(())
@@ -213,9 +209,7 @@ impl Keeper for Notebook {
 
     fn warn(&self, problem: &Problem) {
         self.note(match problem.reason {
-            Reason::LeftBehind | Reason::DeletionFailed => Check::Smoke
-                .of("left behind", problem)
-                .level(Level::Problem),
+            Reason::LeftBehind | Reason::DeletionFailed => Check::Smoke.of("left behind", problem),
             _ => Check::Smoke.of("warning", problem).level(Level::Warning),
         });
     }
@@ -225,23 +219,23 @@ impl Keeper for Notebook {
     }
 }
 
-/// Only a second Ctrl-C gives up. Other signals repeat with nobody behind them: a terminal that
-/// closes sends two hang-ups.
-fn watch_signals() -> io::Result<watch::Receiver<Wish>> {
-    let (wish, watched) = watch::channel(Wish::GoOn);
+/// Only a second Ctrl-C gives up. Other signals can repeat without anyone meaning it: a terminal
+/// that closes sends two hang-ups.
+fn watch_signals() -> io::Result<watch::Receiver<Signalled>> {
+    let (signalled, watched) = watch::channel(Signalled::GoOn);
     for kind in [
         SignalKind::interrupt(),
         SignalKind::terminate(),
         SignalKind::hangup(),
     ] {
-        let (mut signals, wish) = (signal(kind)?, wish.clone());
+        let (mut signals, signalled) = (signal(kind)?, signalled.clone());
         tokio::spawn(async move {
             signals.recv().await?;
-            wish.send_modify(|wish| *wish = Wish::Remove.max(*wish));
+            signalled.send_modify(|signalled| *signalled = Signalled::Remove.max(*signalled));
             if kind == SignalKind::interrupt() {
                 tell("Removing the VM first. Press Ctrl-C again to leave it.");
                 signals.recv().await?;
-                wish.send_replace(Wish::GiveUp);
+                signalled.send_replace(Signalled::GiveUp);
             } else {
                 tell("Removing the VM first.");
             }
@@ -251,7 +245,7 @@ fn watch_signals() -> io::Result<watch::Receiver<Wish>> {
     Ok(watched)
 }
 
-/// Unlike `eprintln!`, this outlives the terminal.
+/// Unlike `eprintln!`, this does not panic once the terminal has closed.
 fn tell(news: &str) {
     let _ = writeln!(io::stderr(), "{news}");
 }

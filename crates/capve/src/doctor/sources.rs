@@ -3,29 +3,33 @@
 //! Where there is no template to read, stand-ins take its place, so that the planner can still say
 //! what else is wrong with a machine.
 
-use capve_api::{Firmware, ProxmoxClusterSpec, ProxmoxImageSpec};
+use capve_api::{Firmware, ProxmoxImageSpec};
 use capve_plan::image::{self, ImageRecord};
 use capve_plan::privileges::Needs;
 use capve_plan::{Inventory, Problem, Reason, Template, VmSpec};
 use capve_proxmox::{NodeName, VmConfig, VmId};
 
 use super::access::Site;
-use super::manifest::{Group, Manifest, Object};
+use super::manifest::{Manifest, Object, Origin};
 use super::report::{Check, Report, listed};
 
-/// The copies of a group's template.
-pub struct Source {
-    pub templates: Vec<Template>,
-    pub kind: Kind,
-}
-
+/// Where a group's templates come from.
 #[derive(PartialEq)]
-pub enum Kind {
+pub enum Source {
     Found,
     /// Stand-ins for what the ProxmoxImage of this name will make.
     Image(String),
     /// Stand-ins that suit any machine.
     Missing,
+}
+
+impl Source {
+    pub fn template_name(&self, vmid: VmId) -> String {
+        match self {
+            Self::Image(name) => format!("image {name}"),
+            Self::Found | Self::Missing => vmid.to_string(),
+        }
+    }
 }
 
 pub fn check_images(site: &Site, manifest: &Manifest, needs: &mut Needs, report: &mut Report) {
@@ -40,10 +44,8 @@ pub fn check_images(site: &Site, manifest: &Manifest, needs: &mut Needs, report:
             fault(Problem::new(Reason::ProxmoxTooOld, message), "spec");
         }
         needs.image(spec, None);
-        let hosts = image_hosts(manifest, image, &site.inventory);
-        let hosts = hosts
-            .map_err(|problem| fault(problem, "spec.storage"))
-            .unwrap_or_default();
+        let hosts = image_hosts(manifest, image, site).map_err(|it| fault(it, "spec.storage"));
+        let hosts = hosts.unwrap_or_default();
         let mut ready = Vec::new();
         for host in hosts.iter().filter(|host| !site.inventory.is_down(host)) {
             match image::import_storage(spec, &site.inventory, host) {
@@ -56,11 +58,7 @@ pub fn check_images(site: &Site, manifest: &Manifest, needs: &mut Needs, report:
         }
         if !ready.is_empty() {
             let message = format!("can be imported to {} on {}", spec.storage, listed(ready));
-            report.add(
-                Check::Image
-                    .ok(origin.title(), message)
-                    .at(origin.place("spec")),
-            );
+            report.add(origin.ok(Check::Image, "spec", message));
         }
     }
 }
@@ -68,64 +66,42 @@ pub fn check_images(site: &Site, manifest: &Manifest, needs: &mut Needs, report:
 fn image_hosts(
     manifest: &Manifest,
     image: &Object<ProxmoxImageSpec>,
-    inventory: &Inventory,
+    site: &Site,
 ) -> Result<Vec<NodeName>, Problem> {
-    let near = manifest
-        .clusters
-        .iter()
-        .filter(|cluster| cluster.origin.shares_namespace(&image.origin));
+    let near = (manifest.clusters.iter()).filter(|it| it.origin.shares_namespace(&image.origin));
     let cluster = near.min_by_key(|cluster| cluster.origin.name != image.spec.cluster_name);
-    let mut cluster =
-        cluster.map_or_else(ProxmoxClusterSpec::default, |cluster| cluster.spec.clone());
-    super::machines::keep_known_hosts(&mut cluster.allowed_nodes, inventory);
-    ImageRecord::new("", "").wanted_hosts(&image.spec, &cluster, inventory)
+    let mut cluster = cluster.map(|it| it.spec.clone()).unwrap_or_default();
+    super::machines::keep_known_hosts(&mut cluster.allowed_nodes, site);
+    ImageRecord::new("", "").wanted_hosts(&image.spec, &cluster, &site.inventory)
 }
 
+/// The copies of the template that a machine names, or stand-ins for them.
 pub async fn find(
     site: &Site,
     manifest: &Manifest,
-    group: &Group,
+    origin: &Origin,
     subject: &VmSpec<'_>,
     report: &mut Report,
-) -> Source {
-    let (origin, inventory) = (&group.machine.origin, &*site.inventory);
-    if let Some(reference) = &subject.spec.image_ref {
-        let is_it = |image: &&Object<_>| {
-            image.origin.name == reference.name && image.origin.shares_namespace(origin)
-        };
-        match manifest.images.iter().find(is_it) {
-            Some(image) => {
-                let hosts = image_hosts(manifest, image, inventory).unwrap_or_default();
-                let usable = hosts
-                    .iter()
-                    .filter(|host| image::import_storage(&image.spec, inventory, host).is_ok());
-                let templates: Vec<_> = usable.map(|host| of_image(&image.spec, host)).collect();
-                if !templates.is_empty() {
-                    return Source {
-                        templates,
-                        kind: Kind::Image(reference.name.clone()),
-                    };
-                }
+) -> (Source, Vec<Template>) {
+    let inventory = &*site.inventory;
+    if let Some(name) = subject.spec.image_ref.as_ref().map(|image| &image.name) {
+        let is_it = |it: &&Object<_>| it.origin.name == *name && it.origin.shares_namespace(origin);
+        if let Some(image) = manifest.images.iter().find(is_it) {
+            let mut hosts = image_hosts(manifest, image, site).unwrap_or_default();
+            hosts.retain(|host| image::import_storage(&image.spec, inventory, host).is_ok());
+            if !hosts.is_empty() {
+                let templates = hosts.iter().map(|host| image_stand_in(&image.spec, host));
+                return (Source::Image(name.clone()), templates.collect());
             }
-            None => {
-                let message = format!(
-                    "the ProxmoxImage {} was not read, so it is not checked",
-                    reference.name
-                );
-                let finding = Check::Image
-                    .warning(origin.title(), message)
-                    .fix("add its file with -f");
-                report.add(finding.at(origin.place("spec.imageRef")));
-            }
+        } else {
+            let message = format!("the ProxmoxImage {name} was not read, so it is not checked");
+            let finding = Check::Image.warning(origin.title(), message);
+            let place = origin.place("spec.imageRef");
+            report.add(finding.fix("add its file with -f").at(place));
         }
     } else {
         match site.connection.templates(subject, inventory).await {
-            Ok(templates) => {
-                return Source {
-                    templates,
-                    kind: Kind::Found,
-                };
-            }
+            Ok(templates) => return (Source::Found, templates),
             Err(problem)
                 if problem.reason == Reason::InvalidSpec && origin.has_dropped("spec.template") => {
             }
@@ -140,13 +116,8 @@ pub async fn find(
         }
     }
     let hosts = inventory.hosts.keys();
-    let templates = hosts
-        .filter_map(|host| suiting(subject, host, inventory))
-        .collect();
-    Source {
-        templates,
-        kind: Kind::Missing,
-    }
+    let templates = hosts.filter_map(|host| generic_stand_in(subject, host, inventory));
+    (Source::Missing, templates.collect())
 }
 
 pub fn template_field(subject: &VmSpec) -> &'static str {
@@ -158,41 +129,28 @@ pub fn template_field(subject: &VmSpec) -> &'static str {
     }
 }
 
-fn of_image(spec: &ProxmoxImageSpec, host: &NodeName) -> Template {
+fn image_stand_in(spec: &ProxmoxImageSpec, host: &NodeName) -> Template {
     let hardware = spec.hardware.clone().unwrap_or_default();
-    let settings = [
-        ("cores", Some(hardware.num_cores.unwrap_or(2).to_string())),
-        (
-            "memory",
-            Some(hardware.memory_mib.unwrap_or(2048).to_string()),
-        ),
-        ("machine", hardware.machine),
-        (
-            "bios",
-            (hardware.firmware == Some(Firmware::Uefi)).then(|| "ovmf".into()),
-        ),
-        (
-            "net0",
-            hardware
-                .bridge
-                .map(|bridge| format!("virtio,bridge={}", bridge.trim())),
-        ),
+    let mut settings = vec![
+        ("cores", hardware.num_cores.unwrap_or(2).to_string()),
+        ("memory", hardware.memory_mib.unwrap_or(2048).to_string()),
     ];
-    let settings = settings
-        .into_iter()
-        .filter_map(|(key, value)| Some((key, value?)));
+    settings.extend(hardware.machine.map(|machine| ("machine", machine)));
+    if hardware.firmware == Some(Firmware::Uefi) {
+        settings.push(("bios", "ovmf".into()));
+    }
+    if let Some(bridge) = hardware.bridge {
+        settings.push(("net0", format!("virtio,bridge={}", bridge.trim())));
+    }
     stand_in(host, "scsi0", spec.storage.trim(), settings)
 }
 
-fn suiting(subject: &VmSpec, host: &NodeName, inventory: &Inventory) -> Option<Template> {
+fn generic_stand_in(subject: &VmSpec, host: &NodeName, inventory: &Inventory) -> Option<Template> {
     let storages = inventory.hosts.get(host)?.storages.iter();
     let for_disks = storages.filter(|(_, storage)| storage.holds("images"));
     let (storage, _) =
         for_disks.max_by_key(|(_, storage)| (storage.kind != "lvm", storage.free_gib))?;
-    let slot = subject
-        .spec
-        .boot_volume()
-        .map_or("scsi0", |volume| &volume.disk);
+    let slot = subject.spec.boot_volume().map_or("scsi0", |it| &it.disk);
     Some(stand_in(host, slot, storage.as_str(), []))
 }
 

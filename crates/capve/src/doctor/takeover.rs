@@ -3,7 +3,7 @@
 use anyhow::Context;
 use capve_api::capi::{Cluster, Machine};
 use capve_api::names::{ALLOWED_NAMESPACES_ANNOTATION, GROUP, MACHINE_FINALIZER};
-use capve_api::{ProxmoxCluster, ProxmoxMachine, v1alpha1, validate};
+use capve_api::{ProxmoxCluster, ProxmoxMachine, validate};
 use capve_plan::adoption::{self, Forecast, Inheritance};
 use capve_plan::origin::{self, MachineOrigin};
 use capve_plan::privileges::Needs;
@@ -15,8 +15,8 @@ use kube::{Api, Client, ResourceExt};
 use uuid::Uuid;
 
 use super::access::{self, Site};
-use super::report::{Check, Finding, Level, Report, quoted};
-use super::{Options, export_fingerprint, privileges};
+use super::report::{Check, Finding, Report, quoted};
+use super::{Options, export_fingerprint, manifest, privileges};
 use crate::connection::{ConfigView, Found};
 use crate::controllers::machine::{occupant, rule_out_clones};
 use crate::credentials::{Credentials, SecretName, admits};
@@ -24,7 +24,8 @@ use crate::k8s;
 
 const CAPMOX_SECRET: &str = "capmox-manager-credentials";
 /// Where clusterctl installs capve.
-const HOME: &str = "capve-system";
+const MANAGER_NAMESPACE: &str = "capve-system";
+const UNVERIFIED: &str = "CAPMOX does not verify certificates unless it is told to; capve does";
 
 struct Takeover<'a> {
     options: &'a Options,
@@ -56,20 +57,16 @@ pub async fn check(options: &Options, report: &mut Report) -> anyhow::Result<()>
         takeover.cluster(cluster, &mut own).await;
         for mut finding in own.findings {
             if finding.check != Check::Takeover {
-                finding.subject = format!("{}: {}", path(cluster), finding.subject);
+                finding.subject = format!("{}: {}", full_name(cluster), finding.subject);
             }
             report.add(finding);
         }
     }
-    for machine in takeover
-        .machines
-        .iter()
-        .filter(|machine| !clusters.iter().any(|cluster| belongs(machine, cluster)))
-    {
-        report.add(Check::Takeover.warning(
-            path(machine),
-            "belongs to no ProxmoxCluster, so nothing looks after its VM",
-        ));
+    for machine in &takeover.machines {
+        if !clusters.iter().any(|cluster| belongs(machine, cluster)) {
+            let message = "belongs to no ProxmoxCluster, so nothing looks after its VM";
+            report.add(Check::Takeover.warning(full_name(machine), message));
+        }
     }
     Ok(())
 }
@@ -77,22 +74,16 @@ pub async fn check(options: &Options, report: &mut Report) -> anyhow::Result<()>
 impl Takeover<'_> {
     async fn cluster(&self, cluster: &ProxmoxCluster, report: &mut Report) {
         for fault in validate::cluster(&cluster.spec) {
-            report
-                .add(Check::Takeover.problem(path(cluster), format!("capve would refuse {fault}")));
+            let message = format!("capve would refuse {fault}");
+            report.add(Check::Takeover.problem(full_name(cluster), message));
         }
         let site = self.reach(cluster, report).await;
         let mut needs = site.as_ref().map(|site| Needs::new(site.version.major));
-        for machine in self
-            .machines
-            .iter()
-            .filter(|machine| belongs(machine, cluster))
-        {
+        for machine in self.machines.iter().filter(|it| belongs(it, cluster)) {
             report.add(self.machine(machine, site.as_ref()).await);
             for fault in validate::machine(&machine.spec) {
-                report.add(Check::Takeover.warning(
-                    path(machine),
-                    format!("capve would make no new machine with {fault}"),
-                ));
+                let message = format!("capve would make no new machine with {fault}");
+                report.add(Check::Takeover.warning(full_name(machine), message));
             }
             if let Some(needs) = &mut needs {
                 needs.machine(&VmSpec::new("", &machine.spec, &cluster.spec), &[]);
@@ -105,7 +96,7 @@ impl Takeover<'_> {
 
     /// Reaches Proxmox as capve would for this cluster.
     async fn reach(&self, cluster: &ProxmoxCluster, report: &mut Report) -> Option<Site> {
-        let (subject, clock) = (path(cluster), self.options.clock);
+        let (subject, clock) = (full_name(cluster), self.options.clock);
         let Some(name) = SecretName::of(cluster) else {
             let unusable = |fault| {
                 let message = format!("has no credentialsRef, and {fault}");
@@ -113,25 +104,17 @@ impl Takeover<'_> {
                 report.add(Check::Takeover.problem(&subject, message).fix(fix));
             };
             let (settings, whose) = self.managers_settings().map_err(unusable).ok()?;
-            report.add(Check::Takeover.ok(
-                subject,
-                format!("uses the manager's credentials; checked with {whose}"),
-            ));
-            let pinning = |pin: &str| {
-                format!(
-                    "{}, for the doctor and for `clusterctl init`. {UNVERIFIED}",
-                    export_fingerprint(pin)
-                )
+            let message = format!("uses the manager's credentials; checked with {whose}");
+            report.add(Check::Takeover.ok(subject, message));
+            let pin_advice = |pin: &str| {
+                let export = export_fingerprint(pin);
+                format!("{export}, for the doctor and for `clusterctl init`. {UNVERIFIED}")
             };
-            return access::reach(settings, &pinning, clock, report).await;
+            return access::reach(settings, &pin_advice, clock, report).await;
         };
 
         let on_secret = format!("secret {} --namespace {}", name.name, name.namespace);
         let secret = secret(&self.client, &name.namespace, &name.name).await;
-        let credentials = secret
-            .as_ref()
-            .map_err(String::clone)
-            .and_then(Credentials::from_secret);
         if self.capmox.is_ok() {
             let message = format!(
                 "CAPMOX uses its own credentials here, but capve will use the Secret {name}"
@@ -140,16 +123,14 @@ impl Takeover<'_> {
         }
         let user = k8s::namespace(cluster);
         if let Ok(secret) = &secret
-            && ![user, HOME].contains(&name.namespace.as_str())
+            && ![user, MANAGER_NAMESPACE].contains(&name.namespace.as_str())
         {
             let allowed =
                 k8s::annotation(secret, ALLOWED_NAMESPACES_ANNOTATION).unwrap_or_default();
             if !admits(allowed, user) {
                 let all = format!("{allowed},{user}");
-                let annotation = quoted(&format!(
-                    "{ALLOWED_NAMESPACES_ANNOTATION}={}",
-                    all.trim_start_matches(',')
-                ));
+                let all = all.trim_start_matches(',');
+                let annotation = quoted(&format!("{ALLOWED_NAMESPACES_ANNOTATION}={all}"));
                 let message =
                     format!("the Secret {name} is in another namespace, and does not admit {user}");
                 let fix = format!("kubectl annotate {on_secret} --overwrite {annotation}");
@@ -157,18 +138,17 @@ impl Takeover<'_> {
             }
         }
         let unusable = |fault| {
-            report.add(Check::Takeover.problem(
-                &subject,
-                format!("the Secret {name} cannot be used: {fault}"),
-            ))
+            let message = format!("the Secret {name} cannot be used: {fault}");
+            report.add(Check::Takeover.problem(&subject, message));
         };
+        let credentials = secret.and_then(|secret| Credentials::from_secret(&secret));
         let credentials = credentials.map_err(unusable).ok()?;
-        let pinning = |pin: &str| {
+        let pin_advice = |pin: &str| {
             format!(
                 r#"run `kubectl patch {on_secret} --patch '{{"stringData":{{"fingerprint":"{pin}"}}}}'`. {UNVERIFIED}"#
             )
         };
-        access::reach(credentials.settings(), &pinning, clock, report).await
+        access::reach(credentials.settings(), &pin_advice, clock, report).await
     }
 
     /// What capve's manager will be given, and where that comes from.
@@ -183,20 +163,16 @@ impl Takeover<'_> {
             let namespace = &self.options.capmox_namespace;
             format!("the Secret {namespace}/{CAPMOX_SECRET} cannot be used: {fault}")
         })?;
-        Ok(match trust.map_err(unusable)? {
-            Trust::SystemRoots => (capmox.settings(), "CAPMOX's own credentials"),
-            tls => (
-                Settings {
-                    tls,
-                    ..capmox.settings()
-                },
-                "CAPMOX's own credentials and your TLS settings",
-            ),
-        })
+        let (mut settings, tls) = (capmox.settings(), trust.map_err(unusable)?);
+        if matches!(tls, Trust::SystemRoots) {
+            return Ok((settings, "CAPMOX's own credentials"));
+        }
+        settings.tls = tls;
+        Ok((settings, "CAPMOX's own credentials and your TLS settings"))
     }
 
     async fn machine(&self, machine: &ProxmoxMachine, site: Option<&Site>) -> Finding {
-        let subject = path(machine);
+        let subject = full_name(machine);
         let others = self.machines.iter().filter(|other| {
             other.metadata.uid != machine.metadata.uid
                 && other.spec.provider_id == machine.spec.provider_id
@@ -204,7 +180,7 @@ impl Takeover<'_> {
         let may_have_vm = k8s::has_finalizer(machine, MACHINE_FINALIZER);
         let finding = match (origin::origin(machine, others), site) {
             (Err(problem) | Ok(MachineOrigin::Copy(problem)), _) => Err(problem),
-            (Ok(MachineOrigin::New), _) if !may_have_vm => Ok(unmade(machine)),
+            (Ok(MachineOrigin::New), _) if !may_have_vm => Ok(without_vm(machine)),
             (_, None) => Ok(Check::Takeover
                 .warning(&subject, "no VM can be looked at until Proxmox is reached")),
             (Ok(MachineOrigin::New), Some(site)) => {
@@ -213,7 +189,7 @@ impl Takeover<'_> {
                 };
                 let name = machine.name_any();
                 let checked = rule_out_clones(&site.connection, &site.inventory, &name, is_taken);
-                checked.await.map(|()| unmade(machine))
+                checked.await.map(|()| without_vm(machine))
             }
             (Ok(MachineOrigin::Recorded(record)), Some(site)) => {
                 self.recorded(machine, &record, site).await
@@ -223,15 +199,12 @@ impl Takeover<'_> {
             }
         };
         finding.unwrap_or_else(|problem| {
-            // A wait that ends unaided is no obstacle, and neither is a copy that is about to go.
-            let passes = problem.reason.is_progress()
+            // These end by themselves: work in progress, and a copied object that is being deleted.
+            let is_temporary = problem.reason.is_progress()
                 || (problem.reason == Reason::CopiedObject && k8s::is_deleting(machine));
-            let level = if passes {
-                Level::Warning
-            } else {
-                Level::Problem
-            };
-            Check::Takeover.of(subject, &problem).level(level)
+            Check::Takeover
+                .of(subject, &problem)
+                .warning_if(is_temporary)
         })
     }
 
@@ -245,7 +218,7 @@ impl Takeover<'_> {
             let found = site.connection.find(vmid, ConfigView::InEffect).await?;
             self.forecast(machine, record, vmid, found)?;
         }
-        Ok(Check::Takeover.ok(path(machine), "is capve's already"))
+        Ok(Check::Takeover.ok(full_name(machine), "is capve's already"))
     }
 
     async fn inherited(
@@ -270,28 +243,22 @@ impl Takeover<'_> {
                 inheritance.record(found.as_ref(), Uuid::new_v4())?
             }
         };
-        let (level, message) = match self.forecast(machine, &record, vmid, found)? {
-            Forecast::Keep(host) => (
-                Level::Ok,
-                format!("VM {vmid} on {host} would be adopted as it is"),
-            ),
-            Forecast::Finish(host) => (
-                Level::Ok,
-                format!(
-                    "VM {vmid} on {host} is unfinished; capve would configure, seed and start it"
-                ),
-            ),
-            Forecast::Delete(Some(host)) => (
-                Level::Ok,
-                format!("is being deleted; capve would destroy VM {vmid} on {host}"),
-            ),
-            Forecast::Delete(None) => (Level::Ok, "is being deleted, and has no VM left".into()),
-            Forecast::Replace => (
-                Level::Warning,
-                format!("CAPMOX never finished VM {vmid}; capve would make a new one"),
-            ),
-        };
-        Ok(Check::Takeover.at(level, path(machine), message))
+        let ok = |message| Check::Takeover.ok(full_name(machine), message);
+        Ok(match self.forecast(machine, &record, vmid, found)? {
+            Forecast::Keep(host) => ok(format!("VM {vmid} on {host} would be adopted as it is")),
+            Forecast::Finish(host) => ok(format!(
+                "VM {vmid} on {host} is unfinished; capve would configure, seed and start it"
+            )),
+            Forecast::Delete(Some(host)) => ok(format!(
+                "is being deleted; capve would destroy VM {vmid} on {host}"
+            )),
+            Forecast::Delete(None) => ok("is being deleted, and has no VM left".into()),
+            Forecast::Replace => {
+                let message =
+                    format!("CAPMOX never finished VM {vmid}; capve would make a new one");
+                Check::Takeover.warning(full_name(machine), message)
+            }
+        })
     }
 
     fn forecast(
@@ -315,7 +282,7 @@ impl Takeover<'_> {
         adoption::forecast(machine, record, &evidence, found)
     }
 
-    /// The Machine tells whether a VM has run where a move has dropped the status.
+    /// `clusterctl move` drops the status. The owning Machine then tells whether the VM has ever run.
     async fn owner(&self, machine: &ProxmoxMachine) -> Option<Machine> {
         let name = k8s::owner_name::<Machine>(machine).filter(|_| !machine.is_provisioned())?;
         let machines: Api<Machine> = Api::namespaced(self.client.clone(), k8s::namespace(machine));
@@ -323,14 +290,12 @@ impl Takeover<'_> {
     }
 }
 
-const UNVERIFIED: &str = "CAPMOX does not verify certificates unless it is told to; capve does";
-
-fn unmade(machine: &ProxmoxMachine) -> Finding {
+fn without_vm(machine: &ProxmoxMachine) -> Finding {
     let message = match k8s::is_deleting(machine) {
         true => "is being deleted, and has no VM",
         false => "has no VM yet; capve would make one",
     };
-    Check::Takeover.ok(path(machine), message)
+    Check::Takeover.ok(full_name(machine), message)
 }
 
 /// Older releases of CAPMOX serve only `v1alpha1`.
@@ -362,17 +327,12 @@ async fn list<K: k8s::Object>(
     }
     let mut objects = Vec::new();
     for object in listed.with_context(|| format!("cannot list the {kind}s"))? {
-        let read = || {
-            let stored =
-                v1alpha1::convert(serde_json::to_value(&object)?, v1alpha1::STORED_API_VERSION)?;
-            anyhow::Ok(serde_json::from_value(stored)?)
-        };
-        match read() {
+        match manifest::typed(serde_json::to_value(&object)?) {
             Ok(object) => objects.push(object),
-            Err(error) => report.add(Check::Takeover.problem(
-                path(&object),
-                format!("capve could not read this {kind}: {error}"),
-            )),
+            Err(error) => {
+                let message = format!("capve could not read this {kind}: {error}");
+                report.add(Check::Takeover.problem(full_name(&object), message));
+            }
         }
     }
     Ok(objects)
@@ -380,9 +340,8 @@ async fn list<K: k8s::Object>(
 
 async fn secret(client: &Client, namespace: &str, name: &str) -> Result<Secret, String> {
     let secrets: Api<Secret> = Api::namespaced(client.clone(), namespace);
-    let found = k8s::call(secrets.get_opt(name))
-        .await
-        .map_err(|error| error.to_string())?;
+    let found = k8s::call(secrets.get_opt(name)).await;
+    let found = found.map_err(|error| error.to_string())?;
     found.ok_or_else(|| "it does not exist".into())
 }
 
@@ -392,6 +351,6 @@ fn belongs(machine: &ProxmoxMachine, cluster: &ProxmoxCluster) -> bool {
         && k8s::cluster_name(machine) == owner.or(cluster.metadata.name.as_deref())
 }
 
-fn path(object: &impl ResourceExt) -> String {
+fn full_name(object: &impl ResourceExt) -> String {
     format!("{}/{}", k8s::namespace(object), object.name_any())
 }

@@ -1,7 +1,7 @@
-//! Holds the VMIDs that machines are confined to against their number.
+//! Checks that `vmIDRange` and `virtualMachineID` leave a free VMID for every machine.
 //!
-//! Ranges may overlap. They suffice if every span from one's start to one's end has enough free
-//! VMIDs for all the groups whose ranges lie within it.
+//! Ranges may overlap. They suffice if every span from the start of one range to the end of another
+//! has enough free VMIDs for all the groups whose ranges lie within it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -9,7 +9,7 @@ use capve_plan::vmid::CSI_VMID;
 use capve_plan::{Inventory, Problem, Reason};
 
 use super::manifest::{Group, Manifest};
-use super::report::{Check, Report, counted, listed};
+use super::report::{Check, Report, counted, listed, spare_note};
 
 pub fn check(manifest: &Manifest, inventory: &Inventory, report: &mut Report) {
     let guests = inventory.guests.keys().map(|vmid| vmid.get());
@@ -28,7 +28,7 @@ pub fn check(manifest: &Manifest, inventory: &Inventory, report: &mut Report) {
             starts.insert(start);
         }
     }
-    // Narrow spans come first, and a group is reported once, so that a wide span adds no echo.
+    // Narrow spans come first. Reported groups are removed, so a wider span does not repeat them.
     for start in starts.into_iter().rev() {
         let (mut groups, mut machines, mut surges) = (Vec::new(), 0_usize, false);
         let short = by_end.range(start..).find_map(|(end, ending)| {
@@ -37,7 +37,7 @@ pub fn check(manifest: &Manifest, inventory: &Inventory, report: &mut Report) {
                 machines = machines.saturating_add(group.most);
                 surges |= group.surges;
             }
-            // Updates can take turns, so one spare VMID serves them all.
+            // Rolling updates can take turns, so one spare VMID is enough.
             (free(start, *end) < machines.saturating_add(surges.into())).then_some(*end)
         });
         let (Some(end), Some(last)) = (short, groups.last()) else {
@@ -52,11 +52,7 @@ pub fn check(manifest: &Manifest, inventory: &Inventory, report: &mut Report) {
         } else {
             format!("{start}-{end}")
         };
-        let spare = if surges {
-            ", and one more for a rolling update"
-        } else {
-            ""
-        };
+        let spare = spare_note(surges);
         let message = format!(
             "spec.{field}: {span} has {} for {} of {}{spare}: choose others",
             counted(free(start, end), "free VMID"),
@@ -64,11 +60,8 @@ pub fn check(manifest: &Manifest, inventory: &Inventory, report: &mut Report) {
             listed(groups.iter().map(|group| &group.name)),
         );
         let problem = Problem::new(Reason::VmIdUnavailable, message);
-        report.add(
-            last.machine
-                .origin
-                .finding(Check::Placement, &problem, "spec"),
-        );
+        let origin = &last.machine.origin;
+        report.add(origin.finding(Check::Placement, &problem, "spec"));
         for (_, ending) in by_end.range_mut(start..=end) {
             ending.retain(|(own, _)| *own < start);
         }

@@ -93,14 +93,11 @@ struct Crd {
 static CRDS: LazyLock<Vec<Crd>> = LazyLock::new(|| {
     let versions = capve_api::crds().into_iter().flat_map(|crd| {
         crd.spec.versions.into_iter().filter_map(move |version| {
+            let mut fields = version.schema?.open_api_v3_schema?.properties?;
             Some(Crd {
                 kind: crd.spec.names.kind.clone(),
                 api_version: format!("{}/{}", names::GROUP, version.name),
-                spec: version
-                    .schema?
-                    .open_api_v3_schema?
-                    .properties?
-                    .remove(SPEC)?,
+                spec: fields.remove(SPEC)?,
                 rules: OnceLock::new(),
             })
         })
@@ -109,8 +106,8 @@ static CRDS: LazyLock<Vec<Crd>> = LazyLock::new(|| {
 });
 
 impl Manifest {
-    pub fn cluster_of(&self, group: &Group) -> Option<&Object<ProxmoxClusterSpec>> {
-        self.clusters.get(group.cluster?)
+    pub fn cluster_of(&self, group: &Group) -> Option<&ProxmoxClusterSpec> {
+        Some(&self.clusters.get(group.cluster?)?.spec)
     }
 }
 
@@ -146,6 +143,11 @@ impl Origin {
             .filter(|named| named.starts_with("spec."))
             .unwrap_or(field);
         check.of(self.title(), problem).at(self.place(field))
+    }
+
+    /// Says that `field` passed a check.
+    pub fn ok(&self, check: Check, field: &str, message: String) -> Finding {
+        check.ok(self.title(), message).at(self.place(field))
     }
 
     /// An object without a namespace may be applied to any, so it matches all.
@@ -193,26 +195,22 @@ fn place(file: &str, line: usize) -> Option<Place> {
 pub fn read(files: &[PathBuf], report: &mut Report) -> Manifest {
     let mut objects = Objects::default();
     for path in files {
-        let (name, source): (String, io::Result<Box<dyn Read>>) = match path.to_str() {
-            Some("-") => ("stdin".into(), Ok(Box::new(io::stdin()))),
-            _ => (
-                path.display().to_string(),
-                File::open(path).map(|file| Box::new(file) as _),
-            ),
+        let is_stdin = path.as_os_str() == "-";
+        let name = path.to_string_lossy();
+        let name = if is_stdin { "stdin" } else { &name };
+        let read = match is_stdin {
+            true => objects.read(name, io::stdin(), report),
+            false => File::open(path).and_then(|file| objects.read(name, file, report)),
         };
-        if let Err(error) = source.and_then(|source| objects.read(&name, source, report)) {
+        if let Err(error) = read {
             let finding = Check::Manifest.problem(name, format!("cannot be read: {error}"));
             report.add(finding.fix("name a YAML or JSON file, or - for standard input"));
         }
     }
     let manifest = objects.into_manifest(report);
-    let Manifest {
-        clusters,
-        images,
-        groups,
-    } = &manifest;
-    let has_nothing = clusters.is_empty() && images.is_empty() && groups.is_empty();
-    if has_nothing && report.findings.is_empty() {
+    let (clusters, groups) = (&manifest.clusters, &manifest.groups);
+    let has_nothing = clusters.is_empty() && groups.is_empty() && manifest.images.is_empty();
+    if has_nothing && report.findings.is_empty() && !files.is_empty() {
         let files = listed(files.iter().map(|path| path.display()));
         let finding = Check::Manifest.problem(files, "holds no object of capve's");
         report.add(finding.fix("name the output of `clusterctl generate cluster`"));
@@ -238,18 +236,18 @@ impl Objects {
         if source.limit() == 0 {
             return Err(io::Error::other("it has 16 MiB or more"));
         }
-        let text = str::from_utf8(&bytes).map_err(|error| {
-            let line = bytes[..error.valid_up_to()]
-                .split(|byte| *byte == b'\n')
-                .count();
-            report.add(problem(
-                line,
-                "this is not UTF-8 text: save the file as UTF-8".into(),
-            ));
-        });
+        let text = match str::from_utf8(&bytes) {
+            Ok(text) => text,
+            Err(error) => {
+                let lines = bytes[..error.valid_up_to()].split(|byte| *byte == b'\n');
+                let message = "this is not UTF-8 text: save the file as UTF-8";
+                report.add(problem(lines.count(), message.into()));
+                return Ok(());
+            }
+        };
 
         let mut unfilled = variables::Unfilled::new();
-        for source in yaml::split(text.unwrap_or_default()) {
+        for source in yaml::split(text) {
             match source.parse() {
                 Ok(documents) => {
                     for document in documents {
@@ -323,7 +321,7 @@ impl Objects {
         origin: &Origin,
         report: &mut Report,
     ) -> anyhow::Result<()> {
-        let broken_rules = crd.broken_rules(&value[SPEC]);
+        let mut broken_rules = crd.broken_rules(&value[SPEC]);
         let mut faults = Vec::new();
         match origin.kind.as_str() {
             "ProxmoxCluster" => {
@@ -351,13 +349,11 @@ impl Objects {
             }
         }
         // Where the webhook repeats a rule, its message is the more exact one.
-        let refused = BTreeSet::from_iter(faults.iter().map(|fault| fault.path.clone()));
-        faults.extend(
-            broken_rules
-                .into_iter()
-                .filter(|rule| !refused.contains(&rule.path)),
-        );
+        let refused = BTreeSet::from_iter(faults.iter().map(|fault| &fault.path));
+        broken_rules.retain(|rule| !refused.contains(&rule.path));
+        faults.append(&mut broken_rules);
 
+        // Leave out the faults that lie in a dropped field, or that ask to add one.
         let dropped =
             BTreeSet::from_iter(origin.dropped.iter().flat_map(|at| at.rsplit('.').next()));
         for Fault { path, message } in faults {

@@ -90,6 +90,8 @@ impl Source {
         let what = what.split(", set DuplicateKey").next().unwrap_or(what);
         let advice = if what.contains("budget") || what.contains("replay") {
             "make the document smaller, or use fewer aliases"
+        } else if what.contains(r"\u{0}") {
+            "save the file as UTF-8"
         } else {
             "correct it here or just above"
         };

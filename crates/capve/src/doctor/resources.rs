@@ -10,7 +10,7 @@ use futures::future::join_all;
 
 use super::access::Site;
 use super::blank_record;
-use super::report::{Check, Finding, Level, Report, listed};
+use super::report::{Check, Level, Report, listed};
 
 pub async fn hosts(site: &Site, report: &mut Report) {
     let inventory = &site.inventory;
@@ -29,35 +29,29 @@ pub async fn hosts(site: &Site, report: &mut Report) {
             })),
             Err(error) => return Check::Hosts.warning(name, format!("does not answer: {error}")),
         };
-        let guests = inventory
-            .guests
-            .values()
-            .filter(|guest| guest.host == *name && guest.holds_memory());
-        let free = guests.fold(host.memory_mib, |free, guest| {
-            free.saturating_sub(guest.memory_mib)
-        });
+        let guests = inventory.guests.values();
+        let running = guests.filter(|guest| guest.host == *name && guest.holds_memory());
+        let used = running
+            .map(|guest| guest.memory_mib)
+            .fold(0, u64::saturating_add);
+        let (free, all) = (
+            host.memory_mib.saturating_sub(used) / 1024,
+            host.memory_mib / 1024,
+        );
         let capacity = match host.cpus {
             0 => "its capacity cannot be seen".into(),
-            cpus => format!(
-                "{cpus} CPUs, {} of {} GiB of memory free",
-                free / 1024,
-                host.memory_mib / 1024
-            ),
+            cpus => format!("{cpus} CPUs, {free} of {all} GiB of memory free"),
         };
         Check::Hosts.ok(name, format!("{capacity}; bridges: {bridges}"))
     });
-    join_all(hosts)
-        .await
-        .into_iter()
-        .for_each(|finding| report.add(finding));
+    report.findings.extend(join_all(hosts).await);
 }
 
-/// The inventory, with the hosts' own figures where the statistics count reserved blocks as free.
+/// For some storages the cluster's statistics count reserved blocks as free, so ask their hosts.
 async fn with_exact_figures(site: &Site) -> Inventory {
     let mut inventory = Inventory::clone(&site.inventory);
     let is_inexact = |storage: &Storage| storage.holds("images") && !storage.has_exact_figures();
-    let hosts = (site.inventory.hosts.iter())
-        .filter(|(_, host)| host.is_online() && host.storages.values().any(is_inexact));
+    let hosts = (site.online_hosts()).filter(|(_, host)| host.storages.values().any(is_inexact));
     let answers = join_all(hosts.map(|(name, _)| site.connection.storages(name))).await;
     for (storage, formats) in answers.into_iter().flatten().flatten() {
         inventory.correct(&storage, formats);
@@ -67,45 +61,39 @@ async fn with_exact_figures(site: &Site) -> Inventory {
 
 pub async fn storages(site: &Site, report: &mut Report) {
     let inventory = with_exact_figures(site).await;
-    let mut rooms: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    let mut spaces: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for (name, host) in inventory.hosts.iter().filter(|(_, host)| host.is_online()) {
         for (id, storage) in &host.storages {
-            let uses = ["images", "iso", "import"]
-                .into_iter()
-                .filter(|content| storage.holds(content));
-            let uses: Vec<_> = uses.collect();
+            let mut uses = vec!["images", "iso", "import"];
+            uses.retain(|content| storage.holds(content));
             if uses.is_empty() {
                 continue;
             }
             let free = storage
                 .free_gib
                 .map_or("unknown space".into(), |gib| format!("{gib} GiB"));
-            let room = if storage.shared {
-                format!("{free}, shared")
-            } else {
-                format!("{free} on {name}")
-            };
-            let rooms = rooms.entry((id, &storage.kind, uses)).or_default();
-            if rooms.is_empty() || !storage.shared {
-                rooms.push(room);
+            let spaces = spaces.entry((id, &storage.kind, uses)).or_default();
+            if !storage.shared {
+                spaces.push(format!("{free} on {name}"));
+            } else if spaces.is_empty() {
+                spaces.push(format!("{free}, shared"));
             }
         }
     }
-    for ((id, kind, uses), rooms) in rooms {
-        let message = format!("{kind}, for {}; free: {}", listed(uses), listed(rooms));
+    for ((id, kind, uses), spaces) in spaces {
+        let message = format!("{kind}, for {}; free: {}", listed(uses), listed(spaces));
         report.add(Check::Storage.ok(id, message));
     }
 }
 
-/// Without a manifest any host may be the one, so it is a problem only if none will do.
-pub fn readiness(site: &Site, cluster: &ProxmoxClusterSpec, report: &mut Report) {
+/// Checks each host for a storage for disks and one for seeds. Without a manifest it is unknown
+/// which hosts will be used, so a lack is only a warning while some host has both.
+pub fn usable_hosts(site: &Site, cluster: &ProxmoxClusterSpec, report: &mut Report) {
     let inventory = &site.inventory;
     let (mut lacks, mut some_host_will_do) = (BTreeMap::<_, Vec<_>>::new(), false);
-    for (name, host) in inventory.hosts.iter().filter(|(_, host)| host.is_online()) {
-        let for_disks = host
-            .storages
-            .values()
-            .any(|storage| storage.holds("images") && storage.free_gib != Some(0));
+    for (name, host) in site.online_hosts() {
+        let mut storages = host.storages.values();
+        let for_disks = storages.any(|it| it.holds("images") && it.free_gib != Some(0));
         let no_disks = (!for_disks)
             .then(|| "has no storage with room for disk images that the token may see".to_owned());
         let no_seeds = placement::seed_storage(cluster, inventory, name).err();
@@ -114,18 +102,14 @@ pub fn readiness(site: &Site, cluster: &ProxmoxClusterSpec, report: &mut Report)
             lacks.entry(lack).or_default().push(name);
         }
     }
-    let level = if some_host_will_do {
-        Level::Warning
-    } else {
-        Level::Problem
-    };
     for (lack, hosts) in lacks {
         let fix = "give a storage that content type under Datacenter, Storage, and the token its privileges on it";
-        report.add(Check::Storage.at(level, listed(hosts), lack).fix(fix));
+        let finding = Check::Storage.problem(listed(hosts), lack).fix(fix);
+        report.add(finding.warning_if(some_host_will_do));
     }
 }
 
-/// Every template may have another purpose, so what is wrong with one is only a warning.
+/// A template may not be meant for capve at all, so its faults are only warnings.
 pub async fn templates(site: &Site, cluster: &ProxmoxClusterSpec, report: &mut Report) {
     let guests = site.inventory.guests.iter();
     let templates: Vec<_> = guests
@@ -137,12 +121,9 @@ pub async fn templates(site: &Site, cluster: &ProxmoxClusterSpec, report: &mut R
     }
     for (vmid, guest) in templates {
         let name = format!("{vmid} ({})", guest.name.as_deref().unwrap_or_default());
-        let findings = template(site, cluster, *vmid, &name).await;
-        let unread = |problem| vec![Check::Template.of(&name, &problem).level(Level::Warning)];
-        findings
-            .unwrap_or_else(unread)
-            .into_iter()
-            .for_each(|finding| report.add(finding));
+        if let Err(problem) = template(site, cluster, *vmid, &name, report).await {
+            report.add(Check::Template.of(&name, &problem).level(Level::Warning));
+        }
     }
 }
 
@@ -151,15 +132,11 @@ async fn template(
     cluster: &ProxmoxClusterSpec,
     vmid: VmId,
     name: &str,
-) -> Result<Vec<Finding>, Problem> {
+    report: &mut Report,
+) -> Result<(), Problem> {
     let spec = |full| ProxmoxMachineSpec {
         template_id: vmid.get().try_into().ok(),
-        allowed_nodes: site
-            .inventory
-            .hosts
-            .keys()
-            .map(ToString::to_string)
-            .collect(),
+        allowed_nodes: site.host_names(),
         full: Some(full),
         ..Default::default()
     };
@@ -172,7 +149,6 @@ async fn template(
         .connection
         .survey(&full, &record, site.sized_inventory())
         .await?;
-    let mut findings = Vec::new();
     for template in &survey.templates {
         let (slot, volume) = boot::disk(&full, &template.config)?;
         let verdicts =
@@ -185,10 +161,10 @@ async fn template(
             routes(&of_full_clones),
             routes(&verdicts(&linked)?)
         );
-        findings.push(Check::Template.ok(name, message));
+        report.add(Check::Template.ok(name, message));
         let mut faults = template.faults(&full, &record);
         faults.extend(placement::surveyed_faults(&full, &survey));
-        // What is wrong on the template's own host lies with the template, and not with a route.
+        // A clone on the template's own host needs no route, so a refusal there is the template's fault.
         let at_home = |verdict: &Verdict| verdict.host == template.host.as_str();
         if let Some(verdict) = of_full_clones.into_iter().find(at_home) {
             let against = verdict.outcome.err().into_iter().flatten();
@@ -196,27 +172,18 @@ async fn template(
                 |why| Problem::new(Reason::NoHostFits, format!("{}: {why}", template.host));
             faults.extend(against.map(refusal).chain(verdict.warnings));
         }
-        findings.extend(
-            (faults.iter()).map(|fault| Check::Template.of(name, fault).level(Level::Warning)),
-        );
+        for fault in &faults {
+            report.add(Check::Template.of(name, fault).level(Level::Warning));
+        }
     }
-    Ok(findings)
+    Ok(())
 }
 
 /// The hosts that fit, by the route to them.
 pub fn routes(verdicts: &[Verdict]) -> String {
     let by = |route| {
-        let takes = |verdict: &&Verdict| {
-            verdict
-                .outcome
-                .as_ref()
-                .is_ok_and(|placed| placed.route == route)
-        };
-        let hosts: Vec<_> = verdicts
-            .iter()
-            .filter(takes)
-            .map(|verdict| verdict.host.as_str())
-            .collect();
+        let takes = |it: &&Verdict| (it.outcome.as_ref()).is_ok_and(|placed| placed.route == route);
+        let hosts = Vec::from_iter(verdicts.iter().filter(takes).map(|it| it.host.as_str()));
         (!hosts.is_empty()).then(|| format!("{} ({})", hosts.join(" "), route_name(route)))
     };
     let routes = [CloneRoute::Local, CloneRoute::Shared, CloneRoute::Migration];
