@@ -9,6 +9,7 @@ mod identity;
 mod marks;
 mod placement;
 mod proof;
+mod recipe;
 mod record;
 mod reservation;
 mod support;
