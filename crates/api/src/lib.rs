@@ -10,6 +10,7 @@
 //! | `devices`, `network`, `cluster_status`, `machine_status` | Parts of the kinds |
 //! | `cluster`, `machine`, `image`, `templates` | The five kinds |
 //! | [`capi`], [`ipam`], `status` | Cluster API's kinds, and accessors for any kind's status |
+//! | [`fields`] | What each field of a machine is in Proxmox, and when it applies |
 //! | [`validate`] | The checks that a schema cannot make, with Proxmox's own grammars |
 //! | [`v1alpha1`], `crds` | The older version, and the CRDs that serve both |
 //!
@@ -25,6 +26,7 @@ mod cluster_status;
 mod common;
 mod crds;
 mod devices;
+pub mod fields;
 mod image;
 pub mod ipam;
 mod machine;

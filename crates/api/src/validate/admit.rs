@@ -9,32 +9,10 @@ use serde_json::json;
 use super::{Fault, cluster, collect, machine};
 use crate::{
     IpFamily, ProxmoxCluster, ProxmoxClusterTemplate, ProxmoxMachine, ProxmoxMachineSpec,
-    ProxmoxMachineTemplate, capi::TOPOLOGY_DRY_RUN_ANNOTATION, default_device,
+    ProxmoxMachineTemplate, capi::TOPOLOGY_DRY_RUN_ANNOTATION, default_device, fields,
 };
 
 const TEMPLATE_SPEC: &str = "spec.template.spec";
-
-/// The fields of a machine that a provisioned VM no longer follows.
-const SET_BEFORE_FIRST_BOOT: [&str; 18] = [
-    "imageRef",
-    "templateID",
-    "templateName",
-    "templateSelector",
-    "snapName",
-    "full",
-    "storage",
-    "format",
-    "numSockets",
-    "numCores",
-    "cpuType",
-    "numa",
-    "memoryMiB",
-    "balloonMiB",
-    "disks",
-    "network",
-    "pciDevices",
-    "bootOrder",
-];
 
 /// A kind that the webhook validates.
 pub trait Admit: ResourceExt {
@@ -158,11 +136,9 @@ impl Admit for ProxmoxMachine {
         }
         let (new, old) = (json!(meaning(&self.spec)), json!(meaning(&old.spec)));
         collect("spec", |at| {
-            for field in SET_BEFORE_FIRST_BOOT
-                .into_iter()
-                .filter(|field| new.get(field) != old.get(field))
-            {
-                at.child(field)
+            let changed = |name| new.get(name) != old.get(name);
+            for field in (fields::MACHINE.iter()).filter(|one| one.warns && changed(one.name)) {
+                at.child(field.name)
                     .fault("does not reach a VM that is already provisioned: replace the machine");
             }
         })

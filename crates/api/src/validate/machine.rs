@@ -2,10 +2,12 @@
 
 use std::collections::HashSet;
 
-use capve_proxmox_types::{Boot, Slot, VmId, grammar, grammar::LEAST_MEMORY_MIB};
+use capve_proxmox_types::{
+    Boot, ConfigUpdate, Slot, VmConfig, VmId, grammar, grammar::LEAST_MEMORY_MIB,
+};
 
 use super::{Field, limits, network};
-use crate::ProxmoxMachineSpec;
+use crate::{ProxmoxMachineSpec, fields};
 
 pub(super) fn check(at: &mut Field<'_>, spec: &ProxmoxMachineSpec) {
     if template_choices(spec) == 0 {
@@ -73,6 +75,12 @@ fn source(at: &mut Field<'_>, spec: &ProxmoxMachineSpec) {
 }
 
 fn hardware(at: &mut Field<'_>, spec: &ProxmoxMachineSpec) {
+    for field in fields::MACHINE {
+        if let Err(error) = field.write_plain(spec, &VmConfig::default(), &mut ConfigUpdate::new())
+        {
+            at.child(field.name).fault(error.to_string());
+        }
+    }
     at.optional_name("cpuType", &spec.cpu_type);
     if let Some(memory) = spec.memory_mib() {
         if memory < LEAST_MEMORY_MIB {

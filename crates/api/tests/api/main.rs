@@ -4,6 +4,7 @@
 
 mod capmox;
 mod conversion;
+mod fields;
 mod grammars;
 mod ranges;
 mod schemas;

@@ -1,5 +1,4 @@
-//! A change to a VM's config. Only keys whose grammar is known here can be written, and each value
-//! is checked as it goes in.
+//! A change to a VM's config. Each value is checked by its key's grammar as it goes in.
 
 use std::{collections::BTreeMap, fmt};
 
@@ -23,8 +22,22 @@ impl ConfigUpdate {
         key: impl fmt::Display,
         value: impl fmt::Display,
     ) -> Result<(), InvalidValue> {
-        let (key, mut value) = (key.to_string(), value.to_string());
-        let format = Format::of(&key)?;
+        let key = key.to_string();
+        self.insert(Format::of(&key)?, key, value.to_string())
+    }
+
+    /// Like [`Self::set`], but a key whose grammar is not known here is checked by `rule`.
+    pub fn set_plain(&mut self, key: &str, rule: Rule, value: String) -> Result<(), InvalidValue> {
+        let format = Format::of(key).unwrap_or(Format::Plain(rule));
+        self.insert(format, key.into(), value)
+    }
+
+    fn insert(
+        &mut self,
+        format: Format,
+        key: String,
+        mut value: String,
+    ) -> Result<(), InvalidValue> {
         format.check(&key, &value).map_err(|mut invalid| {
             if invalid.field != key {
                 invalid.field = format!("{key} {}", invalid.field);

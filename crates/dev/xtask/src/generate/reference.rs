@@ -3,10 +3,23 @@
 use std::fmt::Write;
 
 use anyhow::Result;
+use capve_api::fields::{self, Applies};
 use capve_api::validate::limits;
 use serde_json::Value;
 
 const INTRODUCTION: &str = include_str!("introduction.md");
+
+const MACHINE_FIELDS: &str = "
+## When a machine's fields apply
+
+The key is the clone's parameter, or the key in the VM's config. A field that applies at the clone or \
+before the first boot does not reach a VM that has run. `onboot` stays off until the VM first runs. \
+`highAvailability` can be added to a running machine, but later edits to it are not applied. \
+[The doctor](doctor.md) tells on which paths the token needs each privilege.
+
+| Field | Proxmox key | Applies | Privileges |
+|---|---|---|---|
+";
 
 /// Objects that Kubernetes defines, or that are laid out under another kind.
 const NOT_EXPANDED: [&str; 2] = ["status.conditions[]", "spec.template.spec"];
@@ -17,10 +30,34 @@ pub fn page() -> Result<String> {
     for (what, limit) in limits::ALL {
         writeln!(page, "| {what} | {limit} |")?;
     }
+    machine_fields(&mut page)?;
     for crd in capve_api::crds() {
         kind(&mut page, &serde_json::to_value(crd)?["spec"])?;
     }
     Ok(page)
+}
+
+fn machine_fields(page: &mut String) -> Result<()> {
+    fn codes<'a>(words: impl Iterator<Item = &'a str>) -> String {
+        Vec::from_iter(words.map(|word| format!("`{word}`"))).join(", ")
+    }
+    page.push_str(MACHINE_FIELDS);
+    for field in fields::MACHINE {
+        let applies = match field.applies {
+            Applies::AtClone => "At the clone",
+            Applies::BeforeFirstBoot => "Before the first boot",
+            Applies::Live => "Live",
+            Applies::NotOnVm => "Not a VM setting",
+        };
+        let keys = codes(field.key.split_terminator(", "));
+        let privileges = codes(field.privileges.iter().map(|(name, _)| *name));
+        writeln!(
+            page,
+            "| `{}` | {keys} | {applies} | {privileges} |",
+            field.name
+        )?;
+    }
+    Ok(())
 }
 
 fn kind(page: &mut String, crd: &Value) -> Result<()> {
