@@ -1,6 +1,6 @@
 //! Whether a VM will boot from its disk, and the `boot` value that makes it.
 
-use capve_proxmox_types::{Boot, Bus, ConfigUpdate, Slot, VmConfig, VolumeId};
+use capve_proxmox_types::{Boot, Bus, ConfigUpdate, Drive, Slot, VmConfig, VolumeId};
 
 use crate::{Problem, Reason, VmSpec, hardware::invalid};
 
@@ -8,19 +8,15 @@ use crate::{Problem, Reason, VmSpec, hardware::invalid};
 pub fn disk(desired: &VmSpec, config: &VmConfig) -> Result<(Slot, VolumeId), Problem> {
     let disks = system_disks(desired, config);
     let named = |name: &str| {
-        disks
-            .iter()
-            .find(|(slot, _)| slot.to_string() == name.trim())
-            .cloned()
+        let is_named = |(slot, _): &&(Slot, _)| slot.to_string() == name.trim();
+        disks.iter().find(is_named).cloned()
     };
     let Some(first) = [Bus::Scsi, Bus::Virtio, Bus::Sata, Bus::Ide]
         .into_iter()
         .find_map(|bus| disks.iter().find(|(slot, _)| slot.bus() == bus))
     else {
-        return Err(Problem::new(
-            Reason::NotBootable,
-            "the template has no disk to boot from: add one to it",
-        ));
+        let message = "the template has no disk to boot from: add one to it";
+        return Err(Problem::new(Reason::NotBootable, message));
     };
     match desired.spec.boot_volume() {
         Some(volume) => named(&volume.disk).ok_or_else(|| {
@@ -34,10 +30,7 @@ pub fn disk(desired: &VmSpec, config: &VmConfig) -> Result<(Slot, VolumeId), Pro
         }),
         None => {
             let order = config.boot_order();
-            let mut hints = order
-                .iter()
-                .map(String::as_str)
-                .chain(config.get("bootdisk"));
+            let mut hints = (order.iter().map(String::as_str)).chain(config.get("bootdisk"));
             Ok(hints.find_map(named).unwrap_or_else(|| first.clone()))
         }
     }
@@ -58,10 +51,7 @@ pub fn order(desired: &VmSpec, config: &VmConfig) -> Result<ConfigUpdate, Proble
                 .collect()
         }
         given => {
-            if let Some(missing) = given
-                .iter()
-                .find(|device| !will_exist(desired, config, device))
-            {
+            if let Some(missing) = given.iter().find(|one| !will_exist(desired, config, one)) {
                 let message = format!(
                     "spec.bootOrder: the VM has no device {missing}: remove it from the list"
                 );
@@ -85,35 +75,26 @@ pub fn order(desired: &VmSpec, config: &VmConfig) -> Result<ConfigUpdate, Proble
     Ok(update)
 }
 
-/// The bootable disks that came with the template. Data disks are empty, so they do not count.
-fn system_disks(desired: &VmSpec, config: &VmConfig) -> Vec<(Slot, VolumeId)> {
-    config
-        .drives()
-        .filter(|(slot, drive)| {
-            slot.is_bootable() && drive.is_disk() && !is_data_disk(desired, &slot.to_string())
-        })
-        .filter_map(|(slot, drive)| Some((slot, drive.volume()?)))
-        .collect()
+/// The disks that a VM can boot from, which leaves out EFI variables and TPM state.
+pub(crate) fn disks(config: &VmConfig) -> impl Iterator<Item = (Slot, Drive)> {
+    (config.drives()).filter(|(slot, drive)| slot.is_bootable() && drive.is_disk())
 }
 
-pub(crate) fn is_data_disk(desired: &VmSpec, device: &str) -> bool {
-    desired
-        .spec
-        .additional_volumes()
-        .iter()
-        .any(|volume| volume.disk == device)
+/// The disks that came with the template. Data disks are empty, so they do not count.
+fn system_disks(desired: &VmSpec, config: &VmConfig) -> Vec<(Slot, VolumeId)> {
+    disks(config)
+        .filter(|(slot, _)| !desired.is_data_disk(&slot.to_string()))
+        .filter_map(|(slot, drive)| Some((slot, drive.volume()?)))
+        .collect()
 }
 
 /// Counts what the manifest adds, so that a template can be judged before it is cloned.
 fn will_exist(desired: &VmSpec, config: &VmConfig, device: &str) -> bool {
     let spec = desired.spec;
-    let is_cloud_init = device
-        .parse()
-        .ok()
-        .and_then(|slot| config.drive(slot))
-        .is_some_and(|drive| drive.is_cloud_init());
+    let drive = device.parse().ok().and_then(|slot| config.drive(slot));
+    let is_cloud_init = drive.is_some_and(|drive| drive.is_cloud_init());
     (config.get(device).is_some() && !is_cloud_init)
-        || is_data_disk(desired, device)
+        || desired.is_data_disk(device)
         || spec.network_devices().iter().any(|nic| nic.name == device)
         || (0..spec.pci_devices.len()).any(|index| device == format!("hostpci{index}"))
 }

@@ -12,23 +12,13 @@ pub fn capacity(
 ) -> ProxmoxMachineTemplateStatus {
     let sockets = spec.num_sockets.or(template.map(VmConfig::sockets));
     let cores = spec.num_cores.or(template.map(VmConfig::cores));
-    let memory = spec
-        .memory_mib()
-        .map(u64::from)
-        .or(template.map(VmConfig::memory_mib));
+    let cpus = (sockets.zip(cores)).map(|(sockets, cores)| u64::from(sockets) * u64::from(cores));
+    let memory = (spec.memory_mib().map(u64::from)).or(template.map(VmConfig::memory_mib));
+    let disk = spec.boot_volume().map(|volume| volume.size_gb);
     let quantities = [
-        (
-            "cpu",
-            sockets
-                .zip(cores)
-                .map(|(sockets, cores)| (u64::from(sockets) * u64::from(cores)).to_string()),
-        ),
+        ("cpu", cpus.map(|cpus| cpus.to_string())),
         ("memory", memory.map(|mib| format!("{mib}Mi"))),
-        (
-            "ephemeral-storage",
-            spec.boot_volume()
-                .map(|volume| format!("{}Gi", volume.size_gb)),
-        ),
+        ("ephemeral-storage", disk.map(|gib| format!("{gib}Gi"))),
     ];
     ProxmoxMachineTemplateStatus {
         capacity: quantities

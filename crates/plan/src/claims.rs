@@ -1,4 +1,4 @@
-//! Which address claims a machine needs, and which of those that it holds serve.
+//! Which address claims a machine needs, and whether one that it holds already will do.
 
 use std::net::IpAddr;
 
@@ -14,8 +14,8 @@ const MAX_MACHINE_NAME: usize = 200;
 /// A claim that the manifest calls for.
 #[derive(Clone, Debug, PartialEq)]
 pub struct WantedClaim {
-    /// Depends on the machine's UUID and on the source, so neither a namesake nor a changed pool
-    /// ever meets an old claim.
+    /// Depends on the machine's UUID and on the source, so an old claim is never taken for that
+    /// of a later machine with the same name, or of a changed pool.
     pub name: String,
     pub device: String,
     pub source: AddressSource,
@@ -28,6 +28,27 @@ impl WantedClaim {
             AddressSource::Pool(_) => true,
         };
         suits && self.device == given.device
+    }
+
+    /// Whether a claim that CAPMOX made for `machine` of `cluster` already does this one's job.
+    pub fn is_met_by_inherited(
+        &self,
+        machine: &str,
+        cluster: &str,
+        claim: &str,
+        pool: &PoolReference,
+    ) -> bool {
+        let same_source = match &self.source {
+            AddressSource::Pool(wanted) => (&wanted.kind, &wanted.name) == (&pool.kind, &pool.name),
+            AddressSource::Range { family, .. } => {
+                let suffix = match family {
+                    IpFamily::V4 => "-v4-icip",
+                    IpFamily::V6 => "-v6-icip",
+                };
+                pool.name.starts_with(cluster) && pool.name.ends_with(suffix)
+            }
+        };
+        same_source && device_of_claim(machine, claim) == self.device
     }
 }
 
@@ -56,19 +77,13 @@ pub struct NicAddress {
 pub fn wanted_claims(desired: &VmSpec, record: &Record) -> Result<Vec<WantedClaim>, Problem> {
     let zone = desired.zone(record)?;
     let devices = desired.devices();
-    let machine = desired
-        .name
-        .get(..MAX_MACHINE_NAME)
-        .unwrap_or(desired.name)
-        .trim_end_matches(['.', '-']);
+    let machine = desired.name.get(..MAX_MACHINE_NAME).unwrap_or(desired.name);
+    let machine = machine.trim_end_matches(['.', '-']);
     let mut wanted = Vec::new();
     let mut want = |device: &str, what: String, source| {
-        let name = format!(
-            "{machine}-{device}-{}",
-            short_digest(&format!("{}/{what}", record.uuid))
-        );
+        let digest = short_digest(&format!("{}/{what}", record.uuid));
         wanted.push(WantedClaim {
-            name,
+            name: format!("{machine}-{device}-{digest}"),
             device: device.into(),
             source,
         });
@@ -96,30 +111,6 @@ pub fn wanted_claims(desired: &VmSpec, record: &Record) -> Result<Vec<WantedClai
         return Err(Problem::new(Reason::InvalidSpec, message));
     }
     Ok(wanted)
-}
-
-impl WantedClaim {
-    /// Whether a claim that CAPMOX made for `machine` of `cluster` already does this one's job.
-    pub fn is_met_by_inherited(
-        &self,
-        machine: &str,
-        cluster: &str,
-        claim: &str,
-        pool: &PoolReference,
-    ) -> bool {
-        let same_source = match &self.source {
-            AddressSource::Pool(wanted) => (&wanted.kind, &wanted.name) == (&pool.kind, &pool.name),
-            AddressSource::Range { family, .. } => {
-                let suffix = if *family == IpFamily::V4 {
-                    "-v4-icip"
-                } else {
-                    "-v6-icip"
-                };
-                pool.name.starts_with(cluster) && pool.name.ends_with(suffix)
-            }
-        };
-        same_source && device_of_claim(machine, claim) == self.device
-    }
 }
 
 /// The NIC that a claim is for. Both CAPMOX and capve put it in the claim's name.

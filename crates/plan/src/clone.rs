@@ -1,7 +1,7 @@
 //! The request that makes a VM. It carries our mark, so no VM of ours is ever without one.
 
 use capve_api::{CloneRoute, DiskFormat};
-use capve_proxmox_types::{CloneRequest, PoolId, VmId};
+use capve_proxmox_types::{CloneRequest, VmId};
 
 use crate::claims::short_digest;
 use crate::hardware::{self, invalid};
@@ -13,30 +13,18 @@ pub fn clone_request(
     vmid: VmId,
     placement: &Placement,
 ) -> Result<CloneRequest, Problem> {
-    let spec = desired.spec;
-    let full = spec.is_full_clone();
-    // Unless a storage is named, each disk stays on its own.
-    let names_storage = desired.storage().is_some();
-    let format = if placement.needs_raw {
-        Some(DiskFormat::Raw)
-    } else {
-        spec.format
-    };
-    let format = format
-        .filter(|_| full)
-        .map(|format| format.as_str().parse());
+    let full = desired.is_full_clone();
+    let raw = (full && placement.needs_raw).then_some(DiskFormat::Raw);
+    let format = raw.or(desired.format()).map(|one| one.as_str().parse());
     let request = CloneRequest {
         name: Some(desired.name.into()),
-        description: Some(description(spec.description.as_deref(), record.uuid)),
+        description: Some(description(desired.description(), record.uuid)),
         full,
         target: (placement.route == CloneRoute::Shared).then(|| placement.host.clone()),
-        storage: names_storage.then(|| placement.clone_storage.id.clone()),
+        // Unless a storage is named, each disk stays on its own.
+        storage: (desired.storage()).map(|_| placement.clone_storage.id.clone()),
         format: format.transpose().map_err(invalid("format"))?,
-        pool: desired
-            .pool()
-            .map(PoolId::new)
-            .transpose()
-            .map_err(invalid("pool"))?,
+        pool: desired.pool_id()?,
         snapshot: desired.snapshot().map(String::from),
         ..CloneRequest::new(placement.template_host.clone(), placement.template, vmid)
     };
@@ -47,7 +35,7 @@ pub fn clone_request(
 }
 
 /// A digest of all that a clone of `template` would be made from. It differs once the manifest or
-/// the template has been mended.
+/// the template has been mended. Records store it, so what goes into it never changes.
 pub fn recipe(desired: &VmSpec, record: &Record, template: &Template) -> String {
     let config = &template.config;
     let is_hardware = |key: &str| !matches!(key, "digest" | "lock" | "description" | "tags");

@@ -18,9 +18,7 @@ pub fn leased(
     fixed: &[NicAddress],
     interfaces: &[GuestInterface],
 ) -> Option<Vec<NicAddress>> {
-    let endpoint: Option<IpAddr> = desired
-        .endpoint
-        .and_then(|endpoint| endpoint.host.parse().ok());
+    let endpoint: Option<IpAddr> = desired.endpoint.and_then(|at| at.host.parse().ok());
     let is_own = |found: &&GuestAddress| {
         let usable = match found.address {
             IpAddr::V4(v4) => found.prefix < 32 && !v4.is_link_local(),
@@ -33,21 +31,11 @@ pub fn leased(
     };
     let mut leases = Vec::new();
     for device in desired.spec.network_devices() {
-        for family in IpFamily::ALL
-            .into_iter()
-            .filter(|family| device.uses_dhcp(*family))
-        {
-            let nic = nics
-                .iter()
-                .find(|nic| nic.network_name.as_ref() == Some(&device.name))?;
-            let found = interfaces
-                .iter()
-                .filter(|interface| {
-                    interface
-                        .mac
-                        .as_ref()
-                        .is_some_and(|mac| mac.eq_ignore_ascii_case(&nic.mac_addr))
-                })
+        for family in IpFamily::ALL.into_iter().filter(|f| device.uses_dhcp(*f)) {
+            let nic = (nics.iter()).find(|nic| nic.network_name.as_ref() == Some(&device.name))?;
+            let is_nics = |mac: &String| mac.eq_ignore_ascii_case(&nic.mac_addr);
+            let found = (interfaces.iter())
+                .filter(|interface| interface.mac.as_ref().is_some_and(is_nics))
                 .flat_map(|interface| &interface.addresses)
                 .filter(is_own)
                 .filter(|found| IpFamily::of(found.address) == family)

@@ -26,12 +26,9 @@ impl GuestSettings {
         let config = vm.config();
         let vcpus = u64::from(config.sockets()) * u64::from(config.cores());
         let devices = desired.devices();
-        let by_nic = || {
-            let of = |name| addresses.iter().filter(move |given| given.device == name);
-            devices
-                .iter()
-                .flat_map(move |device| of(device.name.as_str()))
-        };
+        let of = |name| addresses.iter().filter(move |given| given.device == name);
+        let by_nic = devices.iter().flat_map(|device| of(device.name.as_str()));
+        let mut ips = by_nic.map(|given| given.address.addr());
         let metadata = Metadata {
             instance_id: record.uuid.to_string(),
             hostname: desired.name.into(),
@@ -42,11 +39,11 @@ impl GuestSettings {
             // As the Proxmox cloud controller would name it.
             instance_type: format!("{vcpus}VCPU-{}GB", config.memory_mib() / 1024),
             kubernetes_version: desired.kubernetes_version.map(String::from),
-            ipv4_address: by_nic().find_map(|given| match given.address.addr() {
+            ipv4_address: ips.clone().find_map(|ip| match ip {
                 IpAddr::V4(address) => Some(address),
                 IpAddr::V6(_) => None,
             }),
-            ipv6_address: by_nic().find_map(|given| match given.address.addr() {
+            ipv6_address: ips.find_map(|ip| match ip {
                 IpAddr::V4(_) => None,
                 IpAddr::V6(address) => Some(address),
             }),
@@ -56,10 +53,8 @@ impl GuestSettings {
             }),
         };
         let mac = |device: &NetworkDevice| mac_address(config, device);
-        Ok(Self {
-            metadata,
-            network: network(desired, record, addresses, mac)?,
-        })
+        let network = network(desired, record, addresses, mac)?;
+        Ok(Self { metadata, network })
     }
 }
 
@@ -70,10 +65,8 @@ pub fn planned_network(
     addresses: &[Assigned],
 ) -> Result<Network, Problem> {
     let mac = |device: &NetworkDevice| {
-        Ok(format!(
-            "02:00:00:00:00:{:02x}",
-            device.index().unwrap_or_default()
-        ))
+        let index = device.index().unwrap_or_default();
+        Ok(format!("02:00:00:00:00:{index:02x}"))
     };
     network(desired, record, addresses, mac)
 }
@@ -99,19 +92,14 @@ fn network(
     let zone = desired.zone(record)?;
     let mut interfaces = Vec::new();
     for device in desired.devices().iter() {
-        let own = addresses
-            .iter()
-            .filter(|assigned| assigned.device == device.name);
-        let dns = if device.dns_servers.is_empty() {
-            zone.dns_servers
-        } else {
-            &device.dns_servers
+        let own = addresses.iter().filter(|given| given.device == device.name);
+        let dns = match device.dns_servers.as_slice() {
+            [] => zone.dns_servers,
+            own => own,
         };
         let parse = |server: &String| {
-            server
-                .trim()
-                .parse()
-                .map_err(|_| refused(format!("the name server {server:?} is not an IP address")))
+            let refusal = |_| refused(format!("the name server {server:?} is not an IP address"));
+            server.trim().parse().map_err(refusal)
         };
         interfaces.push(Interface {
             name: device.name.clone(),
@@ -140,11 +128,7 @@ fn network(
             rules: rules(&vrf.routing_policy)?,
         })
     };
-    let vrfs = desired
-        .spec
-        .network
-        .iter()
-        .flat_map(|network| &network.vrfs);
+    let vrfs = desired.spec.network.iter().flat_map(|all| &all.vrfs);
     let network = Network {
         interfaces,
         vrfs: vrfs.map(vrf).collect::<Result<_, Problem>>()?,
@@ -155,12 +139,8 @@ fn network(
 
 fn routes(routes: &[capve_api::Route]) -> Result<Vec<Route>, Problem> {
     let convert = |route: &capve_api::Route| {
-        let parsed = Route::parse(
-            route.to.as_deref(),
-            route.via.as_deref(),
-            route.is6 == Some(true),
-        )
-        .map_err(refused)?;
+        let (to, via) = (route.to.as_deref(), route.via.as_deref());
+        let parsed = Route::parse(to, via, route.is6 == Some(true)).map_err(refused)?;
         Ok(Route {
             metric: route.metric,
             table: table(route.table)?,
@@ -172,12 +152,8 @@ fn routes(routes: &[capve_api::Route]) -> Result<Vec<Route>, Problem> {
 
 fn rules(rules: &[RoutingPolicy]) -> Result<Vec<Rule>, Problem> {
     let convert = |rule: &RoutingPolicy| {
-        let parsed = Rule::parse(
-            rule.from.as_deref(),
-            rule.to.as_deref(),
-            rule.is6 == Some(true),
-        )
-        .map_err(refused)?;
+        let (from, to) = (rule.from.as_deref(), rule.to.as_deref());
+        let parsed = Rule::parse(from, to, rule.is6 == Some(true)).map_err(refused)?;
         Ok(Rule {
             priority: rule.priority,
             table: table(rule.table)?,

@@ -1,21 +1,20 @@
 //! The difference between a VM's config and its manifest.
 //!
 //! Values are compared parsed, only what differs is sent, and whatever the manifest does not
-//! mention stays as it is.
+//! mention stays as it is. Plain options come from [`fields::MACHINE`]; the others are worked out here.
 
-use capve_api::{AdditionalVolume, NetworkDevice, PciDevice};
+use std::fmt::Display;
+
+use capve_api::{AdditionalVolume, NetworkDevice, PciDevice, fields};
 use capve_proxmox_types::{
     ConfigUpdate, Drive, InvalidValue, Nic, PropertyString, Slot, StorageId, Tags, VmConfig,
 };
 
+pub(crate) use crate::vm_spec::invalid;
+use crate::vm_spec::{bridge_and_tag, own_storage};
 use crate::{Problem, Reason, Record, VmSpec, boot, seed_drive};
 
 pub(crate) const GIB: u64 = 1 << 30;
-
-/// Names the manifest's field in a value's refusal.
-pub(crate) fn invalid(field: &str) -> impl Fn(InvalidValue) -> Problem {
-    move |error| Problem::new(Reason::InvalidSpec, format!("spec.{field}: {error}"))
-}
 
 /// The first write: identity, CPU, memory, NICs and devices. It also turns off what a clone
 /// inherits that would block later steps, or boot the VM without its seed.
@@ -26,105 +25,77 @@ pub fn settings(
 ) -> Result<ConfigUpdate, Problem> {
     let spec = desired.spec;
     let mut update = ConfigUpdate::new();
-    let mut set = |field: &str, key: &str, value: Option<String>| match value {
-        Some(value) => update.set(key, value).map_err(invalid(field)),
-        None => Ok(()),
-    };
-    fn unless<T: PartialEq + ToString>(wanted: Option<T>, present: Option<T>) -> Option<String> {
-        wanted
-            .filter(|wanted| Some(wanted) != present.as_ref())
-            .map(|wanted| wanted.to_string())
+    for field in fields::MACHINE {
+        (field.write_plain(spec, config, &mut update)).map_err(invalid(field.name))?;
     }
-
+    let mut set = |field: &str, key: &str, value: &dyn Display| {
+        update.set(key, value).map_err(invalid(field))
+    };
     if config.smbios_uuid() != Some(record.uuid) {
         let mut smbios = config.smbios();
         smbios.set_uuid(record.uuid);
-        set("providerID", "smbios1", Some(smbios.to_string()))?;
+        set("providerID", "smbios1", &smbios)?;
     }
-    set(
-        "templateID",
-        "protection",
-        unless(Some(false), Some(config.is_protected())),
-    )?;
-    set(
-        "startOnHostBoot",
-        "onboot",
-        unless(Some(false), Some(config.flag("onboot"))),
-    )?;
-    set(
-        "numSockets",
-        "sockets",
-        unless(spec.num_sockets, Some(config.sockets())),
-    )?;
-    set(
-        "numCores",
-        "cores",
-        unless(spec.num_cores, Some(config.cores())),
-    )?;
-    set("numa", "numa", unless(spec.numa, Some(config.flag("numa"))))?;
-    set(
-        "memoryMiB",
-        "memory",
-        unless(spec.memory_mib().map(u64::from), Some(config.memory_mib())),
-    )?;
-    let balloon = config.get("balloon").and_then(|mib| mib.parse().ok());
-    set(
-        "balloonMiB",
-        "balloon",
-        unless(wanted_balloon(desired, balloon, config)?, balloon),
-    )?;
-    if let Some(cpu_type) = &spec.cpu_type {
-        let cpu =
-            with_option(config.get("cpu"), "cputype", cpu_type).map_err(invalid("cpuType"))?;
-        set("cpuType", "cpu", cpu)?;
+    for (field, key) in [("templateID", "protection"), ("startOnHostBoot", "onboot")] {
+        if config.flag(key) {
+            set(field, key, &false)?;
+        }
+    }
+    let memory = desired.memory_mib(config);
+    if memory != config.memory_mib() {
+        set("memoryMiB", "memory", &memory)?;
+    }
+    if let Some(balloon) = new_balloon(spec.balloon_mib, memory, config)? {
+        set("balloonMiB", "balloon", &balloon)?;
     }
     // Only the agent can tell which address DHCP gave.
-    if desired.uses_dhcp() && !config.agent_enabled() {
-        set(
-            "network",
-            "agent",
-            with_option(config.get("agent"), "enabled", "1").map_err(invalid("network"))?,
-        )?;
+    let agent = (desired.uses_dhcp() && !config.agent_enabled()).then_some("1");
+    for (field, key, option, value) in [
+        ("cpuType", "cpu", "cputype", spec.cpu_type.as_deref()),
+        ("network", "agent", "enabled", agent),
+    ] {
+        let Some(value) = value else { continue };
+        let present = config.get(key).unwrap_or_default();
+        let mut options = PropertyString::parse(present, Some(option)).map_err(invalid(field))?;
+        if options.get(option) != Some(value) {
+            options.set(option, value).map_err(invalid(field))?;
+            set(field, key, &options)?;
+        }
     }
-    let tags = Tags::new(&spec.tags)
-        .map_err(invalid("tags"))?
-        .union(&config.tags());
-    set("tags", "tags", unless(Some(tags), Some(config.tags())))?;
+    let tags = Tags::new(&spec.tags).map_err(invalid("tags"))?;
+    if !tags.is_subset(&config.tags()) {
+        set("tags", "tags", &tags.union(&config.tags()))?;
+    }
     for device in spec.network_devices() {
         let present = device.index().and_then(|index| config.nic(index.into()));
-        let field = format!("network.networkDevices[{}]", device.name);
+        let name = &device.name;
+        let field = format!("network.networkDevices[{name}]");
         let wanted = nic(device, present.clone()).map_err(invalid(&field))?;
         if wanted.bridge().is_none() {
-            let message = format!(
-                "spec.{field}.bridge: the template has no bridge for {}: name one",
-                device.name
-            );
+            let message =
+                format!("spec.{field}.bridge: the template has no bridge for {name}: name one");
             return Err(Problem::new(Reason::InvalidSpec, message));
         }
-        set(&field, &device.name, unless(Some(wanted), present))?;
+        if present.as_ref() != Some(&wanted) {
+            set(&field, name, &wanted)?;
+        }
     }
     for (index, device) in spec.pci_devices.iter().enumerate() {
         let (key, field) = (format!("hostpci{index}"), format!("pciDevices[{index}]"));
-        let present = config
-            .get(&key)
-            .and_then(|text| PropertyString::parse(text, Some("host")).ok());
-        set(
-            &field,
-            &key,
-            unless(Some(pci(device).map_err(invalid(&field))?), present),
-        )?;
+        let wanted = pci(device).map_err(invalid(&field))?;
+        let is_wanted = |text| PropertyString::parse(text, Some("host")).as_ref() == Ok(&wanted);
+        if !config.get(&key).is_some_and(is_wanted) {
+            set(&field, &key, &wanted)?;
+        }
     }
-    set(
-        "templateID",
-        "scsihw",
-        seed_drive::missing_controller(desired, config).map(String::from),
-    )?;
+    if let Some(controller) = seed_drive::missing_controller(desired, config) {
+        set("templateID", "scsihw", &controller)?;
+    }
     // The host's own CD drive would tie the VM to that host, and show it whatever is put in.
     for (slot, _) in config.drives().filter(|(_, drive)| drive.file() == "cdrom") {
-        let empty = Drive::cdrom(None).to_string();
-        set("templateID", &slot.to_string(), Some(empty))?;
+        set("templateID", &slot.to_string(), &Drive::cdrom(None))?;
     }
-    // It says how many of the cores are plugged in, and would override the manifest.
+    // `vcpus` says how many of the cores are plugged in, and would override the manifest.
     if config.get("vcpus").is_some() && spec.num_sockets.or(spec.num_cores).is_some() {
         update.delete("vcpus").map_err(invalid("numCores"))?;
     }
@@ -155,46 +126,23 @@ pub fn unapplied_nics(intended: &VmConfig, in_effect: &VmConfig) -> Result<Confi
 }
 
 /// Proxmox refuses a balloon above the memory, which a template's can be once memory shrinks.
-fn wanted_balloon(
-    desired: &VmSpec,
-    present: Option<u64>,
-    config: &VmConfig,
-) -> Result<Option<u64>, Problem> {
-    let memory = desired
-        .spec
-        .memory_mib()
-        .map_or(config.memory_mib(), u64::from);
-    match desired.spec.balloon_mib.map(u64::from) {
-        Some(balloon) if balloon > memory => {
-            let message = format!(
-                "spec.balloonMiB: {balloon} is more than the VM's {memory} MiB of memory: lower it"
-            );
-            Err(Problem::new(Reason::InvalidSpec, message))
-        }
-        Some(balloon) => Ok(Some(balloon)),
-        None => Ok(present.map(|balloon| balloon.min(memory))),
+fn new_balloon(asked: Option<u32>, memory: u64, config: &VmConfig) -> Result<Option<u64>, Problem> {
+    let present: Option<u64> = config.get("balloon").and_then(|mib| mib.parse().ok());
+    let wanted = asked.map(u64::from).or(present.map(|mib| mib.min(memory)));
+    if let Some(balloon) = wanted.filter(|balloon| *balloon > memory) {
+        let message = format!(
+            "spec.balloonMiB: {balloon} is more than the VM's {memory} MiB of memory: lower it"
+        );
+        return Err(Problem::new(Reason::InvalidSpec, message));
     }
-}
-
-/// `present` with its default option set to `value`, unless it is so already.
-fn with_option(
-    present: Option<&str>,
-    key: &'static str,
-    value: &str,
-) -> Result<Option<String>, InvalidValue> {
-    let mut options = PropertyString::parse(present.unwrap_or_default(), Some(key))?;
-    if options.get(key) == Some(value) {
-        return Ok(None);
-    }
-    options.set(key, value)?;
-    Ok(Some(options.to_string()))
+    Ok(wanted.filter(|_| wanted != present))
 }
 
 pub(crate) fn nic(device: &NetworkDevice, present: Option<Nic>) -> Result<Nic, InvalidValue> {
     let model = device.model.as_str();
     let mut nic = present.map_or_else(|| Nic::new(model), Ok)?;
     nic.set_model(model)?;
-    let bridge = device.bridge.as_deref().map(str::trim);
+    let (bridge, tag) = bridge_and_tag(device);
     // A VLAN's number means something else on another bridge.
     if bridge.is_some_and(|bridge| nic.bridge() != Some(bridge)) {
         nic.remove("tag");
@@ -203,19 +151,14 @@ pub(crate) fn nic(device: &NetworkDevice, present: Option<Nic>) -> Result<Nic, I
     if device.vlan == Some(0) {
         nic.remove("tag");
     }
-    let tag = device.vlan.filter(|tag| *tag != 0);
     let options = [
         ("bridge", bridge.map(String::from)),
-        ("tag", tag.map(|tag| tag.to_string())),
+        ("tag", tag),
         ("mtu", device.mtu.map(|mtu| mtu.to_string())),
         ("queues", device.queues.map(|queues| queues.to_string())),
         ("firewall", device.firewall.map(flag)),
     ];
-    for (option, value) in options {
-        if let Some(value) = value {
-            nic.set(option, value)?;
-        }
-    }
+    given(options).try_for_each(|(option, value)| nic.set(option, value))?;
     Ok(nic)
 }
 
@@ -228,12 +171,12 @@ fn pci(device: &PciDevice) -> Result<PropertyString, InvalidValue> {
         ("rombar", device.rom_bar.map(flag)),
         ("x-vga", device.primary_gpu.map(flag)),
     ];
-    for (option, value) in options {
-        if let Some(value) = value {
-            pci.set(option, value)?;
-        }
-    }
+    given(options).try_for_each(|(option, value)| pci.set(option, value))?;
     Ok(pci)
+}
+
+fn given<K, V, const N: usize>(options: [(K, Option<V>); N]) -> impl Iterator<Item = (K, V)> {
+    (options.into_iter()).filter_map(|(option, value)| Some((option, value?)))
 }
 
 fn flag(on: bool) -> String {
@@ -248,8 +191,8 @@ pub fn data_disks(desired: &VmSpec, config: &VmConfig) -> Result<ConfigUpdate, P
         let field = format!("disks.additionalVolumes[{}]", volume.disk);
         let slot: Slot = volume.disk.parse().map_err(invalid(&field))?;
         if config.drive(slot).is_none() {
-            let storage = match &volume.storage {
-                Some(storage) => StorageId::new(storage.trim()).map_err(invalid(&field))?,
+            let storage = match own_storage(volume) {
+                Some(storage) => storage.map_err(invalid(&field))?,
                 None => boot::disk(desired, config)?.1.storage().clone(),
             };
             data_disk(volume, &storage)
@@ -262,27 +205,16 @@ pub fn data_disks(desired: &VmSpec, config: &VmConfig) -> Result<ConfigUpdate, P
 
 fn data_disk(volume: &AdditionalVolume, storage: &StorageId) -> Result<Drive, InvalidValue> {
     let mut drive = Drive::allocate(storage, volume.size_gb.into());
+    let discard = volume.discard.map(|on| if on { "on" } else { "ignore" });
     let options = [
-        (
-            "format",
-            volume.format.map(|format| format.as_str().to_owned()),
-        ),
-        (
-            "discard",
-            volume
-                .discard
-                .map(|on| if on { "on" } else { "ignore" }.to_owned()),
-        ),
+        ("format", volume.format.map(|format| format.as_str().into())),
+        ("discard", discard.map(String::from)),
         // Off is the default, and some buses refuse these two even then.
         ("iothread", volume.iothread.filter(|on| *on).map(flag)),
         ("ssd", volume.ssd.filter(|on| *on).map(flag)),
         ("backup", volume.backup.map(flag)),
     ];
-    for (option, value) in options {
-        if let Some(value) = value {
-            drive.set(option, value)?;
-        }
-    }
+    given(options).try_for_each(|(option, value)| drive.set(option, value))?;
     Ok(drive)
 }
 
@@ -303,15 +235,10 @@ pub fn autostart(
     record: &Record,
     config: &VmConfig,
 ) -> Result<ConfigUpdate, Problem> {
-    let inherited = record
-        .placement
-        .as_ref()
-        .is_some_and(|placement| placement.template_onboot);
+    let inherited = (record.placement.as_ref()).is_some_and(|placement| placement.template_onboot);
     let mut update = ConfigUpdate::new();
     if desired.spec.start_on_host_boot.unwrap_or(inherited) && !config.flag("onboot") {
-        update
-            .set("onboot", true)
-            .map_err(invalid("startOnHostBoot"))?;
+        (update.set("onboot", true)).map_err(invalid("startOnHostBoot"))?;
     }
     Ok(update)
 }

@@ -35,10 +35,19 @@ pub fn whole(devices: impl IntoIterator<Item = MappedDevice>) -> Vec<String> {
     whole.map(|device| device.mapping).collect()
 }
 
-fn from_slot(first: usize, config: &VmConfig) -> impl Iterator<Item = MappedDevice> {
+/// The `hostpciN` or `numaN` entries of a config, for that `prefix`: each `N` with its options.
+pub(crate) fn numbered(
+    config: &VmConfig,
+    prefix: &str,
+) -> impl Iterator<Item = (usize, PropertyString)> {
     config.iter().filter_map(move |(key, value)| {
-        let slot: usize = key.strip_prefix("hostpci")?.parse().ok()?;
-        let options = PropertyString::parse(value, Some("host")).ok()?;
+        let index = key.strip_prefix(prefix)?.parse().ok()?;
+        Some((index, PropertyString::parse(value, Some("host")).ok()?))
+    })
+}
+
+fn from_slot(first: usize, config: &VmConfig) -> impl Iterator<Item = MappedDevice> {
+    numbered(config, "hostpci").filter_map(move |(slot, options)| {
         Some(MappedDevice {
             mapping: options.get("mapping").filter(|_| slot >= first)?.into(),
             is_whole: options.get("mdev").is_none(),

@@ -9,8 +9,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use capve_api::ProxmoxImageSpec;
+use capve_api::fields::{self, ALLOCATE, CLONE, CONSOLE, MAPPING, Privilege, SDN, SPACE};
 use capve_proxmox_types::{Permissions, VmId};
 
+use crate::vm_spec::bridge_and_tag;
 use crate::{Template, VmSpec, pci};
 
 const ROOT: &str = "/";
@@ -23,18 +25,14 @@ const MAPPINGS: &str = "/mapping/pci";
 /// The storage for ISO images that every new host has.
 const STOCK_STORAGE: &str = "local";
 
-const ON_EVERY_VM: [(&str, &str); 10] = [
-    ("VM.Allocate", "create and destroy VMs"),
+/// What every VM needs, beside the `VM.Config` privileges that the table of fields names.
+const ON_EVERY_VM: [Privilege; 4] = [
+    ALLOCATE,
     ("VM.Config.CDROM", "attach the seed"),
-    ("VM.Config.CPU", "set cores and sockets"),
     ("VM.Config.Cloudinit", "replace a cloud-init drive"),
-    ("VM.Config.Disk", "grow disks and set the boot order"),
-    ("VM.Config.HWType", "set the SMBIOS UUID"),
-    ("VM.Config.Memory", "set memory"),
-    ("VM.Config.Network", "set network devices"),
-    ("VM.Config.Options", "set tags and options"),
     ("VM.PowerMgmt", "start and stop VMs"),
 ];
+const SEE_STORAGE: Privilege = ("Datastore.Audit", "see the storage");
 
 /// One privilege on one path.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -76,10 +74,10 @@ impl Needs {
             template_pool: None,
             user: None,
         };
-        needs.add(ROOT, "Sys.Audit", "see quorum, tasks and HA", []);
-        needs.add("/nodes", "Sys.Audit", "see the hosts' capacity", []);
-        needs.add(GUESTS, "VM.Audit", "see every guest", []);
-        needs.under(STORAGES, None, "Datastore.Audit", "see storages");
+        needs.add(ROOT, ("Sys.Audit", "see quorum, tasks and HA"), []);
+        needs.add("/nodes", ("Sys.Audit", "see the hosts' capacity"), []);
+        needs.add(GUESTS, ("VM.Audit", "see every guest"), []);
+        needs.under(STORAGES, None, ("Datastore.Audit", "see storages"));
         needs
     }
 
@@ -107,22 +105,17 @@ impl Needs {
         self.files(desired.cluster.seed_storage.as_deref(), "keep seeds");
         if templates.is_empty() {
             // A token that may change every guest gains nothing by a grant for each template.
-            let named = spec
-                .template_id
-                .filter(|_| pool.is_some() && self.template_pool.is_none());
-            self.cloning(named.and_then(|id| VmId::try_from(id).ok()));
+            let named = desired.template_id().unwrap_or_default();
+            self.cloning(named.filter(|_| pool.is_some() && self.template_pool.is_none()));
             self.disks(desired.storage());
             self.bridge(None, None);
         }
         for template in templates {
             self.cloning(Some(template.vmid));
-            let disks = template
-                .config
-                .drives()
-                .filter(|(_, drive)| drive.is_disk());
+            let disks = (template.config.drives()).filter(|(_, drive)| drive.is_disk());
             for volume in disks.filter_map(|(_, drive)| drive.volume()) {
                 let own = volume.storage().as_str();
-                self.under(STORAGES, Some(own), "Datastore.Audit", "see the storage");
+                self.under(STORAGES, Some(own), SEE_STORAGE);
                 self.disks(desired.storage().or(Some(own)));
             }
             for (_, nic) in template.config.nics() {
@@ -133,12 +126,8 @@ impl Needs {
             }
         }
         for device in spec.network_devices() {
-            if let Some(bridge) = device.bridge.as_deref() {
-                let tag = device
-                    .vlan
-                    .filter(|tag| *tag != 0)
-                    .map(|tag| tag.to_string());
-                self.bridge(Some(bridge.trim()), tag.as_deref());
+            if let (bridge @ Some(_), tag) = bridge_and_tag(device) {
+                self.bridge(bridge, tag.as_deref());
             }
         }
         for volume in spec.additional_volumes() {
@@ -149,7 +138,7 @@ impl Needs {
         for device in &spec.pci_devices {
             self.pci(Some(&device.mapping));
         }
-        if spec.high_availability.is_some() {
+        if desired.high_availability().is_some() {
             self.high_availability();
         }
         if desired.uses_dhcp() {
@@ -162,11 +151,7 @@ impl Needs {
         let pool = spec.pool.as_deref().map(str::trim);
         self.guests(pool.filter(|pool| !pool.is_empty()));
         self.disks(Some(&spec.storage));
-        if let Some(bridge) = spec
-            .hardware
-            .as_ref()
-            .and_then(|hardware| hardware.bridge.as_deref())
-        {
+        if let Some(bridge) = spec.hardware.as_ref().and_then(|all| all.bridge.as_ref()) {
             self.bridge(Some(bridge.trim()), None);
         }
         self.downloads(import_storage.or(spec.import_storage.as_deref()));
@@ -175,42 +160,39 @@ impl Needs {
     pub fn downloads(&mut self, storage: Option<&str>) {
         self.files(storage, "download images");
         let older = Instead::On(ROOT.into(), "Sys.Modify");
-        self.add("/nodes", "Sys.AccessNetwork", "download images", [older]);
+        self.add("/nodes", ("Sys.AccessNetwork", "download images"), [older]);
     }
 
     /// `stopover` is the storage that holds the clone on the template's host, if that is known.
     pub fn migration(&mut self, pool: Option<&str>, stopover: Option<&str>) {
-        self.on_guests(pool, "VM.Migrate", "move a clone to its host", None);
+        self.on_guests(pool, ("VM.Migrate", "move a clone to its host"), None);
         let purpose = "hold a clone until it moves";
-        self.under(STORAGES, stopover, "Datastore.AllocateSpace", purpose);
+        self.under(STORAGES, stopover, ("Datastore.AllocateSpace", purpose));
     }
 
     pub fn agent(&mut self, pool: Option<&str>) {
-        self.on_agent(pool, "VM.GuestAgent.Audit", "learn DHCP addresses");
+        self.on_agent(pool, ("VM.GuestAgent.Audit", "learn DHCP addresses"));
     }
 
-    /// No machine depends on this.
+    /// Optional: it only improves the report on a late Node.
     pub fn agent_files(&mut self, pool: Option<&str>) {
-        self.on_agent(pool, "VM.GuestAgent.FileRead", "explain a late Node");
+        self.on_agent(pool, ("VM.GuestAgent.FileRead", "explain a late Node"));
     }
 
     pub fn high_availability(&mut self) {
-        self.add(ROOT, "Sys.Console", "register VMs with HA", []);
+        self.add(ROOT, CONSOLE, []);
     }
 
     pub fn pci(&mut self, mapping: Option<&str>) {
-        self.under(MAPPINGS, mapping, "Mapping.Use", "pass PCI devices through");
+        self.under(MAPPINGS, mapping, MAPPING);
     }
 
     /// The pools that the guests join, each after those that it is nested in.
     pub fn pools(&self) -> BTreeSet<&str> {
         let mut all = BTreeSet::new();
         for pool in &self.pools {
-            all.extend(
-                pool.match_indices('/')
-                    .filter_map(|(end, _)| pool.get(..end)),
-            );
-            all.insert(pool.as_str());
+            let ends = pool.match_indices('/').map(|(end, _)| end);
+            all.extend(ends.chain([pool.len()]).filter_map(|end| pool.get(..end)));
         }
         all
     }
@@ -260,12 +242,14 @@ impl Needs {
     }
 
     fn guests(&mut self, pool: Option<&str>) {
-        for (privilege, purpose) in ON_EVERY_VM {
-            self.on_guests(pool, privilege, purpose, None);
+        let of_fields = (fields::MACHINE.iter().flat_map(|field| field.privileges))
+            .filter(|(name, _)| name.starts_with("VM.Config."));
+        for privilege in BTreeSet::from_iter(of_fields.chain(&ON_EVERY_VM)) {
+            self.on_guests(pool, *privilege, None);
         }
         if let Some(pool) = pool {
             let purpose = "see the pool and its members";
-            self.add(&format!("/pool/{pool}"), "Pool.Audit", purpose, []);
+            self.add(&format!("/pool/{pool}"), ("Pool.Audit", purpose), []);
             self.pools.insert(pool.into());
         }
     }
@@ -276,19 +260,19 @@ impl Needs {
             (Some(vmid), _) => (format!("{GUESTS}/{vmid}"), Vec::new()),
             (None, Some(pool)) => (
                 format!("{POOLS}/{pool}"),
-                vec![Instead::On(GUESTS.into(), "VM.Clone")],
+                vec![Instead::On(GUESTS.into(), CLONE.0)],
             ),
             (None, None) => (
                 GUESTS.into(),
                 [GUESTS, POOLS].map(Instead::AnywhereIn).into(),
             ),
         };
-        self.add(&path, "VM.Clone", "clone the template", instead);
+        self.add(&path, CLONE, instead);
     }
 
     fn disks(&mut self, storage: Option<&str>) {
-        self.under(STORAGES, storage, "Datastore.Audit", "see the storage");
-        self.under(STORAGES, storage, "Datastore.AllocateSpace", "make disks");
+        self.under(STORAGES, storage, SEE_STORAGE);
+        self.under(STORAGES, storage, SPACE);
     }
 
     /// `Datastore.Allocate` opens every volume of a storage, so it is never asked for on them all.
@@ -300,60 +284,44 @@ impl Needs {
             "Datastore.Allocate",
         ] {
             let any = storage.is_none().then_some(Instead::AnywhereIn(STORAGES));
-            self.add(&path, privilege, purpose, any);
+            self.add(&path, (privilege, purpose), any);
         }
     }
 
-    /// Another name than Proxmox's usual may be a vnet's, whose path depends on its zone.
+    /// A name other than `vmbrN` may be a vnet's, whose path depends on its zone.
     fn bridge(&mut self, name: Option<&str>, tag: Option<&str>) {
         let tag = tag.map(|tag| format!("/{tag}")).unwrap_or_default();
         let local = name.filter(|name| name.starts_with("vmbr"));
         let path = local.map(|name| format!("zones/localnetwork/{name}{tag}"));
-        self.under(NETWORKS, path.as_deref(), "SDN.Use", "connect VMs");
+        self.under(NETWORKS, path.as_deref(), SDN);
     }
 
     /// Proxmox VE 8 has one privilege for all that the agent does.
-    fn on_agent(&mut self, pool: Option<&str>, privilege: &'static str, purpose: &'static str) {
+    fn on_agent(&mut self, pool: Option<&str>, privilege: Privilege) {
         match self.major_version {
-            ..=8 => self.on_guests(pool, "VM.Monitor", purpose, None),
-            _ => self.on_guests(pool, privilege, purpose, Some("VM.GuestAgent.Unrestricted")),
+            ..=8 => self.on_guests(pool, ("VM.Monitor", privilege.1), None),
+            _ => self.on_guests(pool, privilege, Some("VM.GuestAgent.Unrestricted")),
         }
     }
 
-    fn on_guests(
-        &mut self,
-        pool: Option<&str>,
-        privilege: &'static str,
-        purpose: &'static str,
-        wider: Option<&'static str>,
-    ) {
+    /// `wider` is another privilege that includes this one.
+    fn on_guests(&mut self, pool: Option<&str>, privilege: Privilege, wider: Option<&'static str>) {
         let path = pool.map_or_else(|| GUESTS.into(), |pool| format!("/pool/{pool}"));
-        let on_all = [Some(privilege), wider].into_iter().flatten();
+        let on_all = [Some(privilege.0), wider].into_iter().flatten();
         let on_all = on_all.map(|privilege| Instead::On(GUESTS.into(), privilege));
         let here = wider.map(|wider| Instead::On(path.clone(), wider));
-        self.add(&path, privilege, purpose, on_all.chain(here));
+        self.add(&path, privilege, on_all.chain(here));
     }
 
-    fn under(
-        &mut self,
-        top: &'static str,
-        name: Option<&str>,
-        privilege: &'static str,
-        purpose: &'static str,
-    ) {
+    fn under(&mut self, top: &'static str, name: Option<&str>, privilege: Privilege) {
         match name {
-            Some(name) => self.add(&format!("{top}/{}", name.trim()), privilege, purpose, []),
-            None => self.add(top, privilege, purpose, [Instead::AnywhereIn(top)]),
+            Some(name) => self.add(&format!("{top}/{}", name.trim()), privilege, []),
+            None => self.add(top, privilege, [Instead::AnywhereIn(top)]),
         }
     }
 
-    fn add(
-        &mut self,
-        path: &str,
-        privilege: &'static str,
-        purpose: &'static str,
-        instead: impl IntoIterator<Item = Instead>,
-    ) {
+    fn add(&mut self, path: &str, needed: Privilege, instead: impl IntoIterator<Item = Instead>) {
+        let (privilege, purpose) = needed;
         let instead: Vec<_> = instead.into_iter().collect();
         let mut needs = self.needs.iter_mut();
         match needs.find(|need| need.path == path && need.privilege == privilege) {
@@ -388,7 +356,7 @@ fn holds(permissions: &Permissions, path: &str, privilege: &str) -> bool {
     }
 }
 
-/// `/` is above nothing here: what is needed on it is needed nowhere else.
+/// False for `/`, whose privileges are needed only on `/` itself and need not propagate.
 fn is_above(upper: &str, lower: &str) -> bool {
     lower
         .strip_prefix(upper)

@@ -13,11 +13,8 @@ const SCRUBBED_SUFFIX: &str = "-scrubbed.iso";
 /// The name for the next upload. Each gets its own, since a failed upload removes its destination.
 pub(crate) fn next_file_name(record: &Record, scrubbed: bool) -> String {
     let suffix = if scrubbed { SCRUBBED_SUFFIX } else { ".iso" };
-    format!(
-        "{PREFIX}{}-{}{suffix}",
-        record.uuid,
-        record.seed.attempts.saturating_add(1)
-    )
+    let attempt = record.seed.attempts.saturating_add(1);
+    format!("{PREFIX}{}-{attempt}{suffix}", record.uuid)
 }
 
 pub(crate) fn is_scrubbed(volume: &VolumeId) -> bool {
@@ -38,9 +35,7 @@ pub(crate) fn inherited(record: &Record, vm: &OwnedVm) -> Option<HostVolume> {
 
 /// The machine's seed, if one is in a drive.
 pub(crate) fn attached(record: &Record, config: &VmConfig) -> Option<(Slot, VolumeId)> {
-    let mut media = config
-        .drives()
-        .filter_map(|(slot, drive)| Some((slot, drive.volume()?)));
+    let mut media = (config.drives()).filter_map(|(slot, drive)| Some((slot, drive.volume()?)));
     media.find(|(_, volume)| is_own(record, volume))
 }
 
@@ -51,10 +46,8 @@ fn is_own(record: &Record, volume: &VolumeId) -> bool {
 /// Whether the VM is an ARM machine.
 pub fn is_arm(config: &VmConfig) -> bool {
     let is_virt = |part: &str| part.trim_start_matches("type=").starts_with("virt");
-    config.get("arch") == Some("aarch64")
-        || config
-            .get("machine")
-            .is_some_and(|machine| machine.split(',').any(is_virt))
+    let machine = config.get("machine").unwrap_or_default();
+    config.get("arch") == Some("aarch64") || machine.split(',').any(is_virt)
 }
 
 pub(crate) fn is_q35(config: &VmConfig) -> bool {
@@ -85,12 +78,11 @@ pub fn slot(desired: &VmSpec, config: &VmConfig) -> Result<Slot, Problem> {
         .filter(|slot| config.drive(*slot).is_none());
     (rivals(config).filter(stays))
         .chain(free)
-        .find(|slot| !boot::is_data_disk(desired, &slot.to_string()))
+        .find(|slot| !desired.is_data_disk(&slot.to_string()))
         .ok_or_else(|| {
-            Problem::new(
-                Reason::TemplateUnsuitable,
-                "no drive slot is free for the seed ISO: remove a drive from the template",
-            )
+            let message =
+                "no drive slot is free for the seed ISO: remove a drive from the template";
+            Problem::new(Reason::TemplateUnsuitable, message)
         })
 }
 
@@ -130,9 +122,8 @@ pub(crate) fn attach(
 
 pub(crate) fn change_medium(slot: Slot, medium: Option<VolumeId>) -> Result<ConfigUpdate, Problem> {
     let mut update = ConfigUpdate::new();
-    update
-        .set(slot, Drive::cdrom(medium))
-        .map_err(invalid("seedPolicy"))?;
+    let drive = Drive::cdrom(medium);
+    update.set(slot, drive).map_err(invalid("seedPolicy"))?;
     Ok(update)
 }
 
@@ -140,10 +131,8 @@ pub(crate) fn change_medium(slot: Slot, medium: Option<VolumeId>) -> Result<Conf
 pub(crate) fn rivals(config: &VmConfig) -> impl Iterator<Item = Slot> + use<> {
     let is_seed = |volume: VolumeId| {
         let name = volume.file_name().to_lowercase();
-        volume.is_iso()
-            && (name.starts_with(PREFIX)
-                || name.starts_with(CAPMOX_PREFIX)
-                || name.contains("cidata"))
+        let is_providers = name.starts_with(PREFIX) || name.starts_with(CAPMOX_PREFIX);
+        volume.is_iso() && (is_providers || name.contains("cidata"))
     };
     config
         .drives()

@@ -1,11 +1,15 @@
 //! What is asked of one machine, gathered from the objects that describe it.
+//!
+//! The manifest's text is trimmed, typed and defaulted here. Each accessor parses only its own
+//! field, so a bad value fails only the steps that need it, and never a teardown.
 
 use std::borrow::Cow;
 
 use capve_api::{
-    ApiEndpoint, FailureDomain, IpFamily, NetworkDevice, ProxmoxClusterSpec, ProxmoxMachineSpec,
-    Zone,
+    AdditionalVolume, ApiEndpoint, DiskFormat, FailureDomain, HighAvailability, IpFamily,
+    NetworkDevice, ProxmoxClusterSpec, ProxmoxMachineSpec, Zone,
 };
+use capve_proxmox_types::{InvalidValue, PoolId, StorageId, VmConfig, VmId};
 
 use crate::image::Offer;
 use crate::{Evidence, Problem, Reason, Record};
@@ -59,7 +63,7 @@ impl<'a> VmSpec<'a> {
 
     /// The storage that a full clone is asked to go to. A linked one stays with its template.
     pub fn storage(&self) -> Option<&'a str> {
-        written(self.spec.storage.as_deref()).filter(|_| self.spec.is_full_clone())
+        written(self.spec.storage.as_deref()).filter(|_| self.is_full_clone())
     }
 
     pub fn pool(&self) -> Option<&'a str> {
@@ -68,6 +72,48 @@ impl<'a> VmSpec<'a> {
 
     pub fn snapshot(&self) -> Option<&'a str> {
         written(self.spec.snap_name.as_deref())
+    }
+
+    pub(crate) fn storage_id(&self) -> Result<Option<StorageId>, Problem> {
+        typed("storage", self.storage().map(StorageId::new))
+    }
+
+    pub(crate) fn pool_id(&self) -> Result<Option<PoolId>, Problem> {
+        typed("pool", self.pool().map(PoolId::new))
+    }
+
+    pub(crate) fn template_id(&self) -> Result<Option<VmId>, Problem> {
+        typed("templateID", self.spec.template_id.map(VmId::try_from))
+    }
+
+    pub(crate) fn is_full_clone(&self) -> bool {
+        self.spec.is_full_clone()
+    }
+
+    /// The format of a full clone's disks. A linked clone has its template's.
+    pub(crate) fn format(&self) -> Option<DiskFormat> {
+        self.spec.format.filter(|_| self.is_full_clone())
+    }
+
+    pub(crate) fn description(&self) -> Option<&'a str> {
+        self.spec.description.as_deref()
+    }
+
+    pub(crate) fn memory_mib(&self, template: &VmConfig) -> u64 {
+        (self.spec.memory_mib()).map_or(template.memory_mib(), u64::from)
+    }
+
+    pub(crate) fn vcpus(&self, template: &VmConfig) -> u64 {
+        let sockets = self.spec.num_sockets.unwrap_or(template.sockets());
+        u64::from(sockets) * u64::from(self.spec.num_cores.unwrap_or(template.cores()))
+    }
+
+    pub(crate) fn is_data_disk(&self, slot: &str) -> bool {
+        (self.spec.additional_volumes().iter()).any(|volume| volume.disk == slot)
+    }
+
+    pub(crate) fn high_availability(&self) -> Option<&'a HighAvailability> {
+        self.spec.high_availability.as_ref()
     }
 
     pub fn uses_dhcp(&self) -> bool {
@@ -82,28 +128,24 @@ impl<'a> VmSpec<'a> {
             [] => self.cluster.allowed_nodes.as_slice(),
             own => own,
         };
-        let mut hosts: Vec<&str> = match domain {
-            Some(name) => {
-                let in_domain = self.domain(name)?.nodes.iter();
-                let both: Vec<_> = in_domain
-                    .filter(|host| listed.is_empty() || listed.contains(host))
-                    .collect();
-                if both.is_empty() {
-                    let message =
-                        format!("no host of the failure domain {name} is in allowedNodes: add one");
-                    return Err(Problem::new(Reason::NoHostFits, message));
-                }
-                both.into_iter().map(|host| host.trim()).collect()
+        let mut hosts = Vec::from_iter(listed);
+        if let Some(name) = domain {
+            hosts = Vec::from_iter(&self.domain(name)?.nodes);
+            hosts.retain(|host| listed.is_empty() || listed.contains(host));
+            if hosts.is_empty() {
+                let message =
+                    format!("no host of the failure domain {name} is in allowedNodes: add one");
+                return Err(Problem::new(Reason::NoHostFits, message));
             }
-            None if listed.is_empty() => {
-                let domains = self.cluster.failure_domains.iter();
-                domains
-                    .flat_map(|domain| &domain.nodes)
-                    .map(|host| host.trim())
-                    .collect()
-            }
-            None => listed.iter().map(|host| host.trim()).collect(),
-        };
+        } else if listed.is_empty() {
+            hosts.extend(
+                self.cluster
+                    .failure_domains
+                    .iter()
+                    .flat_map(|one| &one.nodes),
+            );
+        }
+        let mut hosts: Vec<_> = hosts.into_iter().map(|host| host.trim()).collect();
         hosts.sort_unstable();
         hosts.dedup();
         Ok(hosts)
@@ -115,42 +157,26 @@ impl<'a> VmSpec<'a> {
     where
         'a: 'r,
     {
-        let placed = record
-            .placement
-            .as_ref()
-            .and_then(|placement| placement.failure_domain.as_deref());
-        let has_zone = |name: &&str| {
-            self.cluster
-                .failure_domain(name)
-                .is_some_and(|domain| domain.zone.is_some())
-        };
+        let placement = record.placement.as_ref();
+        let placed = placement.and_then(|placement| placement.failure_domain.as_deref());
+        let has_zone = |name: &&str| self.domain(name).is_ok_and(|domain| domain.zone.is_some());
         self.failure_domain.or(placed.filter(has_zone))
     }
 
     /// The failure domain that `host` puts the VM in.
     pub fn domain_of(&self, host: &str) -> Option<&'a str> {
         let holds = |domain: &&FailureDomain| domain.nodes.iter().any(|node| node.trim() == host);
-        let mut holding = self
-            .cluster
-            .failure_domains
-            .iter()
-            .filter(holds)
-            .map(|domain| domain.name.as_str());
-        holding
-            .clone()
-            .find(|name| Some(*name) == self.failure_domain)
-            .or_else(|| holding.next())
+        let holding = self.cluster.failure_domains.iter().filter(holds);
+        let names = holding.map(|domain| domain.name.as_str());
+        names.min_by_key(|name| Some(*name) != self.failure_domain)
     }
 
     /// Where the VM's addresses and name servers come from.
     pub fn zone(&self, record: &Record) -> Result<Zone<'a>, Problem> {
-        let of_domain = || {
-            self.cluster
-                .failure_domain(self.binding_domain(record)?)?
-                .zone
-                .as_deref()
-        };
-        let name = self.spec.zone().or_else(of_domain);
+        let domain = self
+            .binding_domain(record)
+            .and_then(|name| self.domain(name).ok());
+        let name = self.spec.zone().or_else(|| domain?.zone.as_deref());
         self.cluster.zone(name).ok_or_else(|| {
             let known: Vec<_> = self.cluster.zones().map(|zone| zone.name).collect();
             let message = format!(
@@ -170,6 +196,29 @@ impl<'a> VmSpec<'a> {
             Problem::new(Reason::InvalidSpec, message)
         })
     }
+}
+
+/// The storage that a data disk names for itself.
+pub(crate) fn own_storage(volume: &AdditionalVolume) -> Option<Result<StorageId, InvalidValue>> {
+    Some(StorageId::new(volume.storage.as_ref()?.trim()))
+}
+
+/// A NIC's bridge and VLAN tag, where the manifest names them. `vlan: 0` is no tag.
+pub(crate) fn bridge_and_tag(device: &NetworkDevice) -> (Option<&str>, Option<String>) {
+    let tag = device
+        .vlan
+        .filter(|tag| *tag != 0)
+        .map(|tag| tag.to_string());
+    (device.bridge.as_deref().map(str::trim), tag)
+}
+
+/// Names the manifest's field in a value's refusal.
+pub(crate) fn invalid(field: &str) -> impl Fn(InvalidValue) -> Problem {
+    move |error| Problem::new(Reason::InvalidSpec, format!("spec.{field}: {error}"))
+}
+
+fn typed<T>(field: &str, value: Option<Result<T, InvalidValue>>) -> Result<Option<T>, Problem> {
+    value.transpose().map_err(invalid(field))
 }
 
 /// Manifests in use write "" for "not set".

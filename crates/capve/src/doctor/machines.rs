@@ -182,7 +182,7 @@ impl<'a> Plan<'a> {
         let failed = |problem| report.add(origin.finding(Check::Placement, &problem, "spec"));
         let (verdicts, survey) = survey.await.and_then(judge).map_err(failed).ok()?;
         self.report_hosts(&verdicts, &faults, report);
-        for fault in placement::surveyed_faults(&subject, &survey) {
+        for fault in placement::common_faults(&subject, &survey) {
             report.add(origin.finding(Check::Template, &fault, field));
             faults.push(fault);
         }

@@ -163,7 +163,7 @@ async fn template(
         );
         report.add(Check::Template.ok(name, message));
         let mut faults = template.faults(&full, &record);
-        faults.extend(placement::surveyed_faults(&full, &survey));
+        faults.extend(placement::common_faults(&full, &survey));
         // A clone on the template's own host needs no route, so a refusal there is the template's fault.
         let at_home = |verdict: &Verdict| verdict.host == template.host.as_str();
         if let Some(verdict) = of_full_clones.into_iter().find(at_home) {

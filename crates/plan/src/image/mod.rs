@@ -7,7 +7,7 @@
 mod source;
 
 use capve_api::{ProxmoxClusterSpec, ProxmoxImageSpec};
-use capve_proxmox_types::{NodeName, StorageId, VmId};
+use capve_proxmox_types::{NodeName, VmId};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
@@ -105,7 +105,7 @@ impl ImageRecord {
                 .iter()
                 .any(|template| !template.retired && template.host == *host)
             {
-                // No machine can have this name, so the two never meet in the ledger.
+                // No machine can have this name, so their reservations never collide.
                 let name = format!("{}/{}", self.name, new_uuid());
                 let uuid = derived_uuid(&self.namespace, &name, new_uuid());
                 let record = Record::new(&self.namespace, &name, uuid);
@@ -128,7 +128,7 @@ impl ImageRecord {
         cluster: &ProxmoxClusterSpec,
         inventory: &Inventory,
     ) -> Result<Vec<NodeName>, Problem> {
-        let storage = StorageId::new(spec.storage.trim()).map_err(invalid("storage"))?;
+        let storage = source::storage(spec)?;
         let present = || self.templates.iter().filter(|template| !template.retired);
         let listed = if spec.nodes.is_empty() {
             &cluster.allowed_nodes

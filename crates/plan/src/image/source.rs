@@ -8,6 +8,7 @@ use capve_proxmox_types::{
 use uuid::Uuid;
 
 use crate::hardware::invalid;
+use crate::placement::list;
 use crate::{Inventory, Problem, Reason, description};
 
 const COMPRESSED: [&str; 7] = ["gz", "xz", "bz2", "zst", "lzo", "zip", "tgz"];
@@ -53,29 +54,27 @@ impl Source {
 pub fn faults(spec: &ProxmoxImageSpec) -> Vec<Problem> {
     let stand_in = "import:import/image.qcow2".parse().map_err(invalid("url"));
     let config = stand_in.and_then(|file| template_config(spec, "image", Uuid::nil(), &file));
-    let pool = spec
-        .pool
-        .as_deref()
-        .map(|pool| PoolId::new(pool.trim()).map_err(invalid("pool")));
-    [
+    let faults = [
         format(spec).err(),
         checksum(&spec.checksum).err(),
         config.err(),
-        pool.and_then(Result::err),
-    ]
-    .into_iter()
-    .flatten()
-    .collect()
+        pool(spec).err(),
+    ];
+    faults.into_iter().flatten().collect()
+}
+
+pub(crate) fn pool(spec: &ProxmoxImageSpec) -> Result<Option<PoolId>, Problem> {
+    let pool = spec.pool.as_deref().map(|pool| PoolId::new(pool.trim()));
+    pool.transpose().map_err(invalid("pool"))
+}
+
+pub(super) fn storage(spec: &ProxmoxImageSpec) -> Result<StorageId, Problem> {
+    StorageId::new(spec.storage.trim()).map_err(invalid("storage"))
 }
 
 fn format(spec: &ProxmoxImageSpec) -> Result<&'static str, Problem> {
-    let path = spec
-        .url
-        .trim()
-        .split(['?', '#'])
-        .next()
-        .unwrap_or_default()
-        .to_lowercase();
+    let url = spec.url.trim().to_lowercase();
+    let path = url.split(['?', '#']).next().unwrap_or_default();
     let ending = path.rsplit_once('.').map_or("", |(_, ending)| ending);
     let refuse = |message: String| Err(Problem::new(Reason::InvalidSpec, message));
     match (spec.format, ending) {
@@ -92,22 +91,15 @@ fn format(spec: &ProxmoxImageSpec) -> Result<&'static str, Problem> {
 
 fn checksum(text: &str) -> Result<Checksum, Problem> {
     let text = text.trim().to_lowercase();
-    let (name, hex) = text.split_once(':').unwrap_or_else(|| {
-        let by_length = [
-            (32, "md5"),
-            (40, "sha1"),
-            (56, "sha224"),
-            (96, "sha384"),
-            (128, "sha512"),
-        ];
-        (
-            by_length
-                .into_iter()
-                .find(|(length, _)| *length == text.len())
-                .map_or("sha256", |(_, name)| name),
-            &text,
-        )
-    });
+    let by_length = match text.len() {
+        32 => "md5",
+        40 => "sha1",
+        56 => "sha224",
+        96 => "sha384",
+        128 => "sha512",
+        _ => "sha256",
+    };
+    let (name, hex) = text.split_once(':').unwrap_or((by_length, &text));
     let algorithm = name.trim().parse::<ChecksumAlgorithm>();
     algorithm
         .and_then(|algorithm| Checksum::new(algorithm, hex.trim()))
@@ -122,11 +114,8 @@ pub fn import_storage(
 ) -> Result<StorageId, Problem> {
     let refuse = |why: String| Problem::new(Reason::ImportFailed, why);
     let facts = inventory.hosts.get(host).ok_or_else(|| {
-        let known: Vec<_> = inventory.hosts.keys().map(NodeName::as_str).collect();
-        refuse(format!(
-            "there is no host {host}; Proxmox has {}",
-            known.join(", ")
-        ))
+        let known = list(inventory.hosts.keys());
+        refuse(format!("there is no host {host}; Proxmox has {known}"))
     })?;
     let with = |content: &'static str, named: Option<&str>| {
         let usable = facts.storages.iter().filter(|(id, storage)| {
@@ -136,11 +125,8 @@ pub fn import_storage(
                 && named.is_none_or(|named| id.as_str() == named.trim())
         });
         let best = usable.min_by_key(|(id, storage)| {
-            (
-                storage.lacks_for_seeds.len(),
-                storage.free_gib == Some(0),
-                *id,
-            )
+            let is_full = storage.free_gib == Some(0);
+            (storage.lacks_for_seeds.len(), is_full, *id)
         });
         let (id, storage) = best.ok_or_else(|| {
             refuse(format!(
@@ -166,7 +152,7 @@ pub fn template_config(
     uuid: Uuid,
     file: &VolumeId,
 ) -> Result<ConfigUpdate, Problem> {
-    let storage = StorageId::new(spec.storage.trim()).map_err(invalid("storage"))?;
+    let storage = storage(spec)?;
     let build = || -> Result<ConfigUpdate, InvalidValue> {
         let hardware = spec.hardware.clone().unwrap_or_default();
         let mut config = ConfigUpdate::new();
@@ -180,16 +166,12 @@ pub fn template_config(
             disk.set("format", "qcow2")?;
         }
         let mut cpu = PropertyString::new(Some("cputype"));
-        cpu.set(
-            "cputype",
-            hardware.cpu_type.as_deref().unwrap_or("x86-64-v2-AES"),
-        )?;
+        let model = hardware.cpu_type.as_deref().unwrap_or("x86-64-v2-AES");
+        cpu.set("cputype", model)?;
+        let notes = description(Some("Kept by capve for a ProxmoxImage."), uuid);
 
         config.set("name", name)?;
-        config.set(
-            "description",
-            description(Some("Kept by capve for a ProxmoxImage."), uuid),
-        )?;
+        config.set("description", notes)?;
         config.set("smbios1", smbios)?;
         config.set("ostype", "l26")?;
         config.set("cpu", cpu)?;

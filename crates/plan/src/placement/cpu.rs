@@ -2,6 +2,7 @@
 
 use super::{PlacementFacts, fit::list};
 use crate::seed_drive::is_arm;
+use crate::template::common_prefix;
 use crate::{Problem, Reason, VmSpec};
 
 const CUSTOM: &str = "custom-";
@@ -22,13 +23,8 @@ pub(super) fn unknown_model(desired: &VmSpec, facts: &PlacementFacts) -> Option<
         );
         return Some(Problem::new(Reason::NotChecked, message));
     }
-    let alike = |model: &str| {
-        let pairs = model
-            .trim_start_matches(CUSTOM)
-            .chars()
-            .zip(wanted.trim_start_matches(CUSTOM).chars());
-        pairs.take_while(|(a, b)| a.eq_ignore_ascii_case(b)).count()
-    };
+    let bare = wanted.trim_start_matches(CUSTOM);
+    let alike = |model: &str| common_prefix(model.trim_start_matches(CUSTOM), bare);
     let mut nearest = Vec::from_iter(models);
     nearest.sort_by_key(|model| (std::cmp::Reverse(alike(model)), model.len()));
     nearest.truncate(NEAR_MISSES);

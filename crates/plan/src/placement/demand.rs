@@ -1,114 +1,86 @@
-//! What a machine will take from its host.
+//! The NICs and the disk space that a clone will have.
 
 use std::collections::BTreeMap;
 
-use capve_proxmox_types::{Bus, Nic, NodeName, StorageId, VmConfig};
+use capve_api::AdditionalVolume;
+use capve_proxmox_types::{Bus, Nic, NodeName, StorageId, VmConfig, VolumeId};
 
 use crate::hardware::{self, GIB};
-use crate::pci::{self, MappedDevice};
-use crate::{Inventory, Template, VmSpec, boot};
+use crate::vm_spec::own_storage;
+use crate::{Inventory, VmSpec, boot};
 
 /// A thin disk takes only what is written to it. A template's disk is taken to hold at most this.
 const THIN_COPY_GIB: u64 = 8;
 
-pub(super) struct Demand {
-    pub memory_mib: u64,
-    pub vcpus: u64,
-    pub nics: BTreeMap<u16, Nic>,
-    pub pci_devices: Vec<MappedDevice>,
-    /// Has an entry for every storage that the VM uses, even for no space.
-    pub space_gib: BTreeMap<StorageId, u64>,
-}
-
-pub(super) fn asked_storage(desired: &VmSpec) -> Option<StorageId> {
-    StorageId::new(desired.storage()?).ok()
-}
-
-impl Demand {
-    pub fn new(
-        desired: &VmSpec,
-        template: &Template,
-        host: &NodeName,
-        inventory: &Inventory,
-    ) -> Self {
-        let (spec, config) = (desired.spec, &template.config);
-        Self {
-            memory_mib: spec.memory_mib().map_or(config.memory_mib(), u64::from),
-            vcpus: u64::from(spec.num_sockets.unwrap_or(config.sockets()))
-                * u64::from(spec.num_cores.unwrap_or(config.cores())),
-            nics: nics(desired, config),
-            pci_devices: pci::asked_for(spec)
-                .chain(pci::inherited(spec, config))
-                .collect(),
-            space_gib: space(desired, template, host, inventory),
-        }
-    }
-}
+/// GiB by storage. Every storage that the VM uses has an entry, even for no space.
+pub(super) type Space = BTreeMap<StorageId, u64>;
 
 /// The NICs that a clone of `template` will have.
 pub(super) fn nics(desired: &VmSpec, template: &VmConfig) -> BTreeMap<u16, Nic> {
-    let mut nics: BTreeMap<u16, _> = template.nics().collect();
-    for (index, device) in (desired.spec.network_devices().iter())
-        .filter_map(|device| Some((device.index()?.into(), device)))
-    {
-        nics.extend(hardware::nic(device, template.nic(index)).map(|nic| (index, nic)));
-    }
-    nics
+    let asked = desired.spec.network_devices().iter().filter_map(|device| {
+        let index = device.index()?.into();
+        Some((index, hardware::nic(device, template.nic(index)).ok()?))
+    });
+    template.nics().chain(asked).collect()
 }
 
-fn space(
+/// The volumes in a template's drives, ISO images included.
+pub(super) fn volumes(template: &VmConfig) -> impl Iterator<Item = VolumeId> {
+    let attached = (template.drives()).filter(|(slot, _)| slot.bus() != Bus::Unused);
+    attached.filter_map(|(_, drive)| drive.volume())
+}
+
+/// The storage on which the copy of a template's `volume` ends up.
+pub(super) fn destination(desired: &VmSpec, volume: &VolumeId) -> StorageId {
+    let asked = desired.storage_id().unwrap_or_default();
+    asked.unwrap_or_else(|| volume.storage().clone())
+}
+
+/// The storage of a data disk: its own, or else the boot disk's.
+pub(super) fn data_storage(
     desired: &VmSpec,
-    template: &Template,
+    template: &VmConfig,
+    volume: &AdditionalVolume,
+) -> Option<StorageId> {
+    let of_boot_disk = || Some(destination(desired, &boot::disk(desired, template).ok()?.1));
+    own_storage(volume)
+        .and_then(Result::ok)
+        .or_else(of_boot_disk)
+}
+
+pub(super) fn space(
+    desired: &VmSpec,
+    template: &VmConfig,
     host: &NodeName,
     inventory: &Inventory,
-) -> BTreeMap<StorageId, u64> {
-    let (spec, config) = (desired.spec, &template.config);
-    let mut space = BTreeMap::new();
-    let mut take = |storage: StorageId, size: u64, written: u64| {
-        let is_thick = inventory
-            .storage(host, &storage)
-            .is_some_and(|storage| storage.kind == "lvm");
-        let total: &mut u64 = space.entry(storage).or_default();
+) -> Space {
+    let mut space = Space::new();
+    let mut take = |id: StorageId, size: u64, written: u64| {
+        let is_thick = (inventory.storage(host, &id)).is_some_and(|storage| storage.kind == "lvm");
+        let total = space.entry(id).or_default();
         *total = total.saturating_add(if is_thick { size } else { written });
     };
-    let destination = |own: &StorageId| asked_storage(desired).unwrap_or_else(|| own.clone());
-    let boot = boot::disk(desired, config).ok();
-    for (slot, drive) in config
-        .drives()
-        .filter(|(slot, drive)| slot.is_bootable() && drive.is_disk())
-    {
+    let growth = hardware::growth(desired, template).unwrap_or_default();
+    let most_written = if desired.is_full_clone() {
+        THIN_COPY_GIB
+    } else {
+        0
+    };
+    for (slot, drive) in boot::disks(template) {
         let size = drive.size_bytes().unwrap_or_default().div_ceil(GIB);
-        let grown = spec
-            .boot_volume()
-            .filter(|_| boot.as_ref().is_some_and(|(boot, _)| *boot == slot));
-        let written = if spec.is_full_clone() {
-            size.min(THIN_COPY_GIB)
-        } else {
-            0
-        };
+        let grown = growth
+            .filter(|(boot, _)| *boot == slot)
+            .map_or(size, |(_, gib)| gib);
         if let Some(volume) = drive.volume() {
-            take(
-                destination(volume.storage()),
-                grown.map_or(size, |grown| size.max(grown.size_gb.into())),
-                written,
-            );
+            take(destination(desired, &volume), grown, size.min(most_written));
         }
     }
     // EFI variables, TPM state and a cloud-init drive are tiny, but their storage must be there.
-    let drives = config
-        .drives()
-        .filter(|(slot, _)| slot.bus() != Bus::Unused);
-    for volume in drives.filter_map(|(_, drive)| drive.volume()) {
-        if !volume.is_iso() {
-            take(destination(volume.storage()), 0, 0);
-        }
+    for volume in volumes(template).filter(|volume| !volume.is_iso()) {
+        take(destination(desired, &volume), 0, 0);
     }
-    for volume in spec.additional_volumes() {
-        let named = volume
-            .storage
-            .as_ref()
-            .and_then(|storage| StorageId::new(storage.trim()).ok());
-        if let Some(storage) = named.or_else(|| Some(destination(boot.as_ref()?.1.storage()))) {
+    for volume in desired.spec.additional_volumes() {
+        if let Some(storage) = data_storage(desired, template, volume) {
             take(storage, volume.size_gb.into(), 0);
         }
     }

@@ -5,8 +5,7 @@ use std::sync::Arc;
 
 use capve_proxmox_types::{Bridge, NodeName, StorageId, VmConfig, VolumeId};
 
-use super::demand::{self, Demand};
-use super::{formats, network};
+use super::{demand, formats, network};
 use crate::template::{HostDevice, host_devices};
 use crate::{Inventory, OwnedVm, Problem, Template, VmSpec, pci};
 
@@ -43,7 +42,7 @@ pub struct PlacementFacts {
     pub unreached: Vec<NodeName>,
 }
 
-/// The reads that only some machines need. Most need none.
+/// The further reads that placing one machine takes. Most machines need none.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Questions {
@@ -82,7 +81,7 @@ impl Questions {
             let nics = demand::nics(desired, config);
             questions.mtus |=
                 (nics.values()).any(|nic| network::mtu(nic) > Some(Bridge::DEFAULT_MTU));
-            let needs_formats = formats::are_at_stake(desired, config);
+            let needs_formats = formats::may_need_qcow2(desired, config);
             for host in hosts.iter().chain(needs_formats.then_some(&template.host)) {
                 let is_unclear = |id| {
                     inventory.storage(host, id).is_none_or(|storage| {
@@ -91,8 +90,8 @@ impl Questions {
                             || (needs_formats && storage.kind == "lvm")
                     })
                 };
-                let demand = Demand::new(desired, template, host, inventory);
-                if demand.space_gib.keys().any(is_unclear) {
+                let space = demand::space(desired, config, host, inventory);
+                if space.keys().any(is_unclear) {
                     questions.storages_of.insert(host.clone());
                 }
             }
@@ -113,7 +112,7 @@ impl PlacementFacts {
     }
 
     /// Whether `host` has the storages, bridges and PCI mappings of `vm`, as far as is known. What
-    /// the VM's own host seems to lack is hidden from the token, and rules out no other.
+    /// the VM's own host seems to lack too must be hidden from the token, so it does not count.
     pub fn could_run(&self, host: &NodeName, vm: &OwnedVm) -> bool {
         self.lacks(host, vm.config())
             .is_subset(&self.lacks(vm.host(), vm.config()))

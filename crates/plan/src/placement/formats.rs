@@ -1,13 +1,14 @@
-//! Disk formats that a storage refuses. A clone falls back to a format that will do; these do not.
+//! Disk formats that a storage refuses. Proxmox falls back to another format for a template's
+//! disks, but not for data disks or a cloud-init drive.
 
 use capve_api::{AdditionalVolume, DiskFormat};
-use capve_proxmox_types::{NodeName, StorageId, VmConfig, VolumeId};
+use capve_proxmox_types::{VmConfig, VolumeId};
 
-use super::{Doubt, Findings, demand::asked_storage, route::Route};
-use crate::{Inventory, Storage, Template, VmSpec, boot};
+use super::{Candidate, Findings, demand, route::Route};
+use crate::{Reason, Storage, VmSpec};
 
 /// Whether it matters if a thick LVM storage takes qcow2, as one with volume chains does.
-pub(super) fn are_at_stake(desired: &VmSpec, template: &VmConfig) -> bool {
+pub(super) fn may_need_qcow2(desired: &VmSpec, template: &VmConfig) -> bool {
     let is_qcow2 = |volume: &AdditionalVolume| volume.format == Some(DiskFormat::Qcow2);
     desired.spec.additional_volumes().iter().any(is_qcow2)
         || cloud_init_in_qcow2(desired, template).is_some()
@@ -24,80 +25,56 @@ fn refuses(storage: &Storage, format: DiskFormat) -> Option<bool> {
     }
 }
 
-pub(super) fn data_disks(
-    desired: &VmSpec,
-    template: &Template,
-    host: &NodeName,
-    inventory: &Inventory,
-    findings: &mut Findings,
-) {
-    let of_boot_disk = || {
-        Some(
-            boot::disk(desired, &template.config)
-                .ok()?
-                .1
-                .storage()
-                .clone(),
-        )
-    };
-    for volume in desired.spec.additional_volumes() {
-        let id = match &volume.storage {
-            Some(named) => StorageId::new(named.trim()).ok(),
-            None => asked_storage(desired).or_else(of_boot_disk),
-        };
-        let (Some(id), Some(format)) = (id, volume.format) else {
-            continue;
-        };
-        let (slot, name) = (&volume.disk, format.as_str());
-        match inventory.storage(host, &id).map(|facts| refuses(facts, format)) {
-            Some(Some(true)) => findings.against.push(format!(
-                "cannot make the data disk {slot} as {name} on the storage {id}: remove its format, or name another storage"
-            )),
-            Some(None) => findings.doubted(
-                Doubt::None,
-                format!("{host} did not tell whether the storage {id} takes {name}, which the data disk {slot} needs"),
-            ),
-            _ => {}
-        }
-    }
-}
-
 /// The template's cloud-init drive, if its copy is made as qcow2 on a storage that prefers that.
 fn cloud_init_in_qcow2(desired: &VmSpec, template: &VmConfig) -> Option<VolumeId> {
     let mut volumes = template.drives().filter_map(|(_, drive)| drive.volume());
     let volume = volumes.find(VolumeId::is_cloud_init)?;
-    let is_raw = match desired.spec.format.filter(|_| desired.spec.is_full_clone()) {
+    let is_raw = match desired.format() {
         Some(format) => format == DiskFormat::Raw,
         None => !matches!(volume.name().rsplit_once('.'), Some((_, "qcow2" | "vmdk"))),
     };
     (!is_raw).then_some(volume)
 }
 
-/// On LVM Proxmox names that copy without `.qcow2`, and then refuses the name for the format.
-pub(super) fn cloud_init_drive(
-    desired: &VmSpec,
-    template: &Template,
-    route: &Route,
-    inventory: &Inventory,
-    findings: &mut Findings,
-) {
-    let Some(volume) = cloud_init_in_qcow2(desired, &template.config) else {
-        return;
-    };
-    let id = match desired.storage() {
-        Some(_) => &route.clone_storage.id,
-        None => volume.storage(),
-    };
-    let has_chains = |storage: &Storage| storage.kind == "lvm" && storage.formats.contains("qcow2");
-    if !route.needs_raw
-        && inventory
-            .storage(&template.host, id)
-            .is_some_and(has_chains)
-    {
-        findings.against.push(format!(
-            "cannot have the cloud-init drive of the template {} cloned as qcow2 to {id}, which is LVM with volume \
-             chains: remove that drive, which capve does not need, or set format to raw",
-            template.vmid
-        ));
+impl Candidate<'_> {
+    pub fn check_data_disk_formats(&self, findings: &mut Findings) {
+        let host = self.host;
+        for volume in self.desired.spec.additional_volumes() {
+            let id = demand::data_storage(self.desired, &self.template.config, volume);
+            let (Some(id), Some(format)) = (id, volume.format) else {
+                continue;
+            };
+            let (slot, name) = (&volume.disk, format.as_str());
+            match self.facts.inventory.storage(host, &id).map(|storage| refuses(storage, format)) {
+                Some(Some(true)) => findings.against.push(format!(
+                    "cannot make the data disk {slot} as {name} on the storage {id}: remove its format, or name another storage"
+                )),
+                Some(None) => findings.warn(
+                    Reason::NotChecked,
+                    format!("{host} did not tell whether the storage {id} takes {name}, which the data disk {slot} needs"),
+                ),
+                _ => {}
+            }
+        }
+    }
+
+    /// On LVM, Proxmox names the drive's copy without `.qcow2`, and then refuses that name for qcow2.
+    pub fn check_cloud_init_format(&self, route: &Route, findings: &mut Findings) {
+        let Some(volume) = cloud_init_in_qcow2(self.desired, &self.template.config) else {
+            return;
+        };
+        let id = match self.desired.storage() {
+            Some(_) => &route.clone_storage.id,
+            None => volume.storage(),
+        };
+        let storage = self.facts.inventory.storage(&self.template.host, id);
+        let has_chains = |one: &Storage| one.kind == "lvm" && one.formats.contains("qcow2");
+        if !route.needs_raw && storage.is_some_and(has_chains) {
+            findings.against.push(format!(
+                "cannot have the cloud-init drive of the template {} cloned as qcow2 to {id}, which is LVM with volume \
+                 chains: remove that drive, which capve does not need, or set format to raw",
+                self.template.vmid
+            ));
+        }
     }
 }

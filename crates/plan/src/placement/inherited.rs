@@ -1,12 +1,10 @@
 //! Whether a host has the media, devices and scripts that a clone inherits from its template.
 
-use capve_proxmox_types::NodeName;
-
-use super::{Findings, PlacementFacts};
+use super::{Candidate, Findings, PlacementFacts};
 use crate::template::{HostDevice, host_devices};
 use crate::{Problem, Reason, Template};
 
-/// The drive is emptied in the clone, but Proxmox asks for a privilege before it makes that.
+/// capve empties the host's CD drive in the clone, but making the clone already takes `Sys.Console`.
 pub(super) fn host_drive(template: &Template, facts: &PlacementFacts) -> Option<Problem> {
     let (key, _) = host_devices(&template.config)
         .find(|(_, device)| *device == HostDevice::CdDrive && facts.inventory.lacks_console)?;
@@ -18,60 +16,60 @@ pub(super) fn host_drive(template: &Template, facts: &PlacementFacts) -> Option<
     Some(Problem::new(Reason::TemplateUnsuitable, message))
 }
 
-pub(super) fn check(
-    template: &Template,
-    host: &NodeName,
-    facts: &PlacementFacts,
-    findings: &mut Findings,
-) {
-    let (vmid, is_elsewhere) = (template.vmid, template.host != *host);
-    for (key, device) in host_devices(&template.config) {
-        let eject = format!("`qm set {vmid} --{key} none,media=cdrom`");
-        let dependence = match device {
-            HostDevice::Iso(iso) => match facts.isos.get(&(host.clone(), iso.storage().clone())) {
-                Some(Ok(isos)) if !isos.contains(&iso) => {
-                    findings.against.push(format!(
-                        "lacks the ISO {iso}, which the template {vmid} has in {key}: put it there, or run {eject}"
-                    ));
+impl Candidate<'_> {
+    pub fn check_inherited_devices(&self, findings: &mut Findings) {
+        let (template, host, facts) = (self.template, self.host, self.facts);
+        let (vmid, is_elsewhere) = (template.vmid, template.host != *host);
+        for (key, device) in host_devices(&template.config) {
+            let eject = format!("`qm set {vmid} --{key} none,media=cdrom`");
+            let dependence = match device {
+                HostDevice::Iso(iso) => {
+                    match facts.isos.get(&(host.clone(), iso.storage().clone())) {
+                        Some(Ok(isos)) if !isos.contains(&iso) => {
+                            findings.against.push(format!(
+                            "lacks the ISO {iso}, which the template {vmid} has in {key}: put it there, or run {eject}"
+                        ));
+                            continue;
+                        }
+                        Some(Err(why)) => {
+                            findings.unknown(format!(
+                            "the ISO {iso} in {key} of the template {vmid} was not looked for on {host} ({why}), and the \
+                             VM will not start without it: unless the guest needs it, run {eject}"
+                        ));
+                            continue;
+                        }
+                        _ => format!(
+                            "the ISO {iso} in {key}, and starts only while that exists: unless the guest needs it, run {eject}"
+                        ),
+                    }
+                }
+                HostDevice::Mapped(kind, name) => {
+                    let has_it = |mappings: &super::Mappings| {
+                        (mappings.get(&name)).is_some_and(|hosts| hosts.contains_key(host))
+                    };
+                    if facts.other_mappings.get(kind).map(has_it) == Some(false) {
+                        findings.against.push(format!(
+                            "has nothing under the mapping {name}, which the template {vmid} has in {key}: add it, or grant \
+                             Mapping.Use on /mapping/{kind}/{name}"
+                        ));
+                    }
                     continue;
                 }
-                Some(Err(why)) => {
-                    findings.unknown(format!(
-                        "the ISO {iso} in {key} of the template {vmid} was not looked for on {host} ({why}), and the \
-                         VM will not start without it: unless the guest needs it, run {eject}"
-                    ));
-                    continue;
-                }
-                _ => format!(
-                    "the ISO {iso} in {key}, and starts only while that exists: unless the guest needs it, run {eject}"
+                HostDevice::Port if key != "ivshmem" => format!(
+                    "{key}, a port of its host, and starts only where that exists: unless the guest needs it, run \
+                     `qm set {vmid} --delete {key}`"
                 ),
-            },
-            HostDevice::Mapped(kind, name) => {
-                let has_it = |mappings: &super::Mappings| {
-                    (mappings.get(&name)).is_some_and(|hosts| hosts.contains_key(host))
-                };
-                if facts.other_mappings.get(kind).map(has_it) == Some(false) {
-                    findings.against.push(format!(
-                        "has nothing under the mapping {name}, which the template {vmid} has in {key}: add it, or grant \
-                         Mapping.Use on /mapping/{kind}/{name}"
-                    ));
+                HostDevice::Hookscript(script)
+                    if is_elsewhere && !facts.inventory.is_shared(script.storage()) =>
+                {
+                    format!(
+                        "the hookscript {script}, and starts only where that exists: put it on {host}"
+                    )
                 }
-                continue;
-            }
-            HostDevice::Port if key != "ivshmem" => format!(
-                "{key}, a port of its host, and starts only where that exists: unless the guest needs it, run \
-                 `qm set {vmid} --delete {key}`"
-            ),
-            HostDevice::Hookscript(script)
-                if is_elsewhere && !facts.inventory.is_shared(script.storage()) =>
-            {
-                format!(
-                    "the hookscript {script}, and starts only where that exists: put it on {host}"
-                )
-            }
-            _ => continue,
-        };
-        let message = format!("a clone of the template {vmid} keeps {dependence}");
-        findings.warn(Reason::InheritedDevice, message);
+                _ => continue,
+            };
+            let message = format!("a clone of the template {vmid} keeps {dependence}");
+            findings.warn(Reason::InheritedDevice, message);
+        }
     }
 }

@@ -17,15 +17,23 @@ use capve_api::{AntiAffinity, CloneRoute};
 use capve_proxmox_types::NodeName;
 
 pub use facts::{Mappings, PlacementFacts, Questions};
+pub(crate) use fit::list;
 pub use fit::{same_shortfalls, seed_storage};
 pub use usage::{Reservation, SpreadGroup};
 
 #[allow(deprecated)]
 pub use crate::renamed::placement::*;
 
-use crate::{Inventory, Placement, Problem, Reason, Record, Template, VmSpec, pci};
-use demand::Demand;
+use crate::{Inventory, Placement, Problem, Reason, Record, Template, VmSpec, boot, pci};
 use usage::Occupancy;
+
+/// A host that is being checked, and the copy of the template that its VM would be cloned from.
+struct Candidate<'a> {
+    desired: &'a VmSpec<'a>,
+    facts: &'a PlacementFacts,
+    host: &'a NodeName,
+    template: &'a Template,
+}
 
 /// What the checks of one host have found.
 #[derive(Default)]
@@ -95,21 +103,14 @@ pub fn candidates(
     templates: &[Template],
     inventory: &Inventory,
 ) -> Result<Vec<String>, Problem> {
-    Ok(
-        match desired
-            .allowed_hosts(desired.binding_domain(record))?
-            .as_slice()
-        {
-            [] if desired.spec.image_ref.is_some() => {
-                inventory.hosts.keys().map(NodeName::to_string).collect()
-            }
-            [] => templates
-                .iter()
-                .map(|template| template.host.to_string())
-                .collect(),
-            allowed => allowed.iter().map(|host| (*host).to_owned()).collect(),
-        },
-    )
+    let allowed = desired.allowed_hosts(desired.binding_domain(record))?;
+    Ok(match allowed.as_slice() {
+        [] if desired.spec.image_ref.is_some() => {
+            inventory.hosts.keys().map(NodeName::to_string).collect()
+        }
+        [] => templates.iter().map(|copy| copy.host.to_string()).collect(),
+        _ => allowed.into_iter().map(String::from).collect(),
+    })
 }
 
 /// Judges every candidate. `reservations` are the other machines on this Proxmox cluster.
@@ -122,16 +123,12 @@ pub fn verdicts<'a>(
 ) -> Result<Vec<Verdict>, Problem> {
     let occupancy = Occupancy::new(&facts.inventory, group, reservations);
     let judge = |host: String| judge(desired, host, facts, &occupancy);
-    Ok(
-        candidates(desired, record, &facts.templates, &facts.inventory)?
-            .into_iter()
-            .map(judge)
-            .collect(),
-    )
+    let hosts = candidates(desired, record, &facts.templates, &facts.inventory)?;
+    Ok(hosts.into_iter().map(judge).collect())
 }
 
-/// What only a survey shows to be wrong with the manifest or its template, whichever the host.
-pub fn surveyed_faults(desired: &VmSpec, facts: &PlacementFacts) -> Vec<Problem> {
+/// What `facts` show to be wrong with the manifest or its template, whichever the host.
+pub fn common_faults(desired: &VmSpec, facts: &PlacementFacts) -> Vec<Problem> {
     let mut faults: Vec<_> = (facts.templates.iter())
         .filter_map(|template| inherited::host_drive(template, facts))
         .collect();
@@ -151,8 +148,8 @@ pub fn warnings(desired: &VmSpec, facts: &PlacementFacts, placement: &Placement)
     warnings
 }
 
-/// The best host. One that the record names is kept for as long as it fits and can be reached, unless
-/// it does not list something that another does.
+/// The best host. The one in the record is kept while it fits and clones can be moved to it, unless
+/// it does not list a bridge of the VM's and another host does.
 pub fn place<'a>(
     desired: &VmSpec,
     record: &Record,
@@ -161,7 +158,7 @@ pub fn place<'a>(
     reservations: impl IntoIterator<Item = &'a Reservation>,
 ) -> Result<Placement, Problem> {
     let faults = (facts.templates.iter()).flat_map(|template| template.faults(desired, record));
-    if let Some(fault) = faults.chain(surveyed_faults(desired, facts)).next() {
+    if let Some(fault) = faults.chain(common_faults(desired, facts)).next() {
         return Err(fault);
     }
     let verdicts = verdicts(desired, record, group, facts, reservations)?;
@@ -175,21 +172,15 @@ pub fn place<'a>(
         (last_failure, is_unlisted, Some(host) != chosen, *rank)
     });
     best.map(|(placement, _)| placement.clone()).ok_or_else(|| {
-        let against = |verdict: &Verdict| {
+        let against = |Verdict { host, outcome, .. }: &Verdict| {
             Some(format!(
-                "{}: {}",
-                verdict.host,
-                verdict.outcome.as_ref().err()?.join(", and ")
+                "{host}: {}",
+                outcome.as_ref().err()?.join(", and ")
             ))
         };
-        let reasons: Vec<_> = verdicts.iter().filter_map(against).collect();
-        Problem::new(
-            Reason::NoHostFits,
-            format!(
-                "no host fits; capve goes on when one does. {}",
-                reasons.join(". ")
-            ),
-        )
+        let reasons = Vec::from_iter(verdicts.iter().filter_map(against)).join(". ");
+        let message = format!("no host fits; capve goes on when one does. {reasons}");
+        Problem::new(Reason::NoHostFits, message)
     })
 }
 
@@ -203,31 +194,21 @@ pub fn host_to_leave<'a>(
     reservations: impl IntoIterator<Item = &'a Reservation>,
 ) -> Option<NodeName> {
     let empty = Occupancy::new(&facts.inventory, group, []);
-    let doubt = |host: &NodeName| {
-        let mut findings = Findings::default();
-        // Only what it finds counts: the VM's own disks may have filled the host.
-        drop(examine(
-            desired,
-            host.as_str(),
-            facts,
-            &empty,
-            &mut findings,
-        ));
-        findings.doubt
-    };
+    // Whether the host fits does not count: the VM's own disks may have filled it.
+    let doubt = |host: &NodeName| judge(desired, host.to_string(), facts, &empty).rank.doubt;
     let host = &record.placement.as_ref()?.host;
-    let best = place(desired, record, group, facts, reservations)
-        .ok()?
-        .host;
-    (doubt(host) == Doubt::Unlisted && doubt(&best) == Doubt::None).then(|| host.clone())
+    let best = place(desired, record, group, facts, reservations).ok()?;
+    (doubt(host) == Doubt::Unlisted && doubt(&best.host) == Doubt::None).then(|| host.clone())
 }
 
 fn judge(desired: &VmSpec, host: String, facts: &PlacementFacts, occupancy: &Occupancy) -> Verdict {
     let mut findings = Findings::default();
     let outcome = examine(desired, &host, facts, occupancy, &mut findings);
+    let mut rank = outcome.as_ref().map(|(_, rank)| *rank).unwrap_or_default();
+    rank.doubt = findings.doubt;
     Verdict {
         host,
-        rank: outcome.as_ref().map(|(_, rank)| *rank).unwrap_or_default(),
+        rank,
         outcome: outcome.map(|(placement, _)| placement),
         warnings: findings.warnings,
     }
@@ -242,21 +223,26 @@ fn examine(
 ) -> Result<(Placement, Rank), Vec<String>> {
     let inventory = &facts.inventory;
     let (host, host_facts) = fit::usable_host(name, facts).map_err(|why| vec![why])?;
-    let (template, route) = route::best(desired, host, facts);
-    let Some(template) = template else {
-        return Err(vec!["no copy of the template can be read".into()]);
+    let (template, route) = route::best(desired, host, facts)
+        .ok_or_else(|| vec!["no copy of the template can be read".into()])?;
+    let candidate = Candidate {
+        desired,
+        facts,
+        host,
+        template,
     };
-    let demand = Demand::new(desired, template, host, inventory);
-    let taken = occupancy.on(host);
-    fit::shortfalls(
-        desired, host, host_facts, &demand, facts, occupancy, findings,
-    );
-    network::check(&demand.nics, host, facts, findings);
-    formats::data_disks(desired, template, host, inventory, findings);
+    let (config, taken) = (&template.config, occupancy.on(host));
+    let memory_mib = desired.memory_mib(config);
+    let space_gib = demand::space(desired, config, host, inventory);
+    candidate.check_cpu_and_memory(host_facts, taken, findings);
+    candidate.check_storages(host_facts, &space_gib, occupancy, findings);
+    candidate.check_pci_devices(taken, findings);
+    candidate.check_network(findings);
+    candidate.check_data_disk_formats(findings);
     if let Ok(route) = &route {
-        formats::cloud_init_drive(desired, template, route, inventory, findings);
+        candidate.check_cloud_init_format(route, findings);
     }
-    inherited::check(template, host, facts, findings);
+    candidate.check_inherited_devices(findings);
     let mut against = std::mem::take(&mut findings.against);
     if desired.spec.anti_affinity() == AntiAffinity::Required && taken.same_group > 0 {
         against
@@ -264,27 +250,17 @@ fn examine(
     }
     let route = match route {
         Ok(route) if against.is_empty() => route,
-        other => {
-            return Err(other
-                .err()
-                .into_iter()
-                .filter(|why| !against.contains(why))
-                .chain(against.clone())
-                .collect());
-        }
+        Err(why) if !against.contains(&why) => return Err([vec![why], against].concat()),
+        _ => return Err(against),
     };
     let rank = Rank {
         doubt: findings.doubt,
         same_generation: taken.same_generation,
         same_group: taken.same_group,
         migrates: route.kind == CloneRoute::Migration,
-        memory_per_mille: (taken.memory_mib.saturating_add(demand.memory_mib)).saturating_mul(1000)
+        memory_per_mille: (taken.memory_mib.saturating_add(memory_mib)).saturating_mul(1000)
             / host_facts.memory_mib.max(1),
     };
-    let disks = template
-        .config
-        .drives()
-        .filter(|(slot, drive)| slot.is_bootable() && drive.is_disk());
     let placement = Placement {
         site: inventory.site.clone(),
         host: host.clone(),
@@ -294,11 +270,11 @@ fn examine(
         clone_storage: route.clone_storage,
         needs_raw: route.needs_raw,
         failure_domain: desired.domain_of(host.as_str()).map(String::from),
-        disks: disks.map(|(slot, _)| slot).collect(),
-        memory_mib: demand.memory_mib,
-        space_gib: demand.space_gib,
-        inherited_devices: pci::whole(pci::inherited(desired.spec, &template.config)),
-        template_onboot: template.config.flag("onboot"),
+        disks: boot::disks(config).map(|(slot, _)| slot).collect(),
+        memory_mib,
+        space_gib,
+        inherited_devices: pci::whole(pci::inherited(desired.spec, config)),
+        template_onboot: config.flag("onboot"),
     };
     Ok((placement, rank))
 }

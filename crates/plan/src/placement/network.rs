@@ -1,10 +1,9 @@
 //! Whether a host can plug in a VM's NICs. Proxmox checks none of this before the start.
 
-use std::collections::BTreeMap;
+use capve_proxmox_types::{Bridge, Nic};
 
-use capve_proxmox_types::{Bridge, Nic, NodeName};
-
-use super::{Doubt, Findings, PlacementFacts, fit::list};
+use super::{Candidate, Doubt, Findings, demand, fit::list};
+use crate::Reason;
 
 /// The default MTU of VXLAN and EVPN zones.
 const LEAST_USUAL_VNET_MTU: u32 = 1450;
@@ -15,54 +14,75 @@ pub(super) fn mtu(nic: &Nic) -> Option<u32> {
     (nic.model() == "virtio" && mtu > 1).then_some(mtu)
 }
 
-pub(super) fn check(
-    nics: &BTreeMap<u16, Nic>,
-    host: &NodeName,
-    facts: &PlacementFacts,
-    findings: &mut Findings,
-) {
-    let active = match facts.bridges.get(host) {
-        Some(Ok(active)) => active,
-        other => {
-            let why = other.and_then(|read| read.as_ref().err());
-            return findings.unknown(format!(
-                "the bridges of {host} were not checked ({}): try `pvesh get /nodes/{host}/network`",
-                why.map_or("it was not asked", String::as_str)
-            ));
+impl Candidate<'_> {
+    pub fn check_network(&self, findings: &mut Findings) {
+        let (host, facts) = (self.host, self.facts);
+        let active = match facts.bridges.get(host) {
+            Some(Ok(active)) => active,
+            other => {
+                let why = other.and_then(|read| read.as_ref().err());
+                return findings.unknown(format!(
+                    "the bridges of {host} were not checked ({}): try `pvesh get /nodes/{host}/network`",
+                    why.map_or("it was not asked", String::as_str)
+                ));
+            }
+        };
+        for (index, nic) in &demand::nics(self.desired, &self.template.config) {
+            let Some(name) = nic.bridge() else { continue };
+            let on = |host| {
+                let bridges = facts.bridge_details.get(host)?;
+                bridges.iter().find(|bridge| bridge.name == name)
+            };
+            let refusal = match on(host) {
+                Some(bridge) if !bridge.active => Some(format!(
+                    "has no bridge {name} that is up: apply its network configuration"
+                )),
+                Some(bridge) => {
+                    self.check_mtu(*index, nic, bridge, findings);
+                    vlan_refusal(*index, nic, bridge)
+                }
+                None if active.contains(name) => None,
+                // Vnets come from one configuration for all hosts, which names those that have them.
+                None if (facts.bridge_details.keys().filter_map(on)).any(Bridge::is_vnet) => Some(
+                    format!("has no bridge {name}: the zone of that vnet leaves this host out"),
+                ),
+                None => {
+                    let message = format!(
+                        "{host} does not list the bridge {name} (it lists {}). That is normal for one in \
+                         /etc/network/interfaces.d; otherwise the VM will not start there: correct the name, \
+                         add the bridge, or grant SDN.Use on it",
+                        list(active)
+                    );
+                    findings.doubted(Doubt::Unlisted, message);
+                    None
+                }
+            };
+            let refusal = refusal.filter(|refusal| !findings.against.contains(refusal));
+            findings.against.extend(refusal);
         }
-    };
-    for (index, nic) in nics {
-        let Some(name) = nic.bridge() else { continue };
-        let on = |host| {
-            let bridges = facts.bridge_details.get(host)?;
-            bridges.iter().find(|bridge| bridge.name == name)
+    }
+
+    fn check_mtu(&self, index: u16, nic: &Nic, bridge: &Bridge, findings: &mut Findings) {
+        let Some(wanted) = mtu(nic) else { return };
+        let (host, name, is_vnet) = (self.host, &bridge.name, bridge.is_vnet());
+        let has_default = !is_vnet && self.facts.at_default_mtu.contains(host);
+        let usual = match is_vnet {
+            true => LEAST_USUAL_VNET_MTU,
+            false => Bridge::DEFAULT_MTU,
         };
-        let refusal = match on(host) {
-            Some(bridge) if !bridge.active => Some(format!(
-                "has no bridge {name} that is up: apply its network configuration"
+        match bridge.mtu.or(has_default.then_some(usual)) {
+            Some(limit) if wanted > limit => findings.against.push(format!(
+                "has an MTU of {limit} on {name}, but net{index} asks for {wanted}: raise it, or set mtu to 1"
             )),
-            Some(bridge) => {
-                check_mtu(*index, nic, bridge, host, facts, findings);
-                vlan_refusal(*index, nic, bridge)
-            }
-            None if active.contains(name) => None,
-            // Vnets come from one configuration for all hosts, which names those that have them.
-            None if (facts.bridge_details.keys().filter_map(on)).any(Bridge::is_vnet) => Some(
-                format!("has no bridge {name}: the zone of that vnet leaves this host out"),
+            None if wanted > usual => findings.warn(
+                Reason::NotChecked,
+                format!(
+                    "{host} does not tell the MTU of {name}, and the VM will not start if that is below the {wanted} \
+                     of net{index}: see `ip link show {name}` there, or set mtu to 1"
+                ),
             ),
-            None => {
-                let message = format!(
-                    "{host} does not list the bridge {name} (it lists {}). That is normal for one in \
-                     /etc/network/interfaces.d; otherwise the VM will not start there: correct the name, \
-                     add the bridge, or grant SDN.Use on it",
-                    list(active)
-                );
-                findings.doubted(Doubt::Unlisted, message);
-                None
-            }
-        };
-        let refusal = refusal.filter(|refusal| !findings.against.contains(refusal));
-        findings.against.extend(refusal);
+            _ => {}
+        }
     }
 }
 
@@ -82,34 +102,4 @@ fn vlan_refusal(index: u16, nic: &Nic, bridge: &Bridge) -> Option<String> {
         "refuses the {option} of net{index}, because {} is not VLAN-aware: make it so, or {other_fix}",
         bridge.name
     ))
-}
-
-fn check_mtu(
-    index: u16,
-    nic: &Nic,
-    bridge: &Bridge,
-    host: &NodeName,
-    facts: &PlacementFacts,
-    findings: &mut Findings,
-) {
-    let Some(wanted) = mtu(nic) else { return };
-    let (name, is_vnet) = (&bridge.name, bridge.is_vnet());
-    let has_default = !is_vnet && facts.at_default_mtu.contains(host);
-    let usual = match is_vnet {
-        true => LEAST_USUAL_VNET_MTU,
-        false => Bridge::DEFAULT_MTU,
-    };
-    match bridge.mtu.or(has_default.then_some(usual)) {
-        Some(limit) if wanted > limit => findings.against.push(format!(
-            "has an MTU of {limit} on {name}, but net{index} asks for {wanted}: raise it, or set mtu to 1"
-        )),
-        None if wanted > usual => findings.doubted(
-            Doubt::None,
-            format!(
-                "{host} does not tell the MTU of {name}, and the VM will not start if that is below the {wanted} \
-                 of net{index}: see `ip link show {name}` there, or set mtu to 1"
-            ),
-        ),
-        _ => {}
-    }
 }

@@ -4,9 +4,9 @@
 //! is cloned beside the template and then migrated.
 
 use capve_api::CloneRoute;
-use capve_proxmox_types::{Bus, NodeName, StorageId, VolumeId};
+use capve_proxmox_types::{NodeName, StorageId, VolumeId};
 
-use super::{PlacementFacts, demand::asked_storage, fit::lacks_storage};
+use super::{PlacementFacts, demand, fit::lacks_storage};
 use crate::template::{HostDevice, host_devices};
 use crate::{HostStorage, Inventory, Storage, Template, VmSpec, boot};
 
@@ -16,32 +16,27 @@ pub(super) struct Route {
     pub needs_raw: bool,
 }
 
-/// The copy of the template with the shortest route to `host`, or one with none and the reason.
+/// The copy of the template with the shortest route to `host`, or, if none has a route, one and why.
 pub(super) fn best<'a>(
     desired: &VmSpec,
     host: &NodeName,
     facts: &'a PlacementFacts,
-) -> (Option<&'a Template>, Result<Route, String>) {
-    let routes = facts
+) -> Option<(&'a Template, Result<Route, String>)> {
+    let routed = |template| (template, route(desired, template, host, &facts.inventory));
+    facts
         .templates
         .iter()
-        .map(|template| (template, route(desired, template, host, &facts.inventory)));
-    let best = routes.min_by_key(|(template, route)| {
-        let length = match route.as_ref().map(|route| route.kind) {
-            Ok(CloneRoute::Local) => 0,
-            Ok(CloneRoute::Shared) => 1,
-            Ok(CloneRoute::Migration) => 2,
-            Err(_) => 3,
-        };
-        (
-            length,
-            template.host != *host,
-            desired.spec.source_node.as_deref() != Some(template.host.as_str()),
-        )
-    });
-    best.map_or((None, Err(String::new())), |(template, route)| {
-        (Some(template), route)
-    })
+        .map(routed)
+        .min_by_key(|(template, route)| {
+            let length = match route.as_ref().map(|route| route.kind) {
+                Ok(CloneRoute::Local) => 0,
+                Ok(CloneRoute::Shared) => 1,
+                Ok(CloneRoute::Migration) => 2,
+                Err(_) => 3,
+            };
+            let is_hinted = desired.spec.source_node.as_deref() == Some(template.host.as_str());
+            (length, template.host != *host, !is_hinted)
+        })
 }
 
 fn route(
@@ -53,13 +48,8 @@ fn route(
     let (vmid, source) = (template.vmid, &template.host);
     let (_, boot_disk) =
         boot::disk(desired, &template.config).map_err(|problem| problem.message)?;
-    let drives = template
-        .config
-        .drives()
-        .filter(|(slot, _)| slot.bus() != Bus::Unused);
-    let volumes: Vec<VolumeId> = drives.filter_map(|(_, drive)| drive.volume()).collect();
-    let asked = asked_storage(desired);
-    let destination = asked.as_ref().unwrap_or(boot_disk.storage());
+    let volumes: Vec<_> = demand::volumes(&template.config).collect();
+    let destination = &demand::destination(desired, &boot_disk);
     let via = |kind, storage: &StorageId| {
         // Only a raw disk can be migrated to any kind of storage, or out of thick LVM.
         let facts = inventory.storage(source, storage);
@@ -70,18 +60,12 @@ fn route(
             clone_storage: inventory.host_storage(source, storage),
         })
     };
-    let has = |host: &NodeName, id: &StorageId| {
-        inventory
-            .storage(host, id)
-            .is_some_and(|storage| storage.holds("images"))
-    };
+    let at_source = inventory.storage(source, destination);
+    let source_has_it = at_source.is_some_and(|storage| storage.holds("images"));
+    let is_local = |volume: &&VolumeId| !inventory.is_shared(volume.storage());
 
-    let is_linked = !desired.spec.is_full_clone();
-    if is_linked
-        && inventory
-            .storage(source, destination)
-            .is_some_and(|storage| storage.kind == "lvm")
-    {
+    let is_linked = !desired.is_full_clone();
+    if is_linked && at_source.is_some_and(|storage| storage.kind == "lvm") {
         return Err(format!(
             "the template {vmid} is on thick LVM, which has no linked clones: set full to true"
         ));
@@ -89,10 +73,8 @@ fn route(
     if source == host {
         return via(CloneRoute::Local, destination);
     }
-    let local = volumes
-        .iter()
-        .find(|volume| !inventory.is_shared(volume.storage()));
-    if local.is_none() && inventory.is_shared(destination) && has(source, destination) {
+    let local = volumes.iter().find(is_local);
+    if local.is_none() && inventory.is_shared(destination) && source_has_it {
         return via(CloneRoute::Shared, destination);
     }
     if is_linked {
@@ -102,10 +84,7 @@ fn route(
              put a copy of the template on this host, or set full to true"
         ));
     }
-    if let Some(iso) = volumes
-        .iter()
-        .find(|volume| volume.is_iso() && !inventory.is_shared(volume.storage()))
-    {
+    if let Some(iso) = volumes.iter().filter(is_local).find(|one| one.is_iso()) {
         return Err(format!(
             "cannot be migrated to while the template {vmid} has the local ISO {iso}: eject it"
         ));
@@ -117,10 +96,10 @@ fn route(
             "cannot be migrated to while the template {vmid} has {key}, a device of its host: remove it"
         ));
     }
-    if has(source, destination) {
+    if source_has_it {
         return via(CloneRoute::Migration, destination);
     }
-    // A migration moves only local volumes, so the stopover must be local too.
+    // A migration moves only local volumes, so the clone must first go to a local storage.
     let facts = inventory
         .hosts
         .get(source)

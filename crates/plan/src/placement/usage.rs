@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, HashMap};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
+use capve_api::ProxmoxMachineSpec;
 use capve_proxmox_types::{NodeName, StorageId, VmId};
 
-use crate::{Guest, HostStorage, Inventory, Placement};
+use crate::{Guest, HostStorage, Inventory, Placement, pci};
 
 /// The control plane or worker pool that a machine belongs to, and its generation within that.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -60,7 +61,7 @@ impl Reservation {
         vmid: VmId,
         placement: &Placement,
         group: SpreadGroup,
-        spec: &capve_api::ProxmoxMachineSpec,
+        spec: &ProxmoxMachineSpec,
     ) -> Self {
         Self {
             vmid,
@@ -72,17 +73,13 @@ impl Reservation {
         }
     }
 
-    pub fn whole_devices(
-        spec: &capve_api::ProxmoxMachineSpec,
-        placement: Option<&Placement>,
-    ) -> Vec<String> {
-        let mut mappings = crate::pci::whole(crate::pci::asked_for(spec));
-        mappings.extend(
-            placement
-                .iter()
-                .flat_map(|placed| placed.inherited_devices.clone()),
-        );
-        mappings
+    pub fn whole_devices(spec: &ProxmoxMachineSpec, placement: Option<&Placement>) -> Vec<String> {
+        let inherited = placement.map(|placed| placed.inherited_devices.clone());
+        [
+            pci::whole(pci::asked_for(spec)),
+            inherited.unwrap_or_default(),
+        ]
+        .concat()
     }
 }
 
@@ -95,6 +92,7 @@ pub(super) struct Taken {
     pub pci_mappings: Vec<String>,
 }
 
+/// What is taken on each host, as a machine of one group sees it.
 pub(super) struct Occupancy<'a> {
     hosts: HashMap<&'a NodeName, Taken>,
     nothing: Taken,
@@ -106,54 +104,34 @@ impl<'a> Occupancy<'a> {
         group: SpreadGroup,
         reservations: impl IntoIterator<Item = &'t Reservation>,
     ) -> Self {
-        let mut hosts: HashMap<_, _> = inventory
-            .hosts
-            .keys()
-            .map(|host| (host, Taken::default()))
-            .collect();
-        for guest in inventory
-            .guests
-            .values()
-            .filter(|guest| guest.holds_memory())
-        {
+        let empty = inventory.hosts.keys().map(|host| (host, Taken::default()));
+        let (mut hosts, guests) = (HashMap::from_iter(empty), &inventory.guests);
+        for guest in guests.values().filter(|guest| guest.holds_memory()) {
             if let Some(taken) = hosts.get_mut(&guest.host) {
                 taken.memory_mib = taken.memory_mib.saturating_add(guest.memory_mib);
             }
         }
-        for reservation in reservations {
-            let Some(taken) = reservation
-                .host
-                .as_ref()
-                .and_then(|host| hosts.get_mut(host))
-            else {
+        for other in reservations {
+            let Some(taken) = other.host.as_ref().and_then(|host| hosts.get_mut(host)) else {
                 continue;
             };
-            if !inventory
-                .guests
-                .get(&reservation.vmid)
-                .is_some_and(Guest::holds_memory)
-            {
-                taken.memory_mib = taken.memory_mib.saturating_add(reservation.memory_mib);
+            if !guests.get(&other.vmid).is_some_and(Guest::holds_memory) {
+                taken.memory_mib = taken.memory_mib.saturating_add(other.memory_mib);
             }
-            if reservation.kin.group == group.group {
+            if other.kin.group == group.group {
                 taken.same_group += 1;
-                taken.same_generation +=
-                    usize::from(reservation.kin.generation == group.generation);
+                taken.same_generation += usize::from(other.kin == group);
             }
-            for (storage, gib) in &reservation.space_gib {
+            for (storage, gib) in &other.space_gib {
                 match taken.space_gib.get_mut(storage) {
                     Some(total) => *total = total.saturating_add(*gib),
                     None => drop(taken.space_gib.insert(storage.clone(), *gib)),
                 }
             }
-            taken
-                .pci_mappings
-                .extend_from_slice(&reservation.pci_mappings);
+            taken.pci_mappings.extend_from_slice(&other.pci_mappings);
         }
-        Self {
-            hosts,
-            nothing: Taken::default(),
-        }
+        let nothing = Taken::default();
+        Self { hosts, nothing }
     }
 
     pub fn on(&self, host: &NodeName) -> &Taken {
@@ -161,11 +139,8 @@ impl<'a> Occupancy<'a> {
     }
 
     pub fn promised_gib(&self, storage: &HostStorage) -> u64 {
-        let hosts = self
-            .hosts
-            .iter()
-            .filter(|(host, _)| storage.host.as_ref().is_none_or(|own| own == **host));
-        hosts
+        let shares = |host: &NodeName| storage.host.as_ref().is_none_or(|own| own == host);
+        (self.hosts.iter().filter(|(host, _)| shares(host)))
             .filter_map(|(_, taken)| taken.space_gib.get(&storage.id))
             .sum()
     }

@@ -1,8 +1,8 @@
 //! Who may use a storage next.
 //!
-//! Waiters on Proxmox's storage lock poll, form no queue and fail after ten seconds, so the queue
-//! has to be ours. A [`Queue`] is that queue, first come, first served. The [`LockPacer`] spaces out the
-//! tasks of all the lanes of one storage, so that each finds the lock free.
+//! Tasks that wait for Proxmox's storage lock poll it in no order, and fail after ten seconds. So
+//! capve queues them itself: a [`Queue`] is first come, first served, and a place in it is a permit.
+//! A [`LockPacer`] spaces out the tasks of all queues of one storage, so that each finds the lock free.
 
 mod pacer;
 #[cfg(test)]
@@ -16,10 +16,10 @@ use crate::{HostStorage, Problem, Reason};
 /// Copies share the storage's bandwidth, so more of them only delay the first. The second one
 /// covers the first one's set-up and keeps one slow clone from holding up the rest.
 const COPIES: usize = 2;
-/// So many make their last checks ahead of time, lest a slow check cost the storage a turn.
+/// How many are admitted before they may start, so that slow last checks leave no storage idle.
 const AHEAD: usize = 3;
 
-/// One queue.
+/// Which queue: a storage has one for each kind of load.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct QueueId {
     pub site: String,
@@ -36,14 +36,14 @@ impl QueueId {
     }
 }
 
-/// What the tasks of a lane ask of the storage.
+/// What the tasks of a queue ask of the storage.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Load {
     /// Full clones: the lock, and then bandwidth.
     Copy,
     /// Linked clones: the lock.
     Link,
-    /// Destroys and deletions of files: the lock too, but they take another time than clones.
+    /// Destroys and deletions of files: the lock too, but with other timings than clones.
     Destroy,
     /// Every kind, for clusters that set `maxClonesPerStorage`. No more than this run at once.
     Limited(u32),
@@ -68,8 +68,8 @@ impl<T: Clone + PartialEq> Queue<T> {
         }
     }
 
-    pub fn join(&mut self, ticket: T) {
-        self.waiting.push_back(ticket);
+    pub fn join(&mut self, permit: T) {
+        self.waiting.push_back(permit);
     }
 
     /// Lets in the next in line, if there is room.
@@ -88,20 +88,20 @@ impl<T: Clone + PartialEq> Queue<T> {
     }
 
     /// Counts a task as running: one that was admitted, or one that an earlier manager began.
-    pub fn seat(&mut self, ticket: T) {
-        self.ready.retain(|ready| *ready != ticket);
-        if !self.running.contains(&ticket) {
-            self.running.push(ticket);
+    pub fn seat(&mut self, permit: T) {
+        self.ready.retain(|ready| *ready != permit);
+        if !self.running.contains(&permit) {
+            self.running.push(permit);
         }
     }
 
-    pub fn leave(&mut self, ticket: &T) {
+    pub fn leave(&mut self, permit: &T) {
         for admitted in [&mut self.running, &mut self.ready] {
-            if let Some(place) = admitted.iter().position(|other| other == ticket) {
+            if let Some(place) = admitted.iter().position(|other| other == permit) {
                 admitted.swap_remove(place);
                 return;
             }
         }
-        self.waiting.retain(|waiting| waiting != ticket);
+        self.waiting.retain(|waiting| waiting != permit);
     }
 }

@@ -3,7 +3,8 @@
 //! A task that finds the lock taken sleeps for a second, says so in its log, and gives up after ten
 //! tries. A storage that is kept busy by such waiters therefore starves some of them, whereas tasks
 //! that arrive one hold apart never wait at all. Nobody knows how long a hold is, so the interval
-//! is learnt: it shrinks while tasks pass, and grows when one has waited. A waiter is given room.
+//! is learnt: it shrinks while tasks pass, and grows when one has waited. No task is started
+//! at the moment when a waiting one tries again.
 //!
 //! Times count from any fixed moment.
 
@@ -13,7 +14,7 @@ use std::time::Duration;
 use super::Load;
 
 /// Proxmox's sleep between two tries at the lock. No interval needs to be longer: if the lock is
-/// held for longer, giving room to each waiter keeps it about as busy.
+/// held for longer, keeping clear of each waiter's next try keeps it about as busy.
 const RETRY: Duration = Duration::from_secs(1);
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(10);
 /// The most that one task which passed takes off the interval.
@@ -27,14 +28,15 @@ const TELLING_GAP: f64 = 1.2;
 /// After so long without a task, the storage may have changed.
 const STALE_AFTER: Duration = Duration::from_mins(5);
 
-const FIRST_SIGHT: Duration = Duration::from_millis(100);
-const LATEST_SIGHT: Duration = Duration::from_secs(4);
+/// The bounds of `log_age`.
+const LEAST_LOG_AGE: Duration = Duration::from_millis(100);
+const GREATEST_LOG_AGE: Duration = Duration::from_secs(4);
 
-/// Bounds the tasks that run at once, in case their logs mislead us. The first is about as many as
-/// can wait for ten tries and all get through.
+/// Bounds the tasks that run at once, in case their logs mislead us. At first it allows about as
+/// many as could all wait and still get the lock within their ten tries.
 const FIRST_WINDOW: usize = 10;
 const LARGEST_WINDOW: usize = 128;
-/// When to ask again, if it depends on news whether a task may start.
+/// When to ask again, if the next start depends on a running task's progress.
 const SOON: Duration = Duration::from_millis(50);
 
 /// How a task ended.
@@ -49,24 +51,24 @@ pub struct LockPacer<T> {
     interval: Duration,
     /// Tasks that have passed at the present interval since one last waited.
     passes: u32,
-    /// The age by which a task has tried the lock, as far as known.
-    sight: Duration,
+    /// The age at which a task's log is first read. It doubles when that was too early to show a wait.
+    log_age: Duration,
     window: usize,
     last_start: Option<Duration>,
-    /// The time of a task that did not wait, as far as known.
+    /// The shortest time that a task took, which is taken for that of one that did not wait.
     quickest: HashMap<Load, Duration>,
     running: Vec<Running<T>>,
 }
 
 #[derive(Debug)]
 struct Running<T> {
-    ticket: T,
+    permit: T,
     load: Load,
     started: Duration,
-    /// The interval that it put to the test, unless it came late.
+    /// The interval at its start, unless it started too late to show whether that is long enough.
     tested: Option<Duration>,
-    /// The sight when it started.
-    sight: Duration,
+    /// The pacer's `log_age` when the task started.
+    log_age: Duration,
     /// Its failed tries at the lock.
     tries: usize,
     stage: Stage,
@@ -88,7 +90,7 @@ impl<T> Default for LockPacer<T> {
         Self {
             interval: RETRY / 2,
             passes: PASSES_TO_BOLDEST,
-            sight: FIRST_SIGHT,
+            log_age: LEAST_LOG_AGE,
             window: FIRST_WINDOW,
             last_start: None,
             quickest: HashMap::new(),
@@ -110,7 +112,7 @@ impl<T: PartialEq> LockPacer<T> {
             let Stage::Waiting { .. } = task.stage else {
                 continue;
             };
-            // One turn is left free for a second try. If that was not enough, all are.
+            // The lock is left free around a second try. After that, nothing starts until it passes.
             if task.tries > 1 {
                 return SOON;
             }
@@ -122,7 +124,7 @@ impl<T: PartialEq> LockPacer<T> {
         due - now
     }
 
-    pub fn start(&mut self, ticket: T, load: Load, now: Duration) {
+    pub fn start(&mut self, permit: T, load: Load, now: Duration) {
         let waiters = self.running.iter().filter(|task| task.tries == 1);
         let retries = waiters.map(|task| task.started + RETRY);
         let last_try = retries.filter(|at| *at <= now).chain(self.last_start).max();
@@ -131,27 +133,27 @@ impl<T: PartialEq> LockPacer<T> {
             *self = Self::default();
         }
         self.last_start = Some(now);
-        self.running.retain(|task| task.ticket != ticket);
+        self.running.retain(|task| task.permit != permit);
         let is_telling = gap.is_some_and(|gap| gap <= self.interval.mul_f64(TELLING_GAP));
         self.running.push(Running {
-            ticket,
+            permit,
             load,
             started: now,
             tested: is_telling.then_some(self.interval),
-            sight: self.sight,
+            log_age: self.log_age,
             tries: 0,
             stage: Stage::Unseen,
         });
     }
 
     /// Whether the task's log should be read now, and [`Self::saw`] be told.
-    pub fn wants_log(&self, ticket: &T, now: Duration) -> bool {
-        let Some(task) = self.running.iter().find(|task| task.ticket == *ticket) else {
+    pub fn wants_log(&self, permit: &T, now: Duration) -> bool {
+        let Some(task) = self.running.iter().find(|task| task.permit == *permit) else {
             return false;
         };
         let age = now.saturating_sub(task.started);
         match task.stage {
-            Stage::Unseen => age >= task.sight,
+            Stage::Unseen => age >= task.log_age,
             Stage::Clear => self
                 .quickest
                 .get(&task.load)
@@ -162,9 +164,9 @@ impl<T: PartialEq> LockPacer<T> {
     }
 
     /// The task's log tells of `tries` failed tries at the lock. An unreadable log counts as none.
-    pub fn saw(&mut self, ticket: &T, tries: usize, now: Duration) {
+    pub fn saw(&mut self, permit: &T, tries: usize, now: Duration) {
         let step = self.step();
-        let Some(task) = self.running.iter_mut().find(|task| task.ticket == *ticket) else {
+        let Some(task) = self.running.iter_mut().find(|task| task.permit == *permit) else {
             return;
         };
         if tries <= task.tries {
@@ -181,7 +183,7 @@ impl<T: PartialEq> LockPacer<T> {
             return;
         }
         if task.stage == Stage::Clear {
-            self.sight = self.sight.max(task.sight * 2).min(LATEST_SIGHT);
+            self.log_age = self.log_age.max(task.log_age * 2).min(GREATEST_LOG_AGE);
         }
         if let (0, Some(tested)) = (task.tries, task.tested) {
             let safe = tested.mul_f64((1.0 + MARGIN) / (1.0 - step));
@@ -193,8 +195,8 @@ impl<T: PartialEq> LockPacer<T> {
     }
 
     /// The task has ended, or was never begun.
-    pub fn end(&mut self, ticket: &T, task_end: Option<TaskEnd>, now: Duration) {
-        let Some(place) = self.running.iter().position(|task| task.ticket == *ticket) else {
+    pub fn end(&mut self, permit: &T, task_end: Option<TaskEnd>, now: Duration) {
+        let Some(place) = self.running.iter().position(|task| task.permit == *permit) else {
             return;
         };
         let task = self.running.remove(place);

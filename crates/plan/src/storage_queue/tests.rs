@@ -1,4 +1,4 @@
-//! Runs lanes and their pacer against a model of a storage, one event at a time.
+//! Runs queues and their pacer against a model of a storage, one event at a time.
 //!
 //! The lock is Proxmox's `cfs_lock`: ten tries, a second apart, and no queue. The manager is
 //! modelled too: its checks and requests take a varying time, and it learns only by polling.
@@ -78,7 +78,7 @@ struct Model<'a> {
     outcome: Outcome,
 }
 
-/// Every task joins its lane at once.
+/// Every task joins its queue at once.
 fn run(storage: Storage, loads: &[Load], seed: u64) -> Outcome {
     let mut model = Model {
         storage,

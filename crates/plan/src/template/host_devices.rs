@@ -21,7 +21,7 @@ pub(crate) enum HostDevice {
     Hookscript(VolumeId),
 }
 
-/// Each with its config key.
+/// Each such device of `config`, with its key.
 pub(crate) fn host_devices(config: &VmConfig) -> impl Iterator<Item = (&str, HostDevice)> {
     (config.iter()).filter_map(|(key, value)| Some((key, classify(config, key, value)?)))
 }
@@ -54,7 +54,7 @@ fn medium(config: &VmConfig, slot: Slot) -> Option<HostDevice> {
     match drive.file() {
         "cdrom" => Some(HostDevice::CdDrive),
         file if file.starts_with('/') => Some(HostDevice::Path),
-        // The seed takes the place of any other.
+        // Another `cidata` ISO is replaced by the machine's seed.
         _ if seed_drive::rivals(config).any(|rival| rival == slot) => None,
         _ => drive.volume().filter(VolumeId::is_iso).map(HostDevice::Iso),
     }

@@ -4,7 +4,7 @@ mod host_devices;
 mod start;
 
 use capve_api::MatchPolicy;
-use capve_proxmox_types::{NodeName, StorageId, Tags, VmConfig, VmId};
+use capve_proxmox_types::{NodeName, Tags, VmConfig, VmId};
 
 use crate::hardware::{self, invalid};
 use crate::image::Offer;
@@ -37,12 +37,10 @@ impl TemplateQuery {
     pub fn of(desired: &VmSpec) -> Result<Self, Problem> {
         let spec = desired.spec;
         if let Some(image) = &spec.image_ref {
-            Ok(Self::Image(
-                image.name.clone(),
-                desired.image.cloned().transpose()?.unwrap_or_default(),
-            ))
-        } else if let Some(id) = spec.template_id {
-            Ok(Self::Id(VmId::try_from(id).map_err(invalid("templateID"))?))
+            let offers = desired.image.cloned().transpose()?.unwrap_or_default();
+            Ok(Self::Image(image.name.clone(), offers))
+        } else if let Some(id) = desired.template_id()? {
+            Ok(Self::Id(id))
         } else if let Some(name) = &spec.template_name {
             Ok(Self::Name(name.trim().into()))
         } else if let Some(selector) = &spec.template_selector {
@@ -50,43 +48,29 @@ impl TemplateQuery {
                 Tags::new(&selector.match_tags).map_err(invalid("templateSelector.matchTags"))?;
             Ok(Self::Tags(tags, selector.match_policy))
         } else {
-            Err(Problem::new(
-                Reason::InvalidSpec,
-                "set one of spec.templateID, templateName, templateSelector and imageRef",
-            ))
+            let message = "set one of spec.templateID, templateName, templateSelector and imageRef";
+            Err(Problem::new(Reason::InvalidSpec, message))
         }
     }
 
     /// The copies of the template that the inventory shows, at most one on each host.
     pub fn find<'a>(&self, inventory: &'a Inventory) -> Result<Vec<(VmId, &'a Guest)>, Problem> {
-        let guests = inventory
-            .guests
-            .iter()
-            .filter(|(_, guest)| !guest.is_container);
-        let mut found: Vec<_> = guests
-            .filter(|(vmid, guest)| {
-                self.matches(
-                    **vmid,
-                    guest.is_template,
-                    guest.name.as_deref(),
-                    &guest.tags,
-                )
-            })
-            .map(|(vmid, guest)| (*vmid, guest))
+        let mut found: Vec<_> = vms(inventory)
+            .filter(|(vmid, vm)| self.matches(*vmid, vm.is_template, vm.name.as_deref(), &vm.tags))
             .collect();
         if matches!(self, Self::Tags(_, MatchPolicy::BestSubset)) {
             let fewest = found.iter().map(|(_, guest)| guest.tags.len()).min();
             found.retain(|(_, guest)| Some(guest.tags.len()) == fewest);
         }
-        // Until the inventory lists them all, machines would crowd on the hosts of the first.
-        if matches!(self, Self::Image(_, offers) if found.len() < offers.len()) {
+        // Until all of an image's templates are listed, machines would crowd on the first ones' hosts.
+        let is_partial = matches!(self, Self::Image(_, offers) if found.len() < offers.len());
+        if found.is_empty() || is_partial {
             return Err(self.not_found(inventory));
         }
         for (vmid, guest) in &found {
-            if let Some((twin, _)) = found
-                .iter()
-                .find(|(other, copy)| other != vmid && copy.host == guest.host)
-            {
+            let is_twin =
+                |(other, copy): &&(VmId, &Guest)| other != vmid && copy.host == guest.host;
+            if let Some((twin, _)) = found.iter().find(is_twin) {
                 let message = format!(
                     "the templates {vmid} and {twin} on {} both match {self}: keep one on each host, or use templateID",
                     guest.host
@@ -105,11 +89,7 @@ impl TemplateQuery {
             );
             return Err(Problem::new(Reason::TemplateAmbiguous, message));
         }
-        if found.is_empty() {
-            Err(self.not_found(inventory))
-        } else {
-            Ok(found)
-        }
+        Ok(found)
     }
 
     /// Whether a config that was just read still matches. Clones inherit their template's tags, and
@@ -117,10 +97,8 @@ impl TemplateQuery {
     pub fn is_met_by(&self, vmid: VmId, config: &VmConfig) -> bool {
         match self {
             Self::Image(_, offers) => {
-                config.is_template()
-                    && offers
-                        .iter()
-                        .any(|offer| offer.vmid == vmid && is_marked(offer.uuid, config))
+                let is_this = |offer: &Offer| offer.vmid == vmid && is_marked(offer.uuid, config);
+                config.is_template() && offers.iter().any(is_this)
             }
             _ => self.matches(vmid, config.is_template(), config.name(), &config.tags()),
         }
@@ -144,19 +122,11 @@ impl TemplateQuery {
                 format!("Proxmox does not list the templates of the ProxmoxImage {name} yet");
             return Problem::new(Reason::WaitingForImage, message);
         }
-        let templates = inventory
-            .guests
-            .iter()
-            .filter(|(_, guest)| guest.is_template && !guest.is_container);
-        let mut misses: Vec<_> = templates
-            .map(|(vmid, guest)| self.miss(*vmid, guest))
-            .collect();
+        let templates = vms(inventory).filter(|(_, vm)| vm.is_template);
+        let mut misses: Vec<_> = templates.map(|(vmid, vm)| self.miss(vmid, vm)).collect();
         misses.sort();
-        let nearest: Vec<_> = misses
-            .into_iter()
-            .take(NEAR_MISSES)
-            .map(|(_, miss)| miss)
-            .collect();
+        misses.truncate(NEAR_MISSES);
+        let nearest: Vec<_> = misses.into_iter().map(|(_, miss)| miss).collect();
         let others = if nearest.is_empty() {
             "The token sees no template at all".into()
         } else {
@@ -177,19 +147,13 @@ impl TemplateQuery {
                 usize::try_from(wanted.get().abs_diff(vmid.get())).unwrap_or(usize::MAX),
                 which,
             ),
-            Self::Name(wanted) | Self::Image(wanted, _) => {
-                let alike = name
-                    .chars()
-                    .zip(wanted.chars())
-                    .take_while(|(a, b)| a.eq_ignore_ascii_case(b))
-                    .count();
-                (wanted.len().saturating_sub(alike), which)
-            }
+            Self::Name(wanted) | Self::Image(wanted, _) => (
+                wanted.len().saturating_sub(common_prefix(name, wanted)),
+                which,
+            ),
             Self::Tags(wanted, _) => {
-                let (lacking, extra) = (
-                    wanted.difference(&guest.tags),
-                    guest.tags.difference(wanted),
-                );
+                let lacking = wanted.difference(&guest.tags);
+                let extra = guest.tags.difference(wanted);
                 let how = match (lacking.is_empty(), extra.is_empty()) {
                     (true, _) => {
                         format!("also has {extra}, which matchPolicy uniqueSubset would allow")
@@ -201,6 +165,17 @@ impl TemplateQuery {
             }
         }
     }
+}
+
+fn vms(inventory: &Inventory) -> impl Iterator<Item = (VmId, &Guest)> {
+    let guests = inventory.guests.iter().map(|(vmid, guest)| (*vmid, guest));
+    guests.filter(|(_, guest)| !guest.is_container)
+}
+
+/// How many characters two names share at their start, whatever their case.
+pub(crate) fn common_prefix(one: &str, other: &str) -> usize {
+    let pairs = one.chars().zip(other.chars());
+    pairs.take_while(|(a, b)| a.eq_ignore_ascii_case(b)).count()
 }
 
 impl std::fmt::Display for TemplateQuery {
@@ -235,57 +210,43 @@ impl Template {
 
     /// Everything that would fail after the clone, found before it by planning the same writes.
     pub fn faults(&self, desired: &VmSpec, record: &Record) -> Vec<Problem> {
-        let (config, spec) = (&self.config, desired.spec);
+        let (vmid, config, spec) = (self.vmid, &self.config, desired.spec);
         let unsuitable = |message: String| Problem::new(Reason::TemplateUnsuitable, message);
-        // Nothing else is said of it, since it may be another tenant's.
+        // It may belong to another namespace, so no further fault describes its config.
         if Self::is_forbidden(config) {
             return vec![unsuitable(format!(
-                "VM {} is a machine's VM or an unfinished clone. It may hold another machine's keys, so it is never cloned: name a template",
-                self.vmid
+                "VM {vmid} is a machine's VM or an unfinished clone. It may hold another machine's keys, so it is never cloned: name a template"
             ))];
         }
-        let mut faults: Vec<Problem> = [
-            boot::disk(desired, config)
-                .and_then(|_| boot::order(desired, config))
-                .err(),
-            (desired.storage())
-                .and_then(|storage| StorageId::new(storage).err())
-                .map(hardware::invalid("storage")),
-            hardware::settings(desired, record, config).err(),
+        let configured = hardware::configured(desired, record, config);
+        let refusals = [
+            (boot::disk(desired, config).and_then(|_| boot::order(desired, config))).err(),
+            desired.storage_id().err(),
+            configured.as_ref().err().cloned(),
             hardware::data_disks(desired, config).err(),
             seed_drive::slot(desired, config).err(),
-        ]
-        .into_iter()
-        .flatten()
-        .collect();
+        ];
+        let mut faults: Vec<_> = refusals.into_iter().flatten().collect();
         faults.dedup();
         faults.extend(host_devices::faults(self));
-        if let Ok(configured) = hardware::configured(desired, record, config) {
-            faults.extend(
-                start::refusals(desired, &configured)
-                    .into_iter()
-                    .map(unsuitable),
-            );
+        if let Ok(configured) = configured {
+            faults.extend(start::refusals(desired, &configured).map(unsuitable));
         }
-        for volume in spec
-            .additional_volumes()
-            .iter()
-            .filter(|volume| config.get(&volume.disk).is_some())
-        {
-            let slot = &volume.disk;
+        let slots = spec.additional_volumes().iter().map(|volume| &volume.disk);
+        for slot in slots.filter(|slot| config.get(slot).is_some()) {
             faults.push(unsuitable(format!(
-                "spec.disks.additionalVolumes: the template {} uses {slot}: choose a free slot",
-                self.vmid
+                "spec.disks.additionalVolumes: the template {vmid} uses {slot}: choose a free slot"
             )));
         }
         if spec.network_devices().is_empty() && config.nic(0).is_none() {
             faults.push(unsuitable(format!(
-                "the template {} has no net0: list it in spec.network.networkDevices",
-                self.vmid
+                "the template {vmid} has no net0: list it in spec.network.networkDevices"
             )));
         }
-        if !spec.is_full_clone() && !config.is_template() {
-            faults.push(unsuitable(format!("VM {} is not a template, which a linked clone needs: convert it, or set full to true", self.vmid)));
+        if !desired.is_full_clone() && !config.is_template() {
+            faults.push(unsuitable(format!(
+                "VM {vmid} is not a template, which a linked clone needs: convert it, or set full to true"
+            )));
         }
         faults
     }

@@ -3,6 +3,7 @@
 use capve_proxmox_types::{Bus, PropertyString, VmConfig};
 
 use crate::VmSpec;
+use crate::pci::numbered;
 use crate::seed_drive::{is_arm, is_q35, rivals};
 
 /// With memory hotplug, a VM has this much, and the rest in modules.
@@ -16,25 +17,14 @@ const CPUS_OF_32_BITS: [&str; 8] = [
 ];
 
 /// `config` is the template's, with the manifest applied.
-pub(super) fn refusals(desired: &VmSpec, config: &VmConfig) -> Vec<String> {
+pub(super) fn refusals(desired: &VmSpec, config: &VmConfig) -> impl Iterator<Item = String> {
     let checks = [
         pcie(desired, config),
         cpu(config),
         ide(config),
         memory(config),
     ];
-    checks.into_iter().flatten().collect()
-}
-
-/// The keys such as `numa0` for the `prefix` `numa`, each with its options.
-fn numbered<'a>(
-    config: &'a VmConfig,
-    prefix: &'a str,
-) -> impl Iterator<Item = (usize, PropertyString)> {
-    config.iter().filter_map(move |(key, value)| {
-        let index = key.strip_prefix(prefix)?.parse().ok()?;
-        Some((index, PropertyString::parse(value, Some("host")).ok()?))
-    })
+    checks.into_iter().flatten()
 }
 
 fn pcie(desired: &VmSpec, config: &VmConfig) -> Option<String> {

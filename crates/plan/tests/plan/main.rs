@@ -3,6 +3,7 @@
 
 mod adoption;
 mod boot;
+mod fields;
 mod guest;
 mod hardware;
 mod identity;

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-fn everything() -> Value {
+pub fn everything() -> Value {
     json!({
         "numSockets": 2, "numCores": 4, "cpuType": "host", "numa": true, "memoryMiB": 4096,
         "balloonMiB": 1024, "tags": ["b"], "startOnHostBoot": true,
