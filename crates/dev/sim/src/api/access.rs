@@ -35,16 +35,13 @@ pub fn routes() -> Vec<Route> {
     ]
 }
 
+/// Lists the paths of everybody's ACL entries, as far as the caller has a privilege on them.
 /// Each value is the propagation flag, which is 0 for what a pool grants.
 fn permissions(call: &Call, world: &World) -> Result<Value> {
     let paths: BTreeSet<String> = match call.get("path") {
         Some(path) => [path.into()].into(),
         None => {
-            let acl = world
-                .tokens
-                .get(&call.user)
-                .into_iter()
-                .flat_map(|token| token.acl.keys());
+            let acl = world.tokens.values().flat_map(|token| token.acl.keys());
             let members = world.vms().filter(|vm| vm.pool.is_some());
             let members = members.map(|vm| format!("/vms/{}", vm.vmid));
             TOP_LEVEL

@@ -59,6 +59,21 @@ async fn a_token_confined_to_a_pool_sees_and_changes_only_its_members() {
 }
 
 #[tokio::test]
+async fn a_token_is_shown_the_paths_of_other_acl_entries_on_which_it_has_a_privilege() {
+    let reader = Token::new("reader@pve!a", "s").grant("/storage", &["Datastore.Audit"]);
+    let other = Token::new("other@pve!a", "s")
+        .grant("/storage/ceph", &["Datastore.Allocate"])
+        .grant("/vms/100", &["VM.Audit"]);
+    let api = Api::start(fast().token(reader).token(other)).await;
+    let api = api.with_token("reader@pve!a=s");
+    let audit = json!({"Datastore.Audit": 1});
+    assert_eq!(
+        api.get("/access/permissions").await.data(),
+        json!({"/storage": audit, "/storage/ceph": audit})
+    );
+}
+
+#[tokio::test]
 async fn a_revoked_privilege_is_missed_until_it_is_granted() {
     let api = Api::start(fast().vm(vm())).await;
     api.sim.revoke(TOKEN_ID, "/vms", "VM.Audit").unwrap();
