@@ -281,7 +281,7 @@ fn cause(error: &Error) -> Option<(Reason, String)> {
         ErrorKind::WrongCluster => {
             let annotation = capve_api::names::PROXMOX_CLUSTER_ANNOTATION;
             let advice = format!(
-                "correct the URL, or if the cluster was renamed, remove the ProxmoxCluster's annotation {annotation}"
+                "correct the URL, or if the cluster was renamed or its certificate authority regenerated, remove the ProxmoxCluster's annotation {annotation}"
             );
             return Some((Reason::WrongProxmoxCluster, advice));
         }

@@ -12,6 +12,20 @@ async fn a_host_whose_corosync_has_stopped_is_named() -> Result<()> {
 }
 
 #[tokio::test]
+async fn two_installations_with_the_same_names_in_one_list_are_told_apart() -> Result<()> {
+    let clinic = Clinic::start(|sim| sim).await?;
+    let namesake = Sim::start(Config::default().time_scale(50.0)).await?;
+    let mut doctor = clinic.doctor(&[])?;
+    let urls = [clinic.sim.url(), namesake.url()].join(",");
+    let authorities = [clinic.sim.ca_pem(), namesake.ca_pem()].concat();
+    doctor.envs([("PROXMOX_URL", urls), ("PROXMOX_ROOT_CA", authorities)]);
+    let found = diagnose(doctor).await?;
+    found.assert_problems(&[(0, "its certificate authority is")]);
+    found.assert_has("problem", &namesake.url());
+    Ok(())
+}
+
+#[tokio::test]
 async fn seeds_that_would_go_over_ssh_are_warned_of_and_a_slow_storage_is_named() -> Result<()> {
     let backups = Storage::new("backups", StorageKind::Pbs).hosts(&["pve2"]);
     let clinic = Clinic::start(|sim| sim.storage(backups).time_scale(2.0)).await?;

@@ -254,10 +254,8 @@ pub async fn connect(ctx: &Context, cluster: &ProxmoxCluster) -> Result<Arc<Conn
 /// First contact: which Proxmox cluster the credentials lead to.
 pub async fn identify(ctx: &Context, cluster: &ProxmoxCluster) -> Result<ClusterIdentity, Problem> {
     let credentials = credentials::for_cluster(ctx, cluster).await?;
-    let status = client(observed(ctx, &credentials), ctx.clock)?
-        .cluster_status()
-        .await;
-    Ok(status.map_err(|error| diagnose(&error))?.identity())
+    let client = client(observed(ctx, &credentials), ctx.clock)?;
+    client.identity().await.map_err(|error| diagnose(&error))
 }
 
 fn observed(ctx: &Context, credentials: &Credentials) -> Settings {

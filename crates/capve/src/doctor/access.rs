@@ -8,8 +8,8 @@ use std::sync::Arc;
 
 use capve_plan::{Host, Inventory, Problem, Reason, diagnose};
 use capve_proxmox::{
-    Client, ClusterStatus, Endpoint, Error, ErrorKind, NodeName, Permissions, Settings, Trust,
-    Version,
+    Client, ClusterIdentity, ClusterStatus, Endpoint, Error, ErrorKind, NodeName, Permissions,
+    Settings, Trust, Version,
 };
 use futures::future::join_all;
 
@@ -52,7 +52,7 @@ struct Answer {
     endpoint: Endpoint,
     version: Version,
     /// Unknown without `Sys.Audit`.
-    status: Option<ClusterStatus>,
+    status: Option<(ClusterStatus, ClusterIdentity)>,
     /// Why the client does not trust this host, although it claims to have quorum.
     distrust: Option<Error>,
 }
@@ -90,20 +90,19 @@ pub async fn reach(
     }
     let first = answers.first()?;
     let version = first.version;
-    let identity = first.status.as_ref().map(ClusterStatus::identity);
+    let identity = first.status.clone().map(|(_, identity)| identity);
     report.add(judge_version(version));
     answers.retain(|answer| {
-        let Some((status, identity)) = answer.status.as_ref().zip(identity.as_ref()) else {
+        let Some(((status, found), identity)) = answer.status.as_ref().zip(identity.as_ref())
+        else {
             return true;
         };
-        let is_same = identity.is_same_cluster(&status.identity());
         let problem = |reason, message| {
             Check::Quorum
                 .problem(&answer.endpoint, message)
                 .reason(reason)
         };
-        report.add(if !is_same {
-            let message = format!("leads to {}, not to {identity}", status.identity());
+        report.add(if let Some(message) = identity.mismatch(found) {
             problem(Reason::WrongProxmoxCluster, message).fix("list the hosts of one cluster only")
         } else if !status.quorate {
             let host = status.local_host().map_or("this host", NodeName::as_str);
@@ -115,10 +114,10 @@ pub async fn reach(
         } else {
             Check::Quorum.ok(&answer.endpoint, format!("{identity} has quorum"))
         });
-        is_same
+        identity.is_same_cluster(found)
     });
     let statuses = answers.iter().filter_map(|answer| answer.status.as_ref());
-    let endpoint_hosts = statuses.flat_map(|it| it.local_host().cloned()).collect();
+    let endpoint_hosts = statuses.flat_map(|it| it.0.local_host().cloned()).collect();
     settings.endpoints = answers.into_iter().map(|answer| answer.endpoint).collect();
 
     let token = settings.token.id().to_owned();
@@ -221,7 +220,8 @@ async fn probe(settings: &Settings, endpoint: &Endpoint) -> Probe {
     };
     let accepted = format!("accepts the token {}", settings.token.id());
     findings.push(Check::Credentials.ok(endpoint, accepted));
-    let status = trusting.cluster_status().await.map_err(|error| {
+    let status = tokio::try_join!(trusting.cluster_status(), trusting.identity());
+    let status = status.map_err(|error| {
         findings.push(match error.kind() {
             ErrorKind::Forbidden { .. } => {
                 Check::Quorum.warning(endpoint, "cannot be seen without Sys.Audit")
@@ -230,7 +230,7 @@ async fn probe(settings: &Settings, endpoint: &Endpoint) -> Probe {
         });
     });
     let distrust = match &status {
-        Ok(status) if status.quorate => trusting.trusted().await.err(),
+        Ok((status, _)) if status.quorate => trusting.trusted().await.err(),
         _ => None,
     };
     probe.answer = Some(Answer {

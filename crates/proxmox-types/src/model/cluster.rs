@@ -66,9 +66,29 @@ pub struct ClusterIdentity {
 }
 
 impl ClusterIdentity {
-    /// Hosts come and go, and a standalone host may found a cluster; a cluster keeps its name.
+    /// Hosts come and go, and a standalone host may found a cluster; a cluster keeps its name and
+    /// its certificate authority.
     pub fn is_same_cluster(&self, later: &Self) -> bool {
-        (self.name.is_none() || self.name == later.name) && !self.nodes.is_disjoint(&later.nodes)
+        self.mismatch(later).is_none()
+    }
+
+    /// Why an endpoint that shows `later` is not this cluster's, as "leads to ...".
+    pub fn mismatch(&self, later: &Self) -> Option<String> {
+        if (self.name.is_some() && self.name != later.name) || self.nodes.is_disjoint(&later.nodes)
+        {
+            return Some(format!("leads to {later}, not to {self}"));
+        }
+        let noted = self.authority.as_ref()?;
+        match &later.authority {
+            Some(found) if found == noted => None,
+            Some(found) => Some(format!(
+                "leads to another {later}: its certificate authority is {found}, not {noted}"
+            )),
+            None => Some(format!(
+                "leads to a {later} that does not show the certificate authority {noted} at \
+                 /nodes/localhost/certificates/info, which a proxy must let through"
+            )),
+        }
     }
 }
 

@@ -1,4 +1,4 @@
-//! The two reads by which an endpoint shows its cluster and its quorum.
+//! The reads by which an endpoint shows its cluster and its quorum.
 
 use super::{Json, Malformed, Parsed, Request, path};
 use crate::{ClusterMember, ClusterStatus};
@@ -30,6 +30,23 @@ pub fn read(reply: Json<'_>) -> Parsed<ClusterStatus> {
         quorate,
         nodes,
     })
+}
+
+/// Any user may ask for a host's certificates.
+pub fn authority_request() -> Request {
+    let path = path!["nodes", "localhost", "certificates", "info"];
+    Request::get("authority", path)
+}
+
+/// The fingerprint of the cluster's own certificate authority, which is listed even where the API
+/// presents another's certificate.
+pub fn read_authority(reply: Json<'_>) -> Parsed<Option<String>> {
+    let mut rows = reply.data().items()?;
+    let row = rows.find(|row| row.field("filename").value() == "pve-root-ca.pem");
+    let fingerprint = row.and_then(|row| row.field("fingerprint").value().as_str());
+    let is_sha256 =
+        |text: &&str| text.len() == 95 && text.chars().all(|c| c == ':' || c.is_ascii_hexdigit());
+    Ok(fingerprint.filter(is_sha256).map(str::to_ascii_uppercase))
 }
 
 /// Asks whether the answering host's cluster file system has quorum. That is part of the HA status,

@@ -3,10 +3,13 @@
 //! When corosync stops on a host, its cluster status goes on claiming quorum and its list of guests
 //! is frozen. The HA status looks at the cluster file system instead, and tells the truth.
 
-use std::time::{Duration, Instant};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use super::{Client, Target, status};
-use crate::{Error, ErrorKind, NodeName, Result};
+use crate::{ClusterIdentity, Error, ErrorKind, NodeName, Result};
 
 /// Reads still succeed without quorum, so with several endpoints each is asked again after this.
 const VETTING_LIFETIME: Duration = Duration::from_secs(30);
@@ -59,6 +62,31 @@ pub(super) enum Evidence {
 }
 
 impl Client {
+    /// Which cluster this is: its names and its certificate authority, both from one endpoint.
+    pub async fn identity(&self) -> Result<ClusterIdentity> {
+        let request = &status::request();
+        let ask = |target: Arc<Target>| async move {
+            let status = self.attempt(&target, request, &status::read).await?;
+            Ok(ClusterIdentity {
+                authority: self.authority(&target).await?,
+                ..status.identity()
+            })
+        };
+        self.retrying(request.effect, || {
+            self.fail_over(self.targets(), request, ask)
+        })
+        .await
+    }
+
+    /// `None` if asking again would not help, as behind a proxy that lets only some calls through.
+    async fn authority(&self, target: &Target) -> Result<Option<String>> {
+        let (request, read) = (status::authority_request(), status::read_authority);
+        match self.attempt(target, &request, &read).await {
+            Err(error) if matches!(error.status(), Some(300..=400 | 403..=405 | 501)) => Ok(None),
+            outcome => outcome,
+        }
+    }
+
     /// Whether the target has quorum as far as is known, or why it must not be used.
     pub(super) async fn admit(&self, target: &Target) -> Result<bool> {
         let shared = &self.shared;
@@ -87,14 +115,18 @@ impl Client {
         let request = status::request();
         let status = self.attempt(target, &request, &status::read).await?;
         let refusal = |kind, problem: &str| target.transport.failure(&request, kind, problem);
-        let found = status.identity();
-        if let Some(noted) = &self.shared.cluster
-            && !noted.is_same_cluster(&found)
-        {
-            self.distrust(target);
-            target.hosts.lock().latest = None;
-            let problem = format!("this is {found}, but {noted} is expected");
-            return Err(refusal(ErrorKind::WrongCluster, &problem));
+        if let Some(noted) = &self.shared.cluster {
+            let mut found = status.identity();
+            // Every poll comes here, so the authority is asked for only at first and after a failure.
+            found.authority = match &noted.authority {
+                Some(_) if target.vetted.lock().is_none() => self.authority(target).await?,
+                shown_before => shown_before.clone(),
+            };
+            if let Some(mismatch) = noted.mismatch(&found) {
+                self.distrust(target);
+                target.hosts.lock().latest = None;
+                return Err(refusal(ErrorKind::WrongCluster, &format!("it {mismatch}")));
+            }
         }
         let host = status.local_host();
         target.hosts.lock().note(host);

@@ -153,6 +153,103 @@ async fn an_endpoint_is_vetted_again_after_a_failure() {
     assert_eq!(mock.calls(), ["status", "start", "status"]);
 }
 
+fn fingerprint(byte: &str) -> String {
+    [byte; 32].join(":")
+}
+
+fn certificates(authority: &str) -> Answer {
+    Answer::data(json!([
+        {"filename": "pve-ssl.pem", "fingerprint": fingerprint("00")},
+        {"filename": "pve-root-ca.pem", "fingerprint": authority},
+    ]))
+}
+
+/// A standalone host `pve` that gives this answer for its certificates, and hangs up on a write.
+async fn lone_host(certificates: Answer) -> Mock {
+    Mock::start(move |seen| match seen.target.rsplit('/').next().unwrap() {
+        "status" => Answer::data(json!([{"type": "node", "name": "pve"}])),
+        "info" => certificates.clone(),
+        "start" => Answer::hang_up(),
+        _ => host(seen, "", true),
+    })
+    .await
+}
+
+fn of_lone_host(mock: &Mock, authority: Option<String>) -> Client {
+    let cluster = Some(ClusterIdentity {
+        name: None,
+        nodes: ["pve".parse().unwrap()].into(),
+        authority,
+    });
+    Client::new(Settings {
+        cluster,
+        ..settings(&[&mock.url])
+    })
+    .unwrap()
+}
+
+#[tokio::test]
+async fn an_authority_is_unknown_after_a_lasting_refusal_and_an_error_after_a_passing_one() {
+    let told = lone_host(certificates(&fingerprint("ab"))).await;
+    let identity = told.client().identity().await.unwrap();
+    assert_eq!(identity.authority, Some(fingerprint("AB")));
+    let refusal = |status| Answer::http(status, "<html>");
+    for answer in [
+        refusal("302 Found"),
+        refusal("403 Forbidden"),
+        refusal("404 Not Found"),
+        refusal("501 Not Implemented"),
+        Answer::data(json!([])),
+        certificates("no fingerprint"),
+    ] {
+        let identity = lone_host(answer).await.client().identity().await.unwrap();
+        assert_eq!((identity.nodes.len(), identity.authority), (1, None));
+    }
+    for answer in [
+        refusal("429 Too Many Requests"),
+        refusal("500 got timeout"),
+        refusal("502 Bad Gateway"),
+        Answer::hang_up(),
+    ] {
+        let mock = lone_host(answer).await;
+        let error = mock.client().identity().await.unwrap_err();
+        assert_eq!(mock.calls().last().unwrap(), "info", "{error}");
+    }
+}
+
+#[tokio::test]
+async fn a_namesake_that_does_not_show_the_noted_authority_is_never_used() {
+    let (ours, theirs) = (fingerprint("AA"), fingerprint("BB"));
+    for (answer, words) in [
+        (certificates(&theirs), format!("is {theirs}, not {ours}")),
+        (Answer::http("403 Forbidden", ""), "does not show".into()),
+    ] {
+        let namesake = lone_host(answer).await;
+        let client = of_lone_host(&namesake, Some(ours.clone()));
+        for _ in 0..2 {
+            let error = client.start(&node(), VM).await.unwrap_err();
+            assert!(*error.kind() == WrongCluster && !error.may_have_run());
+            assert!(error.message().contains(&words), "{error}");
+        }
+        assert_eq!(namesake.calls(), ["status", "info", "status", "info"]);
+    }
+}
+
+#[tokio::test]
+async fn an_authority_is_asked_for_only_if_noted_and_only_at_first_and_after_a_failure() {
+    let mock = lone_host(certificates(&fingerprint("AA"))).await;
+    let asked = || mock.calls().iter().filter(|call| *call == "info").count();
+    of_lone_host(&mock, None).trusted().await.unwrap();
+    assert_eq!(asked(), 0);
+    let client = of_lone_host(&mock, Some(fingerprint("AA")));
+    for times in [1, 2] {
+        client.up_to_date().await.unwrap();
+        client.trusted().await.unwrap().version().await.unwrap();
+        client.start(&node(), VM).await.unwrap_err();
+        assert_eq!(asked(), times);
+    }
+}
+
 #[tokio::test]
 async fn trust_is_shown_afresh_each_time() {
     let quorate = Arc::new(AtomicBool::new(true));

@@ -17,8 +17,9 @@ use capve_api::names::{CLUSTER_FINALIZER, MACHINE_FINALIZER, PROXMOX_CLUSTER_ANN
 use capve_api::{ProxmoxCluster, ProxmoxClusterStatus, ProxmoxMachine};
 use capve_plan::orphan::{self, MarkedVm};
 use capve_plan::{Problem, Reason};
+use capve_proxmox::ClusterIdentity;
 use kube::{Resource, ResourceExt};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use self::report::Findings;
 pub(crate) use self::report::is_available;
@@ -195,23 +196,51 @@ async fn contact(
     ctx: &Context,
     cluster: &mut Arc<ProxmoxCluster>,
 ) -> Result<Result<Vec<String>, Problem>, Error> {
+    let mut completed = None;
     if k8s::annotation(&**cluster, PROXMOX_CLUSTER_ANNOTATION).is_some() {
         match hosts(ctx, cluster).await {
             // While no VM rests on the note, a corrected URL may replace it.
             Err(problem)
                 if problem.reason == Reason::WrongProxmoxCluster && !has_vms(ctx, cluster) => {}
-            found => return Ok(found),
+            Err(problem) => return Ok(Err(problem)),
+            found => match with_authority(ctx, cluster).await {
+                None => return Ok(found),
+                identity => completed = identity,
+            },
         }
     }
-    let identity = match connection::identify(ctx, cluster).await {
-        Ok(identity) => serde_json::to_string(&identity)?,
-        Err(problem) => return Ok(Err(problem)),
+    let identity = match completed {
+        Some(identity) => identity,
+        None => match connection::identify(ctx, cluster).await {
+            Ok(identity) => identity,
+            Err(problem) => return Ok(Err(problem)),
+        },
     };
-    if k8s::annotation(&**cluster, PROXMOX_CLUSTER_ANNOTATION) != Some(&identity) {
-        let note = json!({"metadata": {"annotations": {PROXMOX_CLUSTER_ANNOTATION: identity}}});
-        *cluster = ctx.caches.proxmox_clusters.patch(cluster, note).await?;
+    // An authority that Proxmox did not tell is noted as null, so that it is not asked for again.
+    let mut note = json!(identity);
+    note["authority"] = json!(identity.authority);
+    let note = note.to_string();
+    if k8s::annotation(&**cluster, PROXMOX_CLUSTER_ANNOTATION) != Some(&note) {
+        let patch = json!({"metadata": {"annotations": {PROXMOX_CLUSTER_ANNOTATION: note}}});
+        *cluster = ctx.caches.proxmox_clusters.patch(cluster, patch).await?;
     }
     Ok(hosts(ctx, cluster).await)
+}
+
+/// Completes a note that has only names. They stay, as each guest's region comes from them.
+async fn with_authority(ctx: &Context, cluster: &ProxmoxCluster) -> Option<ClusterIdentity> {
+    let note = k8s::annotation(cluster, PROXMOX_CLUSTER_ANNOTATION)?;
+    let note: Value = serde_json::from_str(note).ok()?;
+    if note.get("authority").is_some() {
+        return None;
+    }
+    let noted: ClusterIdentity = serde_json::from_value(note).ok()?;
+    let connection = connection::connect(ctx, cluster).await.ok()?;
+    let found = connection.client.identity().await.ok()?;
+    noted.is_same_cluster(&found).then_some(ClusterIdentity {
+        authority: found.authority,
+        ..noted
+    })
 }
 
 async fn hosts(ctx: &Context, cluster: &ProxmoxCluster) -> Result<Vec<String>, Problem> {

@@ -1,4 +1,4 @@
-//! Hosts: their capacity, their CPU models and their bridges.
+//! Hosts: their capacity, their certificates, their CPU models and their bridges.
 
 use serde_json::{Value, json};
 
@@ -17,6 +17,9 @@ pub fn routes() -> Vec<Route> {
     vec![
         get("/nodes", list),
         get("/nodes/{node}/status", status).needs("/nodes/{node}", &["Sys.Audit"]),
+        get("/nodes/{node}/certificates/info", |call, _| {
+            Ok(call.cluster.identity.certificates.clone())
+        }),
         get("/nodes/{node}/capabilities/qemu/cpu", cpu_models),
         get("/nodes/{node}/network", network).takes(&[("type?", Type::OneOf(INTERFACE_TYPES))]),
     ]

@@ -65,6 +65,7 @@ const TOUR: &str = "
     GET /nodes
     GET /nodes/pve1/network type=any_bridge
     GET /nodes/pve1/capabilities/qemu/cpu
+    GET /nodes/localhost/certificates/info
     GET /nodes/pve1/qemu
     GET /nodes/pve1/lxc
     GET /nodes/pve1/status
@@ -145,7 +146,14 @@ async fn every_call_is_served_and_agrees_with_the_schema_of_its_release() {
                 .any(|r| r.is(method, route) && r.reply.is_some())
         });
         // The schema files do not cover these calls.
-        let uncovered = ["/lxc", "/replication", "/capabilities", "/usb", "/dir"];
+        let uncovered = [
+            "/lxc",
+            "/replication",
+            "/capabilities",
+            "/usb",
+            "/dir",
+            "/certificates",
+        ];
         requests.retain(|request| !uncovered.iter().any(|part| request.route.contains(part)));
         let test = "every_call_is_served_and_agrees_with_the_schema_of_its_release";
         if let Some(path) = shared_data(test, &format!("pve{release}-api-schema.json")) {

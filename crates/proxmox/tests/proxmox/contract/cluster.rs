@@ -1,10 +1,10 @@
 //! Calls about the cluster.
 
 use capve_proxmox::{
-    Client, Content, ErrorKind::*, GuestKind, HaGroup, HaName, HaNodes, HaRule, NodeName, Power,
-    Settings,
+    Client, Content, Endpoint, ErrorKind::*, GuestKind, HaGroup, HaName, HaNodes, HaRule, NodeName,
+    Power, Settings,
 };
-use capve_sim::{Token, Version, VmSpec};
+use capve_sim::{Config, Sim, Token, Version, VmSpec};
 
 use super::{Bed, CONTAINER, RUNNING, TEMPLATE, TOKEN_ID, TOKEN_SECRET, eventually, id, settings};
 use crate::parse;
@@ -209,6 +209,26 @@ pub async fn credentials(bed: &Bed) {
             .unwrap()
             .allows("/", "Sys.Audit")
     );
+}
+
+/// Every host shows the same authority, which is not another installation's.
+pub async fn identity(bed: &Bed) {
+    let noted = bed.client.identity().await.unwrap();
+    assert_eq!(noted.to_string(), "cluster sim (pve1, pve2, pve3)");
+    assert!((noted.authority.as_ref()).is_some_and(|found| *found != bed.sim.fingerprint()));
+    let last = Client::new(Settings {
+        endpoints: Endpoint::parse_list(&bed.sim.url_of("pve3").unwrap()).unwrap(),
+        ..settings(&bed.sim, TOKEN_ID, TOKEN_SECRET)
+    });
+    assert_eq!(last.unwrap().identity().await.unwrap(), noted);
+
+    let namesake = Sim::start(Config::default()).await.unwrap();
+    let misled = Client::new(Settings {
+        cluster: Some(noted),
+        ..settings(&namesake, TOKEN_ID, TOKEN_SECRET)
+    });
+    let error = misled.unwrap().version().await.unwrap_err();
+    assert_eq!(error.kind(), &WrongCluster, "{error}");
 }
 
 pub async fn outages(bed: &Bed) {

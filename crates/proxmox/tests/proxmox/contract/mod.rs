@@ -128,6 +128,7 @@ fn declared_calls() -> BTreeSet<String> {
 async fn keeps_the_contract(version: Version, absent: &str, schema: &str) {
     let bed = Bed::start(version).await;
     cluster::beyond_the_schema(&bed).await;
+    cluster::identity(&bed).await;
     let unlisted = bed.sim.requests().len();
     cluster::inventory(&bed, version).await;
     machine::life(&bed).await;
