@@ -37,6 +37,7 @@ pub enum Version {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Config {
+    /// The cluster's name. Empty for a lone host that is in no cluster.
     pub name: String,
     pub version: Version,
     /// Replaces the release that `/version` reports, such as `8.1.4`.
@@ -118,6 +119,16 @@ impl Config {
     /// Replaces the hosts with `pve1` to `pve<count>`.
     pub fn host_count(mut self, count: usize) -> Self {
         self.hosts = (1..=count).map(|n| Host::new(&format!("pve{n}"))).collect();
+        self
+    }
+
+    /// Replaces the cluster with one host that is in no cluster, and moves the guests to it.
+    pub fn lone_host(mut self, host: Host) -> Self {
+        self.name.clear();
+        for vm in &mut self.vms {
+            vm.host.clone_from(&host.name);
+        }
+        self.hosts = vec![host];
         self
     }
 

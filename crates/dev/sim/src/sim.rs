@@ -34,6 +34,10 @@ impl Sim {
             !config.hosts.is_empty(),
             "hosts must list at least one host"
         );
+        ensure!(
+            !config.name.is_empty() || config.hosts.len() == 1,
+            "name must not be empty if hosts lists more than one host"
+        );
         let cluster = Arc::new(Cluster::new(&config)?);
         let _stop = Arc::new(cluster.alive.clone().drop_guard());
         for host in config.hosts {

@@ -56,6 +56,12 @@ fn next_id(call: &Call, world: &World) -> Result<Value> {
 }
 
 fn status(call: &Call, world: &World) -> Result<Value> {
+    if world.name.is_empty() {
+        return Ok(json!([{
+            "type": "node", "id": format!("node/{}", call.host), "name": call.host, "nodeid": 0,
+            "ip": "127.0.0.1", "level": "", "local": 1, "online": 1,
+        }]));
+    }
     let cluster = json!({
         "type": "cluster", "id": "cluster", "name": world.name, "nodes": world.hosts.len(),
         "version": world.hosts.len(), "quorate": u8::from(world.quorum),
