@@ -562,6 +562,9 @@ spec:
                     type: array
                     x-kubernetes-list-type: atomic
                 type: object
+              site:
+                description: The Proxmox cluster or lone host that the credentials lead to, while they work.
+                type: string
             type: object
         required:
         - spec
@@ -1699,6 +1702,9 @@ spec:
                 default: false
                 description: True once provisioning has finished.
                 type: boolean
+              site:
+                description: The Proxmox cluster or lone host that the credentials lead to, while they work.
+                type: string
             type: object
         required:
         - spec

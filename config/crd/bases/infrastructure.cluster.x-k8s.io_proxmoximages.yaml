@@ -220,6 +220,10 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              readyGeneration:
+                description: The generation of the spec that machines can be made from, while they can.
+                format: int64
+                type: integer
               templates:
                 description: The templates, built or on their way.
                 items:

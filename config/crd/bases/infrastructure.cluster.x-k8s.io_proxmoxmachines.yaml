@@ -849,6 +849,23 @@ spec:
                   type: object
                 type: array
                 x-kubernetes-list-type: atomic
+              observedUID:
+                description: >-
+                  The object that this status was written for. One restored from a backup has
+                  another UID.
+                type: string
+              phase:
+                description: "`Provisioning` while the VM is being made, `Running` while it is known to run, `Deleting`, and otherwise `Waiting`. The condition `Ready` says why."
+                enum:
+                - Waiting
+                - Provisioning
+                - Running
+                - Deleting
+                type: string
+              phaseSince:
+                description: When the phase began.
+                format: date-time
+                type: string
               proxmoxNode:
                 description: The host that the VM is on.
                 type: string
@@ -1864,6 +1881,23 @@ spec:
                   type: object
                 type: array
                 x-kubernetes-list-type: atomic
+              observedUID:
+                description: >-
+                  The object that this status was written for. One restored from a backup has
+                  another UID.
+                type: string
+              phase:
+                description: "`Provisioning` while the VM is being made, `Running` while it is known to run, `Deleting`, and otherwise `Waiting`. The condition `Ready` says why."
+                enum:
+                - Waiting
+                - Provisioning
+                - Running
+                - Deleting
+                type: string
+              phaseSince:
+                description: When the phase began.
+                format: date-time
+                type: string
               proxmoxNode:
                 description: The host that the VM is on.
                 type: string

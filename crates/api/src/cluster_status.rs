@@ -21,6 +21,9 @@ pub struct ProxmoxClusterStatus {
     /// Tells Cluster API when machines can be made.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub initialization: Option<Initialization>,
+    /// The Proxmox cluster or lone host that the credentials lead to, while they work.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub site: Option<String>,
     /// The failure domains of the spec, as Cluster API reads them.
     #[schemars(length(min = 1, max = 100), transform = keyed_by("name"))]
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

@@ -132,6 +132,9 @@ pub struct ProxmoxImageStatus {
     #[schemars(length(max = 32), transform = keyed_by("type"))]
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
+    /// The generation of the spec that machines can be made from, while they can.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ready_generation: Option<i64>,
     /// The templates, built or on their way.
     #[schemars(transform = atomic_list)]
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

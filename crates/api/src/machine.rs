@@ -6,8 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AdditionalVolume, BootVolume, DiskFormat, Disks, LocalReference, Network, NetworkDevice,
-    PciDevice, ProxmoxMachineStatus,
+    AdditionalVolume, BootVolume, DiskFormat, Disks, LocalReference, MachinePhase, Network,
+    NetworkDevice, PciDevice, ProxmoxMachineStatus,
     schema::{TAG, atomic_list, rule, set},
 };
 
@@ -190,6 +190,22 @@ pub struct ProxmoxMachineSpec {
     /// Settings for the guest's meta-data.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub metadata_settings: Option<MetadataSettings>,
+}
+
+impl ProxmoxMachine {
+    pub fn phase(&self) -> MachinePhase {
+        let phase = self.status.as_ref().and_then(|status| status.phase);
+        phase.unwrap_or(MachinePhase::Waiting)
+    }
+
+    /// Whether the status was written for this very object, and not brought along from a backup.
+    pub fn has_own_status(&self) -> bool {
+        let observed = self
+            .status
+            .as_ref()
+            .and_then(|status| status.observed_uid.as_ref());
+        observed.is_some() && observed == self.metadata.uid.as_ref()
+    }
 }
 
 impl ProxmoxMachineSpec {

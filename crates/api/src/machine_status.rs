@@ -20,6 +20,16 @@ pub struct ProxmoxMachineStatus {
     /// Tells Cluster API when the VM is configured, seeded and running.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub initialization: Option<Initialization>,
+    /// `Provisioning` while the VM is being made, `Running` while it is known to run, `Deleting`,
+    /// and otherwise `Waiting`. The condition `Ready` says why.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub phase: Option<MachinePhase>,
+    /// When the phase began.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub phase_since: Option<Time>,
+    /// The object that this status was written for. One restored from a backup has another UID.
+    #[serde(rename = "observedUID", skip_serializing_if = "Option::is_none")]
+    pub observed_uid: Option<String>,
     /// The machine's host name and addresses, as Cluster API reads them.
     #[schemars(transform = atomic_list)]
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -59,6 +69,16 @@ pub struct ProxmoxMachineStatus {
     /// When CAPMOX meant to retry a failed task. capve does not use it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub retry_after: Option<Time>,
+}
+
+/// How far a machine is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub enum MachinePhase {
+    Waiting,
+    Provisioning,
+    Running,
+    Deleting,
 }
 
 /// The way from a template to a VM on its host.

@@ -1,16 +1,25 @@
 //! What the controllers of one manager share.
 
+use std::collections::HashMap;
+use std::fmt::Display;
+use std::net::IpAddr;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
+use capve_api::ProxmoxCluster;
+use capve_engine::{Clock, Connection};
+use capve_plan::site::SiteId;
+use capve_plan::{Problem, diagnose};
+use capve_proxmox::{ClusterIdentity, Settings};
+use futures::Stream;
 use kube::Client;
+use parking_lot::Mutex;
 
-use crate::clock::Clock;
-use crate::connection::Connections;
-use crate::controllers::address::OrphanAddresses;
-use crate::credentials::Keyring;
-use crate::k8s::{Caches, Events};
-use crate::manager::{Leadership, Options};
+use crate::connections::Connections;
+use crate::credentials::{Credentials, Keyring};
+use crate::k8s::{self, Cache, Caches, Events, Leadership, Next, Object, Runner, Trigger};
 use crate::metrics::Metrics;
+use crate::options::Options;
 
 pub struct Context {
     pub client: Client,
@@ -23,5 +32,75 @@ pub struct Context {
     pub leadership: Leadership,
     pub connections: Connections,
     pub(crate) keyring: Keyring,
-    pub(crate) orphan_addresses: OrphanAddresses,
+    /// How many machines have gone.
+    pub(crate) departures: AtomicU64,
+    /// The orphans' addresses that each ProxmoxCluster last found on its network, by its UID. Metrics
+    /// are read without asking Proxmox.
+    pub(crate) orphan_addresses: Mutex<HashMap<Option<String>, Vec<IpAddr>>>,
+}
+
+impl Context {
+    /// The connection that the cluster's present credentials lead to. It sends nothing itself.
+    pub(crate) async fn connect(
+        &self,
+        cluster: &ProxmoxCluster,
+    ) -> Result<Arc<Connection>, Problem> {
+        let key = (
+            self.keyring.for_cluster(&self.caches, cluster).await?,
+            SiteId::noted(cluster)?,
+        );
+        let open = |subscribers| {
+            let settings = Settings {
+                cluster: Some(key.1.0.clone()),
+                ..self.settings(&key.0)
+            };
+            let site = self.connections.sites.get(&key.1, self.clock);
+            Connection::to(site, settings, subscribers, self.options.concurrency)
+        };
+        self.connections
+            .get(cluster, &self.caches.proxmox_clusters, &key, open)
+    }
+
+    /// First contact: which site the credentials lead to.
+    pub(crate) async fn identify(
+        &self,
+        cluster: &ProxmoxCluster,
+    ) -> Result<ClusterIdentity, Problem> {
+        let credentials = self.keyring.for_cluster(&self.caches, cluster).await?;
+        let client = capve_engine::client(self.settings(&credentials), self.clock)?;
+        client.identity().await.map_err(|error| diagnose(&error))
+    }
+
+    fn settings(&self, credentials: &Credentials) -> Settings {
+        Settings {
+            observer: Some(self.metrics.proxmox_observer()),
+            ..credentials.settings()
+        }
+    }
+
+    /// See [`k8s::run`].
+    pub(crate) async fn run_controller<K, F, E>(
+        self: &Arc<Self>,
+        name: &'static str,
+        cache: &Cache<K>,
+        triggers: impl Stream<Item = impl Into<Trigger<K>>>,
+        concurrency: usize,
+        reconcile: impl Fn(Arc<K>, Arc<Self>) -> F,
+    ) where
+        K: Object,
+        F: Future<Output = Result<Next, E>> + Send + 'static,
+        E: Display + 'static,
+    {
+        let runner = Runner {
+            name,
+            clock: self.clock,
+            metrics: self.metrics.controller(name),
+            concurrency,
+        };
+        let selects = |object: &K| self.options.selects(object);
+        k8s::run(runner, cache, selects, triggers, |object| {
+            reconcile(object, self.clone())
+        })
+        .await;
+    }
 }

@@ -3,5 +3,5 @@
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
-    capve::cli::main()
+    capve::commands::main()
 }

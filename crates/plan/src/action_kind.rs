@@ -1,181 +1,97 @@
-//! The words and reasons that go with each kind of action, and with Proxmox's errors.
+//! The kinds of action, and the words and reasons that go with them and with Proxmox's errors.
 
 use capve_proxmox_types::{Error, ErrorKind, NodeName};
 
-use crate::{ActionKind, Problem, Reason};
+use crate::{Problem, Reason};
 
-/// How one purpose is reported.
-struct Wording {
-    label: &'static str,
-    doing: &'static str,
-    under_way: Reason,
-    failed: Reason,
+/// What an action is for. Retries, messages and metrics go by it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum ActionKind {
+    Clone,
+    JoinPool,
+    Configure,
+    Migrate,
+    AddDisks,
+    Resize,
+    Upload,
+    Attach,
+    /// An attach that frees a volume, and so needs the storage's lock.
+    ReplaceCloudInit,
+    BootOrder,
+    Start,
+    Autostart,
+    Eject,
+    ConfineHa,
+    RegisterHa,
+    Unprotect,
+    Stop,
+    Destroy,
+    DeleteSeed,
+    DeleteDisk,
+    UnconfineHa,
+    Download,
+    Import,
+    MakeTemplate,
+    /// Writes the notes and the tag of a finished VM.
+    Mark,
+    RemoveHa,
+    RemoveReplication,
+    /// Listings change nothing, but are retried and given up as actions are.
+    ListDisks,
+    ListSeeds,
+    ListUnfreed,
 }
 
 impl ActionKind {
-    fn wording(self) -> Wording {
-        use Reason::{
-            CloneFailed, Cloning, ConfigurationFailed, Configuring, Deleting, DeletionFailed,
-            Migrating, MigrationFailed, SeedFailed, StartFailed, Starting,
-        };
-        let (label, doing, under_way, failed) = match self {
-            Self::Clone => ("clone", "cloning the template", Cloning, CloneFailed),
-            Self::JoinPool => (
-                "join_pool",
-                "adding the VM to its pool",
-                Configuring,
-                ConfigurationFailed,
-            ),
-            Self::Configure => (
-                "configure",
-                "configuring the VM",
-                Configuring,
-                ConfigurationFailed,
-            ),
-            Self::Migrate => (
-                "migrate",
-                "moving the VM to its host",
-                Migrating,
-                MigrationFailed,
-            ),
-            Self::AddDisks => (
-                "add_disks",
-                "allocating the data disks",
-                Configuring,
-                ConfigurationFailed,
-            ),
-            Self::Resize => (
-                "resize",
-                "growing the boot disk",
-                Configuring,
-                ConfigurationFailed,
-            ),
-            Self::Upload => ("upload", "uploading the seed ISO", Configuring, SeedFailed),
-            Self::Attach => ("attach", "attaching the seed ISO", Configuring, SeedFailed),
-            Self::ReplaceCloudInit => (
-                "replace_cloud_init",
-                "replacing the template's cloud-init drive",
-                Configuring,
-                SeedFailed,
-            ),
-            Self::BootOrder => (
-                "boot_order",
-                "setting the boot order",
-                Configuring,
-                ConfigurationFailed,
-            ),
-            Self::Start => ("start", "starting the VM", Starting, StartFailed),
-            Self::Autostart => (
-                "autostart",
-                "turning on start at host boot",
-                Configuring,
-                ConfigurationFailed,
-            ),
-            Self::Eject => ("eject", "taking out the seed ISO", Configuring, SeedFailed),
-            Self::ConfineHa => (
-                "confine_ha",
-                "confining HA to the allowed hosts",
-                Configuring,
-                ConfigurationFailed,
-            ),
-            Self::RegisterHa => (
-                "register_ha",
-                "registering the VM with HA",
-                Configuring,
-                ConfigurationFailed,
-            ),
-            Self::Unprotect => (
-                "unprotect",
-                "clearing the VM's protection",
-                Deleting,
-                DeletionFailed,
-            ),
-            Self::Download => (
-                "download",
-                "downloading the image",
-                Reason::Downloading,
-                Reason::DownloadFailed,
-            ),
-            Self::Import => (
-                "import",
-                "importing the image",
-                Reason::Importing,
-                Reason::ImportFailed,
-            ),
-            Self::MakeTemplate => (
-                "make_template",
-                "making a template of the image",
-                Reason::Importing,
-                Reason::ImportFailed,
-            ),
-            Self::Stop => ("stop", "stopping the VM", Deleting, DeletionFailed),
-            Self::Destroy => ("destroy", "destroying the VM", Deleting, DeletionFailed),
-            Self::DeleteSeed => (
-                "delete_seed",
-                "deleting the seed ISO or download",
-                Deleting,
-                DeletionFailed,
-            ),
-            Self::DeleteDisk => (
-                "delete_disk",
-                "deleting a disk that outlived the VM",
-                Deleting,
-                DeletionFailed,
-            ),
-            Self::UnconfineHa => (
-                "unconfine_ha",
-                "removing the VM's HA group or rule",
-                Deleting,
-                DeletionFailed,
-            ),
-            Self::Mark => (
-                "mark",
-                "writing the VM's notes and tag",
-                Configuring,
-                Reason::MarkFailed,
-            ),
-            Self::RemoveHa => (
-                "remove_ha",
-                "taking the VM out of HA",
-                Deleting,
-                DeletionFailed,
-            ),
-            Self::RemoveReplication => (
-                "remove_replication",
-                "removing the VM's replication job and its replicas",
-                Deleting,
-                DeletionFailed,
-            ),
-            Self::ListDisks => (
-                "list_disks",
-                "listing the VM's disks",
-                Configuring,
-                Reason::ProxmoxError,
-            ),
-            Self::ListUnfreed => (
-                "list_unfreed",
-                "reading what the VM's destroy left",
-                Deleting,
-                Reason::ProxmoxError,
-            ),
-            Self::ListSeeds => (
-                "list_seeds",
-                "looking for seed ISOs",
-                Deleting,
-                Reason::ProxmoxError,
-            ),
-        };
-        Wording {
-            label,
-            doing,
-            under_way,
-            failed,
+    /// The label, the reasons while it is under way and once it has failed, and what it is doing.
+    #[rustfmt::skip]
+    fn wording(self) -> (&'static str, Reason, Reason, &'static str) {
+        use Reason::*;
+        match self {
+            Self::Clone             => ("clone",              Cloning,     CloneFailed,         "cloning the template"),
+            Self::JoinPool          => ("join_pool",          Configuring, ConfigurationFailed, "adding the VM to its pool"),
+            Self::Configure         => ("configure",          Configuring, ConfigurationFailed, "configuring the VM"),
+            Self::Migrate           => ("migrate",            Migrating,   MigrationFailed,     "moving the VM to its host"),
+            Self::AddDisks          => ("add_disks",          Configuring, ConfigurationFailed, "allocating the data disks"),
+            Self::Resize            => ("resize",             Configuring, ConfigurationFailed, "growing the boot disk"),
+            Self::Upload            => ("upload",             Configuring, SeedFailed,          "uploading the seed ISO"),
+            Self::Attach            => ("attach",             Configuring, SeedFailed,          "attaching the seed ISO"),
+            Self::ReplaceCloudInit  => ("replace_cloud_init", Configuring, SeedFailed,          "replacing the template's cloud-init drive"),
+            Self::BootOrder         => ("boot_order",         Configuring, ConfigurationFailed, "setting the boot order"),
+            Self::Start             => ("start",              Starting,    StartFailed,         "starting the VM"),
+            Self::Autostart         => ("autostart",          Configuring, ConfigurationFailed, "turning on start at host boot"),
+            Self::Eject             => ("eject",              Configuring, SeedFailed,          "taking out the seed ISO"),
+            Self::ConfineHa         => ("confine_ha",         Configuring, ConfigurationFailed, "confining HA to the allowed hosts"),
+            Self::RegisterHa        => ("register_ha",        Configuring, ConfigurationFailed, "registering the VM with HA"),
+            Self::Unprotect         => ("unprotect",          Deleting,    DeletionFailed,      "clearing the VM's protection"),
+            Self::Download          => ("download",           Downloading, DownloadFailed,      "downloading the image"),
+            Self::Import            => ("import",             Importing,   ImportFailed,        "importing the image"),
+            Self::MakeTemplate      => ("make_template",      Importing,   ImportFailed,        "making a template of the image"),
+            Self::Stop              => ("stop",               Deleting,    DeletionFailed,      "stopping the VM"),
+            Self::Destroy           => ("destroy",            Deleting,    DeletionFailed,      "destroying the VM"),
+            Self::DeleteSeed        => ("delete_seed",        Deleting,    DeletionFailed,      "deleting the seed ISO or download"),
+            Self::DeleteDisk        => ("delete_disk",        Deleting,    DeletionFailed,      "deleting a disk that outlived the VM"),
+            Self::UnconfineHa       => ("unconfine_ha",       Deleting,    DeletionFailed,      "removing the VM's HA group or rule"),
+            Self::Mark              => ("mark",               Configuring, MarkFailed,          "writing the VM's notes and tag"),
+            Self::RemoveHa          => ("remove_ha",          Deleting,    DeletionFailed,      "taking the VM out of HA"),
+            Self::RemoveReplication => ("remove_replication", Deleting,    DeletionFailed,      "removing the VM's replication job and its replicas"),
+            Self::ListDisks         => ("list_disks",         Configuring, ProxmoxError,        "listing the VM's disks"),
+            Self::ListUnfreed       => ("list_unfreed",       Deleting,    ProxmoxError,        "reading what the VM's destroy left"),
+            Self::ListSeeds         => ("list_seeds",         Deleting,    ProxmoxError,        "looking for seed ISOs"),
         }
     }
 
     /// The name in metrics and logs.
     pub fn label(self) -> &'static str {
-        self.wording().label
+        self.wording().0
+    }
+
+    /// Whether it needs a permit from a storage's queue.
+    pub fn is_queued(self) -> bool {
+        matches!(
+            self,
+            Self::Clone | Self::ReplaceCloudInit | Self::Destroy | Self::DeleteSeed
+        )
     }
 
     /// Whether a request that lands late would leave something behind.
@@ -218,18 +134,14 @@ impl ActionKind {
     }
 
     pub fn under_way(self) -> Problem {
-        let wording = self.wording();
-        Problem::new(wording.under_way, wording.doing)
+        let (_, under_way, _, doing) = self.wording();
+        Problem::new(under_way, doing)
     }
 
     pub fn failure(self, error: &Error) -> Problem {
-        let wording = self.wording();
-        let (reason, advice) =
-            cause(error).unwrap_or((wording.failed, "capve keeps trying".into()));
-        Problem::new(
-            reason,
-            format!("{} failed: {error}; {advice}", wording.doing),
-        )
+        let (_, _, failed, doing) = self.wording();
+        let (reason, advice) = cause(error).unwrap_or((failed, "capve keeps trying".into()));
+        Problem::new(reason, format!("{doing} failed: {error}; {advice}"))
     }
 }
 

@@ -191,6 +191,14 @@ impl Inventory {
         }
     }
 
+    /// Leaves out the pools that the token may not see, for a list that another token fetched.
+    pub fn hide_pools(&mut self, permissions: &Permissions) {
+        for guest in self.guests.values_mut() {
+            (guest.pool)
+                .take_if(|pool| !permissions.allows(&format!("/pool/{pool}"), "Pool.Audit"));
+        }
+    }
+
     /// Whether some host has storages for ISO images, but none that the token may keep seeds on.
     pub fn awaits_a_grant(&self) -> bool {
         self.hosts.values().any(|host| {

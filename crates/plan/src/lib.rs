@@ -3,9 +3,11 @@
 //! A machine's life is a few [`Track`]s. Each maps a [`World`] to the next [`Step`]; the caller
 //! carries that out and asks again. The other modules are the decisions that the tracks rest on.
 
+pub mod abandonment;
 mod action_kind;
 pub mod address;
 pub mod adoption;
+mod answers;
 pub mod backoff;
 pub mod boot;
 mod capacity;
@@ -22,6 +24,7 @@ pub mod node;
 pub mod origin;
 pub mod orphan;
 mod ownership;
+mod pass;
 pub mod pci;
 pub mod placement;
 pub mod privileges;
@@ -32,14 +35,18 @@ mod renamed;
 pub mod reservation;
 pub mod seed_drive;
 mod seed_name;
+pub mod site;
 mod step;
 mod storage_queue;
 mod template;
 mod track;
+pub mod upkeep;
+mod vm_memory;
 mod vm_spec;
 pub mod vmid;
 
-pub use action_kind::{diagnose, host_down};
+pub use action_kind::{ActionKind, diagnose, host_down};
+pub use answers::{Answer, Answers};
 pub use capacity::capacity;
 pub use claims::{
     AddressSource, Assigned, NicAddress, WantedClaim, device_of_claim, wanted_claims,
@@ -48,8 +55,9 @@ pub use clone::{clone_request, recipe};
 pub use guest::{GuestSettings, planned_network};
 pub use identity::derived_uuid;
 pub use inventory::{Guest, Host, Inventory, Storage};
-pub use marks::{Marks, Notes, Owner, OwnerKind, TAG, refuses_tag};
+pub use marks::{Marks, Notes, Owner, OwnerKind, TAG};
 pub use ownership::{OwnedVm, Vm, description, examine};
+pub use pass::{ConfigView, HaRuleEdit, Pass, TaskResult, VmLookup, ha_rule_edit, is_own_ha_rule};
 pub use proof::{Evidence, Rival, prove};
 pub use reason::{Problem, Reason};
 pub use record::{
@@ -57,10 +65,9 @@ pub use record::{
 };
 #[allow(deprecated)]
 pub use renamed::root::*;
-pub use step::{
-    Action, ActionKind, HaSetup, Power, Query, Retry, Seen, Step, Wait, Witnessed, World,
-};
+pub use step::{Action, HaSetup, Outcome, Power, Query, Retry, Step, Wait};
 pub use storage_queue::{Load, LockPacer, Queue, QueueId, TaskEnd};
 pub use template::{Template, TemplateQuery};
 pub use track::Track;
+pub use vm_memory::{Effect, VmMemory};
 pub use vm_spec::VmSpec;

@@ -6,7 +6,7 @@ use std::fmt;
 use std::net::IpAddr;
 use std::ops::Range;
 
-use capve_proxmox_types::{Error, ErrorKind, VmConfig, VmId};
+use capve_proxmox_types::{VmConfig, VmId};
 use uuid::Uuid;
 use uuid::fmt::Hyphenated;
 
@@ -19,11 +19,6 @@ const ID: &str = "capve-id:";
 const ITEM: &str = "- capve-";
 /// Proxmox's limit on notes, in characters.
 const MAX_NOTES: usize = 8192;
-
-/// Whether a write failed because the datacenter does not let the token set [`TAG`].
-pub fn refuses_tag(error: &Error) -> bool {
-    matches!(error.kind(), ErrorKind::Forbidden { privilege, .. } if privilege.ends_with(&format!("'{TAG}'")))
-}
 
 /// The object that a VM was made for.
 #[derive(Clone, Debug, PartialEq, Eq)]

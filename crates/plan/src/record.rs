@@ -7,6 +7,7 @@
 //! A record is input: anyone who may create the object can write it, and a restore can rewind it.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::hash::{DefaultHasher, Hash, Hasher};
 
 use capve_api::{CloneRoute, names};
 use capve_proxmox_types::{NodeName, Slot, StorageId, Upid, VmId, VolumeId};
@@ -143,6 +144,13 @@ pub enum HaProgress {
     Registered,
 }
 
+impl HostVolume {
+    /// Listings name a linked clone's volume with or without its base, depending on the storage.
+    pub fn is(&self, listed: &VolumeId) -> bool {
+        (self.volume.storage(), self.volume.file_name()) == (listed.storage(), listed.file_name())
+    }
+}
+
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
@@ -219,6 +227,13 @@ impl Record {
         let mut changed = Box::new(self.clone());
         change(&mut changed);
         changed
+    }
+
+    /// Tells this version of the record from others, within one process.
+    pub(crate) fn digest(&self) -> u64 {
+        let mut hasher = DefaultHasher::new();
+        serde_json::to_string(self).ok().hash(&mut hasher);
+        hasher.finish()
     }
 
     pub(crate) fn cloud_init_volumes(&self) -> impl Iterator<Item = &HostVolume> {

@@ -1,116 +1,22 @@
-//! The conversation between a track and whoever carries it out.
+//! What a track can ask for: a query, a save, an action or a wait.
 //!
-//! A track is a pure function from a [`World`] to one [`Step`]. It asks for what it needs to know,
-//! one look at a time, so a pass costs only the requests that its decision rests on.
+//! A track asks for what it needs to know, one query at a time, so a pass costs only the requests
+//! that its decision rests on.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use capve_api::HighAvailability;
 use capve_proxmox_types::{
     CloneRequest, ConfigUpdate, DownloadRequest, HaName, NodeName, PoolId, ReplicationJob, Slot,
-    StorageId, Upid, Version, VmConfig, VmId, VmStatus, VolumeId,
+    StorageId, VmId, VmStatus,
 };
 use capve_seed::Format;
 
-use crate::orphan::MarkedVm;
-use crate::placement::PlacementFacts;
-use crate::{
-    Assigned, GuestSettings, HostVolume, Inventory, OwnedVm, Placement, Problem, QueueId, Reason,
-    Record, Vm, VmSpec,
-};
+use crate::{ActionKind, GuestSettings, HostVolume, OwnedVm, Problem, QueueId, Reason, Record};
 
-#[derive(Clone, Copy)]
-pub struct World<'a> {
-    pub desired: VmSpec<'a>,
-    pub record: &'a Record,
-    pub inventory: &'a Inventory,
-    pub witnessed: &'a Witnessed,
-    pub seen: &'a Seen,
-}
-
-/// What this process knows from its own requests. A restart loses it, which costs only time.
-#[derive(Clone, Debug, Default)]
-pub struct Witnessed {
-    /// What the machine's running tasks are for.
-    pub running: Vec<ActionKind>,
-    /// A request that makes something went unanswered a moment ago, and may yet take effect.
-    pub unsettled: bool,
-    pub clone_task: Option<Upid>,
-    /// The clone's task succeeded, so the VM is whole and in its pool.
-    pub cloned: bool,
-    pub tried_pool: bool,
-    /// The VMID or the host stands in the way: an earlier guest's cloud-init volume has the name
-    /// that the clone needs, or the clone's migration keeps failing.
-    pub must_start_over: bool,
-    /// The disk and its GiB. The config keeps the old size if an earlier try grew the disk and
-    /// then failed.
-    pub resized: Option<(Slot, u64)>,
-    /// A seed name that is recorded, and that nothing was ever sent to.
-    pub unused_name: Option<HostVolume>,
-    /// The seed whose upload succeeded, and what is in it.
-    pub uploaded: Option<(HostVolume, Box<GuestSettings>)>,
-    /// Volumes that were deleted, or that capve has reported and given up on.
-    pub dealt_with: BTreeSet<HostVolume>,
-    /// The VM's HA group or rule is gone.
-    pub unconfined: bool,
-    /// The image file whose download succeeded, checksum and all.
-    pub downloaded: Option<HostVolume>,
-    /// Importing that file failed in a way that trying again at once would not cure.
-    pub import_failed: bool,
-    /// This process has written every version of the record, so it cannot be older than the VM.
-    pub is_first_hand: bool,
-    /// An unanswered request that goes by the VMID may yet take effect.
-    pub vmid_in_doubt: bool,
-    /// The actions that Proxmox refused, or whose task failed, at their last try.
-    pub failing: HashSet<ActionKind>,
-    /// The optional steps that have been tried long enough.
-    pub given_up: HashSet<ActionKind>,
-    /// The messages of the warnings that were given.
-    pub warned: HashSet<String>,
-    /// The volumes that a proven VM's config named when it was destroyed.
-    pub destroyed_with: BTreeSet<HostVolume>,
-    /// Whether the VM's notes were current after the last try to write them.
-    pub marked: Option<bool>,
-    /// The datacenter does not let the token set capve's tag.
-    pub tag_refused: bool,
-    /// No change to the VM has failed since its clone, so none is left pending.
-    pub nothing_pending: bool,
-}
-
-/// The answers to this pass's looks. A write makes them stale, and clears them.
-#[derive(Clone, Debug, Default)]
-pub struct Seen {
-    pub vm: Option<Vm>,
-    pub power: Option<Power>,
-    pub lock_has_task: Option<bool>,
-    pub addresses: Option<Result<Vec<Assigned>, Problem>>,
-    pub format: Option<Result<Format, Problem>>,
-    pub placement: Option<(VmId, Placement)>,
-    pub admitted: Option<(QueueId, bool)>,
-    /// Those of the volumes asked about that exist.
-    pub volumes: Option<BTreeSet<HostVolume>>,
-    pub ha: Option<HaSetup>,
-    pub equipment: Option<PlacementFacts>,
-    pub version: Option<Version>,
-    pub free_vmid: Option<VmId>,
-    /// The files that hosts were asked about, and whether each is being downloaded.
-    pub downloading: BTreeMap<HostVolume, bool>,
-    /// Comes with `power`.
-    pub is_ha_managed: bool,
-    /// The ISOs or downloads on the storages that were asked about.
-    pub files: Option<BTreeSet<HostVolume>>,
-    /// The volumes that the logs of destroys at the VMID name as not freed.
-    pub unfreed: Option<Vec<VolumeId>>,
-    pub replication: Option<Vec<ReplicationJob>>,
-    /// The VMs at other VMIDs that carry the record's UUID.
-    pub namesakes: Option<Vec<MarkedVm>>,
-    /// The [`crate::recipe`] of each copy of the template that can be read.
-    pub recipes: Option<BTreeMap<VmId, String>>,
-    /// Comes with `recipes`. See [`crate::placement::host_to_leave`].
-    pub host_to_leave: Option<NodeName>,
-    pub config_in_effect: Option<VmConfig>,
-}
+/// Where a track stands: at its goal, or waiting.
+pub type Outcome = Result<Reason, Wait>;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Power {
@@ -143,7 +49,7 @@ pub struct HaSetup {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Step {
-    Query(Query),
+    Look(Query),
     /// Store this before going on.
     Save(Box<Record>),
     /// Store this, and note that nothing was ever sent to the seed name that it adds.
@@ -169,8 +75,11 @@ pub enum Query {
         vmid: Option<VmId>,
     },
     Addresses,
+    /// The format of the bootstrap data.
     Format,
+    /// A host and a VMID, which are then reserved.
     Placement,
+    /// Whether the machine is at the front of this queue, which it joins if need be.
     Admission(QueueId),
     /// Which of these exist. The VM is then read again, so its state is the later of the two.
     Volumes(BTreeSet<HostVolume>),
@@ -181,14 +90,18 @@ pub enum Query {
     },
     Version,
     FreeVmid,
+    /// Whether the file is being downloaded.
     Download(HostVolume),
     /// Whether any task for the VMID runs on one of the hosts. The VM is then read again.
     GuestTask(Vec<NodeName>, VmId),
     /// The ISOs on these storages, or for an image the downloads.
     Files(BTreeSet<(NodeName, StorageId)>),
+    /// The volumes that the logs of recent destroys at the VMID name as not freed.
     Unfreed(NodeName, VmId),
     Replication(VmId),
+    /// The VMs at other VMIDs that carry the record's UUID.
     Namesakes,
+    /// What a clone would be made from now, and whether another host would suit it better.
     Recipes,
     /// The config without pending changes.
     ConfigInEffect(NodeName, VmId),
@@ -248,44 +161,6 @@ pub enum Action {
     RemoveReplication(OwnedVm, ReplicationJob),
 }
 
-/// What an action is for. Retries, messages and metrics go by it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum ActionKind {
-    Clone,
-    JoinPool,
-    Configure,
-    Migrate,
-    AddDisks,
-    Resize,
-    Upload,
-    Attach,
-    /// An attach that frees a volume, and so needs the storage's lock.
-    ReplaceCloudInit,
-    BootOrder,
-    Start,
-    Autostart,
-    Eject,
-    ConfineHa,
-    RegisterHa,
-    Unprotect,
-    Stop,
-    Destroy,
-    DeleteSeed,
-    DeleteDisk,
-    UnconfineHa,
-    Download,
-    Import,
-    MakeTemplate,
-    /// Writes the notes and the tag of a finished VM.
-    Mark,
-    RemoveHa,
-    RemoveReplication,
-    /// Listings change nothing, but are retried and given up as actions are.
-    ListDisks,
-    ListSeeds,
-    ListUnfreed,
-}
-
 impl Action {
     pub fn kind(&self) -> ActionKind {
         match self {
@@ -343,6 +218,17 @@ impl Wait {
     /// As often as Proxmox's statistics change.
     pub const RECHECK: Duration = Duration::from_secs(10);
 
+    /// For a read that failed. An error without a known cause is retried ever more slowly.
+    pub fn for_failed_read(problem: Problem) -> Self {
+        match problem.reason {
+            Reason::ProxmoxError => Self {
+                problem,
+                retry: Retry::Backoff,
+            },
+            _ => problem.into(),
+        }
+    }
+
     pub fn on_event(problem: Problem) -> Self {
         Self {
             problem,
@@ -369,37 +255,12 @@ impl From<Problem> for Step {
 
 impl From<Query> for Step {
     fn from(look: Query) -> Self {
-        Self::Query(look)
+        Self::Look(look)
     }
 }
 
 impl From<Action> for Step {
     fn from(action: Action) -> Self {
         Self::Act(Box::new(action))
-    }
-}
-
-impl Seen {
-    /// Forgets what a write to Proxmox may have changed.
-    pub fn forget_proxmox(&mut self) {
-        *self = Self {
-            addresses: self.addresses.take(),
-            format: self.format.take(),
-            ..Self::default()
-        };
-    }
-
-    pub fn owned_vm(&self) -> Option<&OwnedVm> {
-        match &self.vm {
-            Some(Vm::Ours(vm)) => Some(vm),
-            _ => None,
-        }
-    }
-}
-
-impl HostVolume {
-    /// Listings name a linked clone's volume with or without its base, depending on the storage.
-    pub fn is(&self, listed: &VolumeId) -> bool {
-        (self.volume.storage(), self.volume.file_name()) == (listed.storage(), listed.file_name())
     }
 }

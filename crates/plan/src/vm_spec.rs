@@ -4,15 +4,16 @@
 //! field, so a bad value fails only the steps that need it, and never a teardown.
 
 use std::borrow::Cow;
+use std::sync::LazyLock;
 
 use capve_api::{
     AdditionalVolume, ApiEndpoint, DiskFormat, FailureDomain, HighAvailability, IpFamily,
-    NetworkDevice, ProxmoxClusterSpec, ProxmoxMachineSpec, Zone,
+    NetworkDevice, ProxmoxClusterSpec, ProxmoxImageSpec, ProxmoxMachineSpec, VmIdRange, Zone,
 };
 use capve_proxmox_types::{InvalidValue, PoolId, StorageId, VmConfig, VmId};
 
 use crate::image::Offer;
-use crate::{Evidence, Problem, Reason, Record};
+use crate::{Problem, Reason, Record};
 
 #[derive(Clone, Copy, Debug)]
 pub struct VmSpec<'a> {
@@ -29,7 +30,8 @@ pub struct VmSpec<'a> {
     pub cluster_name: Option<&'a str>,
     /// `control-plane` or `worker`, for the VM's notes.
     pub role: Option<&'a str>,
-    pub evidence: Option<&'a Evidence>,
+    /// The image that the VM is a template of.
+    pub template_of: Option<&'a ProxmoxImageSpec>,
 }
 
 impl<'a> VmSpec<'a> {
@@ -48,9 +50,34 @@ impl<'a> VmSpec<'a> {
             image: None,
             cluster_name: None,
             role: None,
-            evidence: None,
+            template_of: None,
+
             endpoint: cluster.control_plane_endpoint.as_ref(),
         }
+    }
+
+    /// A VM of which nothing is asked, as one that is only to be destroyed.
+    pub fn bare(name: &'a str, cluster: &'a ProxmoxClusterSpec) -> Self {
+        static NOTHING: LazyLock<ProxmoxMachineSpec> = LazyLock::new(Default::default);
+        Self::new(name, &NOTHING, cluster)
+    }
+
+    /// A template of `image`.
+    pub fn of_image(
+        name: &'a str,
+        image: &'a ProxmoxImageSpec,
+        cluster: &'a ProxmoxClusterSpec,
+    ) -> Self {
+        Self {
+            cluster_name: Some(&image.cluster_name),
+            template_of: Some(image),
+            ..Self::bare(name, cluster)
+        }
+    }
+
+    pub fn vmid_range(&self) -> Option<&'a VmIdRange> {
+        let of_image = self.template_of.map(|image| &image.vm_id_range);
+        of_image.unwrap_or(&self.spec.vm_id_range).as_ref()
     }
 
     /// The guest's NICs. A manifest that lists none gets the template's first.

@@ -1,27 +1,44 @@
 //! Which objects hold a UUID: machines, tombstones and images, in every namespace that is watched.
 
+use std::sync::atomic::Ordering;
+
+use capve_engine::Holders;
+use capve_plan::image::ImageRecord;
 use capve_plan::orphan::MarkedVm;
-use capve_plan::{Owner, Record, Rival, origin};
+use capve_plan::{Guest, Owner, Record, Rival, origin, upkeep};
+use capve_proxmox::VmId;
 use kube::api::ObjectMeta;
 use uuid::Uuid;
 
 use crate::context::Context;
-use crate::controllers::image;
+
 use crate::k8s::Key;
 
-/// Whether some object's record would reach `vm`.
-pub(crate) fn is_held(ctx: &Context, vm: &MarkedVm) -> bool {
-    let machines = ctx.caches.proxmox_machines.lookup(&Key::uuid(vm.notes.id));
-    let mut of_machines = machines
-        .iter()
-        .filter_map(|machine| origin::own_record(machine));
-    let of_others = || {
-        other_records(ctx, vm.notes.id)
-            .into_iter()
-            .map(|(record, _)| record)
-    };
-    of_machines.any(|record| vm.is_held_by(&record))
-        || of_others().any(|record| vm.is_held_by(&record))
+impl Holders for Context {
+    fn holds(&self, vm: &MarkedVm) -> bool {
+        let machines = self.caches.proxmox_machines.lookup(&Key::uuid(vm.notes.id));
+        let mut of_machines = machines
+            .iter()
+            .filter_map(|machine| origin::own_record(machine));
+        let of_others = || {
+            other_records(self, vm.notes.id)
+                .into_iter()
+                .map(|(record, _)| record)
+        };
+        of_machines.any(|record| vm.is_held_by(&record))
+            || of_others().any(|record| vm.is_held_by(&record))
+    }
+
+    fn accounts_for(&self, vmid: VmId, guest: &Guest) -> bool {
+        let machines = self.caches.proxmox_machines.lookup(&Key::vmid(vmid));
+        machines
+            .iter()
+            .any(|machine| upkeep::accounts_for(machine, guest))
+    }
+
+    fn departures(&self) -> u64 {
+        self.departures.load(Ordering::Relaxed)
+    }
 }
 
 /// Another object that holds the UUID of `record`, which is kept in the object `own`.
@@ -48,7 +65,7 @@ fn other_records(ctx: &Context, uuid: Uuid) -> Vec<(Record, ObjectMeta)> {
             .extend(Record::of_tombstone(&object).map(|record| (record, object.metadata.clone())));
     }
     for object in ctx.caches.images.lookup(&Key::uuid(uuid)) {
-        let templates = image::stored(&object)
+        let templates = ImageRecord::of(&object)
             .into_iter()
             .flat_map(|image| image.templates);
         records.extend(templates.map(|template| (template.record, object.metadata.clone())));

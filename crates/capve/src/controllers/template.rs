@@ -13,9 +13,8 @@ use kube::ResourceExt;
 use kube::runtime::reflector::ObjectRef;
 use parking_lot::Mutex;
 
-use crate::connection;
 use crate::context::Context;
-use crate::controllers::machine;
+
 use crate::k8s::{self, Error, Next};
 
 const CONCURRENCY: usize = 4;
@@ -46,9 +45,8 @@ pub async fn run(ctx: Arc<Context>) {
             .map(|template| ObjectRef::from_obj(&**template))
             .collect()
     });
-    k8s::run_controller(
+    ctx.run_controller(
         "proxmoxmachinetemplate",
-        ctx.clone(),
         cache,
         changes,
         CONCURRENCY,
@@ -75,9 +73,7 @@ async fn reconcile(
     let (generation, before) = (template.metadata.generation, template.status.clone());
     let before = before.unwrap_or_default();
     let is_known = (before.node_info.as_ref()).is_some_and(|node| node.architecture.is_some());
-    let is_current = is_known
-        && before.conditions.is_empty()
-        && published.lock().get(&template.uid()) == Some(&generation);
+    let is_current = is_known && published.lock().get(&template.uid()) == Some(&generation);
     let found = match cluster_name {
         Some(name) => source(&ctx, &template, name, is_current).await,
         None => Ok(Source::Unknown),
@@ -110,8 +106,13 @@ async fn reconcile(
     }
     let cache = &ctx.caches.machine_templates;
     cache.write_status(&template, &status).await?;
-    if matches!(found, Ok(Source::Read(_))) {
-        published.lock().insert(template.uid(), generation);
+    match found {
+        Ok(Source::Read(_)) => published.lock().extend([(template.uid(), generation)]),
+        // A template that comes back may be another.
+        Err(problem) if !problem.reason.hides_the_truth() => {
+            published.lock().remove(&template.uid());
+        }
+        _ => {}
     }
     // One without a cluster gets an owner when it is first used, which wakes it.
     Ok(cluster_name.map_or(Next::Idle, |_| Next::After(RECHECK)))
@@ -123,10 +124,13 @@ async fn source(
     cluster: &str,
     listing_is_enough: bool,
 ) -> Result<Source, Problem> {
-    let Some(cluster) = machine::proxmox_cluster_of(ctx, k8s::namespace(template), cluster) else {
+    let Some(cluster) = ctx
+        .caches
+        .proxmox_cluster_of(k8s::namespace(template), cluster)
+    else {
         return Ok(Source::Unknown);
     };
-    let connection = match connection::connect(ctx, &cluster).await {
+    let connection = match ctx.connect(&cluster).await {
         Err(problem) if problem.reason == Reason::WaitingForClusterInfrastructure => {
             return Ok(Source::Unknown);
         }
@@ -139,7 +143,7 @@ async fn source(
     let image = spec
         .image_ref
         .as_ref()
-        .map(|image| crate::controllers::image::offers(ctx, k8s::namespace(template), &image.name));
+        .map(|image| super::image::offers(&ctx.caches, k8s::namespace(template), &image.name));
     let desired = VmSpec {
         image: image.as_ref(),
         ..VmSpec::new(&name, spec, &cluster.spec)

@@ -3,37 +3,32 @@
 //! A tombstone is a ConfigMap that the ProxmoxCluster owns. It holds the machine's record and owns
 //! its claims, so the addresses stay taken for as long as the VM could come back with them.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use capve_api::capi::{CLUSTER_NAME_LABEL, WATCH_FILTER_LABEL};
+use capve_api::capi::{CLUSTER_NAME_LABEL, Cluster, WATCH_FILTER_LABEL};
 use capve_api::names::{ABANDON_ANNOTATION, MACHINE_FINALIZER};
-use capve_api::{ProxmoxCluster, ProxmoxMachine, ProxmoxMachineSpec};
+use capve_api::{ProxmoxCluster, ProxmoxMachine};
 use capve_plan::address::{TOMBSTONE_ADDRESSES, UsesAddresses};
-use capve_plan::orphan::MarkedVm;
-use capve_plan::placement::{Reservation, SpreadGroup};
-use capve_plan::{Evidence, Problem, Reason, Record, Retry, TOMBSTONE_RECORD, Track, VmSpec, Wait};
-use futures::channel::mpsc;
-use futures::stream::{self, StreamExt};
+use capve_plan::placement::Reservation;
+use capve_plan::reservation::Entry;
+use capve_plan::{Problem, Reason, Record, Retry, TOMBSTONE_RECORD, Track, VmSpec, Wait};
+use futures::stream;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::ResourceExt;
 use kube::api::ObjectMeta;
-use kube::runtime::reflector::ObjectRef;
-use parking_lot::Mutex;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::connection;
-use crate::connection::Connection;
+use super::address;
+use super::harness::{Halt, Harness, Link, ObjectMemory, Scope, Store};
 use crate::context::Context;
-use crate::controllers::holders;
-use crate::controllers::machine;
-use crate::controllers::orphans;
-use crate::driver::{Driver, Halt, Keeper, Memory, Setting};
-use crate::k8s::{self, Error, TOMBSTONE_LABEL};
+use crate::k8s::{self, Cache, Caches, Change, Error, TOMBSTONE_LABEL};
 
 /// On a built-in kind, Kubernetes takes only a finalizer with a path.
 const FINALIZER: &str = "capve.cluster.x-k8s.io/tombstone";
 const CONCURRENCY: usize = 4;
+/// Nothing that a tombstone waits for in Kubernetes wakes it.
+const LATER: Retry = Retry::After(Wait::RECHECK);
 
 fn name(record: &Record) -> String {
     format!("capve-tombstone-{}", record.uuid)
@@ -88,7 +83,7 @@ pub(crate) async fn raise(
                 .await?
         }
     };
-    for claim in machine::claims_owned_by(ctx, machine) {
+    for claim in ctx.caches.claims_owned_by(machine) {
         let owners = json!({"metadata": {"ownerReferences": [k8s::owner_reference(&*tombstone)]}});
         ctx.caches.claims.patch(&claim, owners).await?;
     }
@@ -96,137 +91,122 @@ pub(crate) async fn raise(
 }
 
 pub async fn run(ctx: Arc<Context>) {
-    let memories: Arc<Mutex<HashMap<Option<String>, Memory>>> = Arc::default();
-    let (wakes, woken) = mpsc::unbounded::<ObjectRef<ConfigMap>>();
-    let cache = &ctx.caches.tombstones;
-    let changes = cache.triggers(|change| {
-        // A memory can hold a place in a storage's queue.
-        if let (Some(gone), None) = (&change.old, &change.new) {
-            memories.lock().remove(&gone.uid());
-            let ledger = &ctx.connections.fleet.ledger;
-            ledger.remove(k8s::namespace(&**gone), &ledger_name(gone));
-        }
-        change
-            .new
-            .iter()
-            .map(|tombstone| ObjectRef::from_obj(&**tombstone))
-            .collect()
-    });
-    let attempt = |tombstone: Arc<ConfigMap>, ctx: Arc<Context>| {
-        let (memories, wakes) = (memories.clone(), wakes.clone());
-        async move {
-            let record = match Record::of_tombstone(&tombstone) {
-                Ok(record) => record,
-                Err(problem) => {
-                    return machine::settle(refused(&ctx, &tombstone, &problem).await);
-                }
-            };
-            let reference = ObjectRef::from_obj(&*tombstone);
-            let remembered = memories.lock().remove(&tombstone.uid());
-            let wake = Arc::new(move || drop(wakes.unbounded_send(reference.clone())));
-            let mut memory = remembered.unwrap_or_else(|| Memory::resumed(wake, &record));
-            let pass = reconcile(&ctx, tombstone.clone(), record, &mut memory).await;
-            memory.end_pass();
-            let mut memories = memories.lock();
-            if ctx.caches.tombstones.holds(&tombstone) {
-                memories.insert(tombstone.uid(), memory);
-            }
-            machine::settle(pass)
-        }
-    };
-    k8s::run_controller(
-        "tombstone",
-        ctx.clone(),
-        cache,
-        stream::select(changes, woken.boxed()),
-        CONCURRENCY,
-        attempt,
-    )
-    .await;
+    Harness::<TombstoneScope>::new()
+        .run(&ctx, stream::empty(), CONCURRENCY)
+        .await;
 }
 
-async fn reconcile(
-    ctx: &Context,
+struct TombstoneScope {
     tombstone: Arc<ConfigMap>,
-    record: Record,
-    memory: &mut Memory,
-) -> Result<Retry, Halt> {
-    let later = Retry::After(Wait::RECHECK);
-    let namespace = k8s::namespace(&*tombstone);
-    let cluster =
-        k8s::cluster_name(&*tombstone).and_then(|name| ctx.caches.clusters.get(namespace, name));
-    // The machine may not have handed over all its claims yet, or may never have been deleted.
-    let machine = ctx.caches.proxmox_machines.get(namespace, &record.name);
-    let has_machine = machine.is_some_and(|machine| {
-        (k8s::has_finalizer(&*machine, MACHINE_FINALIZER) || !k8s::is_deleting(&*machine))
-            && machine.spec.provider_id == Some(record.provider_id())
-    });
-    if k8s::is_being_moved(&*tombstone)
-        || k8s::is_paused(cluster.as_deref(), &*tombstone)
-        || has_machine
-    {
-        return Ok(later);
+    cluster: Option<Arc<Cluster>>,
+    proxmox_cluster: Option<Arc<ProxmoxCluster>>,
+}
+
+impl Scope for TombstoneScope {
+    type Object = ConfigMap;
+    type State = ();
+    type Shared = ();
+    const CONTROLLER: &'static str = "tombstone";
+    const FINALIZER: &'static str = FINALIZER;
+
+    fn cache(caches: &Caches) -> &Cache<ConfigMap> {
+        &caches.tombstones
     }
-    if k8s::is_abandoned(&*tombstone) {
-        return remove(ctx, &tombstone).await;
+
+    fn of(ctx: &Context, tombstone: Arc<ConfigMap>) -> Self {
+        let (caches, namespace) = (&ctx.caches, k8s::namespace(&*tombstone));
+        Self {
+            cluster: k8s::cluster_name(&*tombstone)
+                .and_then(|name| caches.clusters.get(namespace, name)),
+            proxmox_cluster: caches.proxmox_clusters.owner_of(&*tombstone),
+            tombstone,
+        }
     }
-    let stalled = |problem: &Problem| {
-        warn_of_wait(ctx, &tombstone, problem);
-        Ok(later)
-    };
-    let Some(proxmox_cluster) = ctx.caches.proxmox_clusters.owner_of(&*tombstone) else {
+
+    fn object(&self) -> &Arc<ConfigMap> {
+        &self.tombstone
+    }
+
+    fn cluster(&self) -> Option<&Cluster> {
+        self.cluster.as_deref()
+    }
+
+    fn proxmox_cluster(&self) -> Result<&Arc<ProxmoxCluster>, Problem> {
         let message = "its ProxmoxCluster, which says how to reach Proxmox, is gone";
-        return stalled(&Problem::new(Reason::DeletionFailed, message));
-    };
-    let connection = match connection::connect(ctx, &proxmox_cluster).await {
-        Ok(connection) => connection,
-        Err(problem) => return stalled(&problem),
-    };
-    let inventory = match connection.inventory() {
-        Some(Ok(inventory)) => inventory,
-        Some(Err(problem)) => return stalled(&problem),
-        None => return Ok(later),
-    };
-    let (spec, name) = (ProxmoxMachineSpec::default(), record.name.clone());
-    let mut evidence = Evidence::default();
-    evidence.rival = holders::rival(ctx, &record, &tombstone.metadata);
-    // The VMID may be free already, with a request of the machine's still on its way to it.
-    if let Some(vmid) = record.vmid {
-        let entry = record.with(|entry| entry.name = ledger_name(&tombstone));
-        (ctx.connections.fleet.ledger).enter(&inventory.site, &entry, Reservation::unplaced(vmid));
+        (self.proxmox_cluster.as_ref()).ok_or_else(|| Problem::new(Reason::DeletionFailed, message))
     }
-    let setting = Setting {
-        connection: &connection,
-        fleet: &ctx.connections.fleet,
-        metrics: &ctx.metrics,
-        subject: VmSpec {
-            evidence: Some(&evidence),
-            ..VmSpec::new(&name, &spec, &proxmox_cluster.spec)
-        },
-        kin: SpreadGroup::default(),
-    };
-    let mut keeper = TombstoneKeeper {
-        ctx,
-        connection: &connection,
-        tombstone,
-    };
-    let outcome = Driver::new(setting, inventory, &mut keeper, memory, record)
-        .follow(Track::Teardown)
-        .await?;
-    match outcome {
-        Ok(_) => remove(ctx, &keeper.tombstone).await,
-        Err(wait) if wait.problem.reason == Reason::CopiedObject => {
-            refused(ctx, &keeper.tombstone, &wait.problem).await
+
+    fn changed(ctx: &Context, (): &(), change: &Change<ConfigMap>) {
+        if let Some(gone) = change.gone() {
+            (ctx.connections.sites).release(k8s::namespace(gone), &reservation_name(gone));
         }
-        Err(Wait { problem, retry }) => {
-            warn_of_wait(ctx, &keeper.tombstone, &problem);
-            Ok(retry)
+    }
+
+    async fn report_pause(&self, _: &Context) -> Result<Retry, Halt> {
+        Ok(LATER)
+    }
+
+    async fn reconcile(
+        &self,
+        ctx: &Context,
+        (): &(),
+        memory: &mut ObjectMemory<()>,
+    ) -> Result<Retry, Halt> {
+        let tombstone = &*self.tombstone;
+        let record = match Record::of_tombstone(tombstone) {
+            Ok(record) => record,
+            Err(problem) => return refused(ctx, tombstone, &problem).await,
+        };
+        // The machine may not have handed over all its claims yet, or may never have been deleted.
+        let machine = (ctx.caches.proxmox_machines).get(&record.namespace, &record.name);
+        if machine.is_some_and(|machine| {
+            (k8s::has_finalizer(&*machine, MACHINE_FINALIZER) || !k8s::is_deleting(&*machine))
+                && machine.spec.provider_id == Some(record.provider_id())
+        }) {
+            return Ok(LATER);
         }
+        if k8s::is_abandoned(tombstone) {
+            return remove(ctx, tombstone).await;
+        }
+        let mut store = Store::new(ctx, self);
+        let outcome = match Link::of(ctx, self).await {
+            Ok(Some(link)) => {
+                // The VMID may be free already, with a request of the machine's still on its way to it.
+                let entry = (record.vmid).map(|vmid| Entry::firm(Reservation::unplaced(vmid)));
+                let named = record.with(|named| named.name = reservation_name(tombstone));
+                (ctx.connections.sites).enter(link.connection.site(), &named, entry, true);
+                let desired = VmSpec::bare(&record.name, &link.proxmox_cluster.spec);
+                let mut driver =
+                    store.driver(&link, desired, memory.vm(&record, true), record.clone());
+                driver.follow(Track::Teardown).await?
+            }
+            Ok(None) => return Ok(LATER),
+            Err(problem) => Err(problem.into()),
+        };
+        match outcome {
+            Ok(_) => remove(ctx, &store.object).await,
+            Err(wait) if wait.problem.reason == Reason::CopiedObject => {
+                refused(ctx, &store.object, &wait.problem).await
+            }
+            Err(Wait { problem, retry }) => {
+                warn_of_wait(ctx, tombstone, &problem);
+                Ok(retry)
+            }
+        }
+    }
+
+    fn stored_text(tombstone: &ConfigMap) -> Option<&str> {
+        Some(tombstone.data.as_ref()?.get(TOMBSTONE_RECORD)?)
+    }
+
+    fn patch(&self, _: &ConfigMap, record: &Record) -> Result<(String, Value), Error> {
+        let text = serde_json::to_string(record)?;
+        Ok((text.clone(), json!({"data": {TOMBSTONE_RECORD: text}})))
     }
 }
 
 /// No machine can have this name, so a successor of the same name has its own entry.
-fn ledger_name(tombstone: &ConfigMap) -> String {
+fn reservation_name(tombstone: &ConfigMap) -> String {
     format!("/{}", tombstone.name_any())
 }
 
@@ -252,7 +232,7 @@ async fn refused(ctx: &Context, tombstone: &ConfigMap, problem: &Problem) -> Res
 }
 
 async fn remove(ctx: &Context, tombstone: &ConfigMap) -> Result<Retry, Halt> {
-    machine::release(ctx, tombstone).await?;
+    address::release_claims(ctx, tombstone).await?;
     let cache = &ctx.caches.tombstones;
     if !k8s::is_deleting(tombstone) {
         cache.delete(tombstone).await?;
@@ -261,42 +241,4 @@ async fn remove(ctx: &Context, tombstone: &ConfigMap) -> Result<Retry, Halt> {
         cache.remove_finalizer(&deleting, FINALIZER).await?;
     }
     Ok(Retry::OnEvent)
-}
-
-struct TombstoneKeeper<'a> {
-    ctx: &'a Context,
-    connection: &'a Connection,
-    tombstone: Arc<ConfigMap>,
-}
-
-impl Keeper for TombstoneKeeper<'_> {
-    async fn save(&mut self, record: &Record) -> Result<(), Error> {
-        let patch = json!({"data": {TOMBSTONE_RECORD: serde_json::to_string(record)?}});
-        self.tombstone = self
-            .ctx
-            .caches
-            .tombstones
-            .patch(&self.tombstone, patch)
-            .await?;
-        Ok(())
-    }
-
-    /// A teardown makes nothing.
-    async fn confirm(&mut self) -> Result<(), Error> {
-        Err(Error::NotFound)
-    }
-
-    async fn namesakes(&self, record: &Record) -> Result<Vec<MarkedVm>, Problem> {
-        orphans::namesakes(self.ctx, self.connection, record).await
-    }
-
-    fn may_act(&self) -> Result<(), Error> {
-        Ok(self.ctx.leadership.check()?)
-    }
-
-    fn warn(&self, problem: &Problem) {
-        self.ctx
-            .events
-            .warning(&*self.tombstone, problem.reason, &problem.message);
-    }
 }

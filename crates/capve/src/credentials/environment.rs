@@ -5,10 +5,10 @@ use clap::Args;
 use k8s_openapi::api::core::v1::Secret;
 
 use super::{Credentials, CredentialsError, trust, value_in};
-use crate::cli::Switch;
+use crate::flags::Switch;
 
 // The token's secret has no flag, as flags show in the list of processes.
-#[derive(Debug, Args)]
+#[derive(Clone, Debug, Args)]
 #[command(after_help = "The token's secret comes from the variable PROXMOX_SECRET.")]
 pub struct Environment {
     /// URL of the Proxmox API; several, of one cluster, are separated by commas

@@ -9,13 +9,13 @@ use std::time::{Duration, Instant};
 
 use capve_api::ProxmoxCluster;
 use capve_api::names::ALLOWED_NAMESPACES_ANNOTATION;
+use capve_engine::Clock;
 use k8s_openapi::api::core::v1::Secret;
-use kube::Api;
+use kube::{Api, Client};
 use parking_lot::Mutex;
 
 use super::{Credentials, CredentialsError, Environment};
-use crate::context::Context;
-use crate::k8s;
+use crate::k8s::{self, Caches};
 
 const FRESH_FOR: Duration = Duration::from_secs(10);
 
@@ -62,8 +62,12 @@ impl fmt::Display for SecretName {
 
 /// The manager's own credentials, and what was last read from each Secret.
 pub(crate) struct Keyring {
+    client: Client,
+    clock: Clock,
+    flags: Environment,
     environment: Result<Credentials, CredentialsError>,
-    /// The Secret of `--credentials-secret`.
+    /// The Secret of `--credentials-secret`: its name, and what was read from it.
+    own_secret: Option<String>,
     own: tokio::sync::Mutex<CachedSecret>,
     manager_namespace: String,
     secrets: Mutex<HashMap<SecretName, Arc<tokio::sync::Mutex<CachedSecret>>>>,
@@ -85,9 +89,19 @@ struct Content {
 }
 
 impl Keyring {
-    pub fn new(environment: &Environment, manager_namespace: &str) -> Self {
+    pub fn new(
+        client: Client,
+        clock: Clock,
+        flags: &Environment,
+        own_secret: Option<String>,
+        manager_namespace: &str,
+    ) -> Self {
         Self {
-            environment: environment.credentials(),
+            client,
+            clock,
+            flags: flags.clone(),
+            environment: flags.credentials(),
+            own_secret,
             own: tokio::sync::Mutex::default(),
             manager_namespace: manager_namespace.into(),
             secrets: Mutex::default(),
@@ -95,64 +109,82 @@ impl Keyring {
     }
 
     /// Drops what was read from `secret`, unless a cluster other than `user` names it.
-    pub fn forget_unless_shared(&self, ctx: &Context, user: &ProxmoxCluster, secret: &SecretName) {
+    pub fn forget_unless_shared(
+        &self,
+        caches: &Caches,
+        user: &ProxmoxCluster,
+        secret: &SecretName,
+    ) {
         let shares = |other: &Arc<ProxmoxCluster>| {
             other.metadata.uid != user.metadata.uid
                 && SecretName::of(other).as_ref() == Some(secret)
         };
-        if !ctx.caches.proxmox_clusters.all().iter().any(shares) {
+        if !caches.proxmox_clusters.all().iter().any(shares) {
             self.secrets.lock().remove(secret);
         }
     }
-}
 
-/// The credentials of the cluster's `credentialsRef`, or else the manager's own.
-pub async fn for_cluster(
-    ctx: &Context,
-    cluster: &ProxmoxCluster,
-) -> Result<Credentials, CredentialsError> {
-    let own_secret = ctx.options.credentials_secret.as_deref();
-    match (&cluster.spec.credentials_ref, own_secret) {
-        (Some(_), _) => referenced(ctx, cluster).await.map_err(CredentialsError),
-        (None, Some(name)) => own(ctx, cluster, name).await.map_err(|fault| {
-            CredentialsError(format!(
-                "{fault} Or give the ProxmoxCluster a spec.credentialsRef."
-            ))
-        }),
-        (None, None) => ctx.keyring.environment.clone(),
+    /// The credentials of the cluster's `credentialsRef`, or else the manager's own.
+    pub async fn for_cluster(
+        &self,
+        caches: &Caches,
+        cluster: &ProxmoxCluster,
+    ) -> Result<Credentials, CredentialsError> {
+        let own_secret = self.own_secret.as_deref();
+        match (&cluster.spec.credentials_ref, own_secret) {
+            (Some(_), _) => self
+                .referenced(caches, cluster)
+                .await
+                .map_err(CredentialsError),
+            (None, Some(name)) => self.own(caches, cluster, name).await.map_err(|fault| {
+                CredentialsError(format!(
+                    "{fault} Or give the ProxmoxCluster a spec.credentialsRef."
+                ))
+            }),
+            (None, None) => self.environment.clone(),
+        }
     }
-}
 
-async fn own(ctx: &Context, cluster: &ProxmoxCluster, name: &str) -> Result<Credentials, String> {
-    let name = SecretName::new(&ctx.keyring.manager_namespace, name)
-        .ok_or_else(|| not_a_name("The manager's --credentials-secret"))?;
-    let mut cached = ctx.keyring.own.lock().await;
-    let parse = |secret: &Secret| ctx.options.proxmox.read_over(secret);
-    cached.refresh(ctx, &name, parse).await;
-    match cached.content_for(ctx, cluster, &name)? {
-        None if ctx.keyring.environment.is_ok() => parse(&Secret::default()),
-        content => credentials_in(content, &name),
+    async fn own(
+        &self,
+        caches: &Caches,
+        cluster: &ProxmoxCluster,
+        name: &str,
+    ) -> Result<Credentials, String> {
+        let name = SecretName::new(&self.manager_namespace, name)
+            .ok_or_else(|| not_a_name("The manager's --credentials-secret"))?;
+        let mut cached = self.own.lock().await;
+        let parse = |secret: &Secret| self.flags.read_over(secret);
+        cached.refresh(self, &name, parse).await;
+        match cached.content_for(caches, cluster, &name)? {
+            None if self.environment.is_ok() => parse(&Secret::default()),
+            content => credentials_in(content, &name),
+        }
     }
-}
 
-async fn referenced(ctx: &Context, cluster: &ProxmoxCluster) -> Result<Credentials, String> {
-    let name = SecretName::of(cluster).ok_or_else(|| not_a_name("spec.credentialsRef"))?;
-    let slot = (ctx.keyring.secrets.lock().entry(name.clone()))
-        .or_default()
-        .clone();
-    let mut cached = slot.lock().await;
-    cached.refresh(ctx, &name, Credentials::from_secret).await;
-    let content = cached.content_for(ctx, cluster, &name)?;
+    async fn referenced(
+        &self,
+        caches: &Caches,
+        cluster: &ProxmoxCluster,
+    ) -> Result<Credentials, String> {
+        let name = SecretName::of(cluster).ok_or_else(|| not_a_name("spec.credentialsRef"))?;
+        let slot = (self.secrets.lock().entry(name.clone()))
+            .or_default()
+            .clone();
+        let mut cached = slot.lock().await;
+        cached.refresh(self, &name, Credentials::from_secret).await;
+        let content = cached.content_for(caches, cluster, &name)?;
 
-    let user = k8s::namespace(cluster);
-    let is_foreign = name.namespace != user && name.namespace != ctx.keyring.manager_namespace;
-    // A missing and a forbidden Secret get one message, so that nobody can probe another namespace.
-    if is_foreign && !content.is_some_and(|content| admits(&content.allowed_namespaces, user)) {
-        return Err(format!(
-            "The Secret {name} does not exist, or does not admit this namespace: list {user} in its annotation {ALLOWED_NAMESPACES_ANNOTATION}."
-        ));
+        let user = k8s::namespace(cluster);
+        let is_foreign = name.namespace != user && name.namespace != self.manager_namespace;
+        // A missing and a forbidden Secret get one message, so that nobody can probe another namespace.
+        if is_foreign && !content.is_some_and(|content| admits(&content.allowed_namespaces, user)) {
+            return Err(format!(
+                "The Secret {name} does not exist, or does not admit this namespace: list {user} in its annotation {ALLOWED_NAMESPACES_ANNOTATION}."
+            ));
+        }
+        credentials_in(content, &name)
     }
-    credentials_in(content, &name)
 }
 
 fn not_a_name(field: &str) -> String {
@@ -170,17 +202,17 @@ impl CachedSecret {
     /// Reads the Secret again, unless that was done just now.
     async fn refresh(
         &mut self,
-        ctx: &Context,
+        keyring: &Keyring,
         name: &SecretName,
         parse: impl Fn(&Secret) -> Result<Credentials, String>,
     ) {
         if self
             .read_at
-            .is_some_and(|at| ctx.clock.elapsed(at) < FRESH_FOR)
+            .is_some_and(|at| keyring.clock.elapsed(at) < FRESH_FOR)
         {
             return;
         }
-        let api: Api<Secret> = Api::namespaced(ctx.client.clone(), &name.namespace);
+        let api: Api<Secret> = Api::namespaced(keyring.client.clone(), &name.namespace);
         let reply = k8s::call(api.get_opt(&name.name)).await;
         self.read_at = Some(Instant::now());
         self.failure = reply.as_ref().err().map(ToString::to_string);
@@ -199,14 +231,13 @@ impl CachedSecret {
     /// `None` if there is no such Secret.
     fn content_for(
         &self,
-        ctx: &Context,
+        caches: &Caches,
         cluster: &ProxmoxCluster,
         name: &SecretName,
     ) -> Result<Option<&Content>, String> {
         // A deleted Secret stays in use while the cluster has VMs, as only its token can destroy them.
-        let content = (self.content.as_ref()).filter(|_| {
-            !self.is_deleted || crate::controllers::cluster::has_dependants(ctx, cluster)
-        });
+        let content =
+            (self.content.as_ref()).filter(|_| !self.is_deleted || caches.has_dependants(cluster));
         match (content, &self.failure) {
             (None, Some(failure)) => Err(format!("Cannot read the Secret {name}: {failure}.")),
             _ => Ok(content),

@@ -13,9 +13,10 @@ use k8s_openapi::api::core::v1::Secret;
 use sha2::{Digest, Sha256};
 
 pub use self::environment::Environment;
-pub use self::keyring::for_cluster;
 pub(crate) use self::keyring::{Keyring, SecretName, admits};
-use crate::cli::boolean;
+use crate::flags::boolean;
+#[allow(deprecated)]
+pub use crate::renamed::for_cluster;
 
 /// Equal credentials may share a connection.
 #[derive(Clone)]

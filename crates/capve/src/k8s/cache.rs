@@ -1,7 +1,8 @@
 //! A watched, indexed copy of all objects of one kind.
 //!
 //! It lags the API server, except for what was read or written through it. An object that does not
-//! parse is reported and set aside, and the watch goes on.
+//! parse is reported and set aside, and the watch goes on. kube's reflector has no secondary
+//! indexes and does not take in our own writes, so a reconcile there would not see its own work.
 
 use std::pin::pin;
 use std::sync::Arc;
@@ -14,9 +15,9 @@ use kube::{Api, Client, Resource};
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
+use super::Leadership;
 use super::store::{Indexer, Store};
 use super::{Change, Events, Key, Object, is_deleting};
-use crate::manager::Leadership;
 
 /// A page is held in memory several times over while it is parsed.
 const PAGE_SIZE: u32 = 100;

@@ -13,8 +13,8 @@ use capve_plan::image::ImageRecord;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::Client;
 
+use super::Leadership;
 use super::{Cache, Events, Key, annotation, find_condition, namespace};
-use crate::manager::Leadership;
 
 /// Marks the ConfigMaps that stand for abandoned machines.
 pub const TOMBSTONE_LABEL: &str = "capve.cluster.x-k8s.io/tombstone";

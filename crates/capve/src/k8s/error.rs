@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::manager::NotLeading;
+use super::NotLeading;
 
 const DEADLINE: Duration = Duration::from_secs(15);
 
@@ -23,6 +23,13 @@ pub enum Error {
     Unknown(String),
     #[error(transparent)]
     NotLeading(#[from] NotLeading),
+}
+
+impl Error {
+    /// Whether nothing can be made in the namespace any more, because it is being deleted.
+    pub(crate) fn is_namespace_terminating(&self) -> bool {
+        matches!(self, Self::Refused(why) if why.contains("being terminated"))
+    }
 }
 
 impl From<kube::Error> for Error {

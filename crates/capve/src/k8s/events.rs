@@ -1,7 +1,8 @@
 //! Kubernetes events, each also logged.
 //!
 //! Publishing never waits and never fails: under load an event is dropped, and one that repeats
-//! itself is sent once in ten minutes, so that a retry loop causes no writes.
+//! itself is sent once in ten minutes, so that a retry loop causes no writes. kube's recorder alone
+//! would make the reconcile wait, and write for every repeat.
 
 use std::collections::HashSet;
 use std::hash::{BuildHasher, RandomState};

@@ -5,15 +5,20 @@
 mod cache;
 mod caches;
 mod conditions;
+pub(crate) mod election;
 mod error;
 mod events;
 mod key;
+mod leadership;
 mod objects;
 mod readiness;
+mod relations;
 mod runner;
 mod store;
 mod write;
 
+#[allow(deprecated)]
+pub use crate::renamed::run_controller;
 pub use cache::Cache;
 pub use caches::{Caches, TOMBSTONE_LABEL};
 pub(crate) use conditions::shortened;
@@ -21,10 +26,14 @@ pub use conditions::{find_condition, set_condition, set_paused};
 pub use error::{Error, call};
 pub use events::Events;
 pub use key::Key;
+pub use leadership::{Leadership, NotLeading};
+pub(crate) use objects::finalizers_with;
 pub use objects::{
     Object, annotation, cluster_name, has_finalizer, is_abandoned, is_being_moved, is_deleting,
     is_paused, label, namespace, object_ref, owner_name, owner_reference,
 };
-pub use runner::{Next, Trigger, run_controller};
+pub(crate) use relations::depends_on_cluster;
+pub use runner::{Next, Trigger};
+pub(crate) use runner::{Runner, run};
 pub use store::Change;
 pub(crate) use write::patch_params;

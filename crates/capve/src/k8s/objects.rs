@@ -77,13 +77,15 @@ pub fn owner_name<O: Object>(object: &impl Resource) -> Option<&str> {
 
 /// A reference to `owner` that neither controls nor blocks its deletion.
 pub fn owner_reference<O: Object>(owner: &O) -> OwnerReference {
-    OwnerReference {
-        api_version: O::api_version(&()).into_owned(),
-        kind: O::kind(&()).into_owned(),
-        name: owner.name_any(),
-        uid: owner.uid().unwrap_or_default(),
-        ..OwnerReference::default()
-    }
+    owner.owner_ref(&()).unwrap_or_default()
+}
+
+/// The object's finalizers with `finalizer`, for a write that has more to it. kube's own helper adds
+/// one in a write of its own, past the check of leadership, and takes a cleanup that waits for done.
+pub(crate) fn finalizers_with<'a>(object: &'a impl Resource, finalizer: &'a str) -> Vec<&'a str> {
+    let held = object.finalizers().iter().map(String::as_str);
+    held.chain((!has_finalizer(object, finalizer)).then_some(finalizer))
+        .collect()
 }
 
 pub fn has_finalizer(object: &impl Resource, finalizer: &str) -> bool {

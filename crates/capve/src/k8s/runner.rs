@@ -1,7 +1,8 @@
 //! Runs a reconciler over the objects that its triggers name.
 //!
 //! One object is never reconciled twice at once, a trigger that arrives meanwhile is never lost,
-//! and objects take their turn in the order in which they fell due, the urgent ones first.
+//! and objects go in the order in which they fell due, the urgent ones first. kube's controller has
+//! no such order, needs its own reflector as the cache, and does not outlive a panic.
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::fmt::Display;
@@ -11,6 +12,8 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use capve_engine::Clock;
+use capve_plan::backoff;
 use futures::channel::mpsc;
 use futures::{FutureExt, Stream, StreamExt};
 use kube::runtime::reflector::ObjectRef;
@@ -20,16 +23,13 @@ use tokio::time::Instant;
 use tracing::Instrument;
 
 use super::{Cache, Object};
-use crate::context::Context;
-
-const FIRST_RETRY: Duration = Duration::from_secs(1);
-const SLOWEST_RETRY: Duration = Duration::from_secs(30);
+use crate::metrics::ControllerMetrics;
 
 /// When to reconcile the object again, if no trigger comes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Next {
     Idle,
-    /// After this long on the context's clock.
+    /// After this long on the manager's clock.
     After(Duration),
     /// After a delay that doubles each time in a row that this, or an error, is returned.
     Backoff,
@@ -48,15 +48,26 @@ impl<K: Object> From<ObjectRef<K>> for Trigger<K> {
     }
 }
 
-/// Reconciles each triggered object that is in `cache` and passes the watch filter. Runs until it
-/// is dropped, which also cancels the reconciles under way.
-pub async fn run_controller<K, F, E>(
-    name: &'static str,
-    ctx: Arc<Context>,
+pub(crate) struct Runner {
+    pub name: &'static str,
+    pub clock: Clock,
+    pub metrics: ControllerMetrics,
+    pub concurrency: usize,
+}
+
+/// Reconciles each triggered object that is in `cache`, and that `selects` leaves to this manager.
+/// Runs until it is dropped, which also cancels the reconciles under way.
+pub(crate) async fn run<K, F, E>(
+    Runner {
+        name,
+        clock,
+        metrics,
+        concurrency,
+    }: Runner,
     cache: &Cache<K>,
+    selects: impl Fn(&K) -> bool,
     triggers: impl Stream<Item = impl Into<Trigger<K>>>,
-    concurrency: usize,
-    reconcile: impl Fn(Arc<K>, Arc<Context>) -> F,
+    reconcile: impl Fn(Arc<K>) -> F,
 ) where
     K: Object,
     F: Future<Output = Result<Next, E>> + Send + 'static,
@@ -68,7 +79,6 @@ pub async fn run_controller<K, F, E>(
     let mut queue = Queue::<ObjectRef<K>>::default();
     let mut failures: HashMap<ObjectRef<K>, u32> = HashMap::new();
     let mut running = JoinSet::new();
-    let metrics = ctx.metrics.controller(name);
 
     loop {
         while running.len() < concurrency.max(1)
@@ -77,7 +87,7 @@ pub async fn run_controller<K, F, E>(
             let namespace = key.namespace.as_deref().unwrap_or_default();
             let Some(object) = cache
                 .get(namespace, &key.name)
-                .filter(|object| ctx.options.selects(&**object))
+                .filter(|object| selects(object))
             else {
                 failures.remove(&key);
                 queue.finish(&key);
@@ -85,7 +95,7 @@ pub async fn run_controller<K, F, E>(
             };
             let span =
                 tracing::info_span!("reconcile", controller = name, namespace, name = key.name);
-            let attempt = attempt(Box::pin(reconcile(object, ctx.clone()))).instrument(span);
+            let attempt = attempt(Box::pin(reconcile(object))).instrument(span);
             running.spawn(attempt.map(|next| (key, next)));
         }
         metrics.queue_depth(queue.waiting());
@@ -109,10 +119,10 @@ pub async fn run_controller<K, F, E>(
                     Next::After(delay) => delay,
                     Next::Backoff => {
                         failures.insert(key.clone(), failed.saturating_add(1));
-                        backoff(failed, rand::random())
+                        backoff::after_failures(failed.saturating_add(1), rand::random())
                     }
                 };
-                if let Some(run_at) = Instant::now().checked_add(ctx.clock.scaled(delay)) {
+                if let Some(run_at) = Instant::now().checked_add(clock.scaled(delay)) {
                     // Cannot fail: `due` holds the receiver.
                     let _ = timers.unbounded_send(ScheduleRequest { message: key, run_at });
                 }
@@ -130,12 +140,6 @@ async fn attempt<E: Display>(reconcile: impl Future<Output = Result<Next, E>>) -
         Err(_) => tracing::error!("reconcile panicked; retrying"),
     }
     None
-}
-
-/// The delay after `failures` earlier failures, shortened by up to a quarter by `jitter` (0 to 1).
-fn backoff(failures: u32, jitter: f64) -> Duration {
-    let full = FIRST_RETRY.saturating_mul(2_u32.saturating_pow(failures));
-    full.min(SLOWEST_RETRY).mul_f64(1.0 - jitter / 4.0)
 }
 
 struct Queue<T> {
@@ -241,12 +245,5 @@ mod tests {
         queue.finish(&'c');
         let rest: String = std::iter::from_fn(|| queue.start()).collect();
         assert_eq!(rest, "cb");
-    }
-
-    #[test]
-    fn retries_slow_down_to_a_limit() {
-        let seconds = [0, 1, 4, 5, u32::MAX].map(|failures| backoff(failures, 0.0).as_secs());
-        assert_eq!(seconds, [1, 2, 16, 30, 30]);
-        assert_eq!(backoff(2, 1.0), Duration::from_secs(3));
     }
 }

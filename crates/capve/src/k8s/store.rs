@@ -25,6 +25,17 @@ pub struct Change<K> {
 }
 
 impl<K> Change<K> {
+    /// The object that has gone, perhaps for a new one of its name.
+    pub(crate) fn gone(&self) -> Option<&K>
+    where
+        K: kube::Resource,
+    {
+        let uid = self.new.as_ref().map(|new| &new.meta().uid);
+        self.old
+            .as_deref()
+            .filter(|old| uid != Some(&old.meta().uid))
+    }
+
     /// The versions that exist, the old one first.
     pub fn versions(&self) -> impl Iterator<Item = &Arc<K>> {
         self.old.iter().chain(&self.new)

@@ -10,7 +10,7 @@ use kube::{Api, ResourceExt};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Cache, Error, Object, call, has_finalizer, namespace};
+use super::{Cache, Error, Object, call, finalizers_with, has_finalizer, namespace};
 
 const FIELD_MANAGER: &str = "capve";
 
@@ -78,8 +78,7 @@ impl<K: Object> Cache<K> {
         if has_finalizer(&**object, finalizer) {
             return Ok(object.clone());
         }
-        let mut finalizers = object.finalizers().to_vec();
-        finalizers.push(finalizer.into());
+        let finalizers = finalizers_with(&**object, finalizer);
         self.patch(object, json!({"metadata": {"finalizers": finalizers}}))
             .await
     }

@@ -74,7 +74,7 @@ async fn metrics(
     }
     let text = ctx.metrics.render(
         ctx.leadership.check().is_ok(),
-        address::free_addresses(&ctx.caches, &ctx.orphan_addresses),
+        address::free_addresses(&ctx),
     );
     let text = text.map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
     Ok(([(header::CONTENT_TYPE, CONTENT_TYPE)], text).into_response())

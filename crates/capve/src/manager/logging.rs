@@ -7,7 +7,7 @@ use tracing_subscriber::filter::filter_fn;
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 
-use super::options::LogFormat;
+use crate::options::LogFormat;
 
 pub(super) fn start(verbosity: u8, format: LogFormat) {
     let wanted = EnvFilter::try_from_default_env().unwrap_or_else(|_| {

@@ -5,10 +5,9 @@
 //! step is, so shutdown cancels work and does not drain it.
 
 mod diagnostics;
-mod election;
-mod leadership;
+
 mod logging;
-mod options;
+
 mod probes;
 
 use std::future::pending;
@@ -22,18 +21,13 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use self::election::Elector;
-pub use self::leadership::{Leadership, NotLeading};
-pub use self::options::Options;
-use crate::connection::Connections;
 use crate::context::Context;
-use crate::controllers::address;
-use crate::controllers::cluster;
-use crate::controllers::machine;
-use crate::controllers::template;
-use crate::controllers::tombstone;
+use crate::controllers::{address, cluster, image, machine, template, tombstone};
 use crate::credentials::Keyring;
+use crate::k8s::election::Elector;
 use crate::k8s::{Caches, Events};
+pub use crate::k8s::{Leadership, NotLeading};
+pub use crate::options::Options;
 use crate::webhook;
 
 /// How long webhook calls under way get to finish.
@@ -64,8 +58,15 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         clock: options.clock,
         metrics: Arc::default(),
         events: Events::start(client.clone(), &identity),
-        connections: Connections::default(),
-        keyring: Keyring::new(&options.proxmox, &home),
+        connections: Default::default(),
+        departures: Default::default(),
+        keyring: Keyring::new(
+            client.clone(),
+            options.clock,
+            &options.proxmox,
+            options.credentials_secret.clone(),
+            &home,
+        ),
         orphan_addresses: Default::default(),
         leadership: leadership.clone(),
         client: client.clone(),
@@ -184,7 +185,7 @@ async fn control(ctx: &Arc<Context>) -> anyhow::Error {
     tasks.spawn(address::run(ctx.clone()));
     tasks.spawn(cluster::run(ctx.clone()));
     tasks.spawn(machine::run(ctx.clone()));
-    tasks.spawn(crate::controllers::image::run(ctx.clone()));
+    tasks.spawn(image::run(ctx.clone()));
     tasks.spawn(template::run(ctx.clone()));
     tasks.spawn(tombstone::run(ctx.clone()));
     tracing::info!("the controllers are running");

@@ -2,4 +2,3 @@
 #![cfg(test)]
 
 mod k8s_errors;
-mod panics;

@@ -4,9 +4,11 @@
 //! machine's VM is. In that record `started` means that the template is finished, and the seed's
 //! files hold the download.
 
+pub mod readiness;
 mod source;
 
-use capve_api::{ProxmoxClusterSpec, ProxmoxImageSpec};
+use capve_api::names::RECORD_ANNOTATION;
+use capve_api::{ProxmoxClusterSpec, ProxmoxImage, ProxmoxImageSpec};
 use capve_proxmox_types::{NodeName, VmId};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
@@ -48,6 +50,19 @@ pub struct Offer {
 }
 
 impl ImageRecord {
+    /// The record that `image` holds, unless that is damaged or another object's.
+    pub fn of(image: &ProxmoxImage) -> Result<Self, Problem> {
+        let metadata = &image.metadata;
+        let [namespace, name] =
+            [&metadata.namespace, &metadata.name].map(|text| text.as_deref().unwrap_or_default());
+        let Some(text) = (metadata.annotations.as_ref()).and_then(|all| all.get(RECORD_ANNOTATION))
+        else {
+            return Ok(Self::new(namespace, name));
+        };
+        let record = Self::parse(text)?;
+        record.check_identity(namespace, name).map(|()| record)
+    }
+
     pub fn new(namespace: &str, name: &str) -> Self {
         Self {
             version: record::VERSION,

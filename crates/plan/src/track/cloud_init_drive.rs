@@ -7,8 +7,8 @@ use std::collections::BTreeSet;
 
 use capve_proxmox_types::ConfigUpdate;
 
-use super::{Needs, applied, disks};
-use crate::{Action, ActionKind, HostVolume, Load, OwnedVm, QueueId, Reason, Step, World};
+use super::{Needs, World, applied, disks};
+use crate::{Action, ActionKind, HostVolume, Load, OwnedVm, QueueId, Reason, Step};
 
 /// The VM has no cloud-init drive. `attach` is the update that removes it.
 pub(super) fn replaced(world: &World, vm: &OwnedVm, attach: &ConfigUpdate) -> Needs {
@@ -22,7 +22,7 @@ pub(super) fn replaced(world: &World, vm: &OwnedVm, attach: &ConfigUpdate) -> Ne
             world.record.with(|record| record.volumes = volumes),
         ));
     }
-    its_turn(world, first)?;
+    has_permit(world, first)?;
     applied(vm, attach.clone(), ActionKind::ReplaceCloudInit)
 }
 
@@ -32,7 +32,7 @@ pub(super) fn freed(world: &World, vm: &OwnedVm) -> Needs {
     let in_use = vm.own_volumes();
     let displaced: BTreeSet<_> = (world.record.cloud_init_volumes())
         .filter(|file| !in_use.iter().any(|used| file.is(&used.volume)))
-        .filter(|file| !world.witnessed.dealt_with.contains(file))
+        .filter(|file| !world.memory.dealt_with.contains(file))
         .cloned()
         .collect();
     let Some(first) = displaced.first() else {
@@ -48,12 +48,12 @@ pub(super) fn freed(world: &World, vm: &OwnedVm) -> Needs {
     let Some(left) = displaced.intersection(existing).next() else {
         return Ok(());
     };
-    its_turn(world, left)?;
+    has_permit(world, left)?;
     Err(Action::DeleteCloudInit(left.clone()).into())
 }
 
 /// It stays out of a capped queue, where a finished clone would wait behind all that are to come.
-fn its_turn(world: &World, file: &HostVolume) -> Needs {
+fn has_permit(world: &World, file: &HostVolume) -> Needs {
     world.admitted_to(QueueId {
         site: world.inventory.site.clone(),
         storage: world

@@ -3,30 +3,31 @@
 
 use std::collections::BTreeSet;
 
-use super::Needs;
-use crate::{Action, ActionKind, HostVolume, OwnedVm, Query, Reason, World};
+use super::{Needs, World};
+use crate::{Action, ActionKind, HostVolume, OwnedVm, Query, Reason};
 
 /// Which of `volumes`, and of the noted cloud-init volumes, Proxmox lists as the VMID's. `None` once
-/// listing has been given up. One look serves a whole pass.
+/// listing has been given up. One listing serves a whole pass.
 pub(super) fn existing<'a>(
     world: &World<'a>,
     volumes: &BTreeSet<HostVolume>,
 ) -> Needs<Option<&'a BTreeSet<HostVolume>>> {
-    if world.seen.volumes.is_some() || world.has_given_up(ActionKind::ListDisks) {
-        return Ok(world.seen.volumes.as_ref());
+    let asked = world.record.cloud_init_volumes().chain(volumes).cloned();
+    match ask!(world, Query::Volumes(asked.collect()), Volumes(listed) => listed) {
+        Ok(listed) => Ok(Some(listed)),
+        Err(_) if world.has_given_up(ActionKind::ListDisks) => Ok(None),
+        Err(query) => {
+            (volumes.iter()).try_for_each(|disk| world.reachable(&world.inventory.way_to(disk)))?;
+            Err(query)
+        }
     }
-    for disk in volumes {
-        world.reachable(&world.inventory.way_to(disk))?;
-    }
-    let noted = world.record.cloud_init_volumes();
-    Err(Query::Volumes(noted.chain(volumes).cloned().collect()).into())
 }
 
 /// Whether a clone lacks disks, as one does whose task failed late. A listing's silence counts only
 /// if a step has failed too, and only for a disk whose name says that it should be listed.
 pub(super) fn are_missing(world: &World, vm: &OwnedVm) -> Needs<bool> {
     use ActionKind::{AddDisks, Clone, Migrate, Resize, Start};
-    if world.witnessed.cloned {
+    if world.memory.cloned {
         return Ok(false);
     }
     let mut disks = vm.own_volumes();
@@ -50,8 +51,8 @@ pub(super) fn are_missing(world: &World, vm: &OwnedVm) -> Needs<bool> {
 /// The caller has seen the VMID free after they were listed. A listed volume therefore belongs to
 /// no guest, and while it exists no new guest can be given its name.
 pub(super) fn freed(world: &World) -> Needs {
-    let (record, witnessed) = (world.record, world.witnessed);
-    let noted: BTreeSet<_> = (record.volumes.difference(&witnessed.dealt_with).cloned()).collect();
+    let (record, memory) = (world.record, world.memory);
+    let noted: BTreeSet<_> = (record.volumes.difference(&memory.dealt_with).cloned()).collect();
     let (Some(vmid), Some(first)) = (record.vmid, noted.first()) else {
         return Ok(());
     };
@@ -85,15 +86,15 @@ pub(super) fn freed(world: &World) -> Needs {
 /// guest has. So this process must have seen it in the VM, or Proxmox must have failed to free it.
 fn was_the_vms(world: &World, disk: &HostVolume) -> Needs<bool> {
     // Proxmox fills a cloud-init volume afresh at every start.
-    if disk.volume.is_cloud_init() || world.witnessed.destroyed_with.contains(disk) {
+    if disk.volume.is_cloud_init() || world.memory.destroyed_with.contains(disk) {
         return Ok(true);
     }
-    match (&world.seen.unfreed, world.record.vmid) {
-        (Some(unfreed), _) => Ok(unfreed.iter().any(|volume| disk.is(volume))),
-        (None, Some(vmid)) if !world.has_given_up(ActionKind::ListUnfreed) => {
-            world.reachable(&disk.host)?;
-            Err(Query::Unfreed(disk.host.clone(), vmid).into())
-        }
-        (None, _) => Ok(false),
+    let Some(vmid) = world.record.vmid else {
+        return Ok(false);
+    };
+    match ask!(world, Query::Unfreed(disk.host.clone(), vmid), Unfreed(volumes) => volumes) {
+        Ok(unfreed) => Ok(unfreed.iter().any(|volume| disk.is(volume))),
+        Err(_) if world.has_given_up(ActionKind::ListUnfreed) => Ok(false),
+        Err(query) => world.reachable(&disk.host).and(Err(query)),
     }
 }

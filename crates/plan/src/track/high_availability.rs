@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use capve_proxmox_types::{HaName, NodeName};
 
-use super::Needs;
+use super::{Needs, World};
 use crate::{
-    Action, HaProgress, OwnedVm, Power, Problem, Query, Reason, Record, Retry, Step, Wait, World,
+    Action, HaProgress, OwnedVm, Power, Problem, Query, Reason, Record, Retry, Step, Wait,
     hardware::invalid, pci,
 };
 
@@ -29,10 +29,7 @@ pub(super) fn registered(world: &World) -> Needs<Reason> {
     };
     movable(world, vm)?;
     let name = confinement_name(record)?;
-    let setup = world
-        .seen
-        .ha
-        .ok_or_else(|| Query::Ha(vm.vmid(), name.clone()))?;
+    let setup = ask!(world, Query::Ha(vm.vmid(), name.clone()), Ha(setup) => setup)?;
     let hosts = confined_to(world, vm)?;
     let confined = hosts.is_none() || setup.has_confinement;
     // A group or rule can outlive its VM.
@@ -78,7 +75,7 @@ pub(super) fn registered(world: &World) -> Needs<Reason> {
 /// give up after a few.
 fn confined_to(world: &World, vm: &OwnedVm) -> Needs<Option<Vec<NodeName>>> {
     let with_devices = pci::in_config(vm.config()).next().is_some();
-    let equipment = (world.seen.equipment.as_ref()).ok_or(Query::Equipment { with_devices })?;
+    let equipment = ask!(world, Query::Equipment { with_devices }, Equipment(facts) => facts)?;
     let desired = &world.desired;
     let allowed = desired.allowed_hosts(desired.binding_domain(world.record))?;
     let all = world.inventory.hosts.keys();

@@ -3,12 +3,10 @@
 use capve_api::ProxmoxImageSpec;
 use capve_proxmox_types::{NodeName, PoolId, VolumeId};
 
-use super::{Needs, disks, marks, seed_files, teardown};
+use super::{Needs, World, disks, marks, seed_files, teardown};
 use crate::hardware::invalid;
 use crate::image::{self, FIRST_VERSION, Source};
-use crate::{
-    Action, ActionKind, HostVolume, OwnedVm, Power, Problem, Query, Reason, Step, Vm, World,
-};
+use crate::{Action, ActionKind, HostVolume, OwnedVm, Power, Problem, Query, Reason, Step, Vm};
 
 /// The storage plugins that rename a template's disk. Others leave it as it is.
 const RENAMES_BASES: [&str; 8] = [
@@ -81,16 +79,16 @@ fn converted(world: &World, vm: &OwnedVm) -> Needs {
 }
 
 fn imported(world: &World, spec: &ProxmoxImageSpec, host: &NodeName) -> Needs<Step> {
-    let (record, witnessed) = (world.record, world.witnessed);
+    let (record, memory) = (world.record, world.memory);
     disks::freed(world)?;
     world.reachable(host)?;
     // The download itself may be what has filled its storage.
-    let storage = match &witnessed.downloaded {
+    let storage = match &memory.downloaded {
         Some(file) => Ok(file.volume.storage().clone()),
         None => image::import_storage(spec, world.inventory, host),
     };
     // A download that cannot be imported only takes up room.
-    if witnessed.import_failed || storage.is_err() {
+    if memory.import_failed || storage.is_err() {
         seed_files::deleted_from_storage(world, None, None, Reason::Importing)?;
     }
     let (download, volume) = Source::of(spec)?.download(host, &storage?, record.uuid)?;
@@ -98,8 +96,8 @@ fn imported(world: &World, spec: &ProxmoxImageSpec, host: &NodeName) -> Needs<St
         host: host.clone(),
         volume,
     };
-    if witnessed.downloaded.as_ref() != Some(&file) {
-        let version = world.seen.version.ok_or(Query::Version)?;
+    if memory.downloaded.as_ref() != Some(&file) {
+        let version = ask!(world, Query::Version, Version(version) => version)?;
         if (version.major, version.minor) < FIRST_VERSION {
             let (major, minor) = FIRST_VERSION;
             let message = format!(
@@ -118,7 +116,7 @@ fn imported(world: &World, spec: &ProxmoxImageSpec, host: &NodeName) -> Needs<St
         return Ok(Action::Download(download, file).into());
     }
     let Some(vmid) = record.vmid else {
-        let vmid = world.seen.free_vmid.ok_or(Query::FreeVmid)?;
+        let vmid = ask!(world, Query::FreeVmid, FreeVmid(vmid) => *vmid)?;
         return Ok(Step::Save(record.with(|record| record.vmid = Some(vmid))));
     };
     let mut config = image::template_config(spec, world.desired.name, record.uuid, &file.volume)?;

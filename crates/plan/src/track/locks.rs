@@ -2,8 +2,8 @@
 
 use capve_proxmox_types::{NodeName, VmId};
 
-use super::Needs;
-use crate::{ActionKind, OwnedVm, Problem, Query, Reason, Step, World};
+use super::{Needs, World};
+use crate::{ActionKind, OwnedVm, Problem, Query, Reason, Step};
 
 /// The lock of a hibernated VM. It is a state and has no task; a start or a destroy passes it.
 const HIBERNATED: &str = "suspended";
@@ -29,11 +29,12 @@ impl World<'_> {
 
     pub(super) fn locked(&self, host: &NodeName, vmid: VmId, lock: &str) -> Step {
         let clear = format!("run `qm unlock {vmid}` as root on {host}");
-        let problem = match (self.holder(host, vmid, lock), self.seen.lock_has_task) {
-            (Some(look), None) => return look.into(),
-            (Some(_), Some(false)) => {
+        let holder = self.holder(host, vmid, lock);
+        let problem = match holder.map(|query| ask!(self, query, Flag(has_task) => has_task)) {
+            Some(Err(query)) => return query,
+            Some(Ok(false)) => {
                 // Once unlocked, a stub has no mark to show that it is ours.
-                let then = match self.seen.owned_vm() {
+                let then = match self.answers.owned_vm() {
                     None => format!(", then `qm destroy {vmid}`"),
                     Some(_) => String::new(),
                 };
@@ -46,7 +47,7 @@ impl World<'_> {
                 let message = format!("VM {vmid} is being created or restored");
                 Problem::new(Reason::Importing, message)
             }
-            (Some(_), Some(true)) => {
+            Some(Ok(true)) => {
                 let message = format!("VM {vmid} has the lock {lock:?} until its task ends");
                 Problem::new(Reason::VmLocked, message)
             }
@@ -63,7 +64,7 @@ impl World<'_> {
         problem.into()
     }
 
-    /// The look for the task that holds `lock`, if that can be found.
+    /// The query for the task that holds `lock`, if that can be found.
     fn holder(&self, host: &NodeName, vmid: VmId, lock: &str) -> Option<Query> {
         let mut hosts = vec![host.clone()];
         match lock {

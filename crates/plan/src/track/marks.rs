@@ -3,16 +3,16 @@
 
 use capve_proxmox_types::{ConfigUpdate, VmId};
 
-use super::{Needs, applied};
+use super::{Needs, World, applied};
 use crate::hardware::invalid;
-use crate::{ActionKind, Assigned, Notes, OwnedVm, Problem, Reason, Step, TAG, Vm, World};
+use crate::{ActionKind, Assigned, Notes, OwnedVm, Problem, Reason, Step, TAG, Vm};
 
 /// A VM that the inventory shows with the tag is not read for this alone.
 pub(super) fn kept(world: &World) -> Needs<Reason> {
     let listed = (world.record.vmid).and_then(|vmid| world.inventory.guests.get(&vmid));
     let is_tagged = listed.is_some_and(|guest| guest.tags.contains(TAG));
-    let is_current = (world.witnessed.marked).unwrap_or(is_tagged || world.record.tag_refused);
-    if (world.seen.vm.is_some() || !(is_current || world.has_given_up(ActionKind::Mark)))
+    let is_current = (world.memory.marked).unwrap_or(is_tagged || world.record.tag_refused);
+    if (world.answers.vm().is_some() || !(is_current || world.has_given_up(ActionKind::Mark)))
         && let Vm::Ours(vm) = world.vm()?
     {
         written(world, vm)?;
@@ -26,7 +26,7 @@ pub(super) fn written(world: &World, vm: &OwnedVm) -> Needs {
         let message = format!("Proxmox refuses to change the notes of VM {}", vm.vmid());
         return world.warned(Reason::MarkFailed, message + ": grant VM.Config.Options");
     }
-    if world.witnessed.tag_refused && !world.record.tag_refused {
+    if world.memory.tag_refused && !world.record.tag_refused {
         return Err(Step::Save(
             world.record.with(|record| record.tag_refused = true),
         ));
@@ -37,16 +37,8 @@ pub(super) fn written(world: &World, vm: &OwnedVm) -> Needs {
     // The guest keeps the addresses of its seed, whatever becomes of the claims.
     wanted.addresses = present.addresses;
     if wanted.addresses.is_empty() {
-        let claimed = world
-            .seen
-            .addresses
-            .as_ref()
-            .ok_or(crate::Query::Addresses)?;
-        wanted.addresses = claimed
-            .iter()
-            .flatten()
-            .map(|one| one.address.addr())
-            .collect();
+        let claimed = world.claimed()?.iter().flatten();
+        wanted.addresses = claimed.map(|one| one.address.addr()).collect();
     }
     let update = added(world, vm, ConfigUpdate::new(), &wanted)?;
     if !update.is_empty() {
@@ -92,7 +84,7 @@ pub(super) fn added(
         .get("tags")
         .or(config.get("tags"))
         .unwrap_or_default();
-    let is_futile = world.witnessed.tag_refused || (world.record.tag_refused && update.is_empty());
+    let is_futile = world.memory.tag_refused || (world.record.tag_refused && update.is_empty());
     if !is_futile && !capve_proxmox_types::Tags::read(tags).contains(TAG) {
         let tags = format!("{};{TAG}", tags.trim());
         (update.set("tags", tags.trim_start_matches(';'))).map_err(invalid("tags"))?;

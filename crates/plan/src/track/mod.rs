@@ -3,6 +3,18 @@
 //! A track derives its place from the world and keeps none of its own, so it can be entered anywhere,
 //! after any crash. Inside a track, `?` leaves with the first step that is still needed.
 
+/// The answer to a query, taken apart by a pattern, or else the step that asks it.
+macro_rules! ask {
+    ($world:expr, $query:expr, $answer:pat => $value:expr) => {{
+        use crate::Answer::*;
+        let query = $query;
+        match $world.answers.to(&query) {
+            Some($answer) => Ok($value),
+            _ => Err(crate::Step::Look(query)),
+        }
+    }};
+}
+
 mod cloud_init_drive;
 mod disks;
 mod high_availability;
@@ -19,12 +31,14 @@ use std::time::Duration;
 
 use capve_api::ProxmoxImageSpec;
 use capve_proxmox_types::{ConfigUpdate, NodeName};
+use capve_seed::Format;
 
 use crate::orphan::{self, MarkedVm};
 use crate::{
     Action, ActionKind, Assigned, HostStorage, HostVolume, Load, OwnedVm, Power, Problem, Query,
-    QueueId, Reason, Retry, Step, Vm, Wait, World, host_down, proof,
+    QueueId, Reason, Retry, Step, Vm, Wait, host_down, proof,
 };
+use crate::{Answers, Evidence, Inventory, Record, VmMemory, VmSpec};
 
 const ADDRESS_RECHECK: Duration = Duration::from_mins(1);
 
@@ -51,8 +65,21 @@ pub enum Track<'a> {
     },
 }
 
+/// All that a track decides by.
+#[derive(Clone, Copy)]
+pub(crate) struct World<'a> {
+    pub desired: VmSpec<'a>,
+    pub evidence: &'a Evidence,
+    pub record: &'a Record,
+    pub inventory: &'a Inventory,
+    pub memory: &'a VmMemory,
+    pub answers: &'a Answers,
+    /// On the clock of `memory`.
+    pub now: Duration,
+}
+
 impl Track<'_> {
-    pub fn next(self, world: &World) -> Step {
+    pub(crate) fn step(self, world: &World) -> Step {
         let goal = match self {
             Self::Run if world.record.started => power::running(world),
             Self::Run => provision::ready_to_start(world),
@@ -69,32 +96,25 @@ impl Track<'_> {
 impl<'a> World<'a> {
     /// No task for any of these is running.
     fn finished(&self, kinds: &[ActionKind]) -> Needs {
-        match self
-            .witnessed
-            .running
-            .iter()
-            .find(|running| kinds.contains(running))
-        {
-            Some(running) => Err(Step::Await(*running)),
-            None => Ok(()),
-        }
+        let mut running = self.memory.running.iter().map(|task| task.kind);
+        running
+            .find(|kind| kinds.contains(kind))
+            .map_or(Ok(()), |kind| Err(Step::Await(kind)))
     }
 
     fn idle(&self) -> Needs {
-        self.finished(&self.witnessed.running)
+        (self.memory.running.first()).map_or(Ok(()), |task| Err(Step::Await(task.kind)))
     }
 
     /// What stands at the record's VMID. It is never [`Vm::Unproven`]: that ends every track.
     fn vm(&self) -> Needs<&'a Vm> {
-        let vm = match (self.record.vmid, &self.seen.vm) {
-            (None, _) => &Vm::Absent,
-            (Some(_), Some(vm)) => vm,
-            (Some(vmid), None) => {
-                if let Some(guest) = self.inventory.guests.get(&vmid) {
-                    self.reachable(&guest.host)?;
-                }
-                return Err(Query::Vm(vmid).into());
-            }
+        let vm = match self.record.vmid {
+            None => &Vm::Absent,
+            Some(vmid) => ask!(self, Query::Vm(vmid), Vm(vm) => vm).or_else(|query| {
+                let listed = self.inventory.guests.get(&vmid);
+                listed.map_or(Ok(()), |guest| self.reachable(&guest.host))?;
+                Err(query)
+            })?,
         };
         match vm {
             Vm::Ours(_) => return Ok(vm),
@@ -102,25 +122,25 @@ impl<'a> World<'a> {
             Vm::Absent | Vm::Foreign(_) | Vm::Undecided { .. } => {}
         }
         // With no VM to vouch for it, a random UUID may be that of a VM somewhere else.
-        let evidence = self.desired.evidence.cloned().unwrap_or_default();
-        let mut disowned = proof::outranked(self.record, &evidence);
+
+        let mut disowned = proof::outranked(self.record, self.evidence);
         if disowned.is_none() && !self.record.proves_itself() {
             disowned = orphan::disowns(self.namesakes()?, self.record);
         }
         // A VM that this process destroyed was proven then.
-        if disowned.is_none() && self.witnessed.destroyed_with.is_empty() {
-            disowned = proof::contested(self.record, &evidence);
+        if disowned.is_none() && self.memory.destroyed_with.is_empty() {
+            disowned = proof::contested(self.record, self.evidence);
         }
         disowned.map_or(Ok(vm), |problem| Err(problem.into()))
     }
 
     fn namesakes(&self) -> Needs<&'a [MarkedVm]> {
-        Ok(self.seen.namesakes.as_deref().ok_or(Query::Namesakes)?)
+        ask!(self, Query::Namesakes, Namesakes(vms) => vms.as_slice())
     }
 
     /// A record from a backup may name a VMID that was given up since. The VM knows better.
     fn not_elsewhere(&self) -> Needs {
-        if self.witnessed.is_first_hand {
+        if self.memory.is_first_hand {
             return Ok(());
         }
         let mut namesakes = self.namesakes()?.iter();
@@ -136,16 +156,16 @@ impl<'a> World<'a> {
     }
 
     fn has_given_up(&self, kind: ActionKind) -> bool {
-        self.witnessed.given_up.contains(&kind)
+        self.memory.has_given_up(kind, self.now)
     }
 
     fn is_failing(&self, kind: ActionKind) -> bool {
-        self.witnessed.failing.contains(&kind)
+        self.memory.failing.contains(&kind)
     }
 
     /// A person has been told.
     fn warned(&self, reason: Reason, message: String) -> Needs {
-        match self.witnessed.warned.contains(&message) {
+        match self.memory.warned.contains(&message) {
             true => Ok(()),
             false => Err(Step::Warn(Problem::new(reason, message))),
         }
@@ -160,14 +180,19 @@ impl<'a> World<'a> {
     }
 
     fn power(&self, vm: &OwnedVm) -> Needs<&'a Power> {
-        self.seen
-            .power
-            .as_ref()
-            .ok_or_else(|| Query::Power(vm.host().clone(), vm.vmid()).into())
+        ask!(self, Query::Power(vm.host().clone(), vm.vmid()), Power(power, _) => power)
+    }
+
+    fn format(&self) -> Needs<Result<Format, Problem>> {
+        ask!(self, Query::Format, Format(format) => format.clone())
+    }
+
+    fn claimed(&self) -> Needs<&'a Result<Vec<Assigned>, Problem>> {
+        ask!(self, Query::Addresses, Addresses(claimed) => claimed)
     }
 
     fn addresses(&self) -> Needs<&'a [Assigned]> {
-        match self.seen.addresses.as_ref().ok_or(Query::Addresses)? {
+        match self.claimed()? {
             Ok(addresses) => Ok(addresses),
             // Claims announce their changes, but a VM that has the address does not.
             Err(problem) => Err(Step::Wait(Wait {
@@ -185,35 +210,31 @@ impl<'a> World<'a> {
 
     /// No unanswered request can still make something.
     fn settled(&self, reason: Reason) -> Needs {
-        none_in_flight(self.witnessed.unsettled, reason)
+        none_in_flight(self.memory.may_still_make(self.now), reason)
     }
 
     /// No unanswered request can still hit the VMID. Until then it must not pass to another VM.
     fn vmid_settled(&self, reason: Reason) -> Needs {
-        none_in_flight(self.witnessed.vmid_in_doubt, reason)
+        none_in_flight(self.memory.may_still_hit_vmid(self.now), reason)
     }
 
     /// A download can outlast the manager that began it by far longer than a request can.
     fn not_downloading(&self, file: &HostVolume) -> Needs {
-        match self.seen.downloading.get(file) {
-            None => Err(Query::Download(file.clone()).into()),
-            Some(true) => Err(ActionKind::Download.under_way().into()),
-            Some(false) => Ok(()),
+        match ask!(self, Query::Download(file.clone()), Flag(is_running) => is_running)? {
+            true => Err(ActionKind::Download.under_way().into()),
+            false => Ok(()),
         }
     }
 
-    /// It is this machine's turn on `storage`.
+    /// This machine is at the front of the queue of `storage`.
     fn admitted(&self, storage: &HostStorage, load: Load) -> Needs {
         self.admitted_to(self.queue(storage, load))
     }
 
     fn admitted_to(&self, queue: QueueId) -> Needs {
-        match &self.seen.admitted {
-            Some((asked, true)) if *asked == queue => Ok(()),
-            Some((asked, false)) if *asked == queue => {
-                Err(Step::Wait(Wait::on_event(queue.awaited())))
-            }
-            _ => Err(Query::Admission(queue).into()),
+        match ask!(self, Query::Admission(queue.clone()), Flag(is_admitted) => is_admitted)? {
+            true => Ok(()),
+            false => Err(Step::Wait(Wait::on_event(queue.awaited()))),
         }
     }
 

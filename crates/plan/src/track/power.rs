@@ -4,10 +4,8 @@ use std::time::Duration;
 
 use capve_api::RestartPolicy;
 
-use super::{Needs, applied, locks, provision};
-use crate::{
-    Action, ActionKind, Guest, Power, Problem, Reason, Retry, Step, Vm, Wait, World, hardware,
-};
+use super::{Needs, World, applied, locks, provision};
+use crate::{Action, ActionKind, Guest, Power, Problem, Reason, Retry, Step, Vm, Wait, hardware};
 
 /// Nothing announces that a lost VM's backup was restored to another VMID.
 const LOST_RECHECK: Duration = Duration::from_mins(1);

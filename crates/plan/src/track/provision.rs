@@ -3,18 +3,18 @@
 use capve_api::CloneRoute;
 use capve_proxmox_types::{ConfigUpdate, PoolId, StorageId, VmId};
 
-use super::{Needs, applied, cloud_init_drive, disks, marks, seed_files, teardown};
+use super::{Needs, World, applied, cloud_init_drive, disks, marks, seed_files, teardown};
 use crate::hardware::{self, invalid};
 use crate::orphan::MarkedVm;
 use crate::{
     Action, ActionKind, Guest, GuestSettings, OwnedVm, Placement, Power, Problem, Query, Reason,
-    Step, Vm, World, boot, clone_request, planned_network, seed_drive, seed_name,
+    Step, Vm, boot, clone_request, planned_network, seed_drive, seed_name,
 };
 
 pub(super) fn ready_to_start(world: &World) -> Needs<Reason> {
     clone_task_recorded(world)?;
     // Only the resize and the upload run side by side, and they begin in one pass.
-    if world.seen.vm.is_none() {
+    if world.answers.vm().is_none() {
         world.idle()?;
         queued_before_looking(world)?;
     }
@@ -35,8 +35,7 @@ pub(super) fn ready_to_start(world: &World) -> Needs<Reason> {
         // A restore may have brought the machine without its claims.
         world.addresses()?;
         seed_files::noted(world, vm)?;
-        let format = world.seen.format.clone().ok_or(Query::Format)?;
-        return Err(started(world, format.ok()));
+        return Err(started(world, world.format()?.ok()));
     }
     let config = vm.config();
     world.unlocked(vm)?;
@@ -60,7 +59,7 @@ pub(super) fn ready_to_start(world: &World) -> Needs<Reason> {
         world.addresses()?,
     )?;
     if let Some((slot, gib)) = hardware::growth(desired, config)?
-        && world.witnessed.resized != Some((slot, gib))
+        && world.memory.resized != Some((slot, gib))
         && world.finished(&[ActionKind::Resize]).is_ok()
     {
         return Err(Action::Resize {
@@ -82,7 +81,7 @@ pub(super) fn ready_to_start(world: &World) -> Needs<Reason> {
     applied(vm, boot::order(desired, config)?, ActionKind::BootOrder)?;
     nothing_pending(world, vm)?;
     cloud_init_drive::freed(world, vm)?;
-    Err(started(world, Some(format(world)?)))
+    Err(started(world, Some(world.format()??)))
 }
 
 fn started(world: &World, format: Option<capve_seed::Format>) -> Step {
@@ -102,10 +101,7 @@ fn has_run(world: &World, vm: &OwnedVm) -> Needs<bool> {
     let drives = || config.drives().map(|(_, drive)| drive);
     let seed = (drives().filter_map(|drive| drive.volume()))
         .find(|volume| seed_name::is_own(record, volume) || seed_name::is_capmoxs(record, volume));
-    let is_reported = world
-        .desired
-        .evidence
-        .is_some_and(|evidence| evidence.has_run);
+    let is_reported = world.evidence.has_run;
     if notes.started || is_reported || seed.as_ref().is_some_and(seed_drive::is_scrubbed) {
         return Ok(true);
     }
@@ -119,13 +115,13 @@ fn has_run(world: &World, vm: &OwnedVm) -> Needs<bool> {
 /// The machine has no VM at its VMID, and had none that ran or that stands elsewhere.
 fn never_made(world: &World) -> Needs {
     world.not_elsewhere()?;
-    let is_reported = (world.desired.evidence).is_some_and(|evidence| evidence.has_run);
+    let is_reported = world.evidence.has_run;
     // An admin's copy of a VM that has run has its address and its Node's name.
     let has_run = |copy: &MarkedVm| {
         let listed = world.inventory.guests.get(&copy.vmid);
         copy.notes.started || listed.is_some_and(Guest::is_running)
     };
-    let may_be_restored = !world.witnessed.is_first_hand;
+    let may_be_restored = !world.memory.is_first_hand;
     match is_reported || (may_be_restored && world.namesakes()?.iter().any(has_run)) {
         true => Err(started(world, None)),
         false => Ok(()),
@@ -150,11 +146,11 @@ fn settings(world: &World, vm: &OwnedVm) -> Needs<ConfigUpdate> {
 
 /// A change of a NIC that Proxmox refused stays pending, and reads as applied.
 fn nothing_pending(world: &World, vm: &OwnedVm) -> Needs {
-    if world.witnessed.nothing_pending {
+    if world.memory.nothing_pending {
         return Ok(());
     }
-    let in_effect = (world.seen.config_in_effect.as_ref())
-        .ok_or_else(|| Query::ConfigInEffect(vm.host().clone(), vm.vmid()))?;
+    let query = Query::ConfigInEffect(vm.host().clone(), vm.vmid());
+    let in_effect = ask!(world, query, Config(config) => config)?;
     applied(
         vm,
         hardware::unapplied_nics(vm.config(), in_effect)?,
@@ -181,15 +177,15 @@ fn needs_a_new_clone(world: &World) -> Needs<bool> {
     let Some(recipe) = recipe.filter(|_| world.is_failing(ActionKind::Start)) else {
         return Ok(false);
     };
-    let present = world.seen.recipes.as_ref().ok_or(Query::Recipes)?;
+    let (present, host_to_leave) = ask!(world, Query::Recipes, Recipes(all, host) => (all, host))?;
     let is_misplaced = (world.record.placement.as_ref())
-        .is_some_and(|placement| world.seen.host_to_leave.as_ref() == Some(&placement.host));
+        .is_some_and(|placement| host_to_leave.as_ref() == Some(&placement.host));
     Ok(is_misplaced || (!present.is_empty() && !present.values().any(|one| one == recipe)))
 }
 
 /// Saves the clone's task, and with it the first seed's name, which spares a write.
 fn clone_task_recorded(world: &World) -> Needs {
-    let (task, record) = (&world.witnessed.clone_task, world.record);
+    let (task, record) = (&world.memory.clone_task, world.record);
     if task.is_none() || *task == record.clone_task {
         return Ok(());
     }
@@ -203,27 +199,27 @@ fn clone_task_recorded(world: &World) -> Needs {
     Err(named.unwrap_or(Step::Save(record)))
 }
 
-/// A machine that has yet to be cloned waits for its turn without asking Proxmox anything.
+/// A machine that has yet to be cloned waits in its storage's queue without asking Proxmox anything.
 fn queued_before_looking(world: &World) -> Needs {
     let record = world.record;
     let listed = record
         .vmid
         .is_some_and(|vmid| world.inventory.guests.contains_key(&vmid));
     match &record.placement {
-        Some(placement) if !listed && record.clone_task.is_none() && !world.witnessed.unsettled => {
-            its_turn(world, placement)
+        Some(placement)
+            if !listed
+                && record.clone_task.is_none()
+                && !world.memory.may_still_make(world.now) =>
+        {
+            has_permit(world, placement)
         }
         _ => Ok(()),
     }
 }
 
-fn its_turn(world: &World, placement: &Placement) -> Needs {
+fn has_permit(world: &World, placement: &Placement) -> Needs {
     planned_network(&world.desired, world.record, world.addresses()?)?;
     world.admitted(&placement.clone_storage, world.clone_load())
-}
-
-fn format(world: &World) -> Needs<capve_seed::Format> {
-    Ok(world.seen.format.clone().ok_or(Query::Format)??)
 }
 
 /// Clones, once the place that was chosen has been stored and still fits.
@@ -238,20 +234,16 @@ fn cloned(world: &World) -> Needs<Step> {
     let written = written_vmid(world)?;
     let is_spent = match record.vmid_from_user {
         true => written != record.vmid,
-        false => world.witnessed.must_start_over && record.vmid.is_some(),
+        false => world.memory.must_start_over && record.vmid.is_some(),
     };
     if is_spent {
         return with_vmid(world, written);
     }
     if let Some(placement) = &record.placement {
-        its_turn(world, placement)?;
-        format(world)?;
+        has_permit(world, placement)?;
+        world.format()??;
     }
-    let (vmid, placement) = world.seen.placement.as_ref().ok_or(Query::Placement)?;
-    let recipes = world.seen.recipes.iter();
-    let recipe = recipes
-        .filter_map(|all| all.get(&placement.template))
-        .next();
+    let (vmid, placement, recipe) = ask!(world, Query::Placement, Placement(vmid, at, recipe) => (vmid, &**at, recipe.as_ref()))?;
     let is_placed = (record.vmid, record.placement.as_ref()) == (Some(*vmid), Some(placement));
     if is_placed && record.recipe.as_ref() == recipe {
         let mut request = clone_request(&world.desired, record, *vmid, placement)?;
@@ -310,7 +302,7 @@ fn with_vmid(world: &World, written: Option<VmId>) -> Needs<Step> {
 /// A clone that failed late can leave a VM whose disks are freed or were never made, or one
 /// outside its pool. Without a success to go by, both are checked.
 fn whole(world: &World, vm: &OwnedVm) -> Needs {
-    if world.witnessed.cloned {
+    if world.memory.cloned {
         return Ok(());
     }
     // Disks are noted before a destroy, which may have been sent.
@@ -324,7 +316,7 @@ fn whole(world: &World, vm: &OwnedVm) -> Needs {
         .get(&vm.vmid())
         .and_then(|guest| guest.pool.as_deref());
     match world.desired.pool() {
-        Some(pool) if listed != Some(pool) && !world.witnessed.tried_pool => {
+        Some(pool) if listed != Some(pool) && !world.memory.tried_pool => {
             Err(Action::JoinPool(vm.clone(), PoolId::new(pool).map_err(invalid("pool"))?).into())
         }
         _ => Ok(()),
@@ -341,7 +333,7 @@ fn on_its_host(world: &World, vm: &OwnedVm) -> Needs {
     }
     // It has never run, so starting over elsewhere loses nothing.
     let target = world.inventory.hosts.get(&placement.host);
-    if world.witnessed.must_start_over || target.is_none_or(|host| host.is_down()) {
+    if world.memory.must_start_over || target.is_none_or(|host| host.is_down()) {
         return Err(teardown::destroyed(world, vm)?);
     }
     stopped(world, vm)?;

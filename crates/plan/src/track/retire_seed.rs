@@ -3,10 +3,9 @@
 use capve_api::SeedPolicy;
 use capve_seed::Format;
 
-use super::{Needs, applied, marks, seed_files};
+use super::{Needs, World, applied, marks, seed_files};
 use crate::{
-    ActionKind, Assigned, GuestSettings, OwnedVm, Problem, Query, Reason, Step, Vm, Wait, World,
-    seed_drive,
+    ActionKind, Assigned, GuestSettings, OwnedVm, Problem, Reason, Step, Vm, Wait, seed_drive,
 };
 
 pub(super) fn retired(world: &World, joined: bool) -> Needs<Reason> {
@@ -127,11 +126,6 @@ fn guests_addresses<'a>(world: &World<'a>, vm: &OwnedVm) -> Needs<&'a [Assigned]
 fn format(world: &World) -> Needs<Format> {
     match world.record.seed.format {
         Some(format) => Ok(format),
-        None => Ok(world
-            .seen
-            .format
-            .clone()
-            .ok_or(Query::Format)?
-            .unwrap_or(Format::CloudConfig)),
+        None => Ok(world.format()?.unwrap_or(Format::CloudConfig)),
     }
 }

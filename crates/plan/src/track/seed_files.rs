@@ -7,10 +7,10 @@ use std::collections::BTreeSet;
 use capve_proxmox_types::{NodeName, VolumeId};
 use capve_seed::Format;
 
-use super::Needs;
+use super::{Needs, World};
 use crate::{
     Action, ActionKind, GuestSettings, HostVolume, Load, OwnedVm, OwnerKind, Problem, Query,
-    Reason, Record, Step, World, placement, seed_drive, seed_name,
+    Reason, Record, Step, placement, seed_drive, seed_name,
 };
 
 /// Keeps the record small while uploads keep failing.
@@ -25,13 +25,13 @@ pub(super) fn uploaded<'a>(
     scrubbed: Option<Format>,
 ) -> Needs<&'a HostVolume> {
     world.finished(&[ActionKind::Upload, ActionKind::DeleteSeed])?;
-    let (record, witnessed) = (world.record, world.witnessed);
+    let (record, memory) = (world.record, world.memory);
     let suits = |file: &HostVolume| {
         file.host == *vm.host()
             && record.seed.files.contains(file)
             && seed_drive::is_scrubbed(&file.volume) == scrubbed.is_some()
     };
-    if let Some((file, content)) = &witnessed.uploaded
+    if let Some((file, content)) = &memory.uploaded
         && suits(file)
         && **content == settings
     {
@@ -39,7 +39,7 @@ pub(super) fn uploaded<'a>(
     }
     noted(world, vm)?;
     let storage = seed_storage(world, vm.host())?;
-    if let Some(file) = witnessed
+    if let Some(file) = memory
         .unused_name
         .as_ref()
         .filter(|file| suits(file) && *file.volume.storage() == storage)
@@ -92,7 +92,7 @@ pub(super) fn with_next_name(
         record
             .seed
             .files
-            .retain(|known| Some(known) != world.witnessed.unused_name.as_ref());
+            .retain(|known| Some(known) != world.memory.unused_name.as_ref());
         record.seed.files.insert(file.clone());
         record.seed.attempts = record.seed.attempts.saturating_add(1);
     });
@@ -142,11 +142,11 @@ fn may_delete(world: &World, vm: Option<&OwnedVm>, volume: &VolumeId) -> bool {
 
 /// The record's files that may still be on a storage.
 fn left<'a>(world: &World<'a>, kept: Option<&VolumeId>) -> Vec<&'a HostVolume> {
-    let witnessed = world.witnessed;
+    let memory = world.memory;
     let may_exist = |file: &&HostVolume| {
         Some(&file.volume) != kept
-            && !witnessed.dealt_with.contains(file)
-            && Some(*file) != witnessed.unused_name.as_ref()
+            && !memory.dealt_with.contains(file)
+            && Some(*file) != memory.unused_name.as_ref()
     };
     world.record.seed.files.iter().filter(may_exist).collect()
 }
@@ -154,7 +154,7 @@ fn left<'a>(world: &World<'a>, kept: Option<&VolumeId>) -> Vec<&'a HostVolume> {
 /// The record also names the files that it did not know of, which one that was dropped, restored or
 /// taken over can have.
 pub(super) fn searched(world: &World, vm: Option<&OwnedVm>) -> Needs {
-    if world.witnessed.is_first_hand {
+    if world.memory.is_first_hand {
         return Ok(());
     }
     let found = listed(world, vm)?.iter();
@@ -165,9 +165,7 @@ pub(super) fn searched(world: &World, vm: Option<&OwnedVm>) -> Needs {
 /// The files on the storages where the record's could be: those of every host that it has been on.
 fn listed<'a>(world: &World<'a>, vm: Option<&OwnedVm>) -> Needs<&'a BTreeSet<HostVolume>> {
     let (record, inventory) = (world.record, world.inventory);
-    if let Some(files) = &world.seen.files {
-        return Ok(files);
-    }
+
     let content = match record.owner().kind {
         OwnerKind::Machine => "iso",
         OwnerKind::Image => "import",
@@ -189,7 +187,7 @@ fn listed<'a>(world: &World<'a>, vm: Option<&OwnedVm>) -> Needs<&'a BTreeSet<Hos
     let known = known.map(|file| (inventory.way_to(file), file.volume.storage().clone()));
     let known = known
         .filter(|(host, id)| !inventory.is_down(host) && inventory.storage(host, id).is_some());
-    Err(Query::Files(storages.chain(known).collect()).into())
+    ask!(world, Query::Files(storages.chain(known).collect()), Volumes(files) => files)
 }
 
 /// No file of the record but `kept` is left on a storage.

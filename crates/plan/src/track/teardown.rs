@@ -2,9 +2,9 @@
 
 use capve_proxmox_types::ConfigUpdate;
 
-use super::{Needs, applied, disks, high_availability::confinement_name, locks, seed_files};
+use super::{Needs, World, applied, disks, high_availability::confinement_name, locks, seed_files};
 use crate::{
-    Action, ActionKind, HostVolume, Load, OwnedVm, Power, Query, Reason, Step, Vm, World,
+    Action, ActionKind, HostVolume, Load, OwnedVm, Power, Query, Reason, Step, Vm,
     hardware::invalid,
 };
 
@@ -76,10 +76,9 @@ pub(super) fn destroyed(world: &World, vm: &OwnedVm) -> Needs<Step> {
 /// refuses. A token that may not do this still gets there that way, and the destroy purges the rest.
 fn out_of_ha(world: &World, vm: &OwnedVm) -> Needs {
     let is_stopped = *world.power(vm)? == Power::Stopped;
-    match (
-        world.seen.is_ha_managed,
-        world.has_given_up(ActionKind::RemoveHa),
-    ) {
+    let query = Query::Power(vm.host().clone(), vm.vmid());
+    let is_managed = ask!(world, query, Power(_, is_managed) => *is_managed)?;
+    match (is_managed, world.has_given_up(ActionKind::RemoveHa)) {
         (true, false) => Err(Action::RemoveHa(vm.clone()).into()),
         (true, true) if !is_stopped && world.is_failing(ActionKind::Stop) => {
             let message = format!(
@@ -116,9 +115,7 @@ fn unreplicated(world: &World, vm: &OwnedVm) -> Needs {
     if disks.is_empty() {
         return Ok(());
     }
-    let mut jobs = (world.seen.replication.as_ref())
-        .ok_or(Query::Replication(vm.vmid()))?
-        .clone();
+    let mut jobs = ask!(world, Query::Replication(vm.vmid()), Replication(jobs) => jobs.clone())?;
     jobs.sort_by_key(|job| job.is_being_removed);
     for job in jobs {
         if !world.has_given_up(ActionKind::RemoveReplication) {
@@ -140,9 +137,9 @@ fn unreplicated(world: &World, vm: &OwnedVm) -> Needs {
 
 /// The VM's own HA group or rule is gone. A record from a backup may not know of it.
 fn unconfined(world: &World) -> Needs {
-    let (record, witnessed) = (world.record, world.witnessed);
-    let asked = world.desired.spec.high_availability.is_some() && !witnessed.is_first_hand;
-    let may_exist = (record.ha.is_some() || asked) && !witnessed.unconfined;
+    let (record, memory) = (world.record, world.memory);
+    let asked = world.desired.spec.high_availability.is_some() && !memory.is_first_hand;
+    let may_exist = (record.ha.is_some() || asked) && !memory.unconfined;
     let Some(vmid) = record.vmid.filter(|_| may_exist) else {
         return Ok(());
     };

@@ -3,6 +3,7 @@
 
 mod adoption;
 mod boot;
+mod deletion;
 mod fields;
 mod guest;
 mod hardware;
@@ -13,6 +14,8 @@ mod proof;
 mod recipe;
 mod record;
 mod reservation;
+mod sites;
+mod stage;
 mod support;
 mod template;
 mod tracks;

@@ -1,8 +1,8 @@
 //! For any record and any VM, a step that writes comes only with a valid proof.
 
 use capve_plan::{
-    Action, Evidence, HaSetup, HostVolume, Owner, OwnerKind, Power, Query, Reason, Record, Rival,
-    Seen, Step, Track, Vm, VmSpec, Witnessed, World, derived_uuid, examine, prove,
+    Action, Answer, Evidence, HaSetup, HostVolume, Owner, OwnerKind, Pass, Power, Query, Reason,
+    Record, Rival, Step, Track, Vm, VmMemory, derived_uuid, examine,
 };
 use capve_proxmox_types::VmConfig;
 use capve_seed::Format;
@@ -157,59 +157,55 @@ fn any_evidence() -> impl Strategy<Value = Evidence> {
 /// The first action of a track that is told that every volume exists, or else its reason.
 fn first_action(
     track: Track,
-    mut record: Record,
+    record: Record,
     evidence: &Evidence,
     vm: Option<&Facts>,
 ) -> Result<Action, Reason> {
     let (manifests, inventory) = (Manifests::new(json!({"highAvailability": {}})), inventory());
-    let (mut witnessed, mut seen) = (Witnessed::default(), Seen::default());
+    let mut memory = VmMemory::default();
+    let mut pass = Pass::new(manifests.desired(), evidence.clone(), record, &mut memory);
     for _ in 0..100 {
-        let world = World {
-            desired: VmSpec {
-                evidence: Some(evidence),
-                ..manifests.desired()
-            },
-            record: &record,
-            inventory: &inventory,
-            witnessed: &witnessed,
-            seen: &seen,
-        };
-        match track.next(&world) {
-            Step::Query(Query::Vm(vmid)) => {
-                let found = vm.map(|vm| examine(record.uuid, parse("pve1"), vmid, vm.config()));
-                seen.vm = Some(prove(&record, evidence, found.unwrap_or(Vm::Absent)));
+        let query = match pass.next(track, &inventory, Default::default()) {
+            Step::Look(query) => query,
+            Step::Save(record) | Step::SaveSeedName(record, _) => {
+                pass.saved(*record, None);
+                continue;
             }
-            Step::Query(Query::Power(..)) => {
-                let runs = vm.is_some_and(|vm| vm.runs);
-                seen.power = Some(if runs { Power::Running } else { Power::Stopped });
-            }
-            Step::Query(Query::Addresses) => seen.addresses = Some(Ok(Vec::new())),
-            Step::Query(Query::Format) => seen.format = Some(Ok(Format::CloudConfig)),
-            Step::Query(Query::Admission(queue)) => seen.admitted = Some((queue, true)),
-            Step::Query(Query::Volumes(asked)) => seen.volumes = Some(asked),
-            Step::Query(Query::Files(_)) => seen.files = Some(record.seed.files.clone()),
-            Step::Query(Query::Unfreed(..)) => seen.unfreed = Some(Vec::new()),
-            Step::Query(Query::Namesakes) => seen.namesakes = Some(Vec::new()),
-            Step::Query(Query::Equipment { .. }) => seen.equipment = Some(Default::default()),
-            Step::Query(Query::Ha(..)) => {
-                seen.ha = Some(HaSetup {
-                    uses_rules: true,
-                    has_resource: false,
-                    has_confinement: false,
-                });
-            }
-            // A new VM would follow, which touches no other.
-            Step::Query(Query::Placement) => return Err(Reason::Cloning),
-            Step::Query(other) => panic!("unexpected {other:?}"),
-            Step::Save(saved) | Step::SaveSeedName(saved, _) => record = *saved,
-            Step::Warn(problem) => drop(witnessed.warned.insert(problem.message)),
+            Step::Warn(_) => continue,
             Step::Act(action) => return Ok(*action),
             Step::Wait(wait) => return Err(wait.problem.reason),
             Step::Done(reason) => return Err(reason),
             Step::Await(kind) => panic!("no task for {kind:?} is running"),
-        }
+        };
+        let record = pass.record();
+        let answer = match &query {
+            Query::Vm(vmid) => Answer::Vm(vm.map_or(Vm::Absent, |vm| {
+                examine(record.uuid, parse("pve1"), *vmid, vm.config())
+            })),
+            Query::Power(..) if vm.is_some_and(|vm| vm.runs) => {
+                Answer::Power(Power::Running, false)
+            }
+            Query::Power(..) => Answer::Power(Power::Stopped, false),
+            Query::Addresses => Answer::Addresses(Ok(Vec::new())),
+            Query::Format => Answer::Format(Ok(Format::CloudConfig)),
+            Query::Admission(_) => Answer::Flag(true),
+            Query::Volumes(asked) => Answer::Volumes(asked.clone()),
+            Query::Files(_) => Answer::Volumes(record.seed.files.clone()),
+            Query::Unfreed(..) => Answer::Unfreed(Vec::new()),
+            Query::Namesakes => Answer::Namesakes(Vec::new()),
+            Query::Equipment { .. } => Answer::Equipment(Default::default()),
+            Query::Ha(..) => Answer::Ha(HaSetup {
+                uses_rules: true,
+                has_resource: false,
+                has_confinement: false,
+            }),
+            // A new VM would follow, which touches no other.
+            Query::Placement => return Err(Reason::Cloning),
+            other => panic!("unexpected {other:?}"),
+        };
+        pass.answered(query, answer);
     }
-    panic!("no end for {record:?}")
+    panic!("no end for {:?}", pass.record())
 }
 
 const TRACKS: [Track; 5] = [

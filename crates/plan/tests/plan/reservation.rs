@@ -6,7 +6,7 @@ use capve_api::ProxmoxMachine;
 use capve_plan::placement::{Reservation, SpreadGroup};
 use capve_plan::reservation::{Entry, HOLD, Reservations};
 use capve_plan::vmid::Use;
-use capve_plan::{Guest, Inventory, Record};
+use capve_plan::{Guest, Inventory, Problem, Reason, Record, upkeep};
 use serde_json::{Value, from_value, json};
 
 use crate::support::{UUID, guest, id, inventory, record, template};
@@ -26,24 +26,15 @@ fn greedy() -> Record {
     })
 }
 
-fn reporting(conditions: &[(&str, &str, &str)]) -> Value {
-    let condition = |(type_, status, reason): &(&str, &str, &str)| {
-        json!({
-            "type": type_, "status": status, "reason": reason, "message": "",
-            "lastTransitionTime": "2026-01-01T00:00:00Z",
-        })
-    };
-    json!({"conditions": Vec::from_iter(conditions.iter().map(condition))})
-}
-
-fn waiting(reason: &str) -> Value {
-    reporting(&[("Ready", "False", reason)])
+fn waiting(reason: Reason) -> Value {
+    json!({"phase": upkeep::phase(&Err(Problem::new(reason, "").into()))})
 }
 
 fn stored(spec: Value, status: Value) -> Option<Entry> {
+    let is_paused = status["paused"] == true;
     let machine = json!({"metadata": {}, "spec": spec, "status": status});
     let machine: ProxmoxMachine = from_value(machine).unwrap();
-    Entry::stored(&machine, &greedy(), SpreadGroup::default())
+    Entry::stored(&machine, &greedy(), SpreadGroup::default(), is_paused)
 }
 
 fn entered(spec: Value, status: Value, has_access: bool) -> Reservations {
@@ -67,16 +58,16 @@ fn held(all: &mut Reservations, inventory: &Inventory, now: Duration) -> Option<
 fn only_a_machine_that_has_or_is_getting_a_vm_keeps_its_reservation() {
     let running = json!({"vmStatus": "running", "network": [{"macAddr": "BC:24:11:00:00:01", "connected": true}]});
     let lost = json!({"vmStatus": "lost", "network": running["network"]});
-    let paused = reporting(&[("Ready", "False", "Cloning"), ("Paused", "True", "Paused")]);
+    let paused = json!({"phase": "Provisioning", "paused": true});
     for (status, has_access, at_first, later) in [
         (running, false, true, true),
-        (waiting("WaitingForStorage"), false, true, true),
-        (waiting("AddressesExhausted"), true, true, false),
-        (waiting("WaitingForAddress"), true, true, false),
-        (waiting("InvalidSpec"), true, true, false),
+        (waiting(Reason::WaitingForStorage), false, true, true),
+        (waiting(Reason::AddressesExhausted), true, true, false),
+        (waiting(Reason::WaitingForAddress), true, true, false),
+        (waiting(Reason::InvalidSpec), true, true, false),
         (paused, true, true, false),
         (lost, true, true, false),
-        (waiting("Unauthorized"), false, false, false),
+        (waiting(Reason::Unauthorized), false, false, false),
         (json!({"vmStatus": "unknown"}), false, false, false),
         (Value::Null, false, false, false),
     ] {
@@ -94,6 +85,7 @@ fn a_machine_that_lost_its_vm_keeps_its_vmid_and_no_room() {
         &from_value(machine).unwrap(),
         &record,
         SpreadGroup::default(),
+        false,
     );
     let (mut all, inventory) = (Reservations::default(), inventory());
     all.enter(&record, lost.unwrap(), true, START);
@@ -135,8 +127,8 @@ fn a_machine_without_access_holds_nothing_but_its_vmid_is_chosen_last() {
 
 #[test]
 fn a_lapsed_reservation_comes_back_with_a_vm_and_not_with_an_edit() {
-    let mut all = entered(json!({}), waiting("AddressesExhausted"), true);
-    let edited = stored(json!({}), waiting("InvalidSpec")).unwrap();
+    let mut all = entered(json!({}), waiting(Reason::AddressesExhausted), true);
+    let edited = stored(json!({}), waiting(Reason::InvalidSpec)).unwrap();
     all.enter(&greedy(), edited, true, HOLD);
     let mut inventory = inventory();
     let others = all.beside(&neighbour("default"), &inventory, &[], HOLD);
@@ -157,7 +149,7 @@ fn a_lapsed_reservation_comes_back_with_a_vm_and_not_with_an_edit() {
 
 #[test]
 fn a_lapsed_machine_counts_for_spreading_until_it_fits_nowhere() {
-    let mut all = entered(json!({}), waiting("WaitingForAddress"), true);
+    let mut all = entered(json!({}), waiting(Reason::WaitingForAddress), true);
     let seen = |all: &mut Reservations| {
         let others = all.beside(&neighbour("default"), &inventory(), &[], HOLD);
         Vec::from_iter(
@@ -177,7 +169,7 @@ fn a_record_gets_no_more_than_the_spec_and_the_template_justify() {
     inventory.guests.insert(id(9000), guest("pve1"));
     let reservation = |spec| {
         held(
-            &mut entered(spec, waiting("Cloning"), true),
+            &mut entered(spec, waiting(Reason::Cloning), true),
             &inventory,
             START,
         )
@@ -193,7 +185,7 @@ fn a_record_gets_no_more_than_the_spec_and_the_template_justify() {
         json!({"virtualMachineID": 201}),
         json!({"vmIDRange": {"start": 300, "end": 399}}),
     ] {
-        assert!(stored(spec, waiting("Cloning")).is_none());
+        assert!(stored(spec, waiting(Reason::Cloning)).is_none());
     }
 }
 
@@ -205,7 +197,7 @@ fn an_edited_record_gets_no_more_than_was_chosen() {
         ..Reservation::unplaced(id(200))
     };
     all.hold(&greedy(), chosen, START);
-    let edited = stored(json!({}), waiting("Cloning")).unwrap();
+    let edited = stored(json!({}), waiting(Reason::Cloning)).unwrap();
     all.enter(&greedy(), edited, true, START);
     let reservation = held(&mut all, &inventory(), HOLD).unwrap();
     assert_eq!(
@@ -216,7 +208,10 @@ fn an_edited_record_gets_no_more_than_was_chosen() {
 
 #[test]
 fn holders_are_named_only_within_their_namespace() {
-    let (mut all, inventory) = (entered(json!({}), waiting("Cloning"), true), inventory());
+    let (mut all, inventory) = (
+        entered(json!({}), waiting(Reason::Cloning), true),
+        inventory(),
+    );
     let hosts = ["pve1".to_owned(), "pve2".to_owned()];
     for (namespace, holder) in [("default", "a"), ("other", "machines of other namespaces")] {
         let others = all.beside(&neighbour(namespace), &inventory, &[], START);

@@ -1,219 +1,11 @@
-//! The order of a machine's steps, played against a Proxmox that does as it is told.
+//! The order of a machine's steps, and what a restart, a lost reply or a refusal does to it.
 
-use std::collections::BTreeSet;
+use capve_plan::{ActionKind, HostVolume, Power, Reason, Track, description};
+use capve_proxmox_types::ErrorKind;
+use serde_json::json;
 
-use capve_plan::placement::PlacementFacts;
-use capve_plan::{
-    Action, ActionKind, Assigned, Evidence, HaSetup, HostVolume, Inventory, Power, Query, Reason,
-    Record, Seen, Step, Track, Vm, Witnessed, World, description, examine, prove,
-};
-use capve_proxmox_types::{NodeName, VmConfig};
-use capve_seed::Format;
-use serde_json::{Value, from_value, json};
-
+use crate::stage::*;
 use crate::support::*;
-
-struct Stage {
-    manifests: Manifests,
-    record: Record,
-    inventory: Inventory,
-    witnessed: Witnessed,
-    vm: Option<(NodeName, VmConfig)>,
-    power: Power,
-    ha: HaSetup,
-    is_ha_managed: bool,
-    listings: usize,
-    /// What a listing of the seed storages shows.
-    files: BTreeSet<HostVolume>,
-}
-
-fn clone_config(changes: &[(&str, &str)]) -> VmConfig {
-    let own = config(&[
-        ("template", ""),
-        ("description", &description(None, UUID)),
-        ("scsi0", "ceph:vm-100-disk-0,size=20G"),
-    ]);
-    changed(&own, changes)
-}
-
-impl Stage {
-    fn new(spec: Value) -> Self {
-        Self {
-            manifests: Manifests::new(spec),
-            record: record(),
-            inventory: inventory(),
-            witnessed: Witnessed::default(),
-            vm: None,
-            power: Power::Stopped,
-            ha: HaSetup {
-                uses_rules: true,
-                has_resource: false,
-                has_confinement: false,
-            },
-            is_ha_managed: false,
-            listings: 0,
-            files: BTreeSet::new(),
-        }
-    }
-
-    fn running(spec: Value) -> Self {
-        let mut stage = Self::new(spec);
-        assert_eq!(stage.play(Track::Run).1, Reason::Ready);
-        stage
-    }
-
-    fn edit(&mut self, changes: &[(&str, &str)]) {
-        let (_, config) = self.vm.as_mut().unwrap();
-        *config = changed(config, changes);
-    }
-
-    /// Puts back the record of a moment during the clone, as a restore does.
-    fn rewind(&mut self) {
-        (self.record.started, self.record.ran) = (false, false);
-        self.record.seed = Default::default();
-        self.witnessed = Witnessed::default();
-    }
-
-    /// The actions up to the track's goal or its first wait, and the reason that it ends with.
-    fn play(&mut self, track: Track) -> (String, Reason) {
-        let (mut seen, mut actions) = (Seen::default(), Vec::new());
-        for _ in 0..200 {
-            let world = World {
-                desired: self.manifests.desired(),
-                record: &self.record,
-                inventory: &self.inventory,
-                witnessed: &self.witnessed,
-                seen: &seen,
-            };
-            match track.next(&world) {
-                Step::Query(look) => self.answer(look, &mut seen),
-                Step::Save(record) => {
-                    self.record = *record;
-                    seen.vm = None;
-                }
-                Step::SaveSeedName(record, file) => {
-                    self.record = *record;
-                    self.witnessed.unused_name = Some(file);
-                }
-                Step::Act(action) => {
-                    actions.push(action.kind().label());
-                    self.carry_out(*action);
-                    seen = Seen::default();
-                }
-                Step::Warn(problem) => {
-                    actions.push("warn");
-                    self.witnessed.warned.insert(problem.message);
-                }
-                Step::Wait(wait) => return (actions.join(" "), wait.problem.reason),
-                Step::Done(reason) => return (actions.join(" "), reason),
-                Step::Await(kind) => panic!("no task for {kind:?} is running"),
-            }
-        }
-        panic!("no end after {actions:?}")
-    }
-
-    fn answer(&mut self, look: Query, seen: &mut Seen) {
-        match look {
-            Query::Vm(vmid) => {
-                let found = self.vm.clone();
-                let found = found.map(|(host, config)| examine(UUID, host, vmid, config));
-                let found = found.unwrap_or(Vm::Absent);
-                seen.vm = Some(prove(&self.record, &Evidence::default(), found));
-            }
-            Query::Placement => {
-                let placement = json!({
-                    "site": "", "host": "pve2", "route": "Migration", "template": 9000,
-                    "templateHost": "pve1", "cloneStorage": {"id": "ceph"}, "memoryMib": 2048,
-                    "disks": ["scsi0"],
-                });
-                let vmid = self.record.vmid.unwrap_or(id(100));
-                seen.placement = Some((vmid, from_value(placement).unwrap()));
-            }
-            Query::Addresses => {
-                seen.addresses = Some(Ok(vec![Assigned {
-                    device: "net0".into(),
-                    address: parse("192.0.2.10/24"),
-                    gateway: None,
-                    metric: None,
-                }]));
-            }
-            Query::Volumes(asked) => {
-                self.listings += 1;
-                let existing = asked.into_iter().filter(|_| self.vm.is_some());
-                seen.volumes = Some(existing.collect());
-            }
-            Query::Power(..) => {
-                seen.power = Some(self.power.clone());
-                seen.is_ha_managed = self.is_ha_managed;
-            }
-            Query::Namesakes => seen.namesakes = Some(Vec::new()),
-            Query::Files(_) => seen.files = Some(self.files.clone()),
-            Query::Recipes => seen.recipes = Some(Default::default()),
-            Query::ConfigInEffect(..) => {
-                seen.config_in_effect = self.vm.as_ref().map(|(_, config)| config.clone());
-            }
-            Query::Format => seen.format = Some(Ok(Format::CloudConfig)),
-            Query::Admission(queue) => seen.admitted = Some((queue, true)),
-            Query::Equipment { .. } => {
-                let inventory = self.inventory.clone().into();
-                seen.equipment = Some(PlacementFacts {
-                    inventory,
-                    ..PlacementFacts::default()
-                });
-            }
-            Query::Ha(..) => seen.ha = Some(self.ha),
-            Query::LockTask { .. } | Query::GuestTask(..) => seen.lock_has_task = Some(true),
-            other => panic!("unexpected {other:?}"),
-        }
-    }
-
-    /// Also checks that whatever an action makes was recorded first.
-    fn carry_out(&mut self, action: Action) {
-        match action {
-            Action::Clone(request) => {
-                assert_eq!(self.record.vmid, Some(request.new_id));
-                self.vm = Some((request.node, clone_config(&[("boot", "c")])));
-            }
-            Action::Update(vm, update, _) => {
-                self.vm = Some((vm.host().clone(), updated(vm.config(), &update)));
-            }
-            Action::Migrate { vm, target, .. } => self.vm = Some((target, vm.config().clone())),
-            Action::Resize { gib, .. } => {
-                self.edit(&[("scsi0", &format!("ceph:vm-100-disk-0,size={gib}G"))]);
-            }
-            Action::Upload { file, settings, .. } => {
-                assert!(self.record.seed.files.contains(&file));
-                self.witnessed.unused_name = None;
-                self.witnessed.uploaded = Some((file, Box::new(settings)));
-            }
-            Action::Start(_) => {
-                assert!(self.record.started);
-                self.power = Power::Running;
-            }
-            Action::Stop(_) => self.power = Power::Stopped,
-            Action::Destroy(_) => {
-                assert!(!self.record.volumes.is_empty());
-                self.vm = None;
-            }
-            Action::DeleteSeed(file) => self.witnessed.dealt_with.extend([file]),
-            Action::AddHaGroup(..) | Action::AddHaRule { .. } => {
-                assert!(self.record.ha.is_some());
-                self.ha.has_confinement = true;
-            }
-            Action::AddHaResource { .. } => {
-                (self.ha.has_resource, self.is_ha_managed) = (true, true)
-            }
-            Action::RemoveHa(_) => self.is_ha_managed = false,
-            Action::UnconfineHa(..) => self.witnessed.unconfined = true,
-            other => panic!("unexpected {other:?}"),
-        }
-    }
-
-    #[track_caller]
-    fn expect(&mut self, track: Track, actions: &str, end: Reason) {
-        assert_eq!(self.play(track), (actions.into(), end));
-    }
-}
 
 const JOINED: Track = Track::RetireSeed { joined: true };
 
@@ -232,11 +24,11 @@ fn the_seed_follows_the_migration_and_nothing_can_boot_the_vm_before_it() {
 #[test]
 fn a_vm_that_has_run_is_never_configured_started_or_made_again() {
     let mut stage = Stage::running(json!({"numCores": 4}));
-    stage.edit(&[("cores", "1")]);
+    stage.proxmox.edit(&[("cores", "1")]);
     stage.expect(Track::Run, "", Reason::Ready);
-    stage.power = Power::Stopped;
+    stage.proxmox.power = Power::Stopped;
     stage.expect(Track::Run, "", Reason::VmStopped);
-    stage.vm = None;
+    stage.proxmox.vm = None;
     stage.expect(Track::Run, "", Reason::VmLost);
 }
 
@@ -244,24 +36,26 @@ fn a_vm_that_has_run_is_never_configured_started_or_made_again() {
 fn a_clone_that_lacks_a_disk_is_destroyed_and_made_again() {
     let mut stage = Stage::running(json!({}));
     stage.rewind();
-    stage.power = Power::Stopped;
-    stage.edit(&[("scsi0", ""), ("efidisk0", "ceph:vm-100-disk-1")]);
+    stage.proxmox.power = Power::Stopped;
+    stage
+        .proxmox
+        .edit(&[("scsi0", ""), ("efidisk0", "ceph:vm-100-disk-1")]);
     let (actions, end) = stage.play(Track::Run);
     assert!(actions.starts_with("destroy clone "), "{actions}");
     assert_eq!(end, Reason::Ready);
 }
 
 #[test]
-fn a_strangers_vm_gets_no_action_on_any_track() {
+fn a_foreign_vm_gets_no_action_on_any_track() {
     let mut stage = Stage::running(json!({}));
-    stage.edit(&[("description", ""), ("smbios1", "")]);
+    stage.proxmox.edit(&[("description", ""), ("smbios1", "")]);
     stage.expect(Track::Run, "", Reason::VmLost);
     stage.expect(Track::HighAvailability, "", Reason::VmLost);
     stage.expect(Track::Teardown, "delete_seed", Reason::Deleting);
 
     let mut written = Stage::new(json!({"virtualMachineID": 100}));
     (written.record.vmid, written.record.vmid_from_user) = (Some(id(100)), true);
-    written.vm = stage.vm;
+    written.proxmox.vm = stage.proxmox.vm;
     written.expect(Track::Run, "", Reason::VmIdUnavailable);
 }
 
@@ -292,12 +86,12 @@ fn an_ha_group_comes_before_its_member_and_a_rule_after() {
         (true, "register_ha confine_ha"),
     ] {
         let mut stage = Stage::running(json!({"highAvailability": {}}));
-        stage.ha.uses_rules = uses_rules;
+        stage.proxmox.ha.uses_rules = uses_rules;
         stage.expect(Track::HighAvailability, "", Reason::LocalSeed);
         stage.play(JOINED);
-        stage.power = Power::Stopped;
+        stage.proxmox.power = Power::Stopped;
         stage.expect(Track::HighAvailability, "", Reason::VmStopped);
-        stage.power = Power::Running;
+        stage.proxmox.power = Power::Running;
         stage.expect(Track::HighAvailability, actions, Reason::Registered);
         stage.expect(
             Track::Teardown,
@@ -310,9 +104,11 @@ fn an_ha_group_comes_before_its_member_and_a_rule_after() {
 #[test]
 fn teardown_waits_out_a_lock_and_deletes_the_seed_last() {
     let mut stage = Stage::running(json!({}));
-    stage.edit(&[("protection", "1"), ("lock", "backup")]);
+    stage
+        .proxmox
+        .edit(&[("protection", "1"), ("lock", "backup")]);
     stage.expect(Track::Teardown, "", Reason::VmLocked);
-    stage.edit(&[("lock", "")]);
+    stage.proxmox.edit(&[("lock", "")]);
     let steps = "unprotect stop destroy delete_seed";
     stage.expect(Track::Teardown, steps, Reason::Deleting);
 }
@@ -331,26 +127,30 @@ fn a_record_from_before_the_first_start_gives_way_to_a_vm_that_has_run() {
             stage.play(JOINED);
         }
         if !has_notes {
-            stage.edit(&[("description", &description(None, UUID))]);
+            stage
+                .proxmox
+                .edit(&[("description", &description(None, UUID))]);
         }
-        stage.edit(&[("cores", "1")]);
+        stage.proxmox.edit(&[("cores", "1")]);
         stage.rewind();
         let end = if power == Power::Running {
             Reason::Ready
         } else {
             Reason::VmStopped
         };
-        stage.power = power;
+        stage.proxmox.power = power;
         stage.expect(Track::Run, "", end);
     }
 }
 
 #[test]
 fn a_vm_that_proxmox_refused_to_start_follows_a_mended_manifest() {
-    let mut stage = Stage::running(json!({"numCores": 4}));
-    (stage.record.ran, stage.power) = (false, Power::Stopped);
+    let mut stage = Stage::new(json!({"numCores": 4}));
+    stage.refuse(ActionKind::Start, ErrorKind::Other);
+    assert_eq!(stage.play(Track::Run).1, Reason::StartFailed);
     stage.manifests.spec.num_cores = Some(2);
-    stage.witnessed.failing.insert(ActionKind::Start);
+    stage.proxmox.refusals.clear();
+    stage.now += A_WHILE;
     let (actions, end) = stage.play(Track::Run);
     assert!(
         actions.starts_with("configure ") && actions.ends_with(" start"),
@@ -363,55 +163,70 @@ fn a_vm_that_proxmox_refused_to_start_follows_a_mended_manifest() {
 fn a_finished_clone_is_not_listed_whatever_its_disks_are_called() {
     let mut stage = Stage::running(json!({}));
     stage.rewind();
-    stage.power = Power::Stopped;
-    stage.edit(&[("scsi0", "ceph:pm-0a1b2c3d_100,size=20G")]);
-    stage.witnessed.failing.insert(ActionKind::Clone);
-    stage.expect(Track::Run, "upload attach start", Reason::Ready);
-    assert_eq!(stage.listings, 0);
+    stage.proxmox.power = Power::Stopped;
+    stage
+        .proxmox
+        .edit(&[("scsi0", "ceph:pm-0a1b2c3d_100,size=20G")]);
+    stage.refuse(ActionKind::Start, ErrorKind::Other);
+    stage.expect(Track::Run, "upload attach start", Reason::StartFailed);
+    assert_eq!(stage.proxmox.count(ActionKind::ListDisks), 0);
 }
 
 #[test]
 fn a_vm_keeps_its_vmid_while_a_request_to_it_may_still_land() {
     let mut stage = Stage::running(json!({}));
-    stage.witnessed.vmid_in_doubt = true;
+    stage.restart();
     stage.expect(Track::Teardown, "stop", Reason::Deleting);
-    assert!(stage.vm.is_some());
-    stage.witnessed.vmid_in_doubt = false;
+    assert!(stage.proxmox.vm.is_some());
+    stage.now += A_WHILE;
     stage.expect(Track::Teardown, "destroy delete_seed", Reason::Deleting);
 }
 
 #[test]
 fn tidy_ups_that_were_given_up_end_in_warnings() {
     let mut stage = Stage::running(json!({"highAvailability": {}}));
-    let optional = [
-        ActionKind::ListDisks,
-        ActionKind::DeleteSeed,
-        ActionKind::UnconfineHa,
-    ];
-    stage.witnessed.given_up.extend(optional);
-    stage.expect(
-        Track::Teardown,
-        "stop destroy warn warn warn",
-        Reason::Deleting,
+    stage.restart();
+    for kind in [ActionKind::DeleteSeed, ActionKind::UnconfineHa] {
+        stage.refuse(kind, ErrorKind::Other);
+    }
+    let tries = |label: &str| format!("{label} ").repeat(8);
+    let expected = format!(
+        "stop destroy {}warn {}warn",
+        tries("delete_seed"),
+        tries("unconfine_ha")
     );
+    assert_eq!(stage.finish(Track::Teardown), expected);
+}
+
+#[test]
+fn disks_that_cannot_be_listed_after_a_lost_destroy_end_in_a_warning() {
+    let mut stage = Stage::running(json!({}));
+    stage.refuse(ActionKind::Destroy, ErrorKind::OutcomeUnknown);
+    stage.expect(Track::Teardown, "stop destroy", Reason::Deleting);
+    stage.proxmox.vm = None;
+    stage.refuse(ActionKind::ListDisks, ErrorKind::Other);
+    assert_eq!(stage.finish(Track::Teardown), "warn delete_seed");
 }
 
 #[test]
 fn a_hibernated_vm_is_destroyed_as_it_is() {
     let mut stage = Stage::running(json!({}));
-    stage.edit(&[("lock", "suspended")]);
-    stage.power = Power::Stopped;
+    stage.proxmox.edit(&[("lock", "suspended")]);
+    stage.proxmox.power = Power::Stopped;
     stage.expect(Track::Teardown, "destroy delete_seed", Reason::Deleting);
 }
 
 #[test]
 fn a_seed_on_a_storage_that_cannot_be_listed_is_not_taken_for_deleted() {
     let mut stage = Stage::running(json!({}));
-    stage.witnessed.failing.insert(ActionKind::DeleteSeed);
-    stage.inventory.hosts.values_mut().for_each(|host| {
+    stage.refuse(ActionKind::DeleteSeed, ErrorKind::Other);
+    stage.proxmox.inventory.hosts.values_mut().for_each(|host| {
         host.storages.remove(&parse("local"));
     });
-    stage.expect(JOINED, "mark eject delete_seed", Reason::SeedEjected);
+    stage.expect(JOINED, "mark eject delete_seed", Reason::DeletionFailed);
+    stage.proxmox.files.clear();
+    stage.now += A_WHILE;
+    stage.expect(JOINED, "delete_seed", Reason::DeletionFailed);
 }
 
 #[test]
@@ -421,10 +236,63 @@ fn capmoxs_iso_of_a_lost_vm_is_named_and_not_reported_as_retired() {
         volume: parse("local:iso/user-data-100.iso"),
     };
     let mut stage = Stage::running(json!({"seedPolicy": "Eject"}));
-    (stage.record.adopted, stage.vm) = (true, None);
+    (stage.record.adopted, stage.proxmox.vm) = (true, None);
     stage.record.seed.files = [iso.clone()].into();
-    stage.files.insert(iso);
+    stage.proxmox.files = [iso].into();
     stage.expect(JOINED, "", Reason::LeftBehind);
-    stage.files.clear();
+    stage.proxmox.files.clear();
     stage.expect(JOINED, "", Reason::SeedEjected);
+}
+
+#[test]
+fn a_refusal_that_leaves_nothing_to_do_counts_as_success() {
+    let mut stage = Stage::running(json!({}));
+    stage.refuse(ActionKind::DeleteSeed, ErrorKind::UnknownStorage);
+    assert_eq!(stage.finish(Track::Teardown), "stop destroy delete_seed");
+}
+
+#[test]
+fn a_failed_action_is_not_tried_again_at_once() {
+    let mut stage = Stage::new(json!({}));
+    stage.refuse(ActionKind::Clone, ErrorKind::Other);
+    stage.expect(Track::Run, "clone", Reason::CloneFailed);
+    stage.expect(Track::Run, "", Reason::CloneFailed);
+    stage.now += A_WHILE;
+    stage.expect(Track::Run, "clone", Reason::CloneFailed);
+}
+
+#[test]
+fn a_fault_at_any_step_leaves_one_vm_and_then_nothing() {
+    let life = |fault| {
+        let disks = json!({"bootVolume": {"disk": "scsi0", "sizeGb": 30}});
+        let mut stage = Stage::new(json!({"disks": disks, "highAvailability": {}}));
+        stage.fault = fault;
+        for track in [Track::Run, Track::Marks, JOINED, Track::HighAvailability] {
+            stage.finish(track);
+        }
+        let proxmox = &stage.proxmox;
+        let counts = [ActionKind::Clone, ActionKind::Start, ActionKind::Stop]
+            .map(|kind| proxmox.count(kind));
+        assert_eq!(
+            (counts, &proxmox.power),
+            ([1, 1, 0], &Power::Running),
+            "{fault:?}"
+        );
+        assert!(
+            proxmox.files.is_empty() && proxmox.ha.has_confinement,
+            "{fault:?}"
+        );
+        stage.finish(Track::Teardown);
+        let proxmox = &stage.proxmox;
+        assert!(
+            proxmox.vm.is_none() && !proxmox.ha.has_confinement,
+            "{fault:?}"
+        );
+        stage.steps
+    };
+    for step in 1..=life(None) {
+        for fault in [Fault::Crash, Fault::LostReply, Fault::LostRequest] {
+            life(Some((step, fault)));
+        }
+    }
 }

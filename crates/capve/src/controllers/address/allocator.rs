@@ -24,10 +24,9 @@ use super::claims::{
     FAMILY_ANNOTATION, ZONE_ANNOTATION, given_to, is_imported, is_native, owned_by,
 };
 use super::users::{is_used, marked_neighbours, overlapping};
-use crate::connection;
 use crate::context::Context;
-use crate::controllers::orphans;
 use crate::k8s::{self, Error, Next};
+use capve_engine::Holders;
 
 /// On an IPAddress: a hash of its claim's name, which may be too long for a label.
 pub(super) const CLAIM_LABEL: &str = "capve.cluster.x-k8s.io/claim";
@@ -253,8 +252,7 @@ impl Allocator {
                     cluster.name_any()
                 );
                 let mut holders = marked.iter().filter(|vm| {
-                    !crate::controllers::holders::is_held(ctx, vm)
-                        && vm.notes.addresses.iter().any(|one| pool.contains(*one))
+                    !ctx.holds(vm) && vm.notes.addresses.iter().any(|one| pool.contains(*one))
                 });
                 message.extend(holders.next().map(|vm| {
                     format!(
@@ -348,7 +346,7 @@ fn machine_of(claim: &IPAddressClaim) -> Option<&str> {
 }
 
 async fn marked_vms(ctx: &Context, cluster: &ProxmoxCluster) -> Result<Vec<MarkedVm>, Problem> {
-    let marked = orphans::marked(ctx, &*connection::connect(ctx, cluster).await?).await?;
+    let marked = ctx.connect(cluster).await?.marked_vms(ctx).await?;
     Ok(marked_neighbours(&ctx.caches, cluster, &marked))
 }
 

@@ -12,7 +12,7 @@ use kube::ResourceExt;
 use kube::api::ObjectMeta;
 
 use crate::context::Context;
-use crate::k8s::{self, Key, Object};
+use crate::k8s::{self, Error, Key, Object};
 
 pub const ZONE_ANNOTATION: &str = "capve.cluster.x-k8s.io/zone";
 pub const FAMILY_ANNOTATION: &str = "capve.cluster.x-k8s.io/ip-family";
@@ -114,4 +114,17 @@ pub(super) fn owned_by(owner: &impl Object, name: &str) -> ObjectMeta {
         owner_references: Some(vec![reference]),
         ..ObjectMeta::default()
     }
+}
+
+/// Deletes the claims of an owner whose VM is gone.
+pub(crate) async fn release_claims<O: Object>(ctx: &Context, owner: &O) -> Result<(), Error> {
+    for claim in ctx
+        .caches
+        .claims_owned_by(owner)
+        .iter()
+        .filter(|claim| !k8s::is_deleting(&***claim))
+    {
+        ctx.caches.claims.delete(claim).await?;
+    }
+    Ok(())
 }

@@ -18,10 +18,11 @@ use kube::runtime::reflector::ObjectRef;
 use kube::{Resource, ResourceExt};
 
 use self::allocator::{Allocator, CLAIM_LABEL, RESTORE_TAKES};
+pub(crate) use self::claims::release_claims;
 pub use self::claims::{
     FAMILY_ANNOTATION, ZONE_ANNOTATION, bound, claim_on_cluster, claim_on_pool,
 };
-pub(crate) use self::users::{OrphanAddresses, marked_neighbours, outside_ranges, overlapping};
+pub(crate) use self::users::{marked_neighbours, outside_ranges, overlapping};
 use crate::context::Context;
 use crate::k8s::{self, Caches, Change, Error, Key, Next};
 use crate::metrics::FreeAddresses;
@@ -33,17 +34,15 @@ pub async fn run(ctx: Arc<Context>) {
     let claims = claim_triggers(caches, &allocator);
     let addresses = address_triggers(caches);
     tokio::join!(
-        k8s::run_controller(
+        ctx.run_controller(
             "ipaddressclaim",
-            ctx.clone(),
             &caches.claims,
             claims,
             concurrency,
             allocate
         ),
-        k8s::run_controller(
+        ctx.run_controller(
             "ipaddress",
-            ctx.clone(),
             &caches.addresses,
             addresses,
             concurrency,
@@ -205,12 +204,19 @@ fn frees_an_address<K: UsesAddresses>(change: &Change<K>) -> bool {
 }
 
 /// How many addresses each range of each cluster has left.
-pub(crate) fn free_addresses(caches: &Caches, orphans: &OrphanAddresses) -> Vec<FreeAddresses> {
+pub(crate) fn free_addresses(ctx: &Context) -> Vec<FreeAddresses> {
+    let caches = &ctx.caches;
     let mut ranges = Vec::new();
     let used = users::all(caches);
     for cluster in caches.proxmox_clusters.all() {
         let mut taken = used.on_network_of(&cluster);
-        taken.extend(orphans.kept_from(&cluster));
+        taken.extend(
+            ctx.orphan_addresses
+                .lock()
+                .get(&cluster.uid())
+                .into_iter()
+                .flatten(),
+        );
         for (zone, family) in cluster
             .spec
             .zones()

@@ -3,7 +3,6 @@
 //! An address counts as used wherever it is written down, with or without a VM behind it: to give
 //! one out twice is far worse than to wait. Only a separate network is exempt.
 
-use std::collections::HashMap;
 use std::net::IpAddr;
 use std::sync::Arc;
 
@@ -13,7 +12,6 @@ use capve_api::ranges::parse_address;
 use capve_plan::address::{self, UsesAddresses, on_separate_networks, ranges_overlap};
 use capve_plan::orphan::MarkedVm;
 use kube::{Resource, ResourceExt};
-use parking_lot::Mutex;
 
 use crate::k8s::{self, Cache, Caches, Key, Object};
 
@@ -50,31 +48,6 @@ pub(crate) fn marked_neighbours(
     };
     let near = marked.iter().filter(|vm| is_neighbour(&home(vm), cluster));
     near.cloned().collect()
-}
-
-/// The orphans' addresses that each ProxmoxCluster last found on its network, by its UID. Metrics
-/// are read without asking Proxmox.
-#[derive(Default)]
-pub(crate) struct OrphanAddresses(Mutex<HashMap<Option<String>, Vec<IpAddr>>>);
-
-impl OrphanAddresses {
-    pub fn note(&self, caches: &Caches, cluster: &ProxmoxCluster, orphans: &[MarkedVm]) {
-        let near = marked_neighbours(caches, cluster, orphans).into_iter();
-        let addresses = near.flat_map(|vm| vm.notes.addresses).collect();
-        self.0.lock().insert(cluster.uid(), addresses);
-    }
-
-    pub fn forget(&self, cluster: &ProxmoxCluster) {
-        self.0.lock().remove(&cluster.uid());
-    }
-
-    pub(super) fn kept_from(&self, cluster: &ProxmoxCluster) -> Vec<IpAddr> {
-        self.0
-            .lock()
-            .get(&cluster.uid())
-            .cloned()
-            .unwrap_or_default()
-    }
 }
 
 /// Whether anything on the network of `cluster` uses `address`.

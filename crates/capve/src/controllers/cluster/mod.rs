@@ -12,26 +12,32 @@ mod triggers;
 use std::sync::Arc;
 use std::time::Duration;
 
-use capve_api::capi::{CLUSTER_NAME_LABEL, Cluster, MANAGED_BY_ANNOTATION, Machine};
-use capve_api::names::{CLUSTER_FINALIZER, MACHINE_FINALIZER, PROXMOX_CLUSTER_ANNOTATION};
-use capve_api::{ProxmoxCluster, ProxmoxClusterStatus, ProxmoxMachine};
+use capve_api::capi::{Cluster, MANAGED_BY_ANNOTATION};
+use capve_api::names::{CLUSTER_FINALIZER, PROXMOX_CLUSTER_ANNOTATION};
+use capve_api::{ProxmoxCluster, ProxmoxClusterStatus};
 use capve_plan::orphan::{self, MarkedVm};
 use capve_plan::{Problem, Reason};
 use capve_proxmox::ClusterIdentity;
-use kube::{Resource, ResourceExt};
+use kube::ResourceExt;
 use serde_json::{Value, json};
 
 use self::report::Findings;
-pub(crate) use self::report::is_available;
 pub use self::report::unknown_hosts;
-use crate::connection;
 use crate::context::Context;
 use crate::controllers::address;
-use crate::k8s::{self, Error, Key, Next};
+use crate::k8s::{self, Error, Next};
 
 /// Secrets are not watched, and neither is the list of hosts.
 const RECHECK: Duration = Duration::from_secs(30);
 const RECHECK_IN_TROUBLE: Duration = Duration::from_secs(10);
+/// These are worth no event.
+const UNREMARKABLE: [Reason; 5] = [
+    Reason::Deleting,
+    Reason::WaitingForOwner,
+    Reason::WaitingForAddress,
+    Reason::WaitingForEndpoint,
+    Reason::WaitingForClusterInfrastructure,
+];
 const NAMED_DEPENDANTS: usize = 5;
 
 pub async fn run(ctx: Arc<Context>) {
@@ -48,9 +54,8 @@ pub async fn run(ctx: Arc<Context>) {
         }
     };
     let cache = &ctx.caches.proxmox_clusters;
-    k8s::run_controller(
+    ctx.run_controller(
         "proxmoxcluster",
-        ctx.clone(),
         cache,
         triggers::all(&ctx),
         ctx.options.concurrency,
@@ -78,7 +83,7 @@ async fn reconcile(ctx: &Context, mut cluster: Arc<ProxmoxCluster>) -> Result<Ne
     }
     if external {
         // The one thing written to it: its machines cannot be safe without the note.
-        if has_dependants(ctx, &cluster)
+        if ctx.caches.has_dependants(&cluster)
             && let Err(problem) = contact(ctx, &mut cluster).await?
         {
             // Its status is its manager's, so an event has to tell.
@@ -121,7 +126,7 @@ async fn provide(
         outside_ranges: address::outside_ranges(&ctx.caches, &cluster),
         orphans: orphans_of(ctx, &cluster, owner).await,
         was_provisioned: owner.is_infrastructure_provisioned(),
-        machines: machines(ctx, &cluster),
+        machines: ctx.caches.machines_of(&cluster),
     };
     publish(ctx, &cluster, &report::status(&cluster, &findings)).await?;
     Ok(Next::After(if findings.hosts.is_ok() {
@@ -138,11 +143,11 @@ async fn orphans_of(
     owner: &Cluster,
 ) -> Option<Vec<MarkedVm>> {
     let namespace = k8s::namespace(cluster);
-    let connection = connection::connect(ctx, cluster).await.ok()?;
-    let mut found = crate::controllers::orphans::orphans(ctx, &connection)
-        .await
-        .ok()?;
-    ctx.orphan_addresses.note(&ctx.caches, cluster, &found);
+    let connection = ctx.connect(cluster).await.ok()?;
+    let mut found = connection.orphans(ctx).await.ok()?;
+    let near = address::marked_neighbours(&ctx.caches, cluster, &found).into_iter();
+    let kept = near.flat_map(|vm| vm.notes.addresses).collect();
+    ctx.orphan_addresses.lock().insert(cluster.uid(), kept);
     found.retain(|vm| vm.belongs_to(namespace, &owner.name_any()));
     ctx.metrics
         .orphans(namespace, &cluster.name_any(), Some(found.len()));
@@ -157,9 +162,9 @@ async fn orphans_of(
 }
 
 async fn delete(ctx: &Context, mut cluster: Arc<ProxmoxCluster>) -> Result<Next, Error> {
-    let waiting_for = dependants(ctx, &cluster);
+    let waiting_for = ctx.caches.dependants(&cluster);
     if waiting_for.is_empty() {
-        ctx.orphan_addresses.forget(&cluster);
+        ctx.orphan_addresses.lock().remove(&cluster.uid());
         secret::release(ctx, &cluster).await?;
         ctx.caches
             .proxmox_clusters
@@ -201,7 +206,8 @@ async fn contact(
         match hosts(ctx, cluster).await {
             // While no VM rests on the note, a corrected URL may replace it.
             Err(problem)
-                if problem.reason == Reason::WrongProxmoxCluster && !has_vms(ctx, cluster) => {}
+                if problem.reason == Reason::WrongProxmoxCluster
+                    && !ctx.caches.has_vms(cluster) => {}
             Err(problem) => return Ok(Err(problem)),
             found => match with_authority(ctx, cluster).await {
                 None => return Ok(found),
@@ -211,7 +217,7 @@ async fn contact(
     }
     let identity = match completed {
         Some(identity) => identity,
-        None => match connection::identify(ctx, cluster).await {
+        None => match ctx.identify(cluster).await {
             Ok(identity) => identity,
             Err(problem) => return Ok(Err(problem)),
         },
@@ -235,7 +241,7 @@ async fn with_authority(ctx: &Context, cluster: &ProxmoxCluster) -> Option<Clust
         return None;
     }
     let noted: ClusterIdentity = serde_json::from_value(note).ok()?;
-    let connection = connection::connect(ctx, cluster).await.ok()?;
+    let connection = ctx.connect(cluster).await.ok()?;
     let found = connection.client.identity().await.ok()?;
     noted.is_same_cluster(&found).then_some(ClusterIdentity {
         authority: found.authority,
@@ -244,7 +250,7 @@ async fn with_authority(ctx: &Context, cluster: &ProxmoxCluster) -> Option<Clust
 }
 
 async fn hosts(ctx: &Context, cluster: &ProxmoxCluster) -> Result<Vec<String>, Problem> {
-    let snapshot = connection::connect(ctx, cluster).await?.snapshot().await?;
+    let snapshot = ctx.connect(cluster).await?.snapshot().await?;
     let mut hosts: Vec<_> = snapshot.hosts.keys().map(ToString::to_string).collect();
     hosts.sort();
     Ok(hosts)
@@ -272,87 +278,17 @@ async fn publish(
         else {
             continue;
         };
-        match now.reason.as_str() {
-            "Ready" => ctx.events.normal(
+        let is_any =
+            |reasons: &[Reason]| reasons.iter().any(|reason| reason.as_str() == now.reason);
+        if is_any(&[Reason::Ready]) {
+            (ctx.events).normal(
                 &**cluster,
                 Reason::Ready,
                 "The cluster is ready for machines.",
-            ),
-            reason if reason == "Deleting" || reason.starts_with("Waiting") => {}
-            reason => ctx.events.warning(&**cluster, reason, &now.message),
+            );
+        } else if !is_any(&UNREMARKABLE) {
+            ctx.events.warning(&**cluster, &now.reason, &now.message);
         }
     }
     Ok(())
-}
-
-fn owner_name(cluster: &ProxmoxCluster) -> Option<&str> {
-    k8s::owner_name::<Cluster>(cluster).or_else(|| k8s::cluster_name(cluster))
-}
-
-fn machines(ctx: &Context, cluster: &ProxmoxCluster) -> Vec<Arc<ProxmoxMachine>> {
-    let key = owner_name(cluster).map(|name| Key::cluster(k8s::namespace(cluster), name));
-    key.map(|key| ctx.caches.proxmox_machines.lookup(&key))
-        .unwrap_or_default()
-}
-
-/// Whether the machine has a VM, or may be about to get one.
-fn depends_on_cluster(machine: &ProxmoxMachine) -> bool {
-    k8s::has_finalizer(machine, MACHINE_FINALIZER) || k8s::owner_name::<Machine>(machine).is_some()
-}
-
-fn has_vms(ctx: &Context, cluster: &ProxmoxCluster) -> bool {
-    let has_vm = |machine: &Arc<ProxmoxMachine>| k8s::has_finalizer(&**machine, MACHINE_FINALIZER);
-    machines(ctx, cluster).iter().any(has_vm) || !other_holders_of_vms(ctx, cluster).is_empty()
-}
-
-pub(crate) fn has_dependants(ctx: &Context, cluster: &ProxmoxCluster) -> bool {
-    let any_machine = owner_name(cluster).and_then(|name| {
-        ctx.caches
-            .proxmox_machines
-            .first(&Key::cluster(k8s::namespace(cluster), name))
-    });
-    any_machine.is_some_and(|machine| depends_on_cluster(&machine))
-        || !dependants(ctx, cluster).is_empty()
-}
-
-/// The objects that still need the cluster and its credentials, by kind and name.
-fn dependants(ctx: &Context, cluster: &ProxmoxCluster) -> Vec<String> {
-    let machines = machines(ctx, cluster)
-        .into_iter()
-        .filter(|machine| depends_on_cluster(machine));
-    let machines = machines.map(|machine| format!("ProxmoxMachine {}", machine.name_any()));
-    machines.chain(other_holders_of_vms(ctx, cluster)).collect()
-}
-
-fn other_holders_of_vms(ctx: &Context, cluster: &ProxmoxCluster) -> Vec<String> {
-    let unreadable = ctx
-        .caches
-        .proxmox_machines
-        .malformed()
-        .into_iter()
-        .filter(|machine| {
-            let label = machine
-                .labels
-                .as_ref()
-                .and_then(|labels| labels.get(CLUSTER_NAME_LABEL));
-            machine.namespace == cluster.metadata.namespace
-                && label.is_some_and(|label| Some(label.as_str()) == owner_name(cluster))
-        });
-    let owned = Key::owner(
-        k8s::namespace(cluster),
-        &ProxmoxCluster::kind(&()),
-        &cluster.name_any(),
-    );
-    let tombstones = ctx.caches.tombstones.lookup(&owned).into_iter();
-    let images = ctx.caches.images.lookup(&owned).into_iter();
-    unreadable
-        .map(|machine| format!("ProxmoxMachine {}", machine.name.unwrap_or_default()))
-        .chain(tombstones.map(|tombstone| {
-            format!(
-                "the tombstone ConfigMap {} (see its events)",
-                tombstone.name_any()
-            )
-        }))
-        .chain(images.map(|image| format!("ProxmoxImage {}", image.name_any())))
-        .collect()
 }

@@ -10,6 +10,7 @@ use capve_api::{
 };
 use capve_plan::address::NETWORK_ANNOTATION;
 use capve_plan::orphan::{self, MarkedVm};
+use capve_plan::site::SiteId;
 use capve_plan::{Problem, Reason};
 use kube::ResourceExt;
 
@@ -117,6 +118,10 @@ pub(super) fn status(cluster: &ProxmoxCluster, findings: &Findings) -> ProxmoxCl
             provisioned: Some(true),
         });
     }
+    let site = SiteId::noted(cluster)
+        .ok()
+        .filter(|_| findings.hosts.is_ok());
+    status.site = site.map(|site| site.name());
     status.failure_domains = failure_domains(&cluster.spec);
     status.node_locations = node_locations(&findings.machines);
     status
@@ -143,12 +148,6 @@ fn outside_ranges(addresses: &[IpAddr]) -> Option<Problem> {
          or replace the machines that have them; a claimed endpoint never changes."
     );
     (!addresses.is_empty()).then(|| Problem::new(Reason::AddressesOutsideRanges, message))
-}
-
-/// Whether a manager has last reported that the cluster's credentials work.
-pub(crate) fn is_available(cluster: &ProxmoxCluster) -> bool {
-    k8s::find_condition(cluster.conditions(), PROXMOX_AVAILABLE)
-        .is_some_and(|available| available.status == "True")
 }
 
 pub(super) fn invalid_spec(spec: &ProxmoxClusterSpec) -> Option<Problem> {

@@ -16,7 +16,7 @@ use kube::{Api, Resource, ResourceExt};
 use serde_json::json;
 
 use crate::context::Context;
-use crate::credentials::{self, SecretName};
+use crate::credentials::SecretName;
 use crate::k8s::{self, Error, call};
 
 /// On a ProxmoxCluster: the Secret that it holds, so that a change of `credentialsRef` lets go.
@@ -30,7 +30,12 @@ pub(super) async fn hold(
     let wanted =
         SecretName::of(&cluster).filter(|secret| secret.namespace == k8s::namespace(&*cluster));
     // Only working credentials are taken hold of, or replace those held.
-    if credentials::for_cluster(ctx, &cluster).await.is_err() {
+    if ctx
+        .keyring
+        .for_cluster(&ctx.caches, &cluster)
+        .await
+        .is_err()
+    {
         return Ok(cluster);
     }
     let held = held_by(&cluster);
@@ -95,7 +100,8 @@ async fn let_go(ctx: &Context, cluster: &ProxmoxCluster, secret: &SecretName) ->
         Err(Error::Refused(_)) if !own_namespace => {}
         edited => edited?,
     }
-    ctx.keyring.forget_unless_shared(ctx, cluster, secret);
+    ctx.keyring
+        .forget_unless_shared(&ctx.caches, cluster, secret);
     Ok(())
 }
 

@@ -50,7 +50,7 @@ fn machine_changes(ctx: &Context) -> BoxStream<'_, ObjectRef<ProxmoxCluster>> {
             (
                 host_of(machine),
                 k8s::cluster_name(machine),
-                super::depends_on_cluster(machine),
+                k8s::depends_on_cluster(machine),
             )
         });
         let machines = change.versions().filter(|_| changed);

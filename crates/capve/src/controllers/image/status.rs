@@ -2,85 +2,16 @@
 
 use std::sync::Arc;
 
-use capve_api::names::ABANDON_ANNOTATION;
-use capve_api::{ImageTemplateStatus, ProxmoxImage};
-use capve_plan::image::ImageTemplate;
+use capve_api::ProxmoxImage;
+use capve_plan::image::readiness::{Finding, verdicts};
 use capve_plan::{Problem, Reason, Retry};
 
 use crate::context::Context;
-use crate::driver::{Halt, Outcome};
+use crate::controllers::harness::Halt;
 use crate::k8s;
 
-pub(super) const READY: &str = "Ready";
+const READY: &str = "Ready";
 const COMPLETE: &str = "Complete";
-
-pub(super) struct Finding {
-    pub template: ImageTemplate,
-    pub outcome: Outcome,
-    pub progress: Option<u8>,
-}
-
-impl Finding {
-    fn problem(&self) -> Option<Problem> {
-        let problem = &self.outcome.as_ref().err()?.problem;
-        Some(Problem::new(
-            problem.reason,
-            format!("{}: {}", self.template.host, problem.message),
-        ))
-    }
-
-    fn line(&self) -> ImageTemplateStatus {
-        let (reason, message) = match &self.outcome {
-            Ok(reason) => (*reason, String::new()),
-            Err(wait) => (wait.problem.reason, wait.problem.message.clone()),
-        };
-        ImageTemplateStatus {
-            node: self.template.host.to_string(),
-            virtual_machine_id: self.template.record.vmid.map(i64::from),
-            reason: reason.to_string(),
-            message,
-            progress: self.progress,
-        }
-    }
-}
-
-/// What keeps machines waiting, and what keeps the image from being complete.
-///
-/// The first machines wait for every host that is making progress, or they would all land on the
-/// quickest. A host that fails or comes later holds up nobody.
-fn verdicts(image: &ProxmoxImage, findings: &[Finding]) -> (Option<Problem>, Option<Problem>) {
-    let deleting = k8s::is_deleting(image);
-    let counted = || {
-        findings
-            .iter()
-            .filter(|finding| deleting || !finding.template.retired)
-    };
-    let mut incomplete = counted()
-        .filter_map(Finding::problem)
-        .min_by_key(|problem| problem.reason.is_progress());
-    if deleting {
-        let problem = incomplete
-            .get_or_insert_with(|| Problem::new(Reason::Deleting, "the templates are gone"));
-        if problem.reason.hides_the_truth() {
-            problem.message += &format!(
-                ". To leave the template behind, annotate the ProxmoxImage with {ABANDON_ANNOTATION}=true"
-            );
-        }
-        return (incomplete.clone(), incomplete);
-    }
-    let before = k8s::find_condition(image.conditions(), READY);
-    let was_ready = before.is_some_and(|ready| {
-        ready.status == "True" && ready.observed_generation == image.metadata.generation
-    });
-    let unready = if counted().any(|finding| finding.template.record.started) {
-        counted()
-            .filter_map(Finding::problem)
-            .find(|problem| problem.reason.is_progress() && !was_ready)
-    } else {
-        incomplete.clone()
-    };
-    (unready, incomplete)
-}
 
 pub(super) async fn publish(
     ctx: &Context,
@@ -107,16 +38,29 @@ pub(super) async fn refused(
     ctx: &Context,
     image: &Arc<ProxmoxImage>,
     problem: &Problem,
-) -> Result<Retry, Halt> {
-    write(ctx, image, None, Some(problem), Some(problem)).await?;
-    Ok(Retry::OnEvent)
+) -> Result<(), k8s::Error> {
+    write(ctx, image, None, Some(problem), Some(problem)).await
 }
 
-pub(super) async fn paused(ctx: &Context, image: &Arc<ProxmoxImage>) -> Result<Retry, Halt> {
+/// In words for a machine that waits for the image.
+pub(super) fn why_not_ready(image: &ProxmoxImage) -> String {
+    let ready = k8s::find_condition(image.conditions(), READY);
+    match ready.filter(|ready| {
+        ready.observed_generation == image.metadata.generation && ready.status != "True"
+    }) {
+        Some(ready) => format!("is not ready ({}): see its status", ready.reason),
+        None => "is not ready yet".into(),
+    }
+}
+
+pub(super) async fn paused(ctx: &Context, image: &Arc<ProxmoxImage>) -> Result<(), k8s::Error> {
     let mut status = image.status.clone().unwrap_or_default();
     k8s::set_paused(&mut status.conditions, image.metadata.generation, true);
-    ctx.caches.images.write_status(image, &status).await?;
-    Ok(Retry::OnEvent)
+    ctx.caches
+        .images
+        .write_status(image, &status)
+        .await
+        .map(drop)
 }
 
 async fn write(
@@ -133,6 +77,7 @@ async fn write(
     if let Some(findings) = findings {
         status.templates = findings.iter().map(Finding::line).collect();
     }
+    status.ready_generation = generation.filter(|_| unready.is_none());
     for (type_, problem) in [(READY, unready), (COMPLETE, incomplete)] {
         let (holds, reason, message) = match problem {
             None => (Some(true), Reason::Ready, ""),

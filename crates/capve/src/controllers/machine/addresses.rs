@@ -12,33 +12,15 @@ use capve_plan::{
 };
 use ipnet::IpNet;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
+use kube::core::OwnerRefExt;
 use kube::{Api, ResourceExt};
 use serde_json::json;
 
-use super::MachineScope;
+use super::scope::MachineScope;
 use crate::context::Context;
 use crate::controllers::address;
-use crate::controllers::orphans;
-use crate::k8s::{self, Error, Key, Object};
-
-pub(crate) fn claims_owned_by<O: Object>(ctx: &Context, owner: &O) -> Vec<Arc<IPAddressClaim>> {
-    ctx.caches.claims.lookup(&Key::owner(
-        k8s::namespace(owner),
-        &O::kind(&()),
-        &owner.name_any(),
-    ))
-}
-
-/// Deletes the claims of an owner whose VM is gone.
-pub(crate) async fn release<O: Object>(ctx: &Context, owner: &O) -> Result<(), Error> {
-    for claim in claims_owned_by(ctx, owner)
-        .iter()
-        .filter(|claim| !k8s::is_deleting(&***claim))
-    {
-        ctx.caches.claims.delete(claim).await?;
-    }
-    Ok(())
-}
+use crate::controllers::harness::Scope;
+use crate::k8s::{self, Error};
 
 fn wanted(scope: &MachineScope, record: &Record) -> Result<Vec<WantedClaim>, Problem> {
     let missing = || {
@@ -62,7 +44,7 @@ fn held(ctx: &Context, scope: &MachineScope, record: &Record) -> Vec<Arc<IPAddre
         .iter()
         .filter_map(|wanted| ctx.caches.claims.get(namespace, &wanted.name))
         .collect();
-    let mut owned = claims_owned_by(ctx, &*scope.machine);
+    let mut owned = ctx.caches.claims_owned_by(&*scope.machine);
     owned.retain(|claim| {
         !named
             .iter()
@@ -131,11 +113,7 @@ pub(super) async fn own(ctx: &Context, scope: &MachineScope, record: &Record) ->
         let owners = address::claim_on_pool("", &*scope.machine, "", PoolReference::default())
             .metadata
             .owner_references;
-        if !claim
-            .owner_references()
-            .iter()
-            .any(|owner| Some(&owner.uid) == scope.machine.metadata.uid.as_ref())
-        {
+        if !claim.has_owner_reference(&scope.machine.uid().unwrap_or_default()) {
             ctx.caches
                 .claims
                 .patch(&claim, json!({"metadata": {"ownerReferences": owners}}))
@@ -219,7 +197,12 @@ async fn yield_to_orphans(
     claims: &[Arc<IPAddressClaim>],
     given: &[Assigned],
 ) -> Result<Option<Problem>, Error> {
-    let marked = async { orphans::marked(ctx, &*scope.connection(ctx).await?).await };
+    let marked = async {
+        ctx.connect(scope.proxmox_cluster()?)
+            .await?
+            .marked_vms(ctx)
+            .await
+    };
     let marked = match (marked.await, &scope.proxmox_cluster) {
         (Ok(marked), Some(cluster)) => address::marked_neighbours(&ctx.caches, cluster, &marked),
         (Ok(marked), None) => marked.to_vec(),

@@ -3,24 +3,23 @@
 
 use capve_api::names::MACHINE_FINALIZER;
 use capve_plan::adoption::{self, Inheritance, Occupant};
-use capve_plan::{Inventory, Problem, Retry, Wait};
+use capve_plan::{ConfigView, Inventory, Problem, Retry, Wait};
 use capve_proxmox::VmId;
 use uuid::Uuid;
 
-use super::keeper::MachineKeeper;
 use super::scope::MachineScope;
-use super::state::State;
+use super::state::MachineMemory;
 use super::{deletion, life, refuse};
-use crate::connection::{ConfigView, Connection, Found};
 use crate::context::Context;
-use crate::driver::{Halt, Keeper};
+use crate::controllers::harness::{Halt, Link, Store};
 use crate::k8s::{self, Key};
+use capve_engine::{Connection, Found, RecordStore};
 
 /// `uuid` is the one in the machine's providerID, if CAPMOX got as far as that.
 pub(super) async fn adopt(
     ctx: &Context,
     scope: &MachineScope,
-    state: &mut State,
+    memory: &mut MachineMemory,
     vmid: VmId,
     uuid: Option<Uuid>,
 ) -> Result<Retry, Halt> {
@@ -34,7 +33,7 @@ pub(super) async fn adopt(
         if let Some(record) = inheritance.record_unseen() {
             return Ok(Some(record));
         }
-        let Some(link) = scope.link(ctx).await? else {
+        let Some(link) = Link::of(ctx, scope).await? else {
             return Ok(None);
         };
         let found = link.connection.find(vmid, ConfigView::InEffect).await?;
@@ -46,12 +45,12 @@ pub(super) async fn adopt(
         Ok(None) => return Ok(Retry::After(Wait::RECHECK)),
         // Without a UUID, a tombstone could never tell the VM from someone else's.
         Err(_) if k8s::is_deleting(&*scope.machine) && scope.is_abandoned() => {
-            return deletion::leave_behind(ctx, scope).await;
+            return deletion::leave_behind(ctx, &scope.machine).await;
         }
-        Err(problem) => return refuse(ctx, scope, state, problem).await,
+        Err(problem) => return refuse(ctx, scope, memory, problem).await,
     };
     // The write wakes the machine again, now as one of our own.
-    MachineKeeper::new(ctx, scope).save(&record).await?;
+    Store::new(ctx, scope).save(&record).await?;
     ctx.events
         .normal(&*scope.machine, "Adopted", "taken over from CAPMOX");
     Ok(Retry::OnEvent)
@@ -62,11 +61,11 @@ pub(super) async fn adopt(
 pub(super) async fn begin(
     ctx: &Context,
     scope: &MachineScope,
-    state: &mut State,
+    memory: &mut MachineMemory,
 ) -> Result<Retry, Halt> {
     if k8s::has_finalizer(&*scope.machine, MACHINE_FINALIZER) && scope.may_provision().is_ok() {
         let is_taken = |vmid| !(ctx.caches.proxmox_machines.lookup(&Key::vmid(vmid))).is_empty();
-        let checked = match scope.link(ctx).await {
+        let checked = match Link::of(ctx, scope).await {
             Ok(Some(link)) => {
                 rule_out_clones(&link.connection, &link.inventory, scope.name(), is_taken).await
             }
@@ -74,10 +73,10 @@ pub(super) async fn begin(
             Err(problem) => Err(problem),
         };
         if let Err(problem) = checked {
-            return refuse(ctx, scope, state, problem).await;
+            return refuse(ctx, scope, memory, problem).await;
         }
     }
-    life::live(ctx, scope, state, None).await
+    life::live(ctx, scope, memory, None).await
 }
 
 /// Fails if a guest may be a clone for the machine `name`. `is_taken` says which VMIDs machines have.

@@ -2,45 +2,34 @@
 
 use std::time::Duration;
 
+use capve_api::ProxmoxMachine;
 use capve_api::names::{ABANDON_ANNOTATION, MACHINE_FINALIZER};
-use capve_plan::{Reason, Record, Retry, Track, Wait};
+use capve_plan::abandonment::{Deletion, Verdict};
+use capve_plan::{Record, Retry, Track, Wait};
 
-use super::addresses;
-use super::keeper::MachineKeeper;
 use super::scope::MachineScope;
-use super::state::State;
+use super::state::MachineMemory;
 use super::status::{self, Report};
 use crate::context::Context;
-use crate::controllers::tombstone;
-use crate::driver::{Driver, Halt};
+use crate::controllers::harness::{Halt, Link, Store};
+use crate::controllers::{address, tombstone};
 use crate::k8s::Error;
-
-/// A deletion that only waits for tasks is on its way, unless one hangs on a dead storage. After this
-/// long it may be abandoned too.
-const PATIENCE_WITH_TASKS: Duration = Duration::from_mins(5);
 
 pub(super) async fn delete(
     ctx: &Context,
     scope: &MachineScope,
-    state: &mut State,
+    memory: &mut MachineMemory,
     mut record: Record,
 ) -> Result<Retry, Halt> {
     // An abandonment that was cut short is finished, whatever has changed since.
     if tombstone::exists(ctx, &record) {
-        return abandon(ctx, scope, &record).await;
+        return abandon(ctx, scope, &scope.machine, &record).await;
     }
-    let mut keeper = MachineKeeper::new(ctx, scope);
-    let outcome = match scope.link(ctx).await {
+    let mut store = Store::new(ctx, scope);
+    let outcome = match Link::of(ctx, scope).await {
         Ok(Some(link)) => {
-            let evidence = scope.evidence(ctx, &record);
-            let memory = state.memory(Some(&record));
-            let mut driver = Driver::new(
-                scope.setting(ctx, &link, &evidence),
-                link.inventory.clone(),
-                &mut keeper,
-                memory,
-                record,
-            );
+            let desired = scope.desired(&link.proxmox_cluster);
+            let mut driver = store.driver(&link, desired, memory.vm(&record, true), record);
             let outcome = driver.follow(Track::Teardown).await?;
             record = driver.record().clone();
             outcome
@@ -48,81 +37,52 @@ pub(super) async fn delete(
         Ok(None) => return Ok(Retry::After(Wait::RECHECK)),
         Err(problem) => Err(problem.into()),
     };
-    // A copy has nothing on Proxmox.
-    let Some(mut wait) = outcome
-        .err()
-        .filter(|wait| wait.problem.reason != Reason::CopiedObject)
-    else {
-        addresses::release(ctx, &*keeper.machine).await?;
-        ctx.caches
-            .proxmox_machines
-            .remove_finalizer(&keeper.machine, MACHINE_FINALIZER)
-            .await?;
-        tracing::info!("deleted");
-        return Ok(Retry::OnEvent);
+    let (machine, cluster) = (&store.object, scope.proxmox_cluster.as_ref());
+    let since = machine.metadata.deletion_timestamp.as_ref();
+    let deletion = Deletion {
+        has_lasted: since.map_or(Duration::ZERO, |since| ctx.clock.since(since.0)),
+        is_abandoned: scope.is_abandoned(),
+        abandon_after: cluster.and_then(|cluster| cluster.spec.abandon_after().ok()?),
     };
-    let reason = wait.problem.reason;
-    let is_blocked = !reason.is_progress() || reason == Reason::WaitingForClusterInfrastructure;
-    let left = PATIENCE_WITH_TASKS
-        .checked_sub(deleting_for(ctx, scope))
-        .filter(|_| !is_blocked);
-    if reason == Reason::OwnerUnproven {
-        // A tombstone would be in the same doubt.
-        if scope.is_abandoned() {
-            return leave_behind(ctx, &MachineScope::of(ctx, keeper.machine.clone())).await;
+    let wait = match deletion.verdict(outcome) {
+        Verdict::Finished => {
+            address::release_claims(ctx, &**machine).await?;
+            store.remove_finalizer().await?;
+            tracing::info!("deleted");
+            return Ok(Retry::OnEvent);
         }
-    } else if let Some(left) = left {
-        wait.retry = wait.retry.sooner(Retry::After(left));
-    } else if scope.is_abandoned() || is_overdue(ctx, scope, reason) {
-        state.leave_queue();
-        let scope = MachineScope::of(ctx, keeper.machine.clone());
-        match abandon(ctx, &scope, &record).await {
-            Err(Halt::Kubernetes(refusal @ Error::Refused(_))) => {
-                wait.problem.message += &format!(
-                    ". No tombstone can be made, as in a namespace that is being deleted ({refusal}). To leave the VM \
+        Verdict::LeaveBehind => return leave_behind(ctx, machine).await,
+        Verdict::Wait(wait) => wait,
+        Verdict::Tombstone(mut wait) => {
+            memory.vms().for_each(|vm| vm.leave_queue());
+            let abandoned = abandon(ctx, scope, machine, &record).await;
+            let Err(Halt::Store(refusal @ Error::Refused(_))) = abandoned else {
+                return abandoned;
+            };
+            wait.problem.message += &format!(
+                ". No tombstone can be made, as in a namespace that is being deleted ({refusal}). To leave the VM \
                  behind, annotate the ProxmoxMachine with {ABANDON_ANNOTATION}=true"
-                )
-            }
-            abandoned => return abandoned,
+            );
+            wait
         }
-    } else {
-        wait.problem.message += &format!(
-            ". To let the deletion finish now, annotate the ProxmoxMachine with {ABANDON_ANNOTATION}=true, or set \
-             abandonAfter on the ProxmoxCluster for dead hosts; the VM is then destroyed as soon as that is possible"
-        );
-    }
-    status::publish(
-        ctx,
-        &keeper.machine,
-        state,
-        Report::new(Some(&record), Err(wait)),
-    )
-    .await
-}
-
-fn deleting_for(ctx: &Context, scope: &MachineScope) -> Duration {
-    let since = scope.machine.metadata.deletion_timestamp.as_ref();
-    since.map_or(Duration::ZERO, |since| ctx.clock.since(since.0))
-}
-
-fn is_overdue(ctx: &Context, scope: &MachineScope, reason: Reason) -> bool {
-    let patience = scope
-        .proxmox_cluster
-        .as_ref()
-        .and_then(|cluster| cluster.spec.abandon_after().ok()?);
-    reason == Reason::HostUnreachable
-        && patience.is_some_and(|patience| deleting_for(ctx, scope) >= patience)
-}
-
-async fn abandon(ctx: &Context, scope: &MachineScope, record: &Record) -> Result<Retry, Halt> {
-    let Some(cluster) = &scope.proxmox_cluster else {
-        return leave_behind(ctx, scope).await;
     };
-    let machine = &*scope.machine;
+    status::publish(ctx, machine, memory, Report::new(Some(&record), Err(wait))).await
+}
+
+async fn abandon(
+    ctx: &Context,
+    scope: &MachineScope,
+    machine: &ProxmoxMachine,
+    record: &Record,
+) -> Result<Retry, Halt> {
+    let Some(cluster) = &scope.proxmox_cluster else {
+        return leave_behind(ctx, machine).await;
+    };
+
     let name = match tombstone::raise(ctx, machine, cluster, record).await {
         // The cluster goes with its namespace, and then nothing could look after a tombstone.
-        Err(Error::Refused(why)) if why.contains("being terminated") && scope.is_abandoned() => {
-            return leave_behind(ctx, scope).await;
+        Err(error) if error.is_namespace_terminating() && scope.is_abandoned() => {
+            return leave_behind(ctx, machine).await;
         }
         raised => raised?,
     };
@@ -139,8 +99,7 @@ async fn abandon(ctx: &Context, scope: &MachineScope, record: &Record) -> Result
 }
 
 /// Lets the machine go with nothing to look after its VM. Only a person's annotation leads here.
-pub(super) async fn leave_behind(ctx: &Context, scope: &MachineScope) -> Result<Retry, Halt> {
-    let machine = &*scope.machine;
+pub(super) async fn leave_behind(ctx: &Context, machine: &ProxmoxMachine) -> Result<Retry, Halt> {
     ctx.caches
         .proxmox_machines
         .remove_finalizer(machine, MACHINE_FINALIZER)

@@ -6,13 +6,13 @@
 use std::time::{Duration, Instant};
 
 use capve_api::ProxmoxMachine;
-use capve_plan::{NicAddress, Problem, Reason, Record, Retry, Wait, backoff, dhcp};
+use capve_plan::{NicAddress, Outcome, Problem, Reason, Record, Retry, Wait, backoff, dhcp};
 use capve_proxmox::NodeName;
 
-use super::scope::{Link, MachineScope};
-use super::{addresses, state::State};
+use super::scope::MachineScope;
+use super::{addresses, state::MachineMemory};
 use crate::context::Context;
-use crate::driver::Outcome;
+use crate::controllers::harness::Link;
 use crate::k8s;
 
 /// How soon to try again while the host is being asked about another machine.
@@ -70,7 +70,7 @@ pub(super) async fn learn(
     ctx: &Context,
     scope: &MachineScope,
     link: &Link,
-    state: &mut State,
+    memory: &mut MachineMemory,
     record: &Record,
 ) -> Retry {
     let machine = ctx
@@ -80,12 +80,13 @@ pub(super) async fn learn(
     let status = machine
         .as_ref()
         .and_then(|machine| machine.status.as_ref())
-        .filter(|_| state.leases.wanted);
+        .filter(|_| memory.state.leases.wanted);
     let host = status.and_then(|status| NodeName::new(status.proxmox_node.as_ref()?).ok());
     let (Some(status), Some(host), Some(vmid)) = (status, host, record.vmid) else {
         return Retry::OnEvent;
     };
-    if let Some(left) = state
+    if let Some(left) = memory
+        .state
         .leases
         .not_before
         .and_then(|at| at.checked_duration_since(Instant::now()))
@@ -110,13 +111,13 @@ pub(super) async fn learn(
         dhcp::leased(&desired, &status.network, &fixed, &interfaces).ok_or_else(unleased)
     }) {
         Ok(leases) => {
-            state.leases = Leases {
+            memory.state.leases = Leases {
                 learnt: Some(leases),
                 ..Leases::default()
             }
         }
         Err(why) => {
-            let leases = &mut state.leases;
+            let leases = &mut memory.state.leases;
             leases.failures = leases.failures.saturating_add(1);
             leases.not_before = Instant::now().checked_add(ctx.clock.scaled(
                 backoff::after_failures(leases.failures.saturating_add(2), rand::random()),
@@ -124,6 +125,6 @@ pub(super) async fn learn(
             leases.trouble = Some(why);
         }
     }
-    state.wake();
+    (memory.wake)();
     Retry::OnEvent
 }

@@ -1,29 +1,27 @@
 //! A machine that is not being deleted: bringing its VM up, and then its upkeep.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
+use capve_engine::RecordStore;
+use capve_plan::upkeep::{self, LastSeen};
 use capve_plan::{
-    Guest, Inventory, Problem, Reason, Record, Retry, Track, Wait, derived_uuid, origin,
+    Inventory, Outcome, Problem, Reason, Record, Retry, Track, Wait, derived_uuid, origin,
     planned_network,
 };
 use uuid::Uuid;
 
-use super::keeper::MachineKeeper;
-use super::scope::{Link, MachineScope};
-use super::state::State;
+use super::scope::MachineScope;
+use super::state::MachineMemory;
 use super::status::{self, Report};
-use super::{addresses, dhcp, refuse};
+use super::{addresses, dhcp, refuse, stored};
 use crate::context::Context;
-use crate::driver::{Driver, Halt, Outcome};
+use crate::controllers::harness::{Halt, Link, Store};
 use crate::k8s;
-
-/// Proxmox's statistics and our poll each take up to ten seconds to show a start.
-const INVENTORY_LAG: Duration = Duration::from_secs(21);
 
 pub(super) async fn live(
     ctx: &Context,
     scope: &MachineScope,
-    state: &mut State,
+    memory: &mut MachineMemory,
     stored: Option<Record>,
 ) -> Result<Retry, Halt> {
     let started = stored.as_ref().is_some_and(|record| record.started);
@@ -42,34 +40,30 @@ pub(super) async fn live(
     };
     let record = match allowed.and_then(|()| stored.clone().map_or_else(first, Ok)) {
         Ok(record) => record,
-        Err(problem) => return refuse(ctx, scope, state, problem).await,
+        Err(problem) => return refuse(ctx, scope, memory, problem).await,
     };
-    let link = match scope.link(ctx).await {
+    let link = match Link::of(ctx, scope).await {
         Ok(Some(link)) => link,
         Ok(None) => return Ok(Retry::After(Wait::RECHECK)),
-        Err(problem) => return refuse(ctx, scope, state, problem).await,
+        Err(problem) => return refuse(ctx, scope, memory, problem).await,
     };
-    let mut keeper = MachineKeeper::new(ctx, scope);
+    let mut store = Store::new(ctx, scope);
     if stored.is_some() {
-        keeper.mend(&record).await?;
+        if stored::is_incomplete(&scope.machine, &record) {
+            store.save(&record).await?;
+        }
         addresses::own(ctx, scope, &record).await?;
     }
 
     let had_run = record.ran;
-    let vouched = vouched_for(ctx, scope, state, &record, &link.inventory);
-    let evidence = scope.evidence(ctx, &record);
-    let mut driver = Driver::new(
-        scope.setting(ctx, &link, &evidence),
-        link.inventory.clone(),
-        &mut keeper,
-        state.memory(stored.as_ref()),
-        record,
-    );
-    let mut run = match vouched {
+    let unchanged = still_runs(ctx, scope, memory, &record, &link.inventory);
+    let desired = scope.desired(&link.proxmox_cluster);
+    let mut driver = store.driver(&link, desired, memory.vm(&record, stored.is_some()), record);
+    let mut run = match unchanged {
         Some(_) => Ok(Reason::Ready),
         None => driver.follow(Track::Run).await?,
     };
-    let (sight, mut marks) = (driver.seen().clone(), Retry::OnEvent);
+    let (answers, mut marks) = (driver.answers().clone(), Retry::OnEvent);
     if driver.record().ran && !is_unproven(&run) {
         let outcome = driver.follow(Track::Marks).await?;
         if is_unproven(&outcome) {
@@ -79,7 +73,8 @@ pub(super) async fn live(
         }
     }
     let has_upkeep = driver.record().ran && !is_unproven(&run);
-    let mut report = Report::new(Some(driver.record()), run).with_sight(&sight, &link.inventory);
+    let mut report =
+        Report::new(Some(driver.record()), run).with_answers(&answers, &link.inventory);
     if has_upkeep {
         let seed = driver
             .follow(Track::RetireSeed {
@@ -98,13 +93,16 @@ pub(super) async fn live(
     drop(driver);
 
     if record.ran && !had_run {
-        state.first_ran = Some(Instant::now());
+        memory.state.first_ran = Some(Instant::now());
     }
-    let recheck = vouched.unwrap_or_else(|| recheck_if_unlisted(&record, &link.inventory, &report));
-    let report = describe(ctx, scope, &link, state, &record, report);
-    let retry = status::publish(ctx, &keeper.machine, state, report).await?;
-    state.is_doubted = false;
-    let learn = dhcp::learn(ctx, scope, &link, state, &record).await;
+    let recheck = unchanged.unwrap_or_else(|| match report.is_ready() {
+        true => upkeep::recheck(&record, &link.inventory),
+        false => Retry::OnEvent,
+    });
+    let report = describe(ctx, scope, &link, memory, &record, report);
+    let retry = status::publish(ctx, &store.object, memory, report).await?;
+    memory.state.is_due_for_audit = false;
+    let learn = dhcp::learn(ctx, scope, &link, memory, &record).await;
     Ok(retry.sooner(recheck).sooner(learn).sooner(marks))
 }
 
@@ -117,19 +115,22 @@ fn describe(
     ctx: &Context,
     scope: &MachineScope,
     link: &Link,
-    state: &mut State,
+    memory: &mut MachineMemory,
     record: &Record,
     mut report: Report,
 ) -> Report {
     let desired = scope.desired(&link.proxmox_cluster);
     if let Some(name) = report.vm_name() {
-        state.vm_name = Some(name.into());
+        memory.state.vm_name = Some(name.into());
     }
     report.place_in_domain(&desired, &scope.machine);
     let claimed = addresses::known(ctx, scope, Some(record));
     let mut all = report.guests_addresses(&scope.machine, claimed);
     if desired.uses_dhcp() && record.ran {
-        let (outcome, leased) = state.leases.report(report.is_ready(), &scope.machine, &all);
+        let (outcome, leased) = memory
+            .state
+            .leases
+            .report(report.is_ready(), &scope.machine, &all);
         report.add(status::ADDRESSES_KNOWN, outcome);
         all.extend(leased);
     }
@@ -146,54 +147,32 @@ fn describe(
     );
     report.advise(
         status::NODE_JOINED,
-        state.missing_node.take().filter(|_| !scope.has_joined()),
+        memory
+            .state
+            .missing_node
+            .take()
+            .filter(|_| !scope.has_joined()),
     );
     report.with_addresses(all)
 }
 
-/// Whether a VM that is reported ready can be taken to be so still, without a request, and if so
-/// when to think again. The inventory wakes the machine when its VM changes.
-fn vouched_for(
+/// See [`upkeep::still_runs`]. A VM is read when its record or its claims have changed.
+fn still_runs(
     ctx: &Context,
     scope: &MachineScope,
-    state: &State,
+    memory: &MachineMemory,
     record: &Record,
     inventory: &Inventory,
 ) -> Option<Retry> {
-    let status = scope
-        .machine
-        .status
-        .as_ref()
-        .filter(|status| record.ran && !state.is_doubted && !status.network.is_empty())?;
-    k8s::find_condition(&status.conditions, status::READY)
-        .filter(|ready| ready.status == "True")?;
-    let is_rewritten = (state.existing_memory()).is_some_and(|memory| memory.is_rewritten(record));
-    let is_restored = state.vm_name.is_none() && !super::has_own_status(&scope.machine);
-    let claimed = addresses::known(ctx, scope, Some(record));
-    if is_rewritten || is_restored || !status::reports_all(&scope.machine, &claimed) {
-        return None;
-    }
-    let listed = inventory.guests.get(&record.vmid?);
-    if listed.is_some_and(|guest| {
-        Some(guest.host.as_str()) != status.proxmox_node.as_deref()
-            || inventory.is_down(&guest.host)
-    }) {
-        return None;
-    }
-    let known_name = state.vm_name.as_deref().unwrap_or(scope.name());
-    if listed.is_some_and(|guest| guest.is_running() && guest.name.as_deref() == Some(known_name)) {
-        return Some(Retry::OnEvent);
-    }
-    let age = ctx.clock.elapsed(state.first_ran?);
-    INVENTORY_LAG.checked_sub(age).map(Retry::After)
-}
-
-/// A VM that runs while the inventory says otherwise could stop again without any change in it.
-fn recheck_if_unlisted(record: &Record, inventory: &Inventory, report: &Report) -> Retry {
-    let listed = record.vmid.and_then(|vmid| inventory.guests.get(&vmid));
-    if report.is_ready() && !listed.is_some_and(Guest::is_running) {
-        Retry::After(Wait::RECHECK)
-    } else {
-        Retry::OnEvent
-    }
+    let state = &memory.state;
+    let seen = LastSeen {
+        name: state.vm_name.as_deref(),
+        first_ran: state.first_ran.map(|at| ctx.clock.elapsed(at)),
+    };
+    upkeep::still_runs(&scope.machine, record, inventory, seen).filter(|_| {
+        let is_rewritten =
+            (memory.known(&record.name)).is_some_and(|known| known.vm.is_rewritten(record));
+        let claimed = addresses::known(ctx, scope, Some(record));
+        !state.is_due_for_audit && !is_rewritten && status::reports_all(&scope.machine, &claimed)
+    })
 }

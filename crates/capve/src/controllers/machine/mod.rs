@@ -1,100 +1,56 @@
-//! The ProxmoxMachine controller: Cluster API's contract around the [`crate::driver`].
+//! The ProxmoxMachine controller: Cluster API's contract around the engine's driver.
 
 mod addresses;
 mod adoption;
 mod audit;
 mod deletion;
 mod dhcp;
-mod keeper;
+mod late_node;
 mod life;
 mod nodes;
 mod reservations;
 mod scope;
 mod state;
 mod status;
+mod stored;
 mod triggers;
+mod workload;
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use capve_api::{ProxmoxMachine, names::MACHINE_FINALIZER};
+use capve_api::ProxmoxMachine;
 use capve_plan::origin::{self, MachineOrigin};
 use capve_plan::{Problem, Reason, Retry};
 
-pub(crate) use self::addresses::{claims_owned_by, release};
 pub(crate) use self::adoption::{occupant, rule_out_clones};
 use self::scope::MachineScope;
-pub(crate) use self::scope::proxmox_cluster_of;
-use self::state::{State, States};
+use self::state::MachineMemory;
 use self::status::Report;
+use super::harness::{Halt, Harness, Store};
 use crate::context::Context;
-use crate::driver::Halt;
-use crate::k8s::{self, Key, Next};
+use crate::k8s::{self, Key};
 
-/// How long a machine stands back when its connection has no turn free.
-const STAND_BACK: Duration = Duration::from_millis(400);
+type Machines = Arc<Harness<MachineScope>>;
 
 pub async fn run(ctx: Arc<Context>) {
-    let (states, wakes) = States::new();
-    let states = Arc::new(states);
-    reservations::enter_all(&ctx);
-    let triggers = triggers::all(&ctx, &states, wakes);
-    let attempt = |machine: Arc<ProxmoxMachine>, ctx: Arc<Context>| {
-        let states = states.clone();
-        async move {
-            let state = states.of(&machine);
-            let mut state = state.lock().await;
-            state.missing_node = states.nodes.of(&machine);
-            state.is_doubted |= states.take_doubt(&machine);
-            let next = reconcile(&ctx, machine.clone(), &mut state).await;
-            state.end_pass();
-            if let Err(Halt::Kubernetes(refusal @ k8s::Error::Refused(_))) = &next {
-                ctx.events
-                    .warning(&*machine, "RequestRefused", &refusal.to_string());
-            }
-            // It may have gone before its state was made.
-            if ctx
-                .caches
-                .proxmox_machines
-                .get(k8s::namespace(&*machine), name(&machine))
-                .is_none()
-            {
-                states.forget(&machine);
-            }
-            settle(next)
-        }
-    };
-    let cache = &ctx.caches.proxmox_machines;
-    let machines = k8s::run_controller(
-        "proxmoxmachine",
-        ctx.clone(),
-        cache,
-        triggers,
-        ctx.options.concurrency,
-        attempt,
-    );
+    let machines = Harness::new();
+    // Before the first placement.
+    for machine in ctx.caches.proxmox_machines.all() {
+        reservations::enter(&ctx, machine);
+    }
+    let triggers = triggers::all(&ctx, &machines);
     tokio::select! {
-    () = machines => {}
-    () = nodes::run(ctx.clone(), states.clone()) => {}
+        () = machines.run(&ctx, triggers, ctx.options.concurrency) => {}
+        () = nodes::run(ctx.clone(), machines.clone()) => {}
     }
 }
 
 async fn reconcile(
     ctx: &Context,
-    machine: Arc<ProxmoxMachine>,
-    state: &mut State,
+    scope: &MachineScope,
+    memory: &mut MachineMemory,
 ) -> Result<Retry, Halt> {
-    let deleting = k8s::is_deleting(&*machine);
-    if k8s::is_being_moved(&*machine)
-        || (deleting && !k8s::has_finalizer(&*machine, MACHINE_FINALIZER))
-    {
-        return Ok(Retry::OnEvent);
-    }
-    let scope = MachineScope::of(ctx, machine);
-    if k8s::is_paused(scope.cluster.as_deref(), &*scope.machine) {
-        status::publish_paused(ctx, &scope.machine).await?;
-        return Ok(Retry::OnEvent);
-    }
+    let deleting = k8s::is_deleting(&*scope.machine);
     let namesakes = scope
         .machine
         .spec
@@ -107,23 +63,20 @@ async fn reconcile(
         .map(Arc::as_ref)
         .filter(|other| other.metadata.uid != scope.machine.metadata.uid);
     match origin::origin(&scope.machine, others) {
-        Err(problem) => refuse(ctx, &scope, state, problem).await,
+        Err(problem) => refuse(ctx, scope, memory, problem).await,
         Ok(MachineOrigin::Copy(_) | MachineOrigin::New) if deleting => {
-            ctx.caches
-                .proxmox_machines
-                .remove_finalizer(&scope.machine, MACHINE_FINALIZER)
-                .await?;
+            Store::new(ctx, scope).remove_finalizer().await?;
             Ok(Retry::OnEvent)
         }
-        Ok(MachineOrigin::Copy(problem)) => refuse(ctx, &scope, state, problem).await,
+        Ok(MachineOrigin::Copy(problem)) => refuse(ctx, scope, memory, problem).await,
         Ok(MachineOrigin::Inherited { vmid, uuid }) => {
-            adoption::adopt(ctx, &scope, state, vmid, uuid).await
+            adoption::adopt(ctx, scope, memory, vmid, uuid).await
         }
         Ok(MachineOrigin::Recorded(record)) if deleting => {
-            deletion::delete(ctx, &scope, state, *record).await
+            deletion::delete(ctx, scope, memory, *record).await
         }
-        Ok(MachineOrigin::Recorded(record)) => life::live(ctx, &scope, state, Some(*record)).await,
-        Ok(MachineOrigin::New) => adoption::begin(ctx, &scope, state).await,
+        Ok(MachineOrigin::Recorded(record)) => life::live(ctx, scope, memory, Some(*record)).await,
+        Ok(MachineOrigin::New) => adoption::begin(ctx, scope, memory).await,
     }
 }
 
@@ -131,7 +84,7 @@ async fn reconcile(
 async fn refuse(
     ctx: &Context,
     scope: &MachineScope,
-    state: &mut State,
+    memory: &mut MachineMemory,
     problem: Problem,
 ) -> Result<Retry, Halt> {
     let watched = matches!(
@@ -148,30 +101,7 @@ async fn refuse(
     let report = Report::new(record.as_ref(), Err(wait));
     let addresses = report.guests_addresses(&scope.machine, claimed);
     let report = report.with_addresses(addresses);
-    status::publish(ctx, &scope.machine, state, report).await
-}
-
-/// When to come back, given how a pass ended.
-pub(crate) fn settle(pass: Result<Retry, Halt>) -> Result<Next, k8s::Error> {
-    use k8s::Error::{AlreadyExists, Conflict, NotFound};
-    match pass {
-        Ok(Retry::OnEvent) => Ok(Next::Idle),
-        Ok(Retry::After(delay)) => Ok(Next::After(delay)),
-        // Someone else got there first, which is no failure.
-        Ok(Retry::Backoff) | Err(Halt::Kubernetes(Conflict | AlreadyExists | NotFound)) => {
-            Ok(Next::Backoff)
-        }
-        Err(Halt::Busy) => Ok(Next::After(STAND_BACK.mul_f64(1.0 + rand::random::<f64>()))),
-        Err(Halt::Kubernetes(error)) => Err(error),
-    }
-}
-
-/// Whether the status was written for this very object, and not brought along from a backup.
-pub(crate) fn has_own_status(machine: &ProxmoxMachine) -> bool {
-    let ready = k8s::find_condition(machine.conditions(), status::READY);
-    ready.is_some_and(|ready| {
-        Some(&ready.last_transition_time) >= machine.metadata.creation_timestamp.as_ref()
-    })
+    status::publish(ctx, &scope.machine, memory, report).await
 }
 
 fn name(machine: &ProxmoxMachine) -> &str {

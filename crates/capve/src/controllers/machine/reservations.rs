@@ -1,42 +1,27 @@
-//! Keeps the ledger in step with the stored machines, those that other managers reconcile included.
+//! Keeps the sites' reservations in step with the stored machines, those that other managers
+//! reconcile included.
 
 use std::sync::Arc;
 
 use capve_api::ProxmoxMachine;
 use capve_plan::origin;
 use capve_plan::reservation::Entry;
+use capve_plan::site::SiteId;
 
 use super::scope::MachineScope;
-use crate::connection;
 use crate::context::Context;
-use crate::controllers::cluster;
+use crate::controllers::harness::Scope;
+use crate::k8s;
 
-/// Runs before the first placement.
-pub(super) fn enter_all(ctx: &Context) {
-    ctx.connections.fleet.ledger.keep_time_by(ctx.clock);
-    ctx.caches
-        .proxmox_machines
-        .all()
-        .into_iter()
-        .for_each(|machine| enter(ctx, machine));
-}
-
-pub(super) fn enter(ctx: &Context, machine: Arc<ProxmoxMachine>) {
-    let Some(record) = origin::own_record(&machine) else {
-        return;
-    };
+pub(super) fn enter(ctx: &Context, machine: Arc<ProxmoxMachine>) -> Option<()> {
+    let record = origin::own_record(&machine)?;
     let scope = MachineScope::of(ctx, machine);
     // The site is the one that the cluster's credentials are held to, whatever the record names.
-    let Some(cluster) = scope.proxmox_cluster.as_deref() else {
-        return;
-    };
-    let Ok(identity) = connection::noted_identity(cluster) else {
-        return;
-    };
-    ctx.connections.fleet.ledger.enter_stored(
-        &connection::site(&identity),
-        &record,
-        Entry::stored(&scope.machine, &record, scope.group()),
-        cluster::is_available(cluster),
-    );
+    let (cluster, sites) = (scope.proxmox_cluster.as_deref()?, &ctx.connections.sites);
+    let site = sites.get(&SiteId::noted(cluster).ok()?, ctx.clock);
+    let is_paused = k8s::is_paused(scope.cluster(), &*scope.machine);
+    let entry = Entry::stored(&scope.machine, &record, scope.group(), is_paused);
+    let has_access = (cluster.status.as_ref()).is_some_and(|status| status.site.is_some());
+    sites.enter(&site, &record, entry, has_access);
+    Some(())
 }

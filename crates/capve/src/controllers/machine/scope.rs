@@ -3,17 +3,19 @@
 use std::sync::Arc;
 
 use capve_api::capi::{self, Cluster, Machine};
+use capve_api::names::MACHINE_FINALIZER;
 use capve_api::{ProxmoxCluster, ProxmoxMachine, validate};
+use capve_engine::Bootstrap;
 use capve_plan::image::Offer;
 use capve_plan::placement::SpreadGroup;
-use capve_plan::{Evidence, Inventory, Problem, Reason, Record, VmSpec};
-use kube::Resource;
+use capve_plan::{Assigned, Evidence, Problem, Reason, Record, Retry, VmSpec};
+use serde_json::Value;
 
-use crate::connection::{self, Connection};
+use super::state::{Inbox, MachineMemory, State};
+use super::{addresses, status, stored, triggers};
 use crate::context::Context;
-use crate::controllers::holders;
-use crate::driver::Setting;
-use crate::k8s::{self, Key};
+use crate::controllers::harness::{Halt, Scope};
+use crate::k8s::{self, Cache, Caches, Change, Error};
 
 const CLONED_FROM_ANNOTATION: &str = "cluster.x-k8s.io/cloned-from-name";
 
@@ -26,15 +28,18 @@ pub(super) struct MachineScope {
     image: Option<Result<Vec<Offer>, Problem>>,
 }
 
-/// A Proxmox cluster that answers.
-pub(super) struct Link {
-    pub proxmox_cluster: Arc<ProxmoxCluster>,
-    pub connection: Arc<Connection>,
-    pub inventory: Arc<Inventory>,
-}
+impl Scope for MachineScope {
+    type Object = ProxmoxMachine;
+    type State = State;
+    type Shared = Inbox;
+    const CONTROLLER: &'static str = "proxmoxmachine";
+    const FINALIZER: &'static str = MACHINE_FINALIZER;
 
-impl MachineScope {
-    pub fn of(ctx: &Context, machine: Arc<ProxmoxMachine>) -> Self {
+    fn cache(caches: &Caches) -> &Cache<ProxmoxMachine> {
+        &caches.proxmox_machines
+    }
+
+    fn of(ctx: &Context, machine: Arc<ProxmoxMachine>) -> Self {
         let (caches, namespace) = (&ctx.caches, k8s::namespace(&*machine));
         let owner = caches.machines.owner_of(&*machine);
         let of_owner = owner.as_ref().map(|owner| owner.spec.cluster_name.as_str());
@@ -46,12 +51,12 @@ impl MachineScope {
             .and_then(|name| caches.clusters.get(namespace, name));
         let proxmox_cluster = cluster_name
             .as_ref()
-            .and_then(|name| proxmox_cluster_of(ctx, namespace, name));
+            .and_then(|name| caches.proxmox_cluster_of(namespace, name));
         let image = machine
             .spec
             .image_ref
             .as_ref()
-            .map(|image| crate::controllers::image::offers(ctx, namespace, &image.name));
+            .map(|image| crate::controllers::image::offers(caches, namespace, &image.name));
         Self {
             image,
             owner,
@@ -62,6 +67,103 @@ impl MachineScope {
         }
     }
 
+    fn object(&self) -> &Arc<ProxmoxMachine> {
+        &self.machine
+    }
+
+    fn cluster(&self) -> Option<&Cluster> {
+        self.cluster.as_deref()
+    }
+
+    fn proxmox_cluster(&self) -> Result<&Arc<ProxmoxCluster>, Problem> {
+        self.proxmox_cluster.as_ref().ok_or_else(|| {
+            let message = "the machine's Cluster has no ProxmoxCluster, which says how to reach Proxmox: create it";
+            Problem::new(Reason::WaitingForClusterInfrastructure, message)
+        })
+    }
+
+    fn changed(ctx: &Context, inbox: &Inbox, change: &Change<ProxmoxMachine>) {
+        triggers::changed(ctx, inbox, change);
+    }
+
+    async fn report_pause(&self, ctx: &Context) -> Result<Retry, Halt> {
+        status::publish_paused(ctx, &self.machine).await?;
+        Ok(Retry::OnEvent)
+    }
+
+    async fn reconcile(
+        &self,
+        ctx: &Context,
+        inbox: &Inbox,
+        memory: &mut MachineMemory,
+    ) -> Result<Retry, Halt> {
+        memory.state.missing_node = inbox.missing_nodes.of(&self.machine);
+        memory.state.is_due_for_audit |= inbox.audits.lock().remove(&self.machine.metadata.uid);
+        super::reconcile(ctx, self, memory).await
+    }
+
+    fn patch(&self, machine: &ProxmoxMachine, record: &Record) -> Result<(String, Value), Error> {
+        stored::patch(machine, self.cluster_name.as_deref(), record)
+    }
+
+    fn evidence(&self, record: &Record) -> Evidence {
+        let mut evidence = Evidence::of_machine(&self.machine);
+        let known_to_core = self
+            .owner
+            .as_ref()
+            .and_then(|owner| owner.spec.provider_id.as_ref());
+        evidence.has_run = known_to_core == Some(&record.provider_id());
+        evidence
+    }
+
+    /// A cluster's machines that belong to no control plane or pool are one group.
+    fn group(&self) -> SpreadGroup {
+        let label = |key| self.label(key);
+        let pool = [
+            capi::DEPLOYMENT_NAME_LABEL,
+            capi::SET_NAME_LABEL,
+            capi::POOL_NAME_LABEL,
+        ]
+        .into_iter()
+        .find_map(label);
+        let group = (
+            k8s::namespace(&*self.machine),
+            &self.cluster_name,
+            label(capi::CONTROL_PLANE_LABEL).is_some(),
+            pool,
+        );
+        let version = self
+            .owner
+            .as_ref()
+            .and_then(|owner| owner.spec.version.as_deref());
+        SpreadGroup::new(
+            group,
+            (
+                label(capi::SET_NAME_LABEL),
+                k8s::annotation(&*self.machine, CLONED_FROM_ANNOTATION),
+                version,
+            ),
+        )
+    }
+
+    async fn addresses(
+        &self,
+        ctx: &Context,
+        record: &Record,
+    ) -> Result<Result<Vec<Assigned>, Problem>, Error> {
+        addresses::assigned(ctx, self, record).await
+    }
+
+    async fn bootstrap(&self, ctx: &Context) -> Result<Result<Bootstrap, Problem>, Error> {
+        let secret = self
+            .owner
+            .as_ref()
+            .and_then(|owner| owner.data_secret_name());
+        stored::bootstrap(&ctx.client, k8s::namespace(&*self.machine), secret).await
+    }
+}
+
+impl MachineScope {
     pub fn name(&self) -> &str {
         super::name(&self.machine)
     }
@@ -113,29 +215,6 @@ impl MachineScope {
         Ok(())
     }
 
-    fn required_cluster(&self) -> Result<&Arc<ProxmoxCluster>, Problem> {
-        self.proxmox_cluster.as_ref().ok_or_else(|| {
-            let message = "the machine's Cluster has no ProxmoxCluster, which says how to reach Proxmox: create it";
-            Problem::new(Reason::WaitingForClusterInfrastructure, message)
-        })
-    }
-
-    pub async fn connection(&self, ctx: &Context) -> Result<Arc<Connection>, Problem> {
-        connection::connect(ctx, self.required_cluster()?).await
-    }
-
-    /// `None` until the first poll has ended, which wakes every machine.
-    pub async fn link(&self, ctx: &Context) -> Result<Option<Link>, Problem> {
-        let proxmox_cluster = self.required_cluster()?.clone();
-        let connection = self.connection(ctx).await?;
-        let inventory = connection.inventory().transpose()?;
-        Ok(inventory.map(|inventory| Link {
-            proxmox_cluster,
-            connection,
-            inventory,
-        }))
-    }
-
     pub fn desired<'a>(&'a self, proxmox_cluster: &'a ProxmoxCluster) -> VmSpec<'a> {
         let desired = VmSpec::new(self.name(), &self.machine.spec, &proxmox_cluster.spec);
         let owner = self.owner.as_ref().map(|owner| &owner.spec);
@@ -161,92 +240,11 @@ impl MachineScope {
         }
     }
 
-    /// What Kubernetes knows for and against `record` being this machine's.
-    pub fn evidence(&self, ctx: &Context, record: &Record) -> Evidence {
-        let mut evidence = Evidence::of_machine(&self.machine);
-        evidence.rival = holders::rival(ctx, record, &self.machine.metadata);
-        let known_to_core = self
-            .owner
-            .as_ref()
-            .and_then(|owner| owner.spec.provider_id.as_ref());
-        evidence.has_run = known_to_core == Some(&record.provider_id());
-        evidence
-    }
-
     fn label(&self, key: &str) -> Option<&str> {
         let of_owner = self
             .owner
             .as_deref()
             .and_then(|owner| k8s::label(owner, key));
         of_owner.or_else(|| k8s::label(&*self.machine, key))
-    }
-
-    pub fn setting<'a>(
-        &'a self,
-        ctx: &'a Context,
-        link: &'a Link,
-        evidence: &'a Evidence,
-    ) -> Setting<'a> {
-        Setting {
-            connection: &link.connection,
-            fleet: &ctx.connections.fleet,
-            metrics: &ctx.metrics,
-            subject: VmSpec {
-                evidence: Some(evidence),
-                ..self.desired(&link.proxmox_cluster)
-            },
-            kin: self.group(),
-        }
-    }
-
-    /// A cluster's machines that belong to no control plane or pool are one group.
-    pub fn group(&self) -> SpreadGroup {
-        let label = |key| self.label(key);
-        let pool = [
-            capi::DEPLOYMENT_NAME_LABEL,
-            capi::SET_NAME_LABEL,
-            capi::POOL_NAME_LABEL,
-        ]
-        .into_iter()
-        .find_map(label);
-        let group = (
-            k8s::namespace(&*self.machine),
-            &self.cluster_name,
-            label(capi::CONTROL_PLANE_LABEL).is_some(),
-            pool,
-        );
-        let version = self
-            .owner
-            .as_ref()
-            .and_then(|owner| owner.spec.version.as_deref());
-        SpreadGroup::new(
-            group,
-            (
-                label(capi::SET_NAME_LABEL),
-                k8s::annotation(&*self.machine, CLONED_FROM_ANNOTATION),
-                version,
-            ),
-        )
-    }
-}
-
-/// The ProxmoxCluster of the Cluster `name`, which outlives that Cluster.
-pub(crate) fn proxmox_cluster_of(
-    ctx: &Context,
-    namespace: &str,
-    name: &str,
-) -> Option<Arc<ProxmoxCluster>> {
-    let cache = &ctx.caches.proxmox_clusters;
-    let cluster = ctx.caches.clusters.get(namespace, name);
-    match cluster
-        .as_ref()
-        .and_then(|cluster| cluster.spec.infrastructure_ref.as_ref())
-    {
-        Some(reference) if reference.kind == ProxmoxCluster::kind(&()) => {
-            cache.get(namespace, &reference.name)
-        }
-        _ => cache
-            .first(&Key::owner(namespace, &Cluster::kind(&()), name))
-            .or_else(|| cache.first(&Key::cluster(namespace, name))),
     }
 }

@@ -5,22 +5,24 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use capve_api::{
-    AddressType, Condition, DeviceAddresses, Initialization, MachineAddress, NetworkStatus,
-    ProxmoxMachine, ProxmoxMachineStatus,
+    AddressType, Condition, DeviceAddresses, Initialization, MachineAddress, MachinePhase,
+    NetworkStatus, ProxmoxMachine, ProxmoxMachineStatus,
 };
 use capve_plan::placement::same_shortfalls;
 use capve_plan::{
-    Evidence, Inventory, Marks, NicAddress, Power, Problem, Reason, Record, Retry, Seen, Vm,
-    VmSpec, Wait,
+    Answers, Evidence, Inventory, Marks, NicAddress, Outcome, Power, Problem, Reason, Record,
+    Retry, Vm, VmSpec, Wait, upkeep,
 };
 use capve_proxmox::VmConfig;
 
-use super::state::State;
+use super::state::MachineMemory;
 use crate::context::Context;
-use crate::driver::{Halt, Memory, Outcome};
+use crate::controllers::harness::Halt;
 use crate::k8s;
+use capve_engine::Memory;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
-pub(super) const READY: &str = "Ready";
+const READY: &str = "Ready";
 const PROVISIONED: &str = "VirtualMachineProvisioned";
 pub(super) const SEED_RETIRED: &str = "SeedRetired";
 pub(super) const HIGH_AVAILABILITY: &str = "HighAvailability";
@@ -67,9 +69,9 @@ impl Report {
         }
     }
 
-    pub fn with_sight(mut self, seen: &Seen, inventory: &Inventory) -> Self {
+    pub fn with_answers(mut self, answers: &Answers, inventory: &Inventory) -> Self {
         let started = self.record.as_ref().filter(|record| record.started);
-        match &seen.vm {
+        match answers.vm() {
             Some(Vm::Ours(vm)) => {
                 self.host = Some(vm.host().to_string());
                 self.config = Some(vm.config().clone());
@@ -83,7 +85,7 @@ impl Report {
             }
             _ => {}
         }
-        match &seen.power {
+        match answers.power() {
             Some(Power::Running) => self.vm_status = Some("running".into()),
             Some(Power::Stopped) => self.vm_status = Some("stopped".into()),
             Some(Power::Halted(state)) => self.vm_status = Some(state.clone()),
@@ -204,6 +206,14 @@ impl Report {
         status.task_ref = task.map(|(upid, _)| upid.to_string());
         status.clone_progress = task.and_then(|(_, percent)| percent);
         status.retry_after = None;
+        status.observed_uid.clone_from(&machine.metadata.uid);
+        let phase = match k8s::is_deleting(machine) {
+            true => MachinePhase::Deleting,
+            false => upkeep::phase(&self.ready),
+        };
+        if status.phase.replace(phase) != Some(phase) || status.phase_since.is_none() {
+            status.phase_since = Some(Time(jiff::Timestamp::now()));
+        }
         // The MAC addresses also show, to a later pass, which VM a random UUID was proven on.
         let shows_nics = provisioned || record.is_some_and(|record| !record.proves_itself());
         if let Some(config) = self.config.as_ref().filter(|_| shows_nics) {
@@ -330,7 +340,7 @@ pub(super) fn reported_addresses(machine: &ProxmoxMachine) -> Vec<NicAddress> {
 pub(super) async fn publish(
     ctx: &Context,
     machine: &Arc<ProxmoxMachine>,
-    state: &mut State,
+    memory: &mut MachineMemory,
     report: Report,
 ) -> Result<Retry, Halt> {
     let before =
@@ -345,11 +355,12 @@ pub(super) async fn publish(
             Reason::WaitingForAddress | Reason::Configuring | Reason::Starting
         )
     {
-        let since = state
+        let since = memory
+            .state
             .unreported
             .filter(|(known, _)| *known == reason)
             .map_or_else(Instant::now, |(_, since)| since);
-        state.unreported = Some((reason, since));
+        memory.state.unreported = Some((reason, since));
         if let Some(left) = BRIEF.checked_sub(ctx.clock.elapsed(since)) {
             return Ok(report.retry().sooner(Retry::After(left)));
         }
@@ -357,10 +368,13 @@ pub(super) async fn publish(
     let written = ctx
         .caches
         .proxmox_machines
-        .write_status(machine, &report.status(machine, state.existing_memory()))
+        .write_status(
+            machine,
+            &report.status(machine, memory.known(super::name(machine))),
+        )
         .await?;
 
-    if written.is_provisioned() && !machine.is_provisioned() && state.first_ran.is_some() {
+    if written.is_provisioned() && !machine.is_provisioned() && memory.state.first_ran.is_some() {
         if let Some(created) = &machine.metadata.creation_timestamp {
             ctx.metrics.provisioned(ctx.clock.since(created.0));
         }

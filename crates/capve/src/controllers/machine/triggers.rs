@@ -10,18 +10,17 @@ use futures::stream::{self, Stream, StreamExt, select_all};
 use kube::runtime::reflector::ObjectRef;
 use kube::{Resource, ResourceExt};
 
-use super::state::{States, Wakes};
-use super::{audit, reservations};
-use crate::connection::News;
+use super::state::Inbox;
+use super::{Machines, audit, reservations};
 use crate::context::Context;
 use crate::k8s::{self, Change, Key, Trigger};
+use capve_engine::News;
 
 type Woken = Vec<ObjectRef<ProxmoxMachine>>;
 
 pub(super) fn all<'a>(
     ctx: &'a Context,
-    states: &'a States,
-    wakes: Wakes,
+    harness: &'a Machines,
 ) -> impl Stream<Item = Trigger<ProxmoxMachine>> + 'a {
     let caches = &ctx.caches;
     let machines = &caches.proxmox_machines;
@@ -33,10 +32,9 @@ pub(super) fn all<'a>(
     });
     let ordinary = select_all([
         news.boxed(),
-        audit::turns(ctx, states)
+        audit::due(ctx, &harness.shared)
             .flat_map(|machine| stream::iter(references([machine])))
             .boxed(),
-        machines.triggers(move |change| itself(ctx, states, change)),
         caches.machines.triggers(move |change| {
             let changed = change.touches(|machine| {
                 (
@@ -68,7 +66,6 @@ pub(super) fn all<'a>(
             .triggers(move |change| of_proxmox_cluster(ctx, change)),
     ]);
     let urgent = select_all([
-        wakes.boxed(),
         caches.claims.triggers(|change| {
             change
                 .versions()
@@ -87,19 +84,13 @@ pub(super) fn all<'a>(
     stream::select(ordinary.map(Trigger::Ordinary), urgent.map(Trigger::Urgent))
 }
 
-fn itself(ctx: &Context, states: &States, change: &Change<ProxmoxMachine>) -> Woken {
-    let uid = |machine: &Arc<ProxmoxMachine>| machine.uid();
-    if let Some(old) = change
-        .old
-        .as_ref()
-        .filter(|old| change.new.as_ref().map(uid) != Some(uid(old)))
-    {
-        states.forget(old);
-        (ctx.connections.fleet.departures).fetch_add(1, Ordering::Relaxed);
-        ctx.connections
-            .fleet
-            .ledger
-            .remove(k8s::namespace(&**old), super::name(old));
+/// Follows a machine's own change, whether or not this manager reconciles it.
+pub(super) fn changed(ctx: &Context, inbox: &Inbox, change: &Change<ProxmoxMachine>) {
+    if let Some(gone) = change.gone() {
+        inbox.audits.lock().remove(&gone.metadata.uid);
+        inbox.missing_nodes.forget(gone);
+        ctx.departures.fetch_add(1, Ordering::Relaxed);
+        (ctx.connections.sites).release(k8s::namespace(gone), super::name(gone));
     }
     let moved = change.touches(|machine| {
         let status = machine
@@ -116,7 +107,6 @@ fn itself(ctx: &Context, states: &States, change: &Change<ProxmoxMachine>) -> Wo
     if let Some(machine) = change.new.clone().filter(|_| moved) {
         reservations::enter(ctx, machine);
     }
-    references(change.new.clone())
 }
 
 fn of_proxmox_cluster(ctx: &Context, change: &Change<ProxmoxCluster>) -> Woken {
@@ -139,9 +129,20 @@ fn of_proxmox_cluster(ctx: &Context, change: &Change<ProxmoxCluster>) -> Woken {
             k8s::owner_name::<Cluster>(&**cluster).or_else(|| k8s::cluster_name(&**cluster))?,
         ))
     });
-    named
+    let woken: Woken = named
         .flat_map(|(cluster, name)| in_cluster(ctx, &**cluster, name))
-        .collect()
+        .collect();
+    // A note that was completed or replaced names another site.
+    if change.touches(|cluster| k8s::annotation(cluster, PROXMOX_CLUSTER_ANNOTATION)) {
+        for machine in change
+            .new
+            .iter()
+            .flat_map(|cluster| ctx.caches.machines_of(cluster))
+        {
+            reservations::enter(ctx, machine);
+        }
+    }
+    woken
 }
 
 /// The machines of the Cluster `name` beside `neighbour`. A new one may not have its label yet.

@@ -1,0 +1,236 @@
+//! Answers the planner's queries. Nothing here changes Proxmox.
+
+use capve_plan::placement::{self, PlacementFacts};
+use capve_plan::reservation::{Choice, Reservations};
+use capve_plan::{
+    Answer, HaSetup, Power, Problem, Query, Template, Track, clone_request, diagnose, recipe,
+};
+use capve_proxmox::{ErrorKind, HaName, NodeName, TaskFilter, Upid, VmId};
+
+use super::{Driver, Halt, RecordStore, Setting, Stop, logged};
+
+impl<S: RecordStore> Driver<'_, S> {
+    pub(super) async fn query(
+        &mut self,
+        query: Query,
+        track: Track<'_>,
+    ) -> Result<(), Stop<S::Error>> {
+        use Query::{Addresses, Admission, Format, Namesakes};
+        let had_permit = self.call_permit.is_some();
+        if !matches!(query, Addresses | Format | Admission(_) | Namesakes) {
+            self.permit_calls()?;
+        }
+        let Setting {
+            connection, site, ..
+        } = self.setting;
+        let client = &connection.client;
+        let failed = |error| diagnose(&error);
+        let answer = match &query {
+            Query::Vm(vmid) => {
+                let how = self.pass.vm_lookup(*vmid, track, &self.inventory);
+                let uuid = self.record().uuid;
+                let found =
+                    connection.locate(uuid, *vmid, &how.hints, how.absence_needs_quorum, how.view);
+                Ok(Answer::Vm(found.await?))
+            }
+            Query::Power(host, vmid) => {
+                let status = client.vm_status(host, *vmid).await;
+                let status = status.map_err(|error| connection.trouble_on(host, &error))?;
+                Ok(Answer::Power(Power::of(&status), status.ha_managed))
+            }
+            Query::ConfigInEffect(host, vmid) => {
+                let config = client.current_vm_config(host, *vmid).await;
+                Ok(Answer::Config(
+                    config.map_err(|error| connection.trouble_on(host, &error))?,
+                ))
+            }
+            Query::GuestTask(hosts, vmid) => Ok(Answer::Flag(self.has_task(hosts, *vmid).await?)),
+            Query::LockTask { host, kind, vmid } => {
+                let tasks = self.running_tasks(host, Some(kind), *vmid).await?;
+                Ok(Answer::Flag(!tasks.is_empty()))
+            }
+            Query::Download(file) => {
+                let tasks = (self.running_tasks(&file.host, Some("download"), None)).await?;
+                Ok(Answer::Flag(
+                    tasks
+                        .iter()
+                        .any(|upid| upid.id() == file.volume.file_name()),
+                ))
+            }
+            Query::Replication(vmid) => {
+                let mut jobs = client.replication_jobs().await.map_err(failed)?;
+                jobs.retain(|job| job.guest == *vmid);
+                Ok(Answer::Replication(jobs))
+            }
+            Query::Version => Ok(Answer::Version(client.version().await.map_err(failed)?)),
+            Query::Ha(vmid, name) => Ok(Answer::Ha(
+                self.ha_setup(*vmid, name).await.map_err(failed)?,
+            )),
+            Query::Equipment { with_devices } => {
+                let hosts = Vec::from_iter(self.inventory.hosts.keys().map(NodeName::to_string));
+                let facts = connection.equipment(&hosts, *with_devices, self.inventory.clone());
+                Ok(Answer::Equipment(Box::new(facts.await?)))
+            }
+            Query::Placement => {
+                let answer = self.placement().await?;
+                // A machine that goes on to wait in a queue has no further calls to make.
+                self.call_permit.take_if(|_| !had_permit);
+                Ok(answer)
+            }
+            Query::Recipes => {
+                // A template that cannot be read is no reason to give up its clone.
+                let facts = self.facts().await.unwrap_or_default();
+                let recipes = facts
+                    .templates
+                    .iter()
+                    .map(|one| (one.vmid, self.recipe(one)));
+                let host = self.choose(|choice, all| choice.host_to_leave(all, &facts));
+                Ok(Answer::Recipes(recipes.collect(), host))
+            }
+            Query::FreeVmid => {
+                let range = connection.vmid_range().await?;
+                let vmid =
+                    self.choose(|choice, all| choice.reserve_vmid(all, &self.inventory, &range));
+                Ok(Answer::FreeVmid(vmid?))
+            }
+            Query::Volumes(volumes) => {
+                // Machines that wait for a slow storage must leave the connection to the others.
+                self.call_permit = None;
+                self.disks(volumes).await.map(Answer::Volumes)
+            }
+            Query::Files(storages) => self.files(storages).await.map(Answer::Volumes),
+            Query::Unfreed(host, vmid) => self.unfreed(host, *vmid).await.map(Answer::Unfreed),
+            Admission(queue) => {
+                let held = &mut *self.held;
+                held.permit.take_if(|permit| permit.queue() != queue);
+                let join =
+                    || (site.queues).join(connection.clock, queue.clone(), held.wake.clone());
+                Ok(Answer::Flag(
+                    held.permit.get_or_insert_with(join).is_admitted(),
+                ))
+            }
+            Namesakes => Ok(Answer::Namesakes(
+                self.store.namesakes(self.record()).await?,
+            )),
+            Addresses => {
+                let claimed = self.store.addresses(self.pass.record()).await;
+                Ok(Answer::Addresses(claimed.map_err(Halt::Store)?))
+            }
+            Format => {
+                let bootstrap = self.store.bootstrap().await.map_err(Halt::Store)?;
+                Ok(Answer::Format(bootstrap.map(|bootstrap| bootstrap.format)))
+            }
+        };
+        match answer {
+            Ok(answer) => self.pass.answered(query, answer),
+            Err(error) => (self.pass).listing_failed(&query, logged("list", &error), self.now()),
+        }
+        Ok(())
+    }
+
+    async fn facts(&self) -> Result<PlacementFacts, Problem> {
+        let Setting {
+            connection,
+            desired,
+            ..
+        } = self.setting;
+        let mut facts =
+            (connection.survey(&desired, self.record(), self.inventory.clone())).await?;
+        facts.unreached = self.pass.unreached_hosts().to_vec();
+        Ok(facts)
+    }
+
+    fn recipe(&self, template: &Template) -> String {
+        recipe(&self.setting.desired, self.record(), template)
+    }
+
+    fn choose<T>(&self, choose: impl FnOnce(Choice, &mut Reservations) -> T) -> T {
+        let (desired, group) = (&self.setting.desired, self.setting.group);
+        let (record, random) = (self.record(), rand::random());
+        (self.setting.site).reserve(|all, now| {
+            choose(
+                Choice {
+                    desired,
+                    record,
+                    group,
+                    now,
+                    random,
+                },
+                all,
+            )
+        })
+    }
+
+    async fn placement(&self) -> Result<Answer, Problem> {
+        let (facts, range) = tokio::join!(self.facts(), self.setting.connection.vmid_range());
+        let (facts, range, desired) = (facts?, range?, &self.setting.desired);
+        let (vmid, placement) = self.choose(|choice, all| choice.place(all, &facts, &range))?;
+        clone_request(desired, self.record(), vmid, &placement)?;
+        for warning in placement::warnings(desired, &facts, &placement) {
+            self.store.warn(&warning);
+        }
+        let template = facts
+            .templates
+            .iter()
+            .find(|one| one.vmid == placement.template);
+        Ok(Answer::Placement(
+            vmid,
+            Box::new(placement),
+            template.map(|one| self.recipe(one)),
+        ))
+    }
+
+    async fn has_task(&self, hosts: &[NodeName], vmid: VmId) -> Result<bool, Problem> {
+        for host in hosts {
+            if !self.running_tasks(host, None, Some(vmid)).await?.is_empty() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    async fn running_tasks(
+        &self,
+        host: &NodeName,
+        kind: Option<&str>,
+        vmid: Option<VmId>,
+    ) -> Result<Vec<Upid>, Problem> {
+        let connection = self.setting.connection;
+        let filter = TaskFilter {
+            kind: kind.map(String::from),
+            vmid,
+            ..TaskFilter::default()
+        };
+        match connection.client.node_tasks(host, &filter).await {
+            Ok(tasks) => Ok(tasks
+                .into_iter()
+                .filter(|task| task.state.is_running())
+                .map(|task| task.upid)
+                .collect()),
+            Err(error) if *error.kind() == ErrorKind::UnknownNode => Ok(Vec::new()),
+            Err(error) => Err(connection.trouble_on(host, &error)),
+        }
+    }
+
+    async fn ha_setup(&self, vmid: VmId, name: &HaName) -> capve_proxmox::Result<HaSetup> {
+        let client = &self.setting.connection.client;
+        // The version does not tell: groups last until every host has been upgraded from 8.
+        let (uses_rules, has_confinement) = match client.ha_groups().await {
+            Err(error) if *error.kind() == ErrorKind::Unsupported => {
+                let rules = client.ha_rules().await?;
+                (true, rules.iter().any(|rule| rule.name == *name))
+            }
+            groups => (false, groups?.iter().any(|group| group.name == *name)),
+        };
+        let has_resource = client
+            .ha_resources()
+            .await?
+            .iter()
+            .any(|resource| resource.vmid == vmid);
+        Ok(HaSetup {
+            uses_rules,
+            has_resource,
+            has_confinement,
+        })
+    }
+}

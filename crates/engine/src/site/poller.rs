@@ -1,0 +1,309 @@
+//! Keeps a site's inventory, at a cost that grows neither with its machines nor with its tokens.
+//!
+//! Each token has a [`View`] of it. One list serves all tokens that may see the same, and what a
+//! token may do is still judged by its own privileges.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use capve_plan::site::Visibility;
+use capve_plan::{Inventory, Problem, Reason, diagnose};
+use capve_proxmox::{Client, HostStatus, NodeName, Permissions, Resources, VmId};
+use futures::channel::mpsc;
+use futures::future::join_all;
+use futures::{FutureExt, Stream};
+use parking_lot::Mutex;
+use tokio::sync::watch;
+
+use super::{liveness::Liveness, tasks::Tasks};
+use crate::clock::Clock;
+
+/// As often as Proxmox's statistics change.
+const PERIOD: Duration = Duration::from_secs(10);
+/// One failed poll would rewrite the status of every machine, so a second comes first.
+const SECOND_TRY: Duration = Duration::from_secs(2);
+const QUICK_ANSWER: Duration = Duration::from_millis(500);
+const PRIVILEGES_PERIOD: Duration = Duration::from_mins(5);
+/// Sooner while a machine may be waiting for a privilege, or tokens may share a list.
+const GRANT_PERIOD: Duration = Duration::from_secs(25);
+
+/// A change that a poll found.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum News {
+    /// A site began or ceased to answer, or its hosts changed.
+    Health,
+    Guest(VmId),
+}
+
+#[derive(Clone, Default)]
+pub struct Subscribers(Arc<Mutex<Vec<mpsc::UnboundedSender<News>>>>);
+
+impl Subscribers {
+    pub fn subscribe(&self) -> impl Stream<Item = News> + Send + use<> {
+        let (sender, receiver) = mpsc::unbounded();
+        self.0.lock().push(sender);
+        receiver
+    }
+
+    pub fn tell(&self, news: News) {
+        (self.0.lock()).retain(|subscriber| subscriber.unbounded_send(news).is_ok());
+    }
+}
+
+pub(crate) struct Poller {
+    clock: Clock,
+    views: Mutex<Vec<Weak<View>>>,
+    on_freed: Box<dyn Fn(VmId) + Send + Sync>,
+    pub liveness: Liveness,
+    pub tasks: Tasks,
+}
+
+/// The site as one token sees it.
+pub(crate) struct View {
+    client: Client,
+    site_name: String,
+    subscribers: Subscribers,
+    /// `None` until the first poll has ended.
+    pub latest: watch::Sender<Option<Result<Arc<Inventory>, Problem>>>,
+    permissions: Mutex<Permissions>,
+    /// When the permissions were read, and what they let the token see. `None` if that failed.
+    checked: Mutex<Option<(Instant, Visibility)>>,
+}
+
+impl View {
+    fn inventory(&self) -> Option<Arc<Inventory>> {
+        self.latest.borrow().clone()?.ok()
+    }
+
+    /// `None` for a token in trouble, which has to poll for itself.
+    fn visibility(&self) -> Option<Visibility> {
+        self.inventory()?;
+        Some(self.checked.lock().clone()?.1)
+    }
+
+    async fn check_privileges(&self, client: &Client) -> Result<(), Problem> {
+        self.checked.lock().take();
+        let permissions = (client.permissions(None).await).map_err(|error| diagnose(&error))?;
+        *self.checked.lock() = Some((Instant::now(), Visibility::of(&permissions)?));
+        *self.permissions.lock() = permissions;
+        Ok(())
+    }
+
+    async fn poll(&self, clock: Clock) -> Result<Inventory, Problem> {
+        // A host without quorum goes on answering, with stale lists.
+        let client = (self.client.up_to_date().await).map_err(|error| diagnose(&error))?;
+        let period = match self.inventory() {
+            Some(inventory) if inventory.awaits_a_grant() => GRANT_PERIOD,
+            _ => PRIVILEGES_PERIOD,
+        };
+        if (self.checked.lock().as_ref()).is_none_or(|(at, _)| clock.elapsed(*at) > period) {
+            self.check_privileges(&client).await?;
+        }
+        let resources = client.resources().await.map_err(|error| diagnose(&error))?;
+        Ok(Inventory::new(&self.site_name, resources))
+    }
+}
+
+impl Poller {
+    /// `on_freed` is told of each guest that leaves the inventory.
+    pub fn start(clock: Clock, on_freed: Box<dyn Fn(VmId) + Send + Sync>) -> Arc<Self> {
+        let poller = Arc::new(Self {
+            clock,
+            views: Mutex::default(),
+            on_freed,
+            liveness: Liveness::default(),
+            tasks: Tasks::new(clock),
+        });
+        tokio::spawn(Self::run(Arc::downgrade(&poller), clock));
+        poller
+    }
+
+    /// Keeps a view current until it is dropped. Its first poll is its own, and begins at once.
+    pub fn view(
+        self: &Arc<Self>,
+        client: Client,
+        site_name: String,
+        subscribers: Subscribers,
+    ) -> Arc<View> {
+        let view = Arc::new(View {
+            client,
+            site_name,
+            subscribers,
+            latest: watch::Sender::new(None),
+            permissions: Mutex::default(),
+            checked: Mutex::default(),
+        });
+        self.views.lock().push(Arc::downgrade(&view));
+        let (poller, first) = (self.clone(), view.clone());
+        tokio::spawn(async move { poller.refresh(&first).await });
+        view
+    }
+
+    /// Those whose first poll has ended.
+    fn views(&self) -> Vec<Arc<View>> {
+        let mut views = self.views.lock();
+        views.retain(|view| view.strong_count() > 0);
+        let views = views.iter().filter_map(Weak::upgrade);
+        views
+            .filter(|view| view.latest.borrow().is_some())
+            .collect()
+    }
+
+    /// Counts `host` as down until a probe reaches it.
+    pub fn suspect(&self, host: &NodeName) {
+        if !self.liveness.fell_silent(host) {
+            return;
+        }
+        for view in self.views() {
+            if let Some(inventory) = view.inventory() {
+                self.publish(&view, Ok(Inventory::clone(&inventory)));
+            }
+        }
+    }
+
+    /// Asks in the background whether `host` answers at all. The next poll shows one that has
+    /// returned.
+    pub fn probe(self: &Arc<Self>, client: &Client, host: &NodeName) {
+        if !self.liveness.begin_probe(host) {
+            return;
+        }
+        let (poller, client, host) = (Arc::downgrade(self), client.clone(), host.clone());
+        tokio::spawn(async move {
+            let failure = client.node_status(&host).await.err();
+            let Some(poller) = poller.upgrade() else {
+                return;
+            };
+            // Without a status it is the endpoint that failed, which says nothing of the host.
+            match failure.map(|error| error.status()) {
+                Some(Some(595..)) => poller.suspect(&host),
+                Some(None) => {}
+                None | Some(Some(_)) => poller.liveness.answered(&host),
+            }
+            poller.liveness.end_probe(&host);
+        });
+    }
+
+    /// Takes in a list that was fetched for another purpose.
+    pub fn update(&self, view: &View, resources: Resources) {
+        if view.inventory().is_some() {
+            self.publish(view, Ok(Inventory::new(&view.site_name, resources)));
+        }
+    }
+
+    async fn run(poller: Weak<Self>, clock: Clock) {
+        let mut compared = Instant::now();
+        loop {
+            clock.sleep(PERIOD).await;
+            let Some(poller) = poller.upgrade() else {
+                return;
+            };
+            let views = poller.views();
+            // All at one moment, since the paths in the permissions come and go with the guests.
+            if views.len() > 1 && clock.elapsed(compared) > GRANT_PERIOD {
+                compared = Instant::now();
+                let sound = views.iter().filter(|view| view.inventory().is_some());
+                let checks = join_all(sound.map(|view| view.check_privileges(&view.client)));
+                // A token whose check has failed polls for itself, which reports the cause.
+                drop(AssertUnwindSafe(checks).catch_unwind().await);
+            }
+            let mut groups: Vec<(Option<Visibility>, Vec<&View>)> = Vec::new();
+            for view in &views {
+                let visibility = view.visibility();
+                match groups
+                    .iter_mut()
+                    .find(|(known, _)| known.is_some() && *known == visibility)
+                {
+                    Some((_, group)) => group.push(view),
+                    None => groups.push((visibility, vec![view])),
+                }
+            }
+            join_all(groups.iter().map(|(_, group)| poller.refresh_all(group))).await;
+        }
+    }
+
+    /// Polls with the first token of `group`, and with the others only if that fails.
+    async fn refresh_all(self: &Arc<Self>, group: &[&View]) {
+        let Some((first, others)) = group.split_first() else {
+            return;
+        };
+        self.refresh(first).await;
+        let Some(inventory) = first.inventory() else {
+            join_all(others.iter().map(|view| self.refresh(view))).await;
+            return;
+        };
+        for view in others {
+            let mut inventory = Inventory::clone(&inventory);
+            inventory.site.clone_from(&view.site_name);
+            inventory.hide_pools(&view.permissions.lock());
+            self.publish(view, Ok(inventory));
+        }
+    }
+
+    async fn refresh(self: &Arc<Self>, view: &View) {
+        let poll = async {
+            let mut found = view.poll(self.clock).await;
+            if found.is_err() && !matches!(*view.latest.borrow(), Some(Err(_))) {
+                self.clock.sleep(SECOND_TRY).await;
+                found = view.poll(self.clock).await;
+            }
+            if let Ok(inventory) = &found {
+                self.probe_silent_hosts(&view.client, inventory).await;
+            }
+            found
+        };
+        let found = AssertUnwindSafe(poll)
+            .catch_unwind()
+            .await
+            .unwrap_or_else(|_| {
+                let message =
+                    "polling Proxmox panicked, which the manager's log shows; capve keeps trying";
+                Err(Problem::new(Reason::ProxmoxError, message))
+            });
+        self.publish(view, found);
+    }
+
+    /// Waits only for as long as a host that has returned needs to say so.
+    async fn probe_silent_hosts(self: &Arc<Self>, client: &Client, inventory: &Inventory) {
+        let mut silent = self.liveness.silent();
+        silent.retain(|host| inventory.hosts.contains_key(host) && !inventory.is_down(host));
+        for host in &silent {
+            self.probe(client, host);
+        }
+        let deadline = tokio::time::Instant::now() + self.clock.scaled(QUICK_ANSWER);
+        for host in &silent {
+            self.liveness.await_probe(host, |_| deadline).await;
+        }
+    }
+
+    fn publish(&self, view: &View, mut found: Result<Inventory, Problem>) {
+        if let Ok(inventory) = &mut found {
+            inventory.restrict_to(&view.permissions.lock());
+            for host in self.liveness.silent() {
+                (inventory.hosts.entry(host)).and_modify(|host| host.status = HostStatus::Offline);
+            }
+        }
+        let (found, site) = (found.map(Arc::new), &view.site_name);
+        match (view.latest.send_replace(Some(found.clone())), found) {
+            (Some(Ok(before)), Ok(now)) => {
+                for vmid in now.changed_since(&before) {
+                    if !now.guests.contains_key(&vmid) {
+                        (self.on_freed)(vmid);
+                    }
+                    view.subscribers.tell(News::Guest(vmid));
+                }
+                if !before.hosts.keys().eq(now.hosts.keys()) {
+                    view.subscribers.tell(News::Health);
+                }
+            }
+            (Some(Err(before)), Err(now)) if before.reason == now.reason => {}
+            (_, now) => {
+                match now {
+                    Ok(_) => tracing::info!(site, "Proxmox answers"),
+                    Err(problem) => tracing::warn!(site, %problem, "Proxmox cannot be used"),
+                }
+                view.subscribers.tell(News::Health);
+            }
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! Chooses a host and a VMID around what others have reserved, and reserves them.
+
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use capve_proxmox_types::{NodeName, VmId};
+
+use super::{Entry, Others, Reservations};
+use crate::placement::{self, PlacementFacts, Reservation, SpreadGroup};
+use crate::vmid::{self, Use};
+use crate::{Inventory, Placement, Problem, Reason, Record, VmSpec};
+
+/// Who chooses, and when.
+#[derive(Clone, Copy)]
+pub struct Choice<'a> {
+    pub desired: &'a VmSpec<'a>,
+    pub record: &'a Record,
+    pub group: SpreadGroup,
+    pub now: Duration,
+    pub random: u32,
+}
+
+impl Choice<'_> {
+    /// `datacenter` is the site's range of VMIDs.
+    pub fn place(
+        self,
+        reservations: &mut Reservations,
+        facts: &PlacementFacts,
+        datacenter: &RangeInclusive<u32>,
+    ) -> Result<(VmId, Placement), Problem> {
+        let Self {
+            desired,
+            record,
+            group,
+            now,
+            ..
+        } = self;
+        let inventory = &*facts.inventory;
+        let others = reservations.beside(record, inventory, &facts.templates, now);
+        let placed = placement::place(desired, record, group, facts, others.reservations());
+        let placed = placed.map_err(|mut problem| {
+            if problem.reason == Reason::NoHostFits {
+                let hosts = placement::candidates(desired, record, &facts.templates, inventory);
+                let hosts = hosts.unwrap_or_default();
+                problem.message += &others.room_held(&record.namespace, &hosts, inventory);
+            }
+            problem
+        });
+        let chosen = placed.and_then(|placement| {
+            let free = || self.free_vmid(inventory, &others, datacenter);
+            Ok((others.left_to(record).map_or_else(free, Ok)?, placement))
+        });
+        match &chosen {
+            Ok((vmid, placement)) => {
+                let reservation = Reservation::placed(*vmid, placement, group, desired.spec);
+                reservations.hold(record, reservation, now);
+            }
+            Err(_) => reservations.lapse(record),
+        }
+        chosen
+    }
+
+    /// See [`placement::host_to_leave`]. It reserves nothing.
+    pub fn host_to_leave(
+        self,
+        reservations: &mut Reservations,
+        facts: &PlacementFacts,
+    ) -> Option<NodeName> {
+        let others = reservations.beside(self.record, &facts.inventory, &facts.templates, self.now);
+        placement::host_to_leave(
+            self.desired,
+            self.record,
+            self.group,
+            facts,
+            others.reservations(),
+        )
+    }
+
+    /// For a template, which takes nothing else from its host.
+    pub fn reserve_vmid(
+        self,
+        reservations: &mut Reservations,
+        inventory: &Inventory,
+        datacenter: &RangeInclusive<u32>,
+    ) -> Result<VmId, Problem> {
+        let others = reservations.beside(self.record, inventory, &[], self.now);
+        let vmid = self.free_vmid(inventory, &others, datacenter)?;
+        let entry = Entry::firm(Reservation::unplaced(vmid));
+        reservations.enter(self.record, entry, true, self.now);
+        Ok(vmid)
+    }
+
+    fn free_vmid(
+        self,
+        inventory: &Inventory,
+        others: &Others,
+        datacenter: &RangeInclusive<u32>,
+    ) -> Result<VmId, Problem> {
+        let guests = &inventory.guests;
+        let use_of = |vmid| match guests.contains_key(&vmid) {
+            true => Use::Taken,
+            false => others.use_of(vmid),
+        };
+        let in_use = guests.len().max(others.reservations().count());
+        let range = vmid::range(self.desired.vmid_range(), datacenter, in_use);
+        vmid::choose(range.clone(), self.random, use_of).map_err(|mut problem| {
+            problem.message += &others.vmids_held(&self.record.namespace, &range, inventory);
+            problem
+        })
+    }
+}

@@ -1,0 +1,58 @@
+//! When a deletion is abandoned, and what becomes of a destroyed VM's HA rule.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use capve_plan::abandonment::{Deletion, Verdict};
+use capve_plan::{HaRuleEdit, Problem, Reason, ha_rule_edit, is_own_ha_rule};
+use capve_proxmox_types::HaRule;
+
+use crate::support::*;
+
+#[test]
+fn only_a_person_or_a_dead_host_ends_the_wait_for_a_vm() {
+    use Reason::*;
+    for (reason, minutes, is_abandoned, expected) in [
+        (CopiedObject, 0, false, "finished"),
+        (Deleting, 4, true, "wait"),
+        (Deleting, 6, true, "tombstone"),
+        (DeletionFailed, 0, true, "tombstone"),
+        (DeletionFailed, 60, false, "wait"),
+        (HostUnreachable, 29, false, "wait"),
+        (HostUnreachable, 30, false, "tombstone"),
+        (OwnerUnproven, 60, false, "wait"),
+        (OwnerUnproven, 0, true, "leave"),
+    ] {
+        let deletion = Deletion {
+            has_lasted: Duration::from_mins(minutes),
+            is_abandoned,
+            abandon_after: Some(Duration::from_mins(30)),
+        };
+        let verdict = match deletion.verdict(Err(Problem::new(reason, "").into())) {
+            Verdict::Finished => "finished",
+            Verdict::Wait(_) => "wait",
+            Verdict::Tombstone(_) => "tombstone",
+            Verdict::LeaveBehind => "leave",
+        };
+        assert_eq!(verdict, expected, "{reason} after {minutes} min");
+    }
+}
+
+#[test]
+fn an_ha_rule_stays_only_for_other_guests_that_ha_still_manages() {
+    let rule = |vms: &[u32]| HaRule {
+        name: parse("ha-group-capve-1"),
+        nodes: Default::default(),
+        vms: vms.iter().copied().map(id).collect(),
+        containers: BTreeSet::new(),
+        strict: true,
+        comment: None,
+        digest: None,
+    };
+    let edit = |vms| ha_rule_edit(&rule(vms), id(100), &[id(100), id(101)].into());
+    assert_eq!(edit(&[100, 102]), HaRuleEdit::Delete);
+    assert_eq!(edit(&[100, 101, 102]), HaRuleEdit::Update(rule(&[101])));
+    assert_eq!(edit(&[101]), HaRuleEdit::Keep);
+    assert!(is_own_ha_rule(&rule(&[]), &parse("capve-1")));
+    assert!(!is_own_ha_rule(&rule(&[]), &parse("capve-2")));
+}
