@@ -8,7 +8,8 @@ use std::sync::LazyLock;
 
 use capve_api::{
     AdditionalVolume, ApiEndpoint, DiskFormat, FailureDomain, HighAvailability, IpFamily,
-    NetworkDevice, ProxmoxClusterSpec, ProxmoxImageSpec, ProxmoxMachineSpec, VmIdRange, Zone,
+    NetworkDevice, ProxmoxClusterSpec, ProxmoxImageSpec, ProxmoxMachineSpec, RestartPolicy,
+    SeedPolicy, VmIdRange, Zone,
 };
 use capve_proxmox_types::{InvalidValue, PoolId, StorageId, VmConfig, VmId};
 
@@ -113,6 +114,10 @@ impl<'a> VmSpec<'a> {
         typed("templateID", self.spec.template_id.map(VmId::try_from))
     }
 
+    pub(crate) fn vmid(&self) -> Result<Option<VmId>, Problem> {
+        typed("virtualMachineID", self.spec.vmid().map(VmId::new))
+    }
+
     pub(crate) fn is_full_clone(&self) -> bool {
         self.spec.is_full_clone()
     }
@@ -141,6 +146,14 @@ impl<'a> VmSpec<'a> {
 
     pub(crate) fn high_availability(&self) -> Option<&'a HighAvailability> {
         self.spec.high_availability.as_ref()
+    }
+
+    pub(crate) fn restarts(&self) -> bool {
+        self.spec.restart_policy() == RestartPolicy::Always
+    }
+
+    pub(crate) fn seed_policy(&self) -> Option<SeedPolicy> {
+        self.spec.seed_policy
     }
 
     pub fn uses_dhcp(&self) -> bool {

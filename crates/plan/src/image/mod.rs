@@ -13,6 +13,7 @@ use capve_proxmox_types::{NodeName, VmId};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+pub(crate) use self::source::pool;
 pub use self::source::{Source, faults, import_storage, template_config};
 use crate::claims::short_digest;
 use crate::hardware::invalid;

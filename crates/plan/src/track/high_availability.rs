@@ -50,7 +50,7 @@ pub(super) fn registered(world: &World) -> Needs<Reason> {
         if group.is_some() && !confined {
             return Err(Action::AddHaGroup(name, hosts).into());
         }
-        let settings = desired.spec.high_availability.clone().unwrap_or_default();
+        let settings = desired.high_availability().cloned().unwrap_or_default();
         return Err(Action::AddHaResource {
             vm: vm.clone(),
             group,

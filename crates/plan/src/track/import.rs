@@ -1,7 +1,7 @@
 //! From an image's URL to a template on one host.
 
 use capve_api::ProxmoxImageSpec;
-use capve_proxmox_types::{NodeName, PoolId, VolumeId};
+use capve_proxmox_types::{NodeName, VolumeId};
 
 use super::{Needs, World, disks, marks, seed_files, teardown};
 use crate::hardware::invalid;
@@ -125,12 +125,7 @@ fn imported(world: &World, spec: &ProxmoxImageSpec, host: &NodeName) -> Needs<St
     config
         .set("description", notes)
         .map_err(invalid("clusterName"))?;
-    let pool = spec
-        .pool
-        .as_deref()
-        .map(|pool| PoolId::new(pool.trim()))
-        .transpose()
-        .map_err(invalid("pool"))?;
+    let pool = image::pool(spec)?;
     Ok(Action::Import {
         host: host.clone(),
         vmid,

@@ -74,7 +74,7 @@ pub(super) fn added(
         let text = match config.description() {
             Some(text) => notes.written_into(text),
             // CAPMOX writes the manifest's description only when it configures a clone.
-            None if !world.record.started => notes.after(world.desired.spec.description.as_deref()),
+            None if !world.record.started => notes.after(world.desired.description()),
             None => notes.to_string(),
         };
         (update.set("description", text)).map_err(invalid("description"))?;

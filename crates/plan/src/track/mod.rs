@@ -252,7 +252,7 @@ impl<'a> World<'a> {
     }
 
     fn clone_load(&self) -> Load {
-        if self.desired.spec.is_full_clone() {
+        if self.desired.is_full_clone() {
             Load::Copy
         } else {
             Load::Link

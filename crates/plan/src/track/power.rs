@@ -2,8 +2,6 @@
 
 use std::time::Duration;
 
-use capve_api::RestartPolicy;
-
 use super::{Needs, World, applied, locks, provision};
 use crate::{Action, ActionKind, Guest, Power, Problem, Reason, Retry, Step, Vm, Wait, hardware};
 
@@ -58,9 +56,7 @@ pub(super) fn running(world: &World) -> Needs<Reason> {
         {
             Err(Step::Save(record.with(|record| record.ran = true)))
         }
-        Power::Stopped
-            if !record.ran || world.desired.spec.restart_policy() == RestartPolicy::Always =>
-        {
+        Power::Stopped if !record.ran || world.desired.restarts() => {
             world.unlocked_or_hibernated(vm)?;
             if !record.ran
                 && world.is_failing(ActionKind::Start)

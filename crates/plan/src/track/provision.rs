@@ -1,10 +1,10 @@
 //! From nothing to a VM that is configured, seeded and marked as started.
 
 use capve_api::CloneRoute;
-use capve_proxmox_types::{ConfigUpdate, PoolId, StorageId, VmId};
+use capve_proxmox_types::{ConfigUpdate, VmId};
 
 use super::{Needs, World, applied, cloud_init_drive, disks, marks, seed_files, teardown};
-use crate::hardware::{self, invalid};
+use crate::hardware;
 use crate::orphan::MarkedVm;
 use crate::{
     Action, ActionKind, Guest, GuestSettings, OwnedVm, Placement, Power, Problem, Query, Reason,
@@ -248,7 +248,7 @@ fn cloned(world: &World) -> Needs<Step> {
     if is_placed && record.recipe.as_ref() == recipe {
         let mut request = clone_request(&world.desired, record, *vmid, placement)?;
         let notes = marks::notes(world, *vmid, world.addresses()?);
-        request.description = Some(notes.after(world.desired.spec.description.as_deref()));
+        request.description = Some(notes.after(world.desired.description()));
         return Ok(Action::Clone(request).into());
     }
     // A late clone would be judged by the wrong placement.
@@ -264,15 +264,10 @@ fn cloned(world: &World) -> Needs<Step> {
 
 /// The VMID in the spec, unless capve put it there.
 fn written_vmid(world: &World) -> Result<Option<VmId>, Problem> {
-    let written = world
-        .desired
-        .spec
-        .vmid()
-        .filter(|_| world.record.vmid_from_user);
-    written
-        .map(VmId::new)
-        .transpose()
-        .map_err(invalid("virtualMachineID"))
+    match world.record.vmid_from_user {
+        true => world.desired.vmid(),
+        false => Ok(None),
+    }
 }
 
 fn another_vmid(world: &World, holder: &str) -> Needs<Step> {
@@ -315,12 +310,13 @@ fn whole(world: &World, vm: &OwnedVm) -> Needs {
         .guests
         .get(&vm.vmid())
         .and_then(|guest| guest.pool.as_deref());
-    match world.desired.pool() {
-        Some(pool) if listed != Some(pool) && !world.memory.tried_pool => {
-            Err(Action::JoinPool(vm.clone(), PoolId::new(pool).map_err(invalid("pool"))?).into())
-        }
-        _ => Ok(()),
+    if listed != world.desired.pool()
+        && !world.memory.tried_pool
+        && let Some(pool) = world.desired.pool_id()?
+    {
+        return Err(Action::JoinPool(vm.clone(), pool).into());
     }
+    Ok(())
 }
 
 /// Moves a VM that is still where it was cloned. One that an admin put elsewhere stays there.
@@ -337,11 +333,7 @@ fn on_its_host(world: &World, vm: &OwnedVm) -> Needs {
         return Err(teardown::destroyed(world, vm)?);
     }
     stopped(world, vm)?;
-    let storage = world.desired.storage().map(StorageId::new);
-    let storage = storage
-        .transpose()
-        .map_err(invalid("storage"))?
-        .filter(|storage| *storage != placement.clone_storage.id);
+    let storage = (world.desired.storage_id()?).filter(|id| *id != placement.clone_storage.id);
     Err(Action::Migrate {
         vm: vm.clone(),
         target: placement.host.clone(),

@@ -65,7 +65,7 @@ pub(super) fn retired(world: &World, joined: bool) -> Needs<Reason> {
 /// when it boots with an empty drive.
 fn policy(world: &World) -> SeedPolicy {
     let ejects_safely = world.record.seed.format == Some(Format::CloudConfig);
-    world.desired.spec.seed_policy.unwrap_or(if ejects_safely {
+    world.desired.seed_policy().unwrap_or(if ejects_safely {
         SeedPolicy::Eject
     } else {
         SeedPolicy::Scrub

@@ -138,7 +138,7 @@ fn unreplicated(world: &World, vm: &OwnedVm) -> Needs {
 /// The VM's own HA group or rule is gone. A record from a backup may not know of it.
 fn unconfined(world: &World) -> Needs {
     let (record, memory) = (world.record, world.memory);
-    let asked = world.desired.spec.high_availability.is_some() && !memory.is_first_hand;
+    let asked = world.desired.high_availability().is_some() && !memory.is_first_hand;
     let may_exist = (record.ha.is_some() || asked) && !memory.unconfined;
     let Some(vmid) = record.vmid.filter(|_| may_exist) else {
         return Ok(());
