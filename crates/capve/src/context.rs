@@ -17,7 +17,7 @@ use parking_lot::Mutex;
 
 use crate::connections::Connections;
 use crate::credentials::{Credentials, Keyring};
-use crate::k8s::{self, Cache, Caches, Events, Leadership, Next, Object, Runner, Trigger};
+use crate::k8s::{self, Cache, Caches, Error, Events, Leadership, Next, Object, Runner, Trigger};
 use crate::metrics::Metrics;
 use crate::options::Options;
 
@@ -76,6 +76,19 @@ impl Context {
             observer: Some(self.metrics.proxmox_observer()),
             ..credentials.settings()
         }
+    }
+
+    /// What follows when a reconcile of `object` has ended with `error`.
+    pub(crate) fn after_failure(&self, object: &impl Object, error: Error) -> Result<Next, Error> {
+        match error {
+            // Someone else got there first, which is no failure.
+            Error::Conflict | Error::AlreadyExists | Error::NotFound => return Ok(Next::Backoff),
+            Error::Refused(_) => {
+                (self.events).warning(object, "RequestRefused", &error.to_string())
+            }
+            Error::Unknown(_) | Error::NotLeading(_) => {}
+        }
+        Err(error)
     }
 
     /// See [`k8s::run`].

@@ -10,11 +10,10 @@ use capve_proxmox_types::{
     ConfigUpdate, Drive, InvalidValue, Nic, PropertyString, Slot, StorageId, Tags, VmConfig,
 };
 
+use crate::inventory::GIB;
 pub(crate) use crate::vm_spec::invalid;
 use crate::vm_spec::{bridge_and_tag, own_storage};
 use crate::{Problem, Reason, Record, VmSpec, boot, seed_drive};
-
-pub(crate) const GIB: u64 = 1 << 30;
 
 /// The first write: identity, CPU, memory, NICs and devices. It also turns off what a clone
 /// inherits that would block later steps, or boot the VM without its seed.

@@ -10,8 +10,9 @@ use capve_proxmox_types::{
     Tags, VmId,
 };
 
-use crate::{HostStorage, HostVolume, hardware::GIB};
+use crate::{HostStorage, HostVolume};
 
+pub(crate) const GIB: u64 = 1 << 30;
 const MIB: u64 = 1 << 20;
 /// To upload an ISO, and to delete it.
 const SEED_PRIVILEGES: [&str; 2] = ["Datastore.AllocateTemplate", "Datastore.Allocate"];

@@ -1,7 +1,19 @@
 //! Every decision of capve, without I/O.
 //!
-//! A machine's life is a few [`Track`]s. Each maps a [`World`] to the next [`Step`]; the caller
-//! carries that out and asks again. The other modules are the decisions that the tracks rest on.
+//! A VM's life is a few [`Track`]s. A [`Pass`] asks one for its next [`Step`], given the [`VmSpec`],
+//! the [`Record`], the [`Inventory`], the [`VmMemory`] and this pass's [`Answers`]. The caller takes
+//! the step, reports how it went, and asks again.
+//!
+//! | Modules | Decide |
+//! |---|---|
+//! | `pass`, `answers`, `vm_memory`, `backoff` | What a reply proves, and when to try again |
+//! | `track`, `step`, `action_kind`, `reason` | The next step, and the words for it |
+//! | `record`, `identity`, `marks`, `ownership`, `proof`, `origin`, `adoption`, `orphan` | Whose a VM is |
+//! | `site`, `inventory`, `template`, `placement`, `reservation`, `vmid`, `storage_queue` | Where a VM goes, and when |
+//! | `vm_spec`, `clone`, `hardware`, `boot`, `pci`, `seed_drive`, `seed_name`, `guest` | What is written to it |
+//! | `address`, `claims`, `dhcp` | Its addresses |
+//! | `upkeep`, `abandonment`, `node`, `image`, `capacity` | What the controllers make of an outcome |
+//! | `privileges` | What the token needs |
 
 pub mod abandonment;
 mod action_kind;

@@ -7,7 +7,7 @@ use uuid::Uuid;
 
 use crate::identity::could_belong_to;
 use crate::record::uuid_of;
-use crate::{Marks, Owner, OwnerKind, Problem, Reason, Record, Rival, proof};
+use crate::{Marks, Owner, OwnerKind, Problem, Reason, Record, Rival, record};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum MachineOrigin {
@@ -191,5 +191,5 @@ fn path(machine: &ProxmoxMachine) -> (&str, &str) {
 }
 
 fn copy(why: &str) -> MachineOrigin {
-    MachineOrigin::Copy(proof::copy(why))
+    MachineOrigin::Copy(record::copy(why))
 }

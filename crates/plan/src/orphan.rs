@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use capve_proxmox_types::{NodeName, VmConfig, VmId};
 use uuid::Uuid;
 
-use crate::{Marks, Notes, Owner, OwnerKind, Problem, Reason, Record, proof};
+use crate::{Marks, Notes, Owner, OwnerKind, Problem, Reason, Record, record};
 
 const NAMED_ORPHANS: usize = 10;
 
@@ -113,6 +113,6 @@ pub(crate) fn disowns(namesakes: &[MarkedVm], record: &Record) -> Option<Problem
     namesakes.iter().find_map(|vm| {
         let owner = vm.notes.owner.as_ref()?;
         let why = format!("the notes of VM {} name {owner}", vm.vmid);
-        (*owner != record.owner()).then(|| proof::copy(&why))
+        (*owner != record.owner()).then(|| record::copy(&why))
     })
 }

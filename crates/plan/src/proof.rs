@@ -7,6 +7,7 @@ use capve_api::{ProxmoxImage, ProxmoxMachine, names};
 use capve_proxmox_types::{VmConfig, VmId};
 
 use crate::identity::is_derived;
+use crate::record::copy;
 use crate::{Marks, Notes, OwnedVm, Owner, Problem, Reason, Record, Vm, seed_name};
 
 /// What Kubernetes knows about an object, beyond what the object's author could write.
@@ -160,14 +161,4 @@ fn has_own_marks(record: &Record, evidence: &Evidence, marks: &Marks, config: &V
 
 fn held_by(owner: &Owner) -> Problem {
     copy(&format!("{owner} holds its UUID"))
-}
-
-/// What an object with another's identity reports.
-pub(crate) fn copy(why: &str) -> Problem {
-    let message = format!(
-        "this is a copy and owns no VM: {why}. Delete it, or create it without the annotation {}, \
-         spec.providerID and spec.virtualMachineID",
-        names::RECORD_ANNOTATION
-    );
-    Problem::new(Reason::CopiedObject, message)
 }

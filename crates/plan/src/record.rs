@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use uuid::Uuid;
 
 use crate::identity::{could_belong_to, is_derived};
-use crate::{Owner, OwnerKind, Problem, Reason, proof};
+use crate::{Owner, OwnerKind, Problem, Reason};
 
 /// Its UUID is random, as CAPMOX's are, so the VM has to show more than that to count as its own.
 pub(crate) const FIRST_VERSION: u32 = 1;
@@ -193,7 +193,7 @@ impl Record {
         if Some(&owner.namespace) != tombstone.metadata.namespace.as_ref()
             || owner.kind != OwnerKind::Machine
         {
-            return Err(proof::copy(&format!("its record was written for {owner}")));
+            return Err(copy(&format!("its record was written for {owner}")));
         }
         record.check_identity().map(|()| record)
     }
@@ -210,7 +210,7 @@ impl Record {
     pub fn check_identity(&self) -> Result<(), Problem> {
         let is_sound = self.version == version_for(self.uuid)
             && could_belong_to(self.uuid, &self.namespace, &self.name);
-        (is_sound.then_some(())).ok_or_else(|| proof::copy("its UUID was made for another object"))
+        (is_sound.then_some(())).ok_or_else(|| copy("its UUID was made for another object"))
     }
 
     /// Whether the UUID alone ties a VM to this record, so that no other object can contest it.
@@ -284,4 +284,14 @@ pub fn uuid_of(provider_id: &str) -> Option<Uuid> {
         .strip_prefix(names::PROVIDER_ID_PREFIX)?
         .parse()
         .ok()
+}
+
+/// What an object with another's identity reports.
+pub(crate) fn copy(why: &str) -> Problem {
+    let message = format!(
+        "this is a copy and owns no VM: {why}. Delete it, or create it without the annotation {}, \
+         spec.providerID and spec.virtualMachineID",
+        names::RECORD_ANNOTATION
+    );
+    Problem::new(Reason::CopiedObject, message)
 }

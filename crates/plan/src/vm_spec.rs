@@ -13,8 +13,16 @@ use capve_api::{
 };
 use capve_proxmox_types::{InvalidValue, PoolId, StorageId, VmConfig, VmId};
 
-use crate::image::Offer;
+use uuid::Uuid;
+
 use crate::{Problem, Reason, Record};
+
+/// A finished template, as a machine looks for it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Offer {
+    pub vmid: VmId,
+    pub uuid: Uuid,
+}
 
 #[derive(Clone, Copy, Debug)]
 pub struct VmSpec<'a> {

@@ -10,7 +10,7 @@ use capve_api::capi::Cluster;
 use capve_plan::{Problem, Reason, TemplateQuery, VmSpec, capacity};
 use capve_proxmox::VmConfig;
 use kube::ResourceExt;
-use kube::runtime::reflector::ObjectRef;
+
 use parking_lot::Mutex;
 
 use crate::context::Context;
@@ -36,14 +36,10 @@ enum Source {
 pub async fn run(ctx: Arc<Context>) {
     let (cache, published) = (&ctx.caches.machine_templates, Arc::<Published>::default());
     let changes = cache.triggers(|change| {
-        if let (Some(gone), None) = (&change.old, &change.new) {
+        if let Some(gone) = change.gone() {
             published.lock().remove(&gone.uid());
         }
-        change
-            .new
-            .iter()
-            .map(|template| ObjectRef::from_obj(&**template))
-            .collect()
+        change.itself()
     });
     ctx.run_controller(
         "proxmoxmachinetemplate",
@@ -91,18 +87,12 @@ async fn reconcile(
         Ok(Source::Listed | Source::Read(_)) => status.conditions.clear(),
         // An outage is the cluster's to report, once the capacity no longer depends on it.
         Err(problem) if is_known && problem.reason.hides_the_truth() => {}
-        Err(Problem { reason, message }) => {
-            let verdict = (!reason.hides_the_truth()).then_some(false);
-            let conditions = &mut status.conditions;
-            k8s::set_condition(
-                conditions,
-                generation,
-                TEMPLATE_FOUND,
-                verdict,
-                reason,
-                message,
-            );
-        }
+        Err(problem) => k8s::set_outcome(
+            &mut status.conditions,
+            generation,
+            TEMPLATE_FOUND,
+            Some(problem),
+        ),
     }
     let cache = &ctx.caches.machine_templates;
     cache.write_status(&template, &status).await?;

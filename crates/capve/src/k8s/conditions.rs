@@ -1,5 +1,6 @@
 //! Standard Kubernetes conditions. Setting one to what it already says changes nothing.
 
+use capve_plan::{Problem, Reason};
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 
@@ -43,6 +44,27 @@ pub fn set_condition(
         Some(old) => *old = new,
         None => conditions.push(new),
     }
+}
+
+/// Sets a condition that holds unless there is a `problem`. One that only hides the truth makes it
+/// `Unknown`.
+pub(crate) fn set_outcome(
+    conditions: &mut Vec<Condition>,
+    generation: Option<i64>,
+    type_: &str,
+    problem: Option<&Problem>,
+) {
+    let (status, reason, message) = problem.map_or(
+        (Some(true), Reason::Ready, ""),
+        |Problem { reason, message }| {
+            (
+                (!reason.hides_the_truth()).then_some(false),
+                *reason,
+                message,
+            )
+        },
+    );
+    set_condition(conditions, generation, type_, status, reason, message);
 }
 
 /// Sets the contract's `Paused` condition.

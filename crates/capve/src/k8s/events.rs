@@ -64,12 +64,8 @@ impl Events {
     ) {
         let reason = reason.to_string();
         if self.publish(object.object_ref(&()), "Normal", &reason, message) {
-            tracing::info!(
-                namespace = namespace(object),
-                name = object.name_any(),
-                reason,
-                "{message}"
-            );
+            let (namespace, name) = (namespace(object), object.name_any());
+            tracing::info!(namespace, name, reason, "{message}");
         }
     }
 
@@ -81,12 +77,8 @@ impl Events {
     ) {
         let reason = reason.to_string();
         if self.publish(object.object_ref(&()), "Warning", &reason, message) {
-            tracing::warn!(
-                namespace = namespace(object),
-                name = object.name_any(),
-                reason,
-                "{message}"
-            );
+            let (namespace, name) = (namespace(object), object.name_any());
+            tracing::warn!(namespace, name, reason, "{message}");
         }
     }
 

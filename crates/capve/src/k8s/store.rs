@@ -11,6 +11,8 @@ use futures::channel::mpsc::{UnboundedReceiver, UnboundedSender, unbounded};
 use kube::ResourceExt;
 use kube::api::ObjectMeta;
 
+use kube::runtime::reflector::ObjectRef;
+
 use super::{Key, Object, namespace};
 
 /// How many deletions are remembered. Only replies still in flight can bring an object back, and
@@ -25,10 +27,18 @@ pub struct Change<K> {
 }
 
 impl<K> Change<K> {
+    /// The object to reconcile, unless it has gone.
+    pub(crate) fn itself(&self) -> Vec<ObjectRef<K>>
+    where
+        K: Object,
+    {
+        Vec::from_iter(self.new.as_deref().map(ObjectRef::from_obj))
+    }
+
     /// The object that has gone, perhaps for a new one of its name.
     pub(crate) fn gone(&self) -> Option<&K>
     where
-        K: kube::Resource,
+        K: Object,
     {
         let uid = self.new.as_ref().map(|new| &new.meta().uid);
         self.old

@@ -9,7 +9,7 @@ mod source;
 
 use capve_api::names::RECORD_ANNOTATION;
 use capve_api::{ProxmoxClusterSpec, ProxmoxImage, ProxmoxImageSpec};
-use capve_proxmox_types::{NodeName, VmId};
+use capve_proxmox_types::NodeName;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
@@ -17,7 +17,8 @@ pub(crate) use self::source::pool;
 pub use self::source::{Source, faults, import_storage, template_config};
 use crate::claims::short_digest;
 use crate::hardware::invalid;
-use crate::{Inventory, Owner, OwnerKind, Problem, Reason, Record, derived_uuid, proof, record};
+pub use crate::vm_spec::Offer;
+use crate::{Inventory, Owner, OwnerKind, Problem, Reason, Record, derived_uuid, record};
 
 /// The first release that downloads a disk image for import.
 pub const FIRST_VERSION: (u32, u32) = (8, 4);
@@ -41,13 +42,6 @@ pub struct ImageTemplate {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub retired: bool,
     pub record: Record,
-}
-
-/// A finished template, as a machine looks for it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Offer {
-    pub vmid: VmId,
-    pub uuid: Uuid,
 }
 
 impl ImageRecord {
@@ -84,7 +78,7 @@ impl ImageRecord {
         let whole = Owner::new(OwnerKind::Image, &self.namespace, &self.name);
         let mut owners = std::iter::once(whole).chain(records().map(Record::owner));
         match owners.find(|owner| *owner != own) {
-            Some(other) => Err(proof::copy(&format!("its record was written for {other}"))),
+            Some(other) => Err(record::copy(&format!("its record was written for {other}"))),
             None => records().try_for_each(Record::check_identity),
         }
     }

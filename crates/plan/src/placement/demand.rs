@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use capve_api::AdditionalVolume;
 use capve_proxmox_types::{Bus, Nic, NodeName, StorageId, VmConfig, VolumeId};
 
-use crate::hardware::{self, GIB};
 use crate::vm_spec::own_storage;
 use crate::{Inventory, VmSpec, boot};
+use crate::{hardware, inventory::GIB};
 
 /// A thin disk takes only what is written to it. A template's disk is taken to hold at most this.
 const THIN_COPY_GIB: u64 = 8;

@@ -7,8 +7,8 @@ use capve_api::MatchPolicy;
 use capve_proxmox_types::{NodeName, Tags, VmConfig, VmId};
 
 use crate::hardware::{self, invalid};
-use crate::image::Offer;
 use crate::ownership::is_marked;
+use crate::vm_spec::Offer;
 use crate::{Guest, Inventory, Marks, Problem, Reason, Record, VmSpec, boot, seed_drive};
 
 pub(crate) use host_devices::{HostDevice, host_devices};

@@ -172,13 +172,7 @@ fn claim_triggers<'a>(
 
 fn address_triggers(caches: &Caches) -> impl Stream<Item = ObjectRef<IPAddress>> + '_ {
     stream::select(
-        caches.addresses.triggers(|change| {
-            change
-                .new
-                .iter()
-                .map(|address| ObjectRef::from_obj(&**address))
-                .collect()
-        }),
+        caches.addresses.triggers(k8s::Change::itself),
         caches.claims.triggers(|change| {
             let gone = change
                 .old

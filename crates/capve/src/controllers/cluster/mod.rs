@@ -42,16 +42,8 @@ const NAMED_DEPENDANTS: usize = 5;
 
 pub async fn run(ctx: Arc<Context>) {
     let attempt = |cluster: Arc<ProxmoxCluster>, ctx: Arc<Context>| async move {
-        match reconcile(&ctx, Arc::clone(&cluster)).await {
-            Err(refusal @ Error::Refused(_)) => {
-                ctx.events
-                    .warning(&*cluster, "RequestRefused", &refusal.to_string());
-                Err(refusal)
-            }
-            // Someone else got there first, which is no failure.
-            Err(Error::Conflict | Error::AlreadyExists | Error::NotFound) => Ok(Next::Backoff),
-            outcome => outcome,
-        }
+        let pass = reconcile(&ctx, cluster.clone()).await;
+        pass.or_else(|error| ctx.after_failure(&*cluster, error))
     };
     let cache = &ctx.caches.proxmox_clusters;
     ctx.run_controller(

@@ -22,9 +22,7 @@ pub(super) fn all(ctx: &Context) -> impl Stream<Item = ObjectRef<ProxmoxCluster>
     let caches = &ctx.caches;
     let everyone = || stream::iter(references(caches.proxmox_clusters.all()));
     select_all([
-        caches
-            .proxmox_clusters
-            .triggers(|change| references(change.new.clone())),
+        caches.proxmox_clusters.triggers(Change::itself),
         caches.clusters.triggers(|change| {
             let changed = change
                 .versions()

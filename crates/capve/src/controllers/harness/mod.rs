@@ -134,7 +134,7 @@ impl<S: Scope> Harness<S> {
                 self.memories.lock().remove(&gone.uid());
             }
             S::changed(ctx, &self.shared, change);
-            Vec::from_iter(change.new.as_deref().map(ObjectRef::from_obj))
+            change.itself()
         });
         let own = stream::select(changes.map(Trigger::Ordinary), woken.map(Trigger::Urgent));
         let attempt = |object, ctx| self.clone().attempt(object, ctx);
@@ -180,20 +180,12 @@ impl<S: Scope> Harness<S> {
         if !S::cache(&ctx.caches).holds(&object) {
             self.memories.lock().remove(&object.uid());
         }
-        if let Err(Halt::Store(refusal @ Error::Refused(_))) = &pass {
-            ctx.events
-                .warning(&*object, "RequestRefused", &refusal.to_string());
-        }
         match pass {
             Ok(Retry::OnEvent) => Ok(Next::Idle),
             Ok(Retry::After(delay)) => Ok(Next::After(delay)),
-            // Someone else got there first, which is no failure.
-            Ok(Retry::Backoff)
-            | Err(Halt::Store(Error::Conflict | Error::AlreadyExists | Error::NotFound)) => {
-                Ok(Next::Backoff)
-            }
+            Ok(Retry::Backoff) => Ok(Next::Backoff),
             Err(Halt::Busy) => Ok(Next::After(STAND_BACK.mul_f64(1.0 + rand::random::<f64>()))),
-            Err(Halt::Store(error)) => Err(error),
+            Err(Halt::Store(error)) => ctx.after_failure(&*object, error),
         }
     }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use capve_api::ProxmoxImage;
 use capve_plan::image::readiness::{Finding, verdicts};
-use capve_plan::{Problem, Reason, Retry};
+use capve_plan::{Problem, Retry};
 
 use crate::context::Context;
 use crate::controllers::harness::Halt;
@@ -79,22 +79,7 @@ async fn write(
     }
     status.ready_generation = generation.filter(|_| unready.is_none());
     for (type_, problem) in [(READY, unready), (COMPLETE, incomplete)] {
-        let (holds, reason, message) = match problem {
-            None => (Some(true), Reason::Ready, ""),
-            Some(problem) => (
-                (!problem.reason.hides_the_truth()).then_some(false),
-                problem.reason,
-                problem.message.as_str(),
-            ),
-        };
-        k8s::set_condition(
-            &mut status.conditions,
-            generation,
-            type_,
-            holds,
-            reason,
-            message,
-        );
+        k8s::set_outcome(&mut status.conditions, generation, type_, problem);
     }
     k8s::set_paused(&mut status.conditions, generation, false);
     ctx.caches.images.write_status(image, &status).await?;

@@ -90,21 +90,9 @@ fn unclaimed(ctx: &Context, scope: &MachineScope, record: &Record) -> Vec<NicAdd
         let claim = (ctx.caches.claims).get(k8s::namespace(&*scope.machine), &wanted.name);
         claim.is_none_or(|claim| address::bound(ctx, &claim).is_none())
     });
-    let nics = scope.machine.status.iter();
-    let reported = nics
-        .flat_map(|status| &status.ip_addresses)
-        .flat_map(|nic| {
-            let addresses = nic.ipv4.iter().chain(&nic.ipv6);
-            addresses.filter_map(|address| {
-                Some(NicAddress {
-                    device: nic.net.clone(),
-                    address: address.parse().ok()?,
-                })
-            })
-        });
+    let mut reported = super::status::reported_addresses(&scope.machine);
+    reported.retain(|address| lost.iter().any(|claim| claim.could_have_given(address)));
     reported
-        .filter(|address| lost.iter().any(|claim| claim.could_have_given(address)))
-        .collect()
 }
 
 /// Makes the machine the owner of its claims again after a restore, which changes its UID.

@@ -13,7 +13,7 @@ use capve_plan::node::{self, Link};
 use capve_plan::{Problem, Reason};
 use futures::{StreamExt, stream};
 use kube::ResourceExt;
-use kube::runtime::reflector::ObjectRef;
+
 use parking_lot::Mutex;
 use rand::seq::SliceRandom;
 use tokio::time::timeout;
@@ -66,13 +66,7 @@ impl MissingNodes {
 
 pub(super) async fn run(ctx: Arc<Context>, harness: Machines) {
     let cache = &ctx.caches.clusters;
-    let arrivals = cache.triggers(|change| {
-        change
-            .new
-            .iter()
-            .map(|cluster| ObjectRef::from_obj(&**cluster))
-            .collect()
-    });
+    let arrivals = cache.triggers(k8s::Change::itself);
     let attempt = |cluster: Arc<Cluster>, ctx: Arc<Context>| {
         let harness = harness.clone();
         async move {

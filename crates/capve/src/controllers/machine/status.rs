@@ -246,19 +246,27 @@ impl Report {
 }
 
 fn set(conditions: &mut Vec<Condition>, generation: Option<i64>, type_: &str, outcome: &Outcome) {
-    let (status, reason, message) = match outcome {
-        Ok(reason) => (Some(*reason != Reason::SeedKept), *reason, ""),
-        Err(Wait { problem, .. }) => (
-            (!problem.reason.hides_the_truth()).then_some(false),
-            problem.reason,
-            problem.message.as_str(),
+    match outcome {
+        Ok(reason) => k8s::set_condition(
+            conditions,
+            generation,
+            type_,
+            *reason != Reason::SeedKept,
+            reason,
+            "",
         ),
-    };
-    let as_good = k8s::find_condition(conditions, type_)
-        .filter(|old| reason == Reason::NoHostFits && same_shortfalls(&old.message, message))
-        .map(|old| old.message.clone());
-    let message = as_good.as_deref().unwrap_or(message);
-    k8s::set_condition(conditions, generation, type_, status, reason, message);
+        Err(Wait { problem, .. }) => {
+            // Figures that move with every poll are not worth a write.
+            let mut problem = problem.clone();
+            if let Some(old) = k8s::find_condition(conditions, type_)
+                && problem.reason == Reason::NoHostFits
+                && same_shortfalls(&old.message, &problem.message)
+            {
+                problem.message.clone_from(&old.message);
+            }
+            k8s::set_outcome(conditions, generation, type_, Some(&problem));
+        }
+    }
 }
 
 fn nics(config: &VmConfig) -> Vec<NetworkStatus> {
