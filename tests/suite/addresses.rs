@@ -183,7 +183,7 @@ async fn a_paused_claim_waits_and_takes_the_address_that_is_restored_meanwhile()
         .reason_of(kind::PROXMOX_CLUSTER, CLUSTER, "Paused")
         .await?;
     let claim = claim(&world, "a").await?;
-    world.idle(30).await;
+    world.until_reconciles("ipaddressclaim", 1).await?;
     assert_eq!(world.kube.get(kind::CLAIM, "a").await?, claim);
 
     let spec = json!({
@@ -193,7 +193,7 @@ async fn a_paused_claim_waits_and_takes_the_address_that_is_restored_meanwhile()
         .kube
         .create(&kind::ADDRESS.object("ip-192-0-2-33", json!({"spec": spec})))
         .await?;
-    world.idle(10).await;
+    world.until_reconciles("ipaddress", 1).await?;
     world.pause(CLUSTER, false).await?;
     assert_eq!(address_of(&world, "a").await?, "192.0.2.33");
 

@@ -193,13 +193,10 @@ async fn an_externally_managed_cluster_is_left_alone_and_its_machines_work() -> 
         .kube
         .patch_status(kind::PROXMOX_CLUSTER, CLUSTER, status.clone())
         .await?;
-    world.idle(30).await;
-    assert!(
-        !world
-            .kube_requests()?
-            .iter()
-            .any(|request| request.is_write())
-    );
+    world.pass_time(30).await;
+    world.until_reconciles("proxmoxcluster", 1).await?;
+    let requests = world.kube_requests()?;
+    assert!(!requests.iter().any(|request| request.is_write()));
 
     world.machine("a").await?;
     world.provisioned("a").await?;

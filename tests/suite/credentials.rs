@@ -192,7 +192,7 @@ async fn machines_can_still_be_deleted_when_the_secret_is_removed_by_force() -> 
             json!({"metadata": {"finalizers": null}}),
         )
         .await?;
-    world.idle(30).await;
+    world.inventory_rounds(3).await?;
     world.delete_cluster(CLUSTER).await?;
     world.assert_nothing_left().await
 }

@@ -96,7 +96,7 @@ async fn a_deletion_waits_out_the_clone_and_needs_no_owner_or_bootstrap_data() -
     let release = json!({"metadata": {"finalizers": null}});
     world.kube.patch(kind::MACHINE, "a", release).await?;
     world.kube.delete(kind::SECRET, "a").await?;
-    world.idle(30).await;
+    world.inventory_rounds(3).await?;
     assert_eq!(world.vm("a").await?.get("lock"), Some("clone"));
 
     gate.release();

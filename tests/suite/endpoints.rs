@@ -29,7 +29,9 @@ async fn another_proxmox(world: &World) -> Result<Sim> {
 /// Checks that a machine which is being deleted is held, for this reason, with its VM and address.
 async fn assert_held(world: &World, name: &str, reason: &str) -> Result<()> {
     world.reason(name, reason).await?;
-    world.idle(40).await;
+    let before = world.reconciles("proxmoxmachine").await?;
+    world.pass_time(40).await;
+    world.until_reconciles("proxmoxmachine", before + 2).await?;
     assert!(world.vm(name).await?.running);
     assert_eq!(world.kube.list(kind::ADDRESS).await?.len(), 1);
     Ok(())

@@ -77,3 +77,13 @@ async fn the_audit_log_shows_the_writes_of_a_manager() -> Result<()> {
     world.eventually("a write is logged", look).await?;
     world.assert_permitted().await
 }
+
+#[tokio::test]
+async fn a_manager_that_does_no_work_is_not_taken_for_quiet() -> Result<()> {
+    let setup = World::setup().no_cluster();
+    let world = setup.patience(Duration::from_millis(200)).start().await?;
+    world.manager()?.freeze()?;
+    let error = world.assert_quiet().await.unwrap_err().to_string();
+    assert!(error.contains("in vain until the inventory"), "{error}");
+    Ok(())
+}

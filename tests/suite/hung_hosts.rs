@@ -38,7 +38,7 @@ async fn machines_on_other_hosts_do_not_wait_for_one_that_hangs() -> Result<()> 
     };
     world.until_sim("a read hangs", hangs).await?;
     // What is remembered of the host must have run out.
-    world.idle(10).await;
+    world.pass_time(10).await;
 
     world.machine("a").await?;
     assert_ne!(booted(&world, "a").await?.host, "pve3");

@@ -44,7 +44,7 @@ async fn a_paused_machine_is_neither_finished_nor_deleted() -> Result<()> {
     world.pause(CLUSTER, true).await?;
     paused(&world, "a").await?;
     gate.release();
-    world.idle(40).await;
+    world.inventory_rounds(4).await?;
     assert_eq!(world.proxmox_writes().len(), 1);
     world.pause(CLUSTER, false).await?;
     booted(&world, "a").await?;
@@ -54,7 +54,7 @@ async fn a_paused_machine_is_neither_finished_nor_deleted() -> Result<()> {
     world.kube.delete(kind::MACHINE, "a").await?;
     let machine = kind::PROXMOX_MACHINE;
     (world.until(machine, "a", "is deleting", Object::is_deleting)).await?;
-    world.idle(40).await;
+    world.inventory_rounds(4).await?;
     assert!(world.vm("a").await?.running);
     annotate(&world, "a", PAUSED, Value::Null).await?;
     clean_end(&world).await

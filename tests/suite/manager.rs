@@ -42,8 +42,18 @@ async fn a_standby_does_nothing_and_takes_over_at_once_from_a_leader_that_stops(
     let world = electing("1h").start().await?;
     world.cluster_ready(CLUSTER).await?;
     let leader = world.manager()?;
+    // The leader renews what it last wrote, so only the standby reads the Lease.
+    let reads = || {
+        let mut requests = world.kube_requests()?;
+        requests.retain(|request| request.verb == "get" && request.resource == "leases");
+        anyhow::Ok(requests.len())
+    };
+    let before = reads()?;
     let standby = world.start_manager().await?;
-    world.idle(20).await;
+    let tried = || async { Ok((reads()? >= before + 4).then_some(())) };
+    world
+        .eventually("the standby has tried four times", tried)
+        .await?;
     standby.probe("/healthz").await?;
     assert!(!standby.process.log().contains("controllers are running"));
 

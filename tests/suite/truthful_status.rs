@@ -80,7 +80,7 @@ async fn a_stranger_that_the_inventory_cannot_tell_from_the_vm_is_found_out() ->
         world.sim.add_vm(twin.set("name", name).running())?;
     }
     // The statistics must show the twins running before the manager looks.
-    world.idle(30).await;
+    world.pass_time(30).await;
     world.start_manager().await?;
     for (name, vm) in names.into_iter().zip(&vms) {
         world.reason(name, "VmLost").await?;

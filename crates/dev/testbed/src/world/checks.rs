@@ -8,8 +8,7 @@ use super::report::describe;
 use crate::bed::KubeRequest;
 use crate::object::{Object, kind};
 
-/// Three rounds of capve's inventory.
-const QUIET_SECONDS: u32 = 30;
+const QUIET_ROUNDS: u32 = 3;
 const QUIET_ATTEMPTS: usize = 3;
 
 impl World {
@@ -70,13 +69,13 @@ impl World {
         }
     }
 
-    /// Checks that the managers fall silent: that soon half a simulated minute passes without a
+    /// Checks that the managers fall silent: that soon three inventory rounds pass without a
     /// write to Proxmox or, apart from the Lease, to Kubernetes.
     pub async fn assert_quiet(&self) -> Result<()> {
         let mut noise = Vec::new();
         for _ in 0..QUIET_ATTEMPTS {
             let (proxmox, kube) = (self.sim.request_count(), self.kube_requests()?.len());
-            self.idle(QUIET_SECONDS).await;
+            self.inventory_rounds(QUIET_ROUNDS).await?;
             let proxmox = self.sim.requests_since(proxmox);
             let kube = self.kube_requests()?.into_iter().skip(kube);
             noise = (proxmox.iter().filter(|r| r.is_write()).map(describe))

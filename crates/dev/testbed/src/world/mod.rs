@@ -4,6 +4,7 @@
 mod checks;
 mod clusterctl;
 mod objects;
+mod passes;
 mod report;
 mod waits;
 
@@ -171,7 +172,6 @@ impl Setup {
         let flags = [
             ("namespace", namespace.clone()),
             ("enable-webhooks", "false".into()),
-            ("diagnostics-address", "0".into()),
             ("proxmox-root-cert-file", file("pve.crt", sim.ca_pem())?),
         ];
         let kubeconfig = account.kubeconfig(&namespace);
@@ -283,7 +283,11 @@ impl World {
         let manager = {
             let mut managers = self.managers.lock();
             let name = format!("capve-{}", managers.len() + 1);
-            let manager = Arc::new(Manager::spawn(&self.sandbox, &name, command)?);
+            let manager = Arc::new(if self.flags.contains_key("diagnostics-address") {
+                Manager::spawn(&self.sandbox, &name, command)?
+            } else {
+                Manager::spawn_with_metrics(&self.sandbox, &name, command)?
+            });
             managers.push(manager.clone());
             manager
         };

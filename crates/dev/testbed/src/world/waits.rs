@@ -22,6 +22,14 @@ impl World {
         self.wait(what, LONGEST_PAUSE, look).await
     }
 
+    /// As [`Self::eventually`], for what no watch announces.
+    pub(super) async fn poll<T, F>(&self, what: &str, look: impl Fn() -> F) -> Result<T>
+    where
+        F: Future<Output = Result<Option<T>>>,
+    {
+        self.wait(what, Duration::ZERO, look).await
+    }
+
     async fn wait<T, F>(&self, what: &str, pause: Duration, look: impl Fn() -> F) -> Result<T>
     where
         F: Future<Output = Result<Option<T>>>,
@@ -56,7 +64,7 @@ impl World {
     /// Waits until `holds` is true of the simulator.
     pub async fn until_sim(&self, what: &str, holds: impl Fn(&Sim) -> bool) -> Result<()> {
         let look = || async { Ok(holds(&self.sim).then_some(())) };
-        self.wait(what, Duration::ZERO, look).await
+        self.poll(what, look).await
     }
 
     /// Waits until a ProxmoxMachine is provisioned, and returns it.
@@ -120,8 +128,9 @@ impl World {
             .await
     }
 
-    /// Lets simulated time pass, for showing that something does not happen.
-    pub async fn idle(&self, simulated_seconds: u32) {
+    /// Lets simulated time pass, so that something expires. To show that a manager does nothing,
+    /// use [`Self::inventory_rounds`] or [`Self::until_reconciles`].
+    pub async fn pass_time(&self, simulated_seconds: u32) {
         let simulated = Duration::from_secs(simulated_seconds.into());
         sleep(simulated.div_f64(self.sim.time_scale())).await;
     }
