@@ -123,7 +123,7 @@ pub async fn serve_claims(kube: Kube, config: Value) -> Result<()> {
 }
 
 #[cfg(test)]
-mod tests {
+mod with_a_bed {
     use super::*;
     use crate::profile::{CloneKind, Profile};
 

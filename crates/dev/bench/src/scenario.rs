@@ -265,7 +265,7 @@ impl Run<'_> {
 }
 
 #[cfg(all(test, target_os = "linux"))]
-mod tests {
+mod with_a_bed {
     use super::*;
     use crate::profile::CloneKind;
 

@@ -30,6 +30,9 @@ enum Task {
     },
     /// Run the tests.
     Test {
+        /// Only those that need no Kubernetes server and no manager.
+        #[arg(long)]
+        quick: bool,
         /// Filters, and options of the test harness such as --nocapture.
         #[arg(allow_hyphen_values = true)]
         args: Vec<String>,
@@ -89,7 +92,7 @@ fn run(task: Task) -> Result<()> {
         Task::Release(options) => release::run(options),
         Task::Demo => block_on(demo::run()),
         Task::Up { level } => block_on(up::run(level)),
-        Task::Test { args } => test::run(&args),
+        Task::Test { quick, args } => test::run(quick, &args),
         Task::Guest { scenario, hold } => guest::run(scenario, hold),
         Task::Generate { check } => generate::run(check).and_then(|()| templates::render(check)),
     }

@@ -1,4 +1,5 @@
 //! `cargo xtask test`: installs the bed's programs, builds capve and runs every test.
+//! With `--quick` it runs only the tests that need neither.
 
 use anyhow::{Result, ensure};
 use capve_testbed::programs::{self, Kubernetes};
@@ -6,15 +7,21 @@ use capve_testbed::programs::{self, Kubernetes};
 /// The black-box tests mostly wait, so far more can run at once than there are cores.
 const THREADS_PER_CORE: usize = 4;
 
-pub fn run(args: &[String]) -> Result<()> {
-    // The tests would do this themselves, but silently and against their deadlines.
-    programs::cluster_api_manifests(&Kubernetes::find()?.kubectl)?;
-    programs::cluster_api_programs()?;
+/// Outside `capve-tests`, a test that starts a bed lives in a module of this name.
+const NEEDS_A_BED: &str = "with_a_bed::";
 
+pub fn run(quick: bool, args: &[String]) -> Result<()> {
     let mut test = programs::cargo();
-    test.args(["test", "--workspace", "--no-fail-fast", "--"])
-        .args(args)
-        .env("CAPVE_BIN", programs::capve()?);
+    test.args(["test", "--workspace", "--no-fail-fast"]);
+    if quick {
+        test.args(["--exclude=capve-tests", "--", "--skip", NEEDS_A_BED]);
+    } else {
+        // The tests would do this themselves, but silently and against their deadlines.
+        programs::cluster_api_manifests(&Kubernetes::find()?.kubectl)?;
+        programs::cluster_api_programs()?;
+        test.arg("--").env("CAPVE_BIN", programs::capve()?);
+    }
+    test.args(args);
     if std::env::var_os("RUST_TEST_THREADS").is_none() {
         let threads = std::thread::available_parallelism()?.get() * THREADS_PER_CORE;
         test.env("RUST_TEST_THREADS", threads.to_string());

@@ -42,38 +42,42 @@ async fn it_sends_nothing_without_a_range_or_to_an_untrusted_certificate() -> Re
     Ok(())
 }
 
-#[tokio::test(flavor = "multi_thread")]
-async fn sigterm_ends_it_after_the_clean_up() -> Result<()> {
-    let sim = Sim::start(Config::default().time_scale(20.0)).await?;
-    let gate = Gate::new();
-    let start = "/nodes/{node}/qemu/{vmid}/status/start";
-    sim.inject(Rule::on("POST", start, Fault::HoldBefore(gate.clone())))?;
-    let mut child = live(&sim).arg("--vmids=500-519").spawn()?;
-    let mut errors = BufReader::new(child.stderr.take().context("no stderr")?).lines();
-    tokio::select! {
-        () = gate.reached() => {}
-        status = child.wait() => panic!("it ended early: {status:?}"),
-    }
-    assert_eq!(sim.snapshot().created().len(), 1);
+mod with_a_bed {
+    use super::*;
 
-    let kill = format!("kill {}", child.id().context("it has ended")?);
-    assert!(
-        Command::new("sh")
-            .args(["-c", &kill])
-            .status()
-            .await?
-            .success()
-    );
-    while !(errors.next_line().await?.context("no word of it")?).starts_with("Cleaning up") {}
-    gate.release();
-    let output = child.wait_with_output().await?;
-    let text = String::from_utf8(output.stdout)?;
-    assert_eq!(output.status.code(), Some(130), "{text}");
-    assert!(
-        text.ends_with("\n0 passed, 0 failed, 2 skipped\n"),
-        "{text}"
-    );
-    let left = sim.snapshot();
-    assert!(left.created().is_empty() && left.isos.is_empty(), "{text}");
-    Ok(())
+    #[tokio::test(flavor = "multi_thread")]
+    async fn sigterm_ends_it_after_the_clean_up() -> Result<()> {
+        let sim = Sim::start(Config::default().time_scale(20.0)).await?;
+        let gate = Gate::new();
+        let start = "/nodes/{node}/qemu/{vmid}/status/start";
+        sim.inject(Rule::on("POST", start, Fault::HoldBefore(gate.clone())))?;
+        let mut child = live(&sim).arg("--vmids=500-519").spawn()?;
+        let mut errors = BufReader::new(child.stderr.take().context("no stderr")?).lines();
+        tokio::select! {
+            () = gate.reached() => {}
+            status = child.wait() => panic!("it ended early: {status:?}"),
+        }
+        assert_eq!(sim.snapshot().created().len(), 1);
+
+        let kill = format!("kill {}", child.id().context("it has ended")?);
+        assert!(
+            Command::new("sh")
+                .args(["-c", &kill])
+                .status()
+                .await?
+                .success()
+        );
+        while !(errors.next_line().await?.context("no word of it")?).starts_with("Cleaning up") {}
+        gate.release();
+        let output = child.wait_with_output().await?;
+        let text = String::from_utf8(output.stdout)?;
+        assert_eq!(output.status.code(), Some(130), "{text}");
+        assert!(
+            text.ends_with("\n0 passed, 0 failed, 2 skipped\n"),
+            "{text}"
+        );
+        let left = sim.snapshot();
+        assert!(left.created().is_empty() && left.isos.is_empty(), "{text}");
+        Ok(())
+    }
 }
