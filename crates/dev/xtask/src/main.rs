@@ -4,6 +4,7 @@ mod bench;
 mod demo;
 mod generate;
 mod guest;
+mod imports;
 mod live;
 mod release;
 mod sweep;
@@ -66,6 +67,11 @@ enum Task {
     },
     /// Write the clusterctl repository and the image under target/dist.
     Release(release::Options),
+    /// Print the import cycles in the product's crates, and fail if there are any.
+    Imports {
+        /// Folders of crates/, such as plan. The default is all of the product.
+        crates: Vec<String>,
+    },
     /// Write the CRDs, the API reference and the templates.
     Generate {
         /// Write nothing, and fail if a file is out of date.
@@ -90,6 +96,7 @@ fn run(task: Task) -> Result<()> {
         Task::Sweep { args } => sweep::run(&args),
         Task::Live { args } => live::run(&args),
         Task::Release(options) => release::run(options),
+        Task::Imports { crates } => imports::run(&crates),
         Task::Demo => block_on(demo::run()),
         Task::Up { level } => block_on(up::run(level)),
         Task::Test { quick, args } => test::run(quick, &args),
