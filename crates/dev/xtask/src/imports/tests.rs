@@ -123,6 +123,6 @@ a cycle through a.rs, b.rs, c.rs
 }
 
 #[test]
-fn the_libraries_below_the_planner_have_no_cycles() -> Result<()> {
-    run(&["api", "proxmox", "proxmox-types", "seed"].map(String::from))
+fn no_product_crate_has_a_cycle() -> Result<()> {
+    run(&[])
 }
