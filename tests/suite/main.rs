@@ -39,6 +39,7 @@ mod placement;
 mod published_manifests;
 mod release;
 mod replicas;
+mod sites;
 mod storage;
 mod stored;
 mod support;
