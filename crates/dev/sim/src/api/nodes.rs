@@ -17,9 +17,7 @@ pub fn routes() -> Vec<Route> {
     vec![
         get("/nodes", list),
         get("/nodes/{node}/status", status).needs("/nodes/{node}", &["Sys.Audit"]),
-        get("/nodes/{node}/certificates/info", |call, _| {
-            Ok(call.cluster.identity.certificates.clone())
-        }),
+        get("/nodes/{node}/certificates/info", certificates),
         get("/nodes/{node}/capabilities/qemu/cpu", cpu_models),
         get("/nodes/{node}/network", network).takes(&[("type?", Type::OneOf(INTERFACE_TYPES))]),
     ]
@@ -81,6 +79,15 @@ fn status(call: &Call, world: &World) -> Result<Value> {
         "rootfs": {"total": 100 * GIB, "used": 4 * GIB, "free": 96 * GIB, "avail": 96 * GIB},
         "uptime": 1 + world.clock.now() as u64,
     }))
+}
+
+/// A host's own certificate is looked for under the name in the path, so `localhost` has none.
+fn certificates(call: &Call, _: &World) -> Result<Value> {
+    let [authority, host] = &call.cluster.identity.certificates;
+    Ok(match call.text("node") {
+        "localhost" => json!([authority]),
+        _ => json!([authority, host]),
+    })
 }
 
 /// Custom models that the caller may not see are left out without a word.

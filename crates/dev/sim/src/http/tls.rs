@@ -24,7 +24,7 @@ pub struct Identity {
     /// The certificate's SHA-256, as Proxmox shows it.
     pub fingerprint: String,
     /// The CA's certificate and the hosts', as the API lists them.
-    pub certificates: Value,
+    pub certificates: [Value; 2],
     pub acceptor: TlsAcceptor,
 }
 
@@ -58,10 +58,10 @@ fn generate() -> anyhow::Result<Identity> {
             "public-key-type": "id-ecPublicKey", "public-key-bits": 256,
         })
     };
-    let certificates = json!([
+    let certificates = [
         info("pve-root-ca.pem", &root, CA_NAME, &[]),
         info("pve-ssl.pem", &certificate, HOST_NAME, &ADDRESSES),
-    ]);
+    ];
 
     let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
     let config = ServerConfig::builder_with_provider(provider)

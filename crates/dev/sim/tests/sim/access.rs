@@ -74,6 +74,17 @@ async fn a_token_is_shown_the_paths_of_other_acl_entries_on_which_it_has_a_privi
 }
 
 #[tokio::test]
+async fn anybody_sees_the_certificates_and_localhost_has_only_the_authority() {
+    let api = Api::start(fast().token(Token::new("nobody@pve!a", "s"))).await;
+    let nobody = api.with_token("nobody@pve!a=s");
+    let named = nobody.get("/nodes/pve2/certificates/info").await.data();
+    assert_eq!(named[0]["pem"], api.sim.ca_pem());
+    assert_eq!(named[1]["fingerprint"], api.sim.fingerprint());
+    let local = nobody.get("/nodes/localhost/certificates/info").await;
+    assert_eq!(local.data(), json!([named[0]]));
+}
+
+#[tokio::test]
 async fn a_revoked_privilege_is_missed_until_it_is_granted() {
     let api = Api::start(fast().vm(vm())).await;
     api.sim.revoke(TOKEN_ID, "/vms", "VM.Audit").unwrap();
