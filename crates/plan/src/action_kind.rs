@@ -123,7 +123,7 @@ impl ActionKind {
     }
 
     /// Whether the next try will most likely fail too, after fetching a whole image.
-    pub fn fails_dearly(self, error: &Error) -> bool {
+    pub fn is_costly_to_retry(self, error: &Error) -> bool {
         match (self, error.kind()) {
             (Self::Download, ErrorKind::ChecksumMismatch) => true,
             (Self::Import, _) if matches!(error.status(), Some(400 | 403)) => true,

@@ -9,7 +9,7 @@ use crate::ActionKind;
 const FIRST: Duration = Duration::from_secs(1);
 const LONGEST: Duration = Duration::from_secs(30);
 /// Pauses are this many times as long when each try downloads a whole image.
-pub const DEARLY: u32 = 60;
+pub const COSTLY: u32 = 60;
 
 /// The pause after `failures` in a row. `jitter`, from 0 to 1, takes off up to a quarter.
 pub fn after_failures(failures: u32, jitter: f64) -> Duration {

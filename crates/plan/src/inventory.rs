@@ -216,7 +216,14 @@ impl Inventory {
     pub fn changed_since(&self, before: &Self) -> Vec<VmId> {
         let differs = |vmid: &&VmId| match (before.guests.get(vmid), self.guests.get(vmid)) {
             (Some(old), Some(new)) => {
-                old != new || before.is_down(&old.host) != self.is_down(&new.host)
+                // The pool depends on whose token fetched the list, and nothing waits for it.
+                let pool = new.pool.clone();
+                (old != new
+                    && Guest {
+                        pool,
+                        ..old.clone()
+                    } != *new)
+                    || before.is_down(&old.host) != self.is_down(&new.host)
             }
             _ => true,
         };

@@ -243,7 +243,7 @@ impl Record {
     }
 
     /// Whether a request of an earlier manager could still make a VM or an ISO.
-    pub fn may_have_stragglers(&self) -> bool {
+    pub fn may_have_late_requests(&self) -> bool {
         !self.started || !(self.seed.retired || self.seed.files.is_empty())
     }
 }

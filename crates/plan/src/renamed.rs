@@ -22,7 +22,7 @@ pub mod root {
 
     #[deprecated(note = "use `backoff`")]
     pub mod pace {
-        pub use crate::backoff::*;
+        pub use crate::backoff::{COSTLY as DEARLY, *};
     }
 
     #[deprecated(note = "use `origin`")]
@@ -253,5 +253,19 @@ impl Track<'_> {
                 step => return step,
             }
         }
+    }
+}
+
+impl Record {
+    #[deprecated(note = "use `may_have_late_requests`")]
+    pub fn may_have_stragglers(&self) -> bool {
+        self.may_have_late_requests()
+    }
+}
+
+impl ActionKind {
+    #[deprecated(note = "use `is_costly_to_retry`")]
+    pub fn fails_dearly(self, error: &capve_proxmox_types::Error) -> bool {
+        self.is_costly_to_retry(error)
     }
 }

@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 
 use capve_api::{ProxmoxCluster, names::PROXMOX_CLUSTER_ANNOTATION};
-use capve_proxmox_types::{ClusterIdentity, Permissions};
+use capve_proxmox_types::{ClusterIdentity, Error, Permissions};
 
 use crate::{Problem, Reason};
 
@@ -41,12 +41,32 @@ impl SiteId {
         self.0.name.clone().or_else(lone_host).unwrap_or_default()
     }
 
-    /// The authority decides. The names must agree too, since a host that leaves its cluster keeps
-    /// the authority. Either of the two may have been noted first.
-    pub fn is_same_site(&self, other: &Self) -> bool {
+    /// Whether both may be notes of one site, whichever was noted first. Names tell apart what a
+    /// shared or missing authority cannot.
+    pub fn may_be(&self, other: &Self) -> bool {
         let (one, other) = (&self.0, &other.0);
-        one.authority == other.authority
-            && (one == other || one.is_same_cluster(other) || other.is_same_cluster(one))
+        one == other || one.is_same_cluster(other) || other.is_same_cluster(one)
+    }
+}
+
+/// What asking a host for its status has shown.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Probe {
+    Answered,
+    Silent,
+    /// Neither of these says anything of the host.
+    EndpointFailed,
+    Refused,
+}
+
+impl Probe {
+    pub fn of(failure: Option<&Error>) -> Self {
+        match failure.map(Error::status) {
+            Some(Some(595..)) => Self::Silent,
+            Some(Some(401 | 403)) => Self::Refused,
+            Some(None) => Self::EndpointFailed,
+            None | Some(Some(_)) => Self::Answered,
+        }
     }
 }
 

@@ -122,7 +122,7 @@ impl VmMemory {
     /// For a VM that an earlier manager may have been in the middle of.
     pub fn resumed(record: &Record) -> Self {
         Self {
-            unanswered: record.may_have_stragglers().then_some(Duration::ZERO),
+            unanswered: record.may_have_late_requests().then_some(Duration::ZERO),
             // No record tells of a start or a stop.
             unanswered_by_vmid: record.vmid.map(|_| Duration::ZERO),
             inherited_clone: record.clone_task.clone(),
@@ -230,13 +230,13 @@ impl VmMemory {
             _ => self.failing.extend([kind]),
         }
         self.nothing_pending &= kind != ActionKind::Configure;
-        self.import_failed |= kind.fails_dearly(error);
+        self.import_failed |= kind.is_costly_to_retry(error);
         let attempts = self.attempts(kind, now);
         attempts.failures = attempts.failures.saturating_add(1);
         attempts.problem = Some(kind.failure(error));
         attempts.delay = backoff::after_failures(attempts.failures, jitter(now));
-        if kind.fails_dearly(error) {
-            attempts.delay *= backoff::DEARLY;
+        if kind.is_costly_to_retry(error) {
+            attempts.delay *= backoff::COSTLY;
         }
         if backoff::gives_up(kind, attempts.failures, Some(error)) {
             self.given_up.insert(kind, now);

@@ -14,7 +14,7 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use kube::Client;
 
 use super::Leadership;
-use super::{Cache, Events, Key, annotation, find_condition, namespace};
+use super::{Cache, Events, Key, annotation, namespace};
 
 /// Marks the ConfigMaps that stand for abandoned machines.
 pub const TOMBSTONE_LABEL: &str = "capve.cluster.x-k8s.io/tombstone";
@@ -116,8 +116,7 @@ fn claim_keys(claim: &IPAddressClaim) -> Vec<Key> {
     let Some(cluster) = serving_cluster(&claim.spec.pool_ref) else {
         return Vec::new();
     };
-    let waiting =
-        find_condition(claim.conditions(), "Ready").is_some_and(|ready| ready.status == "False");
+    let waiting = (claim.status.as_ref()).is_some_and(|status| status.address_ref.is_none());
     let mut keys = vec![Key::pool(namespace(claim), cluster)];
     keys.extend(waiting.then(Key::waiting));
     keys

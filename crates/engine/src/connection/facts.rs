@@ -84,18 +84,19 @@ fn hosts_up(names: &[String], inventory: &Inventory) -> Vec<NodeName> {
 }
 
 impl Connection {
-    pub async fn survey(
+    pub async fn placement_facts(
         &self,
         desired: &VmSpec<'_>,
         record: &Record,
         inventory: Arc<Inventory>,
     ) -> Result<PlacementFacts, Problem> {
         let templates = self.templates(desired, &inventory).await?;
-        self.survey_for(desired, record, templates, inventory).await
+        self.placement_facts_for(desired, record, templates, inventory)
+            .await
     }
 
-    /// Like [`Self::survey`], given the copies of the template.
-    pub async fn survey_for(
+    /// Like [`Self::placement_facts`], given the copies of the template.
+    pub async fn placement_facts_for(
         &self,
         desired: &VmSpec<'_>,
         record: &Record,

@@ -8,7 +8,7 @@ mod locate;
 mod marked;
 mod ttl_cache;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use capve_plan::site::SiteId;
@@ -45,13 +45,7 @@ impl Connection {
         subscribers: Subscribers,
     ) -> Result<Self, Problem> {
         settings.cluster = identity.cloned();
-        let unknown = ClusterIdentity {
-            name: None,
-            nodes: BTreeSet::new(),
-            authority: None,
-        };
-        let site = Site::new(SiteId(identity.cloned().unwrap_or(unknown)), clock);
-        Self::to(site, settings, subscribers, usize::MAX)
+        Self::to(Site::new(clock), settings, subscribers, usize::MAX)
     }
 
     /// Has `site` polled until the connection is dropped. It takes no more than half of the caller's

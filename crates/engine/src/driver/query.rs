@@ -135,7 +135,7 @@ impl<S: RecordStore> Driver<'_, S> {
             ..
         } = self.setting;
         let mut facts =
-            (connection.survey(&desired, self.record(), self.inventory.clone())).await?;
+            (connection.placement_facts(&desired, self.record(), self.inventory.clone())).await?;
         facts.unreached = self.pass.unreached_hosts().to_vec();
         Ok(facts)
     }

@@ -57,5 +57,5 @@ pub trait RecordStore: Send + Sync {
     fn warn(&self, problem: &Problem);
 
     /// Told of each action that has succeeded.
-    fn timed(&self, _purpose: ActionKind, _took: Duration) {}
+    fn timed(&self, _kind: ActionKind, _took: Duration) {}
 }

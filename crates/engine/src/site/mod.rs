@@ -26,7 +26,6 @@ use crate::clock::Clock;
 type Address = (BTreeSet<Endpoint>, Trust);
 
 pub struct Site {
-    id: SiteId,
     pub clock: Clock,
     origin: Instant,
     pub queues: StorageQueues,
@@ -35,9 +34,8 @@ pub struct Site {
 }
 
 impl Site {
-    pub fn new(id: SiteId, clock: Clock) -> Arc<Self> {
+    pub fn new(clock: Clock) -> Arc<Self> {
         Arc::new(Self {
-            id,
             clock,
             origin: Instant::now(),
             queues: StorageQueues::default(),
@@ -80,23 +78,29 @@ impl Site {
 
 /// The sites of one manager. None is forgotten, for what has been learnt of its storages.
 #[derive(Default)]
-pub struct Sites(Mutex<Vec<Arc<Site>>>);
+pub struct Sites(Mutex<Vec<(SiteId, Arc<Site>)>>);
 
 impl Sites {
     pub fn get(&self, id: &SiteId, clock: Clock) -> Arc<Site> {
         let mut sites = self.0.lock();
-        let known = sites.iter().find(|site| site.id.is_same_site(id)).cloned();
-        known.unwrap_or_else(|| {
-            let site = Site::new(id.clone(), clock);
-            sites.push(site.clone());
-            site
-        })
+        // An exact match goes before one by names alone.
+        let matches = sites.iter_mut().filter(|(known, _)| known.may_be(id));
+        if let Some((known, site)) =
+            matches.min_by_key(|(known, _)| known.0.authority != id.0.authority)
+        {
+            // From now on a namesake with another authority is another site.
+            known.0.authority = known.0.authority.take().or_else(|| id.0.authority.clone());
+            return site.clone();
+        }
+        let site = Site::new(clock);
+        sites.push((id.clone(), site.clone()));
+        site
     }
 
     /// Takes in what a stored VM may reserve on `home`. See [`Reservations::enter`].
     pub fn enter(&self, home: &Site, record: &Record, entry: Option<Entry>, has_access: bool) {
         // A VM is on one site, so what it had on another runs out.
-        for site in self.0.lock().iter() {
+        for (_, site) in self.0.lock().iter() {
             if !std::ptr::eq(&**site, home) || entry.is_none() {
                 site.reserve(|all, now| all.let_lapse(record, now));
             }
@@ -108,7 +112,7 @@ impl Sites {
 
     /// Ends the reservation of the record with this namespace and name.
     pub fn release(&self, namespace: &str, name: &str) {
-        for site in self.0.lock().iter() {
+        for (_, site) in self.0.lock().iter() {
             site.reserve(|all, _| all.remove(namespace, name));
         }
     }

@@ -1,13 +1,14 @@
-//! Keeps a site's inventory, at a cost that grows neither with its machines nor with its tokens.
+//! Keeps a site's inventory, at a cost that does not grow with its machines.
 //!
 //! Each token has a [`View`] of it. One list serves all tokens that may see the same, and what a
 //! token may do is still judged by its own privileges.
 
 use std::panic::AssertUnwindSafe;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use capve_plan::site::Visibility;
+use capve_plan::site::{Probe, Visibility};
 use capve_plan::{Inventory, Problem, Reason, diagnose};
 use capve_proxmox::{Client, HostStatus, NodeName, Permissions, Resources, VmId};
 use futures::channel::mpsc;
@@ -66,6 +67,7 @@ pub(crate) struct View {
     subscribers: Subscribers,
     /// `None` until the first poll has ended.
     pub latest: watch::Sender<Option<Result<Arc<Inventory>, Problem>>>,
+    is_polling: AtomicBool,
     permissions: Mutex<Permissions>,
     /// When the permissions were read, and what they let the token see. `None` if that failed.
     checked: Mutex<Option<(Instant, Visibility)>>,
@@ -131,23 +133,19 @@ impl Poller {
             site_name,
             subscribers,
             latest: watch::Sender::new(None),
+            is_polling: true.into(),
             permissions: Mutex::default(),
             checked: Mutex::default(),
         });
         self.views.lock().push(Arc::downgrade(&view));
-        let (poller, first) = (self.clone(), view.clone());
-        tokio::spawn(async move { poller.refresh(&first).await });
+        tokio::spawn(self.clone().refresh_all(vec![view.clone()]));
         view
     }
 
-    /// Those whose first poll has ended.
     fn views(&self) -> Vec<Arc<View>> {
         let mut views = self.views.lock();
         views.retain(|view| view.strong_count() > 0);
-        let views = views.iter().filter_map(Weak::upgrade);
-        views
-            .filter(|view| view.latest.borrow().is_some())
-            .collect()
+        views.iter().filter_map(Weak::upgrade).collect()
     }
 
     /// Counts `host` as down until a probe reaches it.
@@ -168,17 +166,25 @@ impl Poller {
         if !self.liveness.begin_probe(host) {
             return;
         }
-        let (poller, client, host) = (Arc::downgrade(self), client.clone(), host.clone());
+        let others = self.views().into_iter().map(|view| view.client.clone());
+        let clients = Vec::from_iter(std::iter::once(client.clone()).chain(others));
+        let (poller, host) = (Arc::downgrade(self), host.clone());
         tokio::spawn(async move {
-            let failure = client.node_status(&host).await.err();
+            let mut found = Probe::Refused;
+            for client in clients {
+                found = Probe::of(client.node_status(&host).await.err().as_ref());
+                if found != Probe::Refused {
+                    break;
+                }
+            }
             let Some(poller) = poller.upgrade() else {
                 return;
             };
-            // Without a status it is the endpoint that failed, which says nothing of the host.
-            match failure.map(|error| error.status()) {
-                Some(Some(595..)) => poller.suspect(&host),
-                Some(None) => {}
-                None | Some(Some(_)) => poller.liveness.answered(&host),
+            match found {
+                Probe::Silent => poller.suspect(&host),
+                Probe::EndpointFailed => {}
+                // A host that no token may probe must not stay down for good.
+                Probe::Answered | Probe::Refused => poller.liveness.answered(&host),
             }
             poller.liveness.end_probe(&host);
         });
@@ -198,7 +204,8 @@ impl Poller {
             let Some(poller) = poller.upgrade() else {
                 return;
             };
-            let views = poller.views();
+            let mut views = poller.views();
+            views.retain(|view| !view.is_polling.swap(true, SeqCst));
             // All at one moment, since the paths in the permissions come and go with the guests.
             if views.len() > 1 && clock.elapsed(compared) > GRANT_PERIOD {
                 compared = Instant::now();
@@ -207,8 +214,8 @@ impl Poller {
                 // A token whose check has failed polls for itself, which reports the cause.
                 drop(AssertUnwindSafe(checks).catch_unwind().await);
             }
-            let mut groups: Vec<(Option<Visibility>, Vec<&View>)> = Vec::new();
-            for view in &views {
+            let mut groups: Vec<(Option<Visibility>, Vec<Arc<View>>)> = Vec::new();
+            for view in views {
                 let visibility = view.visibility();
                 match groups
                     .iter_mut()
@@ -218,25 +225,36 @@ impl Poller {
                     None => groups.push((visibility, vec![view])),
                 }
             }
-            join_all(groups.iter().map(|(_, group)| poller.refresh_all(group))).await;
+            // No token waits for another's poll.
+            for (_, group) in groups {
+                tokio::spawn(poller.clone().refresh_all(group));
+            }
         }
     }
 
     /// Polls with the first token of `group`, and with the others only if that fails.
-    async fn refresh_all(self: &Arc<Self>, group: &[&View]) {
+    async fn refresh_all(self: Arc<Self>, group: Vec<Arc<View>>) {
         let Some((first, others)) = group.split_first() else {
             return;
         };
         self.refresh(first).await;
-        let Some(inventory) = first.inventory() else {
-            join_all(others.iter().map(|view| self.refresh(view))).await;
-            return;
-        };
-        for view in others {
-            let mut inventory = Inventory::clone(&inventory);
+        let (poller, shared) = (&self, &first.inventory());
+        let follow = others.iter().map(|view| async move {
+            let Some(shared) = shared else {
+                return poller.refresh(view).await;
+            };
+            let mut inventory = Inventory::clone(shared);
             inventory.site.clone_from(&view.site_name);
             inventory.hide_pools(&view.permissions.lock());
-            self.publish(view, Ok(inventory));
+            poller.publish(view, Ok(inventory));
+            // Each client has to see a load balancer for itself, before it trusts an absence.
+            if first.client.is_load_balanced() {
+                drop(view.client.up_to_date().await);
+            }
+        });
+        drop(AssertUnwindSafe(join_all(follow)).catch_unwind().await);
+        for view in &group {
+            view.is_polling.store(false, SeqCst);
         }
     }
 

@@ -1,1 +1,5 @@
+//! Tests of the engine, with the simulator at most.
+#![cfg(test)]
+
 mod panics;
+mod sites;

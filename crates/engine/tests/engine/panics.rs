@@ -33,7 +33,7 @@ fn panicking() -> (Connection, Arc<AtomicBool>, TcpSocket) {
     (connection.unwrap(), panics, socket)
 }
 
-async fn eventually(holds: impl Fn() -> bool) {
+pub async fn eventually(holds: impl Fn() -> bool) {
     let mut ticks = interval(Duration::from_millis(10));
     let wait = async {
         while !holds() {

@@ -18,12 +18,12 @@ fn the_authority_tells_sites_apart_and_a_host_may_found_a_cluster() {
             true,
         ),
         (json!({"nodes": ["pve"], "authority": "BB"}), false),
-        (json!({"nodes": ["pve"]}), false),
+        (json!({"nodes": ["pve"]}), true),
         (json!({"nodes": ["left"], "authority": "AA"}), false),
     ] {
         let other = site(other);
         assert_eq!(
-            [lone.is_same_site(&other), other.is_same_site(&lone)],
+            [lone.may_be(&other), other.may_be(&lone)],
             [is_same; 2],
             "{other:?}"
         );

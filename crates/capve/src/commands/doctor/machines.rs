@@ -61,7 +61,7 @@ struct Plan<'a> {
     origin: &'a Origin,
     spec: ProxmoxMachineSpec,
     cluster: ProxmoxClusterSpec,
-    kin: SpreadGroup,
+    spread_group: SpreadGroup,
 }
 
 pub async fn check(site: &Site, manifest: &Manifest, needs: &mut Needs, report: &mut Report) {
@@ -76,19 +76,23 @@ pub async fn check(site: &Site, manifest: &Manifest, needs: &mut Needs, report: 
             ..Default::default()
         };
         check_hosts(site, &own, plan.origin, report);
-        if let Some((survey, source)) = plan.examine(site, manifest, needs, report).await
-            && plan.place(&survey, &source, &mut reserved, report)
+        if let Some((facts, source)) = plan.examine(site, manifest, needs, report).await
+            && plan.place(&facts, &source, &mut reserved, report)
             && group.surges
             && group.replicas > 0
         {
-            surging.push((plan, survey));
+            surging.push((plan, facts));
         }
     }
-    for (plan, survey) in &surging {
-        let (subject, name) = (plan.subject(0), &plan.group.name);
-        if let Err(problem) =
-            placement::place(&subject, &blank_record(), plan.kin, survey, &reserved)
-        {
+    for (plan, facts) in &surging {
+        let (desired, name) = (plan.desired(0), &plan.group.name);
+        if let Err(problem) = placement::place(
+            &desired,
+            &blank_record(),
+            plan.spread_group,
+            facts,
+            &reserved,
+        ) {
             let context = format!("a rolling update of {name} would have to wait");
             report.add(plan.not_placed(&context, problem).level(Level::Warning));
         }
@@ -128,12 +132,12 @@ impl<'a> Plan<'a> {
             origin: &group.machine.origin,
             spec,
             cluster,
-            kin: SpreadGroup::new(position, ()),
+            spread_group: SpreadGroup::new(position, ()),
         }
     }
 
     /// The group's machine with this number, counted from 0.
-    fn subject(&self, number: usize) -> VmSpec<'_> {
+    fn desired(&self, number: usize) -> VmSpec<'_> {
         let domains = self.group.domains(&self.cluster);
         VmSpec {
             failure_domain: domains.into_iter().cycle().nth(number).flatten(),
@@ -159,14 +163,14 @@ impl<'a> Plan<'a> {
         needs: &mut Needs,
         report: &mut Report,
     ) -> Option<(PlacementFacts, Source)> {
-        let (subject, record, origin) = (self.anywhere(), blank_record(), self.origin);
-        let field = sources::template_field(&subject);
-        let (source, templates) = sources::find(site, manifest, origin, &subject, report).await;
+        let (desired, record, origin) = (self.anywhere(), blank_record(), self.origin);
+        let field = sources::template_field(&desired);
+        let (source, templates) = sources::find(site, manifest, origin, &desired, report).await;
         let (is_found, is_missing) = (source == Source::Found, source == Source::Missing);
-        needs.machine(&subject, if is_found { &templates } else { &[] });
+        needs.machine(&desired, if is_found { &templates } else { &[] });
         let judged = templates.iter().filter(|_| !is_missing);
         let mut faults =
-            Vec::from_iter(judged.flat_map(|template| template.faults(&subject, &record)));
+            Vec::from_iter(judged.flat_map(|template| template.faults(&desired, &record)));
         if !origin.has_dropped("spec.network") && !origin.has_dropped("spec.disks") {
             for fault in &faults {
                 report.add(origin.finding(Check::Template, fault, field));
@@ -174,62 +178,62 @@ impl<'a> Plan<'a> {
         }
 
         let inventory = site.sized_inventory();
-        let survey = (site.connection).survey_for(&subject, &record, templates, inventory);
-        let judge = |survey: PlacementFacts| {
-            let verdicts = placement::verdicts(&subject, &record, self.kin, &survey, [])?;
-            Ok((verdicts, survey))
+        let facts = (site.connection).placement_facts_for(&desired, &record, templates, inventory);
+        let judge = |facts: PlacementFacts| {
+            let verdicts = placement::verdicts(&desired, &record, self.spread_group, &facts, [])?;
+            Ok((verdicts, facts))
         };
         let failed = |problem| report.add(origin.finding(Check::Placement, &problem, "spec"));
-        let (verdicts, survey) = survey.await.and_then(judge).map_err(failed).ok()?;
+        let (verdicts, facts) = facts.await.and_then(judge).map_err(failed).ok()?;
         self.report_hosts(&verdicts, &faults, report);
-        for fault in placement::common_faults(&subject, &survey) {
+        for fault in placement::common_faults(&desired, &facts) {
             report.add(origin.finding(Check::Template, &fault, field));
             faults.push(fault);
         }
-        self.report_warnings(&survey, &verdicts, is_found, report);
+        self.report_warnings(&facts, &verdicts, is_found, report);
         let fitting = || verdicts.iter().flat_map(|verdict| &verdict.outcome);
         for placement in fitting().filter(|placement| placement.route == CloneRoute::Migration) {
             let stopover = placement.clone_storage.id.as_str();
-            needs.migration(subject.pool(), (!is_missing).then_some(stopover));
+            needs.migration(desired.pool(), (!is_missing).then_some(stopover));
         }
         let first = (fitting().next()).filter(|_| faults.is_empty() && !is_missing)?;
-        if let Err(problem) = clone_request(&subject, &record, VmId::MIN, first) {
+        if let Err(problem) = clone_request(&desired, &record, VmId::MIN, first) {
             report.add(origin.finding(Check::Template, &problem, "spec"));
         }
 
         let name = source.template_name(first.template);
         let mut message = format!("{name} is bootable; routes: {}", routes(&verdicts));
-        if subject.spec.is_full_clone() {
+        if desired.spec.is_full_clone() {
             let mut spec = self.spec.clone();
             spec.full = Some(false);
             let linked = VmSpec {
                 spec: &spec,
-                ..subject
+                ..desired
             };
-            let linked = placement::verdicts(&linked, &record, self.kin, &survey, []);
+            let linked = placement::verdicts(&linked, &record, self.spread_group, &facts, []);
             message += &format!("; linked clones: {}", routes(&linked.unwrap_or_default()));
         }
         report.add(origin.ok(Check::Template, field, message));
-        Some((survey, source))
+        Some((facts, source))
     }
 
     /// Reports every warning that a machine could get on any host, but none about a stand-in.
     fn report_warnings(
         &self,
-        survey: &PlacementFacts,
+        facts: &PlacementFacts,
         verdicts: &[Verdict],
         is_found: bool,
         report: &mut Report,
     ) {
-        let subject = self.anywhere();
+        let desired = self.anywhere();
         let warnings = verdicts.iter().flat_map(|verdict| match &verdict.outcome {
-            Ok(placement) => placement::warnings(&subject, survey, placement),
+            Ok(placement) => placement::warnings(&desired, facts, placement),
             Err(_) => verdict.warnings.clone(),
         });
         for warning in warnings {
             let (check, field) = match warning.reason {
                 Reason::NotChecked => (Check::Placement, "spec"),
-                _ if is_found => (Check::Template, sources::template_field(&subject)),
+                _ if is_found => (Check::Template, sources::template_field(&desired)),
                 _ => continue,
             };
             let finding = self.origin.finding(check, &warning, field);
@@ -261,7 +265,7 @@ impl<'a> Plan<'a> {
     /// Returns whether every machine of the group has a host.
     fn place(
         &self,
-        survey: &PlacementFacts,
+        facts: &PlacementFacts,
         source: &Source,
         reserved: &mut Vec<Reservation>,
         report: &mut Report,
@@ -273,12 +277,18 @@ impl<'a> Plan<'a> {
                 report.add(Check::Placement.warning(name, message));
                 return false;
             }
-            match placement::place(&self.subject(number), &record, self.kin, survey, &*reserved) {
+            match placement::place(
+                &self.desired(number),
+                &record,
+                self.spread_group,
+                facts,
+                &*reserved,
+            ) {
                 Ok(placement) => {
                     reserved.push(Reservation::placed(
                         VmId::MAX,
                         &placement,
-                        self.kin,
+                        self.spread_group,
                         &self.spec,
                     ));
                     report.machines.push(PlacedMachine {

@@ -147,7 +147,7 @@ async fn template(
     );
     let survey = site
         .connection
-        .survey(&full, &record, site.sized_inventory())
+        .placement_facts(&full, &record, site.sized_inventory())
         .await?;
     for template in &survey.templates {
         let (slot, volume) = boot::disk(&full, &template.config)?;

@@ -19,7 +19,7 @@ use crate::k8s;
 const HOST_BUSY: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
-pub(super) struct Leases {
+pub(super) struct DhcpLeases {
     learnt: Option<Vec<NicAddress>>,
     wanted: bool,
     failures: u32,
@@ -27,7 +27,7 @@ pub(super) struct Leases {
     trouble: Option<String>,
 }
 
-impl Leases {
+impl DhcpLeases {
     /// The condition and the addresses to report. What status has stands until the agent has spoken.
     pub fn report(
         &mut self,
@@ -111,9 +111,9 @@ pub(super) async fn learn(
         dhcp::leased(&desired, &status.network, &fixed, &interfaces).ok_or_else(unleased)
     }) {
         Ok(leases) => {
-            memory.state.leases = Leases {
+            memory.state.leases = DhcpLeases {
                 learnt: Some(leases),
-                ..Leases::default()
+                ..DhcpLeases::default()
             }
         }
         Err(why) => {

@@ -35,9 +35,7 @@ type Machines = Arc<Harness<MachineScope>>;
 pub async fn run(ctx: Arc<Context>) {
     let machines = Harness::new();
     // Before the first placement.
-    for machine in ctx.caches.proxmox_machines.all() {
-        reservations::enter(&ctx, machine);
-    }
+    reservations::enter_all(&ctx, ctx.caches.proxmox_machines.all());
     let triggers = triggers::all(&ctx, &machines);
     tokio::select! {
         () = machines.run(&ctx, triggers, ctx.options.concurrency) => {}

@@ -13,7 +13,13 @@ use crate::context::Context;
 use crate::controllers::harness::Scope;
 use crate::k8s;
 
-pub(super) fn enter(ctx: &Context, machine: Arc<ProxmoxMachine>) -> Option<()> {
+pub(super) fn enter_all(ctx: &Context, machines: impl IntoIterator<Item = Arc<ProxmoxMachine>>) {
+    for machine in machines {
+        enter(ctx, machine);
+    }
+}
+
+fn enter(ctx: &Context, machine: Arc<ProxmoxMachine>) -> Option<()> {
     let record = origin::own_record(&machine)?;
     let scope = MachineScope::of(ctx, machine);
     // The site is the one that the cluster's credentials are held to, whatever the record names.

@@ -6,7 +6,7 @@ use std::time::Instant;
 use capve_plan::{Problem, Reason};
 use parking_lot::Mutex;
 
-use super::dhcp::Leases;
+use super::dhcp::DhcpLeases;
 use super::nodes::MissingNodes;
 use crate::controllers::harness::ObjectMemory;
 
@@ -14,7 +14,7 @@ pub(super) type MachineMemory = ObjectMemory<State>;
 
 #[derive(Default)]
 pub(crate) struct State {
-    pub(super) leases: Leases,
+    pub(super) leases: DhcpLeases,
     /// Why the Node has not joined, once that is worth saying.
     pub missing_node: Option<Problem>,
     /// When this process saw the VM run for the first time.

@@ -52,6 +52,14 @@ pub(super) fn all<'a>(
                 .collect()
         }),
         caches.clusters.triggers(move |change| {
+            if let Some(cluster) = change
+                .new
+                .as_ref()
+                .filter(|_| change.touches(Cluster::is_paused))
+            {
+                let key = Key::cluster(k8s::namespace(&**cluster), &cluster.name_any());
+                reservations::enter_all(ctx, machines.lookup(&key));
+            }
             let changed =
                 change.touches(|cluster| (&cluster.spec, cluster.is_infrastructure_provisioned()));
             change
@@ -97,16 +105,15 @@ pub(super) fn changed(ctx: &Context, inbox: &Inbox, change: &Change<ProxmoxMachi
             .status
             .as_ref()
             .map(|status| (&status.proxmox_node, &status.vm_status, &status.network));
-        let reasons = machine.conditions().iter().map(|found| &found.reason);
+
         (
             k8s::annotation(machine, RECORD_ANNOTATION),
             status,
-            Vec::from_iter(reasons),
+            machine.phase(),
+            k8s::is_paused(None, machine),
         )
     });
-    if let Some(machine) = change.new.clone().filter(|_| moved) {
-        reservations::enter(ctx, machine);
-    }
+    reservations::enter_all(ctx, change.new.clone().filter(|_| moved));
 }
 
 fn of_proxmox_cluster(ctx: &Context, change: &Change<ProxmoxCluster>) -> Woken {
@@ -132,15 +139,12 @@ fn of_proxmox_cluster(ctx: &Context, change: &Change<ProxmoxCluster>) -> Woken {
     let woken: Woken = named
         .flat_map(|(cluster, name)| in_cluster(ctx, &**cluster, name))
         .collect();
-    // A note that was completed or replaced names another site.
-    if change.touches(|cluster| k8s::annotation(cluster, PROXMOX_CLUSTER_ANNOTATION)) {
-        for machine in change
-            .new
-            .iter()
-            .flat_map(|cluster| ctx.caches.machines_of(cluster))
-        {
-            reservations::enter(ctx, machine);
-        }
+    let has_other_site = change.touches(|cluster| {
+        let access = cluster.status.as_ref().map(|status| &status.site);
+        (k8s::annotation(cluster, PROXMOX_CLUSTER_ANNOTATION), access)
+    });
+    if let Some(cluster) = change.new.as_ref().filter(|_| has_other_site) {
+        reservations::enter_all(ctx, ctx.caches.machines_of(cluster));
     }
     woken
 }
