@@ -5,6 +5,7 @@ use std::time::Duration;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 
 use crate::{
     ApiEndpoint, DEFAULT_ZONE, IpFamily, ProxmoxClusterStatus,
@@ -13,6 +14,8 @@ use crate::{
 };
 
 /// What the user asks of a cluster.
+#[skip_serializing_none]
+#[serde_with::apply(Vec => #[serde(default, skip_serializing_if = "Vec::is_empty")])]
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[kube(
@@ -59,50 +62,38 @@ pub struct ProxmoxClusterSpec {
     /// Where the cluster's API server answers. Keep the address out of the ranges for machines.
     /// Leave it out with `controlPlaneEndpointClaim` or `externalManagedControlPlane`.
     #[schemars(transform = rule("has(self.port)", "controlPlaneEndpoint.port is missing: set it, usually to 6443"))]
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub control_plane_endpoint: Option<ApiEndpoint>,
     /// Takes the control plane's address from the cluster's ranges, for the life of the cluster,
     /// and writes it to `controlPlaneEndpoint`. Write `{}` for the defaults.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub control_plane_endpoint_claim: Option<ControlPlaneEndpointClaim>,
     /// True when another provider runs the control plane and fills in `controlPlaneEndpoint`.
     #[schemars(extend("default" = false))]
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub external_managed_control_plane: Option<bool>,
     /// The Secret with the Proxmox URL and API token. Without it, the manager's own are used.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub credentials_ref: Option<SecretReference>,
     /// Proxmox hosts that machines may run on. A machine's own list replaces this one. With
     /// neither, a VM stays on its template's host.
     #[schemars(transform = set)]
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub allowed_nodes: Vec<String>,
     /// Tunes placement and cloning.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub scheduler_hints: Option<SchedulerHints>,
     /// Groups of hosts to publish to Cluster API, which then spreads machines over them. Without
     /// them, machines are still spread over hosts.
     #[schemars(length(max = 100), transform = keyed_by("name"))]
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub failure_domains: Vec<FailureDomain>,
     /// IPv4 addresses for machines. Not needed when they use DHCP or `ipPoolRef`.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub ipv4_config: Option<IpConfig>,
     /// IPv6 addresses for machines. Not needed when they use DHCP or `ipPoolRef`.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub ipv6_config: Option<IpConfig>,
     /// IP addresses of the machines' name servers.
     #[schemars(length(min = 1), transform = set)]
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub dns_servers: Vec<String>,
     /// Further networks, each with its own addresses. A machine picks one with `network.zone`.
     #[schemars(transform = keyed_by("zone"))]
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub zone_config: Vec<ZoneConfig>,
     /// Proxmox storage for the ISO that carries a machine's bootstrap data. It must allow ISO
     /// images. By default one is chosen among the host's.
     #[schemars(length(min = 1))]
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub seed_storage: Option<String>,
     /// How long the deletion of a machine waits for a dead host, such as `30m` or `1h30m`. Then the
     /// machine is abandoned, and its VM is destroyed when the host returns. By default it waits
@@ -111,7 +102,6 @@ pub struct ProxmoxClusterSpec {
         "self.matches('^([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,8}s)?$') && self != ''",
         "abandonAfter is not a duration: write hours, minutes and seconds, such as 30m or 1h30m"
     ))]
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub abandon_after: Option<String>,
 }
 
@@ -201,15 +191,14 @@ impl<'a> Zone<'a> {
 }
 
 /// A request for a control-plane address.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ControlPlaneEndpointClaim {
     /// Which range the address comes from. By default IPv4, or IPv6 if the cluster has only that.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub ip_family: Option<IpFamily>,
     /// Port of the API server. By default 6443.
     #[schemars(range(min = 1))]
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub port: Option<u16>,
 }
 
@@ -226,6 +215,7 @@ impl ControlPlaneEndpointClaim {
 }
 
 /// A Secret, possibly in another namespace.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(transform = atomic_map)]
@@ -236,25 +226,24 @@ pub struct SecretReference {
     /// Namespace of the Secret, by default the cluster's. A Secret elsewhere, unless it is in the
     /// manager's namespace, must opt in with the annotation
     /// `capve.cluster.x-k8s.io/allowed-namespaces`.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub namespace: Option<String>,
 }
 
 /// Settings for placement and cloning.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct SchedulerHints {
     /// Percentage of a host's memory that guests may be given, by default 100. More than 100
     /// overcommits, and 0 turns the check off.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub memory_adjustment: Option<u64>,
     /// How many clones and destroys may run at once on one storage. The rest wait their turn.
     #[schemars(range(min = 1))]
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub max_clones_per_storage: Option<u32>,
 }
 
 /// Hosts that tend to fail together, such as a rack.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct FailureDomain {
@@ -266,10 +255,8 @@ pub struct FailureDomain {
     pub nodes: Vec<String>,
     /// The entry of `zoneConfig` for machines in this domain that name no `network.zone`.
     #[schemars(regex(pattern = ZONE))]
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub zone: Option<String>,
     /// Whether control-plane machines may be put here. By default true.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub control_plane: Option<bool>,
 }
 
@@ -280,6 +267,7 @@ impl FailureDomain {
 }
 
 /// Addresses of one family on one subnet.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("required" = ["addresses", "gateway", "prefix"]))]
@@ -301,7 +289,6 @@ pub struct IpConfig {
     pub gateway: String,
     /// Metric of the default route.
     #[schemars(extend("default" = IpConfig::DEFAULT_METRIC))]
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub metric: Option<u32>,
 }
 
@@ -319,6 +306,7 @@ impl IpConfig {
 }
 
 /// A further network for machines.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ZoneConfig {
@@ -326,10 +314,8 @@ pub struct ZoneConfig {
     #[schemars(regex(pattern = ZONE))]
     pub zone: String,
     /// IPv4 addresses for machines in the zone.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub ipv4_config: Option<IpConfig>,
     /// IPv6 addresses for machines in the zone.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub ipv6_config: Option<IpConfig>,
     /// IP addresses of the zone's name servers. By default the cluster's.
     #[schemars(length(min = 1), transform = set)]

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 
 use crate::{
     Condition, Initialization, LocalReference,
@@ -11,6 +12,7 @@ use crate::{
 };
 
 /// What was last observed of a cluster.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ProxmoxClusterStatus {
@@ -19,17 +21,14 @@ pub struct ProxmoxClusterStatus {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
     /// Tells Cluster API when machines can be made.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub initialization: Option<Initialization>,
     /// The Proxmox cluster or lone host that the credentials lead to, while they work.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub site: Option<String>,
     /// The failure domains of the spec, as Cluster API reads them.
     #[schemars(length(min = 1, max = 100), transform = keyed_by("name"))]
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub failure_domains: Vec<FailureDomainStatus>,
     /// The host of each machine.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub node_locations: Option<NodeLocations>,
     /// The address pools that CAPMOX made for the cluster. capve makes none.
     #[schemars(transform = atomic_list)]
@@ -46,6 +45,7 @@ pub struct ProxmoxClusterStatus {
 }
 
 /// A failure domain in the form of Cluster API's contract.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct FailureDomainStatus {
@@ -53,7 +53,6 @@ pub struct FailureDomainStatus {
     #[schemars(length(min = 1, max = 256))]
     pub name: String,
     /// Whether control-plane machines may be put here.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub control_plane: Option<bool>,
     /// Facts about the domain, for people to read.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -75,6 +74,7 @@ pub struct NodeLocations {
 }
 
 /// The host of one machine.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct NodeLocation {
@@ -85,28 +85,21 @@ pub struct NodeLocation {
     pub node: String,
     /// The machine's network zone.
     #[schemars(regex(pattern = ZONE))]
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub zone: Option<String>,
 }
 
 /// The InClusterIPPools of one zone.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ZonePools {
     /// Name of the zone.
     #[schemars(regex(pattern = ZONE), extend("default" = crate::DEFAULT_ZONE))]
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub zone: Option<String>,
     /// The pool for IPv4.
-    #[serde(
-        rename = "inClusterIPPoolRefV4",
-        skip_serializing_if = "Option::is_none"
-    )]
+    #[serde(rename = "inClusterIPPoolRefV4")]
     pub in_cluster_ip_pool_ref_v4: Option<LocalReference>,
     /// The pool for IPv6.
-    #[serde(
-        rename = "inClusterIPPoolRefV6",
-        skip_serializing_if = "Option::is_none"
-    )]
+    #[serde(rename = "inClusterIPPoolRefV6")]
     pub in_cluster_ip_pool_ref_v6: Option<LocalReference>,
 }

@@ -4,6 +4,7 @@ use std::{fmt, net::IpAddr};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 
 use crate::schema::atomic_map;
 
@@ -40,6 +41,14 @@ impl IpFamily {
         match address {
             IpAddr::V4(_) => Self::V4,
             IpAddr::V6(_) => Self::V6,
+        }
+    }
+
+    /// The field of a cluster or zone that holds this family's addresses.
+    pub fn config_field(self) -> &'static str {
+        match self {
+            Self::V4 => "ipv4Config",
+            Self::V6 => "ipv6Config",
         }
     }
 }
@@ -80,12 +89,12 @@ fn is_zero(port: &u16) -> bool {
 }
 
 /// How far the first provisioning has come.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("minProperties" = 1))]
 pub struct Initialization {
     /// True once provisioning has finished. It stays true; later trouble shows in `Ready`.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub provisioned: Option<bool>,
 }
 

@@ -2,15 +2,16 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 
 use crate::schema::{keyed_by, rule};
 
 /// The disks of a VM.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Disks {
     /// Grows a disk that comes with the template.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub boot_volume: Option<BootVolume>,
     /// New, empty disks. They are destroyed with the VM.
     #[schemars(length(max = 57), transform = keyed_by("disk"))]
@@ -31,6 +32,7 @@ pub struct BootVolume {
 }
 
 /// A data disk.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(
@@ -53,25 +55,19 @@ pub struct AdditionalVolume {
     pub disk: String,
     /// Storage for the disk. By default that of the boot disk.
     #[schemars(length(min = 1))]
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub storage: Option<String>,
     /// Size in GiB.
     #[schemars(range(min = 1))]
     pub size_gb: u32,
     /// Format of the disk. By default the storage's own.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub format: Option<DiskFormat>,
     /// Whether space that the guest frees goes back to the storage.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub discard: Option<bool>,
     /// Whether the disk has an I/O thread of its own. Only for `scsi` and `virtio` slots.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub iothread: Option<bool>,
     /// Whether the guest sees the disk as an SSD. Not for `virtio` slots.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub ssd: Option<bool>,
     /// Whether Proxmox's backups include the disk. By default they do.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub backup: Option<bool>,
 }
 
@@ -96,6 +92,7 @@ impl DiskFormat {
 }
 
 /// A host PCI device that is passed through to the guest.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct PciDevice {
@@ -103,16 +100,12 @@ pub struct PciDevice {
     #[schemars(length(min = 1))]
     pub mapping: String,
     /// Whether the guest sees a PCI Express device. The template's machine type must be `q35`.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub pcie: Option<bool>,
     /// Whether the guest sees the device's ROM. By default it does.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub rom_bar: Option<bool>,
     /// Whether the device is the guest's main display.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub primary_gpu: Option<bool>,
     /// Type of mediated device to create, such as a slice of a GPU.
     #[schemars(length(min = 1))]
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub mdev: Option<String>,
 }

@@ -4,6 +4,7 @@ use capve_proxmox_types::grammar::LEAST_MEMORY_MIB;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 
 use crate::{
     Condition, DiskFormat, VmIdRange,
@@ -12,6 +13,7 @@ use crate::{
 
 /// What the user asks of an image. After a change the templates are built anew, and the old ones
 /// are removed once no machine that was made from them is left.
+#[skip_serializing_none]
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[kube(
@@ -59,7 +61,6 @@ pub struct ProxmoxImageSpec {
     #[schemars(length(min = 32, max = 256))]
     pub checksum: String,
     /// The file's format. By default the URL's ending tells, and `.img` is taken for `qcow2`.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub format: Option<DiskFormat>,
     /// Storage for the templates. A shared one gets one template, a local one gets one on each host.
     #[schemars(length(min = 1))]
@@ -67,7 +68,6 @@ pub struct ProxmoxImageSpec {
     /// Storage that holds the download until it is imported. By default the first one with the
     /// content type `import`.
     #[schemars(length(min = 1))]
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub import_storage: Option<String>,
     /// The hosts that get a template. By default the ProxmoxCluster's `allowedNodes`, or else every
     /// host that has the storage.
@@ -76,42 +76,36 @@ pub struct ProxmoxImageSpec {
     pub nodes: Vec<String>,
     /// Proxmox resource pool that the templates join.
     #[schemars(length(min = 1))]
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub pool: Option<String>,
     /// The VMIDs that the templates may take.
-    #[serde(rename = "vmIDRange", skip_serializing_if = "Option::is_none")]
+    #[serde(rename = "vmIDRange")]
     pub vm_id_range: Option<VmIdRange>,
     /// The templates' hardware, which machines inherit. The image is the disk `scsi0`.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub hardware: Option<ImageHardware>,
 }
 
 /// Hardware of an image's templates.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ImageHardware {
     /// What the image boots with. By default `BIOS`.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub firmware: Option<Firmware>,
     /// QEMU machine type, such as `q35`. By default Proxmox's.
     #[schemars(length(min = 1))]
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub machine: Option<String>,
     /// CPU model. By default `x86-64-v2-AES`.
     #[schemars(length(min = 1))]
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub cpu_type: Option<String>,
     /// Number of cores. By default 2.
     #[schemars(range(min = 1))]
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub num_cores: Option<u32>,
     /// Memory in MiB. By default 2048.
     #[schemars(range(min = LEAST_MEMORY_MIB))]
-    #[serde(rename = "memoryMiB", skip_serializing_if = "Option::is_none")]
+    #[serde(rename = "memoryMiB")]
     pub memory_mib: Option<u32>,
     /// Bridge of a first network device. Without it, each machine lists its own devices.
     #[schemars(length(min = 1))]
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub bridge: Option<String>,
 }
 
@@ -124,6 +118,7 @@ pub enum Firmware {
 }
 
 /// What was last observed of an image.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ProxmoxImageStatus {
@@ -133,7 +128,6 @@ pub struct ProxmoxImageStatus {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
     /// The generation of the spec that machines can be made from, while they can.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub ready_generation: Option<i64>,
     /// The templates, built or on their way.
     #[schemars(transform = atomic_list)]
@@ -142,13 +136,14 @@ pub struct ProxmoxImageStatus {
 }
 
 /// The template on one host.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ImageTemplateStatus {
     /// The host.
     pub node: String,
     /// The template's VMID, once one is chosen.
-    #[serde(rename = "virtualMachineID", skip_serializing_if = "Option::is_none")]
+    #[serde(rename = "virtualMachineID")]
     pub virtual_machine_id: Option<i64>,
     /// `Ready`, the step under way, or what is wrong.
     pub reason: String,
@@ -157,6 +152,5 @@ pub struct ImageTemplateStatus {
     pub message: String,
     /// Percentage of the download or import that is done.
     #[schemars(range(max = 100))]
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub progress: Option<u8>,
 }

@@ -2,6 +2,7 @@
 
 use kube::CustomResource;
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 
 use crate::{Condition, LocalReference, PoolReference};
 
@@ -12,6 +13,7 @@ pub const POOL_EXHAUSTED: &str = "PoolExhausted";
 pub const POOL_NOT_READY: &str = "PoolNotReady";
 pub const ALLOCATION_FAILED: &str = "AllocationFailed";
 
+#[skip_serializing_none]
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[kube(
@@ -26,16 +28,15 @@ pub const ALLOCATION_FAILED: &str = "AllocationFailed";
     derive = "PartialEq"
 )]
 pub struct IPAddressClaimSpec {
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub cluster_name: Option<String>,
     #[serde(default)]
     pub pool_ref: PoolReference,
 }
 
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct IPAddressClaimStatus {
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub address_ref: Option<LocalReference>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
@@ -49,6 +50,7 @@ impl IPAddressClaim {
     }
 }
 
+#[skip_serializing_none]
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[kube(
@@ -70,6 +72,5 @@ pub struct IPAddressSpec {
     pub address: String,
     #[serde(default)]
     pub prefix: u8,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub gateway: Option<String>,
 }

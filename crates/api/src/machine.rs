@@ -4,6 +4,7 @@ use capve_proxmox_types::VmId;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 
 use crate::{
     AdditionalVolume, BootVolume, DiskFormat, Disks, LocalReference, MachinePhase, Network,
@@ -15,6 +16,8 @@ const PROVIDER_ID: &str =
     "^proxmox://[a-fA-F0-9]{8}-[a-fA-F0-9]{4}-[a-fA-F0-9]{4}-[a-fA-F0-9]{4}-[a-fA-F0-9]{12}$";
 
 /// What the user asks of a machine. Hardware that is left out stays as the template has it.
+#[skip_serializing_none]
+#[serde_with::apply(Vec => #[serde(default, skip_serializing_if = "Vec::is_empty")])]
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[kube(
@@ -67,97 +70,77 @@ const PROVIDER_ID: &str =
 )]
 pub struct ProxmoxMachineSpec {
     /// VMID of the template to clone.
-    #[serde(rename = "templateID", skip_serializing_if = "Option::is_none")]
+    #[serde(rename = "templateID")]
     pub template_id: Option<i32>,
     /// Name of the template to clone. Each host may have its own copy under that name.
     #[schemars(length(min = 1))]
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub template_name: Option<String>,
     /// Finds the template by its tags. Each host may have its own copy.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub template_selector: Option<TemplateSelector>,
     /// A ProxmoxImage in this namespace, whose templates are cloned.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub image_ref: Option<LocalReference>,
     /// The host that is expected to hold the template. Only a hint: every host is searched.
     #[schemars(length(min = 1))]
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub source_node: Option<String>,
     /// Snapshot of the template to clone from.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub snap_name: Option<String>,
     /// True copies the template's disks. False makes a linked clone, which is quicker but stays on
     /// the template's storage.
     #[schemars(extend("default" = true))]
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub full: Option<bool>,
     /// Storage for the disks of a full clone. By default the template's.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub storage: Option<String>,
     /// Format for the disks of a full clone. A storage that has only one format ignores it. Disks
     /// that are migrated by way of another storage, or on thick LVM, are raw.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub format: Option<DiskFormat>,
     /// Proxmox resource pool that the VM joins.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub pool: Option<String>,
     /// Text for the VM's notes. The machine's UUID is added after it.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub description: Option<String>,
     /// Proxmox tags to add to the VM.
     #[schemars(length(min = 1), inner(regex(pattern = TAG)), transform = set)]
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub tags: Vec<String>,
     /// `proxmox://` and the VM's SMBIOS UUID. The controller sets it.
     #[schemars(length(equal = 46), regex(pattern = PROVIDER_ID))]
-    #[serde(rename = "providerID", skip_serializing_if = "Option::is_none")]
+    #[serde(rename = "providerID")]
     pub provider_id: Option<String>,
     /// VMID of the VM. The controller chooses one if this is left out, 0 or -1. One that the
     /// machine is created with is never replaced, but you may change it until the VM exists.
-    #[serde(rename = "virtualMachineID", skip_serializing_if = "Option::is_none")]
+    #[serde(rename = "virtualMachineID")]
     pub virtual_machine_id: Option<i64>,
     /// The VMIDs that the controller may choose from.
-    #[serde(rename = "vmIDRange", skip_serializing_if = "Option::is_none")]
+    #[serde(rename = "vmIDRange")]
     pub vm_id_range: Option<VmIdRange>,
     /// Proxmox hosts that the VM may run on. Replaces the cluster's list.
     #[schemars(transform = set)]
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub allowed_nodes: Vec<String>,
     /// How strictly machines of one control plane or worker pool are kept on different hosts.
     /// `Preferred`, the default, shares a host when it must. `Required` waits instead.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub anti_affinity: Option<AntiAffinity>,
     /// Number of CPU sockets.
     #[schemars(range(min = 1))]
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub num_sockets: Option<u32>,
     /// Number of cores in each socket.
     #[schemars(range(min = 1))]
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub num_cores: Option<u32>,
     /// CPU model that the guest sees, such as `host` or `x86-64-v3`.
     #[schemars(length(min = 1))]
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub cpu_type: Option<String>,
     /// Whether the guest sees a NUMA topology.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub numa: Option<bool>,
     /// Memory in MiB. 0 keeps the template's.
     #[schemars(extend("multipleOf" = 8))]
-    #[serde(rename = "memoryMiB", skip_serializing_if = "Option::is_none")]
+    #[serde(rename = "memoryMiB")]
     pub memory_mib: Option<u32>,
     /// The least memory, in MiB, that ballooning leaves to the guest. 0 removes the balloon device.
-    #[serde(rename = "balloonMiB", skip_serializing_if = "Option::is_none")]
+    #[serde(rename = "balloonMiB")]
     pub balloon_mib: Option<u32>,
     /// Size of the boot disk, and further disks.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub disks: Option<Disks>,
     /// Network devices and routing.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub network: Option<Network>,
     /// Host PCI devices to pass through. The VM is placed on a host that has them all.
     #[schemars(length(max = 16), transform = atomic_list)]
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub pci_devices: Vec<PciDevice>,
     /// Devices to boot from, first to last, such as `scsi0`. By default the template's order is
     /// kept if it reaches a disk.
@@ -166,29 +149,22 @@ pub struct ProxmoxMachineSpec {
         inner(regex(pattern = "^(ide|sata|scsi|virtio|net|hostpci|usb)[0-9]{1,2}$")),
         transform = atomic_list
     )]
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub boot_order: Vec<String>,
     /// Whether Proxmox starts the VM when its host boots.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub start_on_host_boot: Option<bool>,
     /// What to do when the VM is found stopped. `Never`, the default, only reports it. `Always`
     /// starts it again.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub restart_policy: Option<RestartPolicy>,
     /// Registers the running VM with Proxmox HA, confined to its allowed hosts. Write `{}` for
     /// Proxmox's defaults.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub high_availability: Option<HighAvailability>,
     /// What happens to the ISO with the bootstrap data once the Node has joined. `Eject` removes
     /// it, `Scrub` swaps in one without secrets, and `Keep` leaves it. By default cloud-config
     /// guests get `Eject` and others `Scrub`.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub seed_policy: Option<SeedPolicy>,
     /// Turns off questions to the guest. Provisioning never waits for their answers.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub checks: Option<Checks>,
     /// Settings for the guest's meta-data.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub metadata_settings: Option<MetadataSettings>,
 }
 
@@ -325,37 +301,33 @@ pub enum SeedPolicy {
 }
 
 /// Settings of a Proxmox HA resource.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct HighAvailability {
     /// How often HA tries to start the VM again on the same host.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub max_restart: Option<u32>,
     /// How often HA then tries another host.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub max_relocate: Option<u32>,
 }
 
 /// Which questions are not put to the guest.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Checks {
     /// Never ask cloud-init why a Node is late.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub skip_cloud_init_status: Option<bool>,
     /// Never ask the QEMU guest agent why a Node is late.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub skip_qemu_guest_agent: Option<bool>,
 }
 
 /// Settings for the guest's meta-data.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct MetadataSettings {
     /// Accepted for CAPMOX's manifests. The meta-data always has `provider-id`.
-    #[serde(
-        rename = "providerIDInjection",
-        skip_serializing_if = "Option::is_none"
-    )]
+    #[serde(rename = "providerIDInjection")]
     pub provider_id_injection: Option<bool>,
 }

@@ -3,6 +3,7 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 
 use crate::{
     Condition, Initialization,
@@ -10,64 +11,51 @@ use crate::{
 };
 
 /// What was last observed of a machine.
+#[skip_serializing_none]
+#[serde_with::apply(Vec => #[serde(default, skip_serializing_if = "Vec::is_empty")])]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ProxmoxMachineStatus {
     /// `Ready`, `VirtualMachineProvisioned` and `Paused`, each with a reason and a message.
     #[schemars(length(max = 32), transform = keyed_by("type"))]
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
     /// Tells Cluster API when the VM is configured, seeded and running.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub initialization: Option<Initialization>,
     /// `Provisioning` while the VM is being made, `Running` while it is known to run, `Deleting`,
     /// and otherwise `Waiting`. The condition `Ready` says why.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub phase: Option<MachinePhase>,
     /// When the phase began.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub phase_since: Option<Time>,
     /// The object that this status was written for. One restored from a backup has another UID.
-    #[serde(rename = "observedUID", skip_serializing_if = "Option::is_none")]
+    #[serde(rename = "observedUID")]
     pub observed_uid: Option<String>,
     /// The machine's host name and addresses, as Cluster API reads them.
     #[schemars(transform = atomic_list)]
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub addresses: Vec<MachineAddress>,
     /// The addresses of each network device.
     #[schemars(transform = keyed_by("net"))]
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub ip_addresses: Vec<DeviceAddresses>,
     /// The VM's network devices as Proxmox has them.
     #[schemars(transform = atomic_list)]
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub network: Vec<NetworkStatus>,
     /// The host that the VM is on.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub proxmox_node: Option<String>,
     /// The failure domain that the VM is in.
     #[schemars(length(min = 1, max = 256))]
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub failure_domain: Option<String>,
     /// State of the VM, such as `running` or `stopped`.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub vm_status: Option<String>,
     /// How the VM gets to its host. `Local`: from a template there. `Shared`: through shared
     /// storage. `Migration`: cloned on the template's host, then moved.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub clone_route: Option<CloneRoute>,
     /// Percentage of the clone that is done, while it runs.
     #[schemars(range(max = 100))]
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub clone_progress: Option<u8>,
     /// Whether the VM has been given its bootstrap data.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub bootstrap_data_provided: Option<bool>,
     /// The Proxmox task that the machine waits for.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub task_ref: Option<String>,
     /// When CAPMOX meant to retry a failed task. capve does not use it.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub retry_after: Option<Time>,
 }
 
@@ -134,12 +122,12 @@ pub struct DeviceAddresses {
 }
 
 /// One network device as Proxmox has it.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct NetworkStatus {
     /// Name of the device.
     #[schemars(length(min = 4), regex(pattern = NIC))]
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub network_name: Option<String>,
     /// Its MAC address.
     #[schemars(

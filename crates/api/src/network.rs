@@ -2,6 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 
 use crate::{
     IpFamily,
@@ -11,6 +12,7 @@ use crate::{
 const MTU_RULE: &str = "self == 1 || (self >= 576 && self <= 65520)";
 
 /// The network of a VM and of its guest.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Network {
@@ -24,11 +26,12 @@ pub struct Network {
     pub vrfs: Vec<Vrf>,
     /// The entry of the cluster's `zoneConfig` that addresses and name servers come from.
     #[schemars(regex(pattern = ZONE))]
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub zone: Option<String>,
 }
 
 /// One network device.
+#[skip_serializing_none]
+#[serde_with::apply(Vec => #[serde(default, skip_serializing_if = "Vec::is_empty")])]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct NetworkDevice {
@@ -38,59 +41,47 @@ pub struct NetworkDevice {
     pub name: String,
     /// Bridge or SDN vnet to connect to. By default that of the template's device.
     #[schemars(length(min = 1))]
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub bridge: Option<String>,
     /// The network card that the guest sees.
     #[serde(default)]
     pub model: NicModel,
     /// VLAN tag, or 0 for none. By default that of the template's device, if the bridge is the same.
     #[schemars(range(min = 0, max = 4094))]
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub vlan: Option<u16>,
     /// MTU of the device in Proxmox, from 576 to 65520. 1 takes the bridge's.
     #[schemars(transform = rule(MTU_RULE, "mtu is out of range: use 576 to 65520, or 1 for the bridge's"))]
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub mtu: Option<u16>,
     /// MTU of the link in the guest, from 576 to 65520. 1 leaves it as the device has it.
     #[schemars(transform = rule(MTU_RULE, "linkMtu is out of range: use 576 to 65520, or 1 for the device's"))]
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub link_mtu: Option<u16>,
     /// Number of packet queues of a `virtio` device. Proxmox allows up to 64.
     #[schemars(range(min = 1))]
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub queues: Option<u16>,
     /// Whether Proxmox's firewall filters the device's traffic.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub firewall: Option<bool>,
     /// Whether the device gets an IPv4 address from the cluster's ranges. If no device says true,
     /// the first one gets it, unless it says false or uses `dhcp4`.
-    #[serde(rename = "defaultIPv4", skip_serializing_if = "Option::is_none")]
+    #[serde(rename = "defaultIPv4")]
     pub default_ipv4: Option<bool>,
     /// Whether the device gets an IPv6 address from the cluster's ranges. If no device says true,
     /// the first one gets it, unless it says false or uses `dhcp6`.
-    #[serde(rename = "defaultIPv6", skip_serializing_if = "Option::is_none")]
+    #[serde(rename = "defaultIPv6")]
     pub default_ipv6: Option<bool>,
     /// Whether the guest asks DHCP for an IPv4 address. The guest agent reports it.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub dhcp4: Option<bool>,
     /// Whether the guest asks DHCP for an IPv6 address. The guest agent reports it.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub dhcp6: Option<bool>,
     /// Pools of any IPAM provider. The device gets one more address from each.
     #[schemars(transform = atomic_list)]
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub ip_pool_ref: Vec<PoolReference>,
     /// IP addresses of name servers for this device. By default the cluster's.
     #[schemars(length(min = 1), transform = set)]
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub dns_servers: Vec<String>,
     /// Static routes through this device.
     #[schemars(length(min = 1), transform = atomic_list)]
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub routes: Vec<Route>,
     /// Rules that choose a routing table.
     #[schemars(length(min = 1), transform = atomic_list)]
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub routing_policy: Vec<RoutingPolicy>,
 }
 
@@ -193,52 +184,45 @@ pub struct PoolReference {
 }
 
 /// A static route.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Route {
     /// Destination: a CIDR block, an address, or `default` (also written `all`).
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub to: Option<String>,
     /// IP address of the next hop. Without it, the destination is on the link.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub via: Option<String>,
     /// Metric of the route. The lowest wins.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub metric: Option<u32>,
     /// Routing table for the route. By default the main one, or the VRF's.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub table: Option<i32>,
     /// True for IPv6. Needed only when neither `to` nor `via` shows the family.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub is6: Option<bool>,
 }
 
 /// A rule that sends some packets to another routing table.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct RoutingPolicy {
     /// Source to match: a CIDR block, an address, or `all` (also written `default`).
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub from: Option<String>,
     /// Destination to match: a CIDR block, an address, or `all` (also written `default`).
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub to: Option<String>,
     /// Routing table for the packets that match. In a VRF, by default the VRF's.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub table: Option<i32>,
     /// Position among the rules. The lowest is tried first.
     #[schemars(range(max = u32::MAX), extend("format" = "int64"), transform = rule(
         "(self > 0 && self < 32765) || self > 32766",
         "priority 0, 32765 and 32766 are reserved: choose another"
     ))]
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub priority: Option<u32>,
     /// True for IPv6. Needed only when neither `from` nor `to` shows the family.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub is6: Option<bool>,
 }
 
 /// A virtual routing domain in the guest.
+#[serde_with::apply(Vec => #[serde(default, skip_serializing_if = "Vec::is_empty")])]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Vrf {
@@ -253,14 +237,11 @@ pub struct Vrf {
     pub table: u32,
     /// Names of the network devices in the VRF, such as `net1`.
     #[schemars(inner(length(min = 4), regex(pattern = NIC)), transform = atomic_list)]
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub interfaces: Vec<String>,
     /// Static routes in the VRF.
     #[schemars(length(min = 1), transform = atomic_list)]
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub routes: Vec<Route>,
     /// Rules that send packets to the VRF's table.
     #[schemars(length(min = 1), transform = atomic_list)]
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub routing_policy: Vec<RoutingPolicy>,
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 
 use crate::schema::{keyed_by, rule};
 use crate::{Condition, ProxmoxClusterSpec, ProxmoxMachineSpec};
@@ -29,11 +30,11 @@ pub struct ProxmoxClusterTemplateSpec {
 }
 
 /// A ProxmoxCluster that is yet to be made.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ProxmoxClusterTemplateResource {
     /// Labels and annotations for each cluster.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub metadata: Option<TemplateMetadata>,
     /// The spec of each cluster.
     pub spec: ProxmoxClusterSpec,
@@ -71,6 +72,7 @@ pub struct ProxmoxMachineTemplateSpec {
 }
 
 /// A ProxmoxMachine that is yet to be made.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(
@@ -85,7 +87,6 @@ pub struct ProxmoxMachineTemplateSpec {
 )]
 pub struct ProxmoxMachineTemplateResource {
     /// Labels and annotations for each machine.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub metadata: Option<TemplateMetadata>,
     /// The spec of each machine, without `providerID` and `virtualMachineID`.
     pub spec: ProxmoxMachineSpec,
@@ -104,6 +105,7 @@ pub struct TemplateMetadata {
 }
 
 /// What a Node made from the template will be like. The autoscaler needs it to scale from zero.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ProxmoxMachineTemplateStatus {
@@ -111,7 +113,6 @@ pub struct ProxmoxMachineTemplateStatus {
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub capacity: BTreeMap<String, String>,
     /// The Node's platform.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub node_info: Option<NodeInfo>,
     /// `TemplateFound`, which appears only while the Proxmox template is missing or cannot be read.
     #[schemars(length(max = 32), transform = keyed_by("type"))]
@@ -120,13 +121,12 @@ pub struct ProxmoxMachineTemplateStatus {
 }
 
 /// The platform of a Node.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct NodeInfo {
     /// CPU architecture as Kubernetes names it, such as `amd64` or `arm64`.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub architecture: Option<String>,
     /// Operating system as Kubernetes names it, such as `linux`.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub operating_system: Option<String>,
 }

@@ -33,16 +33,9 @@ struct Entry {
 impl Residue {
     /// What it takes to turn `reshaped` into `original`.
     pub fn between(reshaped: &Value, original: &Value) -> Self {
-        let mut entries = Vec::new();
-        compare(
-            &mut Vec::new(),
-            Some(reshaped),
-            Some(original),
-            &mut entries,
-        );
         Self {
             api_version: original.get("apiVersion").cloned().unwrap_or_default(),
-            entries,
+            entries: differences(&[], Some(reshaped), Some(original)),
         }
     }
 
@@ -100,14 +93,9 @@ fn child<'a>(value: &'a mut Value, key: &str) -> Option<&'a mut Value> {
     Some(value.as_object_mut()?.entry(key).or_insert(json!({})))
 }
 
-fn compare(
-    path: &mut Vec<String>,
-    reshaped: Option<&Value>,
-    original: Option<&Value>,
-    entries: &mut Vec<Entry>,
-) {
+fn differences(path: &[String], reshaped: Option<&Value>, original: Option<&Value>) -> Vec<Entry> {
     if reshaped == original {
-        return;
+        return Vec::new();
     }
     let children: Vec<_> = match (reshaped, original) {
         (Some(Value::Object(reshaped)), Some(Value::Object(original))) => {
@@ -127,19 +115,15 @@ fn compare(
                 .collect()
         }
         _ => {
-            entries.push(Entry {
-                path: path.clone(),
+            return vec![Entry {
+                path: path.to_vec(),
                 reshaped: reshaped.cloned(),
                 original: original.cloned(),
-            });
-            return;
+            }];
         }
     };
-    for (key, reshaped, original) in children {
-        path.push(key.into());
-        compare(path, reshaped, original, entries);
-        path.pop();
-    }
+    let below = |(key, a, b): (&str, _, _)| differences(&[path, &[key.into()]].concat(), a, b);
+    children.into_iter().flat_map(below).collect()
 }
 
 /// Whether both lists have the same distinct names in the same order.

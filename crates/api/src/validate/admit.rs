@@ -40,23 +40,18 @@ pub struct Verdict {
 /// Judges the creation of `new`, or with `old` an update.
 pub fn admit<K: Admit>(new: &K, old: Option<&K>, dry_run: bool) -> Verdict {
     let mut faults = new.faults();
-    let Some(old) = old else {
-        return Verdict {
-            faults,
-            warnings: Vec::new(),
-        };
-    };
-    let existing = old.faults();
-    faults.retain(|fault| !existing.contains(fault));
-    // Cluster API finds out by a dry run whether a ClusterClass changes an object, and then
-    // replaces it.
-    if !(dry_run && new.annotations().contains_key(TOPOLOGY_DRY_RUN_ANNOTATION)) {
-        faults.extend(new.forbidden_changes(old));
+    let mut warnings = Vec::new();
+    if let Some(old) = old {
+        let existing = old.faults();
+        faults.retain(|fault| !existing.contains(fault));
+        // Cluster API finds out by a dry run whether a ClusterClass changes an object, and then
+        // replaces it.
+        if !(dry_run && new.annotations().contains_key(TOPOLOGY_DRY_RUN_ANNOTATION)) {
+            faults.extend(new.forbidden_changes(old));
+        }
+        warnings = new.idle_changes(old);
     }
-    Verdict {
-        faults,
-        warnings: new.idle_changes(old),
-    }
+    Verdict { faults, warnings }
 }
 
 impl Admit for ProxmoxCluster {

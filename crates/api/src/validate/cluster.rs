@@ -56,8 +56,8 @@ pub(super) fn check_pattern(at: &mut Field<'_>, spec: &ProxmoxClusterSpec) {
         });
 }
 
-/// The allocator skips the endpoint, so this stops no provisioning. It is refused all the same: the
-/// ranges are most likely not what the user meant.
+/// An endpoint within the ranges does no harm, since the allocator skips it. Admission still refuses
+/// it, because the ranges are most likely not what the user meant.
 pub(super) fn endpoint_outside_ranges(at: &mut Field<'_>, spec: &ProxmoxClusterSpec) {
     if spec.control_plane_endpoint_claim.is_some() || spec.is_externally_managed_control_plane() {
         return;
@@ -95,7 +95,7 @@ fn endpoint_claim(at: &mut Field<'_>, spec: &ProxmoxClusterSpec) {
         if own.is_none() {
             at.child("controlPlaneEndpointClaim").fault(format!(
                 "the cluster has no {family} addresses to claim from: add {}",
-                config_name(family)
+                family.config_field()
             ));
         }
     }
@@ -111,17 +111,10 @@ fn is_dns_name(host: &str) -> bool {
     host.len() <= 253 && !is_numeric && host.split('.').all(is_label)
 }
 
-fn config_name(family: IpFamily) -> &'static str {
-    match family {
-        IpFamily::V4 => "ipv4Config",
-        IpFamily::V6 => "ipv6Config",
-    }
-}
-
 fn ip_configs(at: &mut Field<'_>, configs: [&Option<IpConfig>; 2]) {
     for (family, config) in IpFamily::ALL.into_iter().zip(configs) {
         if let Some(config) = config {
-            ip_config(&mut at.child(config_name(family)), family, config);
+            ip_config(&mut at.child(family.config_field()), family, config);
         }
     }
 }
@@ -150,7 +143,7 @@ fn ip_config(at: &mut Field<'_>, family: IpFamily, config: &IpConfig) {
     at.child("addresses").each(&config.addresses, limits::RANGES, |at, entry| match AddressSet::parse([entry]) {
         Err(error) => at.fault(error.to_string()),
         Ok(set) if set.family() != family => {
-            at.fault(format!("{entry:?} is not {family}: move it to {}", config_name(set.family())));
+            at.fault(format!("{entry:?} is not {family}: move it to {}", set.family().config_field()));
         }
         Ok(set) => {
             for range in set.ranges() {
