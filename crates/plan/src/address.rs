@@ -10,7 +10,8 @@ use capve_api::capi::Cluster;
 use capve_api::ipam::IPAddress;
 use capve_api::ranges::{AddressSet, parse_address};
 use capve_api::{
-    ApiEndpoint, IpFamily, PoolReference, ProxmoxCluster, ProxmoxClusterSpec, ProxmoxMachine, names,
+    ApiEndpoint, IpConfig, IpFamily, PoolReference, ProxmoxCluster, ProxmoxClusterSpec,
+    ProxmoxMachine, names,
 };
 use ipnet::IpNet;
 use k8s_openapi::api::core::v1::ConfigMap;
@@ -53,10 +54,7 @@ impl Pool {
         let zone = cluster
             .zone(zone)
             .ok_or_else(|| format!("spec.zoneConfig has no zone {name:?}: add it"))?;
-        let config = match family {
-            IpFamily::V4 => "ipv4Config",
-            IpFamily::V6 => "ipv6Config",
-        };
+        let config = family.config_field();
         let field = match name {
             capve_api::DEFAULT_ZONE => format!("spec.{config}"),
             _ => format!("spec.zoneConfig[{name}].{config}"),
@@ -70,14 +68,10 @@ impl Pool {
         if usable.family() != family {
             return Err(format!("{field}.addresses: list {family} addresses here"));
         }
-        let gateway = parse_address(&config.gateway)
+        let written = &config.gateway;
+        let gateway = parse_address(written)
             .filter(|gateway| IpFamily::of(*gateway) == family)
-            .ok_or_else(|| {
-                format!(
-                    "{field}.gateway: {:?} is not an {family} address",
-                    config.gateway
-                )
-            })?;
+            .ok_or_else(|| format!("{field}.gateway: {written:?} is not an {family} address"))?;
 
         let edges: Vec<_> = usable
             .ranges()
@@ -166,12 +160,13 @@ pub fn named_by(object_name: &str) -> Option<IpAddr> {
         .ok()
 }
 
+fn ip_configs(cluster: &ProxmoxClusterSpec) -> impl Iterator<Item = &IpConfig> {
+    let by_zone = cluster.zones().map(|it| [it.ipv4_config, it.ipv6_config]);
+    by_zone.flatten().flatten()
+}
+
 fn ranges(cluster: &ProxmoxClusterSpec) -> Vec<AddressSet> {
-    let configs = cluster
-        .zones()
-        .flat_map(|zone| [zone.ipv4_config, zone.ipv6_config])
-        .flatten();
-    configs
+    ip_configs(cluster)
         .filter_map(|config| config.address_set().ok())
         .collect()
 }
@@ -200,7 +195,7 @@ pub fn outside_ranges(
 pub const NETWORK_ANNOTATION: &str = "capve.cluster.x-k8s.io/network";
 
 /// Whether one address can be used in both clusters at once. Only their owners can say so: two
-/// Proxmox clusters may well share a VLAN. Clusters that name no network are on a common one.
+/// sites may well share a VLAN. Clusters that name no network are on a common one.
 pub fn on_separate_networks(one: &ProxmoxCluster, other: &ProxmoxCluster) -> bool {
     fn network(cluster: &ProxmoxCluster) -> &str {
         let annotations = cluster.metadata.annotations.as_ref();
@@ -222,7 +217,7 @@ impl UsesAddresses for IPAddress {
     }
 }
 
-/// A foreground deletion takes a machine's claims while its VM still runs.
+/// A machine counts beside its claims, which a foreground deletion removes while its VM still runs.
 impl UsesAddresses for ProxmoxMachine {
     fn used_addresses(&self) -> Vec<IpAddr> {
         let reported = self.status.iter().flat_map(|status| &status.addresses);
@@ -259,12 +254,7 @@ impl UsesAddresses for Cluster {
 
 impl UsesAddresses for ProxmoxCluster {
     fn used_addresses(&self) -> Vec<IpAddr> {
-        let configs = self
-            .spec
-            .zones()
-            .flat_map(|zone| [zone.ipv4_config, zone.ipv6_config])
-            .flatten();
-        let gateways = configs.filter_map(|config| parse_address(&config.gateway));
+        let gateways = ip_configs(&self.spec).filter_map(|config| parse_address(&config.gateway));
         gateways
             .chain(endpoint_address(self.spec.control_plane_endpoint.as_ref()))
             .collect()
@@ -279,7 +269,6 @@ fn endpoint_address(endpoint: Option<&ApiEndpoint>) -> Option<IpAddr> {
 mod tests {
     use std::collections::BTreeSet;
 
-    use capve_api::IpConfig;
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
 
@@ -385,37 +374,21 @@ mod tests {
 
     #[test]
     fn an_unusable_range_names_its_field() {
-        let good = cluster(&["192.0.2.10"], 24, "192.0.2.1");
-        for (cluster, zone, family, field) in [
-            (good.clone(), Some("west"), IpFamily::V4, "spec.zoneConfig"),
-            (good, None, IpFamily::V6, "spec.ipv6Config"),
-            (
-                cluster(&["ten"], 24, "192.0.2.1"),
-                None,
-                IpFamily::V4,
-                "spec.ipv4Config.addresses",
-            ),
-            (
-                cluster(&["::1"], 24, "192.0.2.1"),
-                None,
-                IpFamily::V4,
-                "spec.ipv4Config.addresses",
-            ),
-            (
-                cluster(&["192.0.2.10"], 24, "router"),
-                None,
-                IpFamily::V4,
-                "spec.ipv4Config.gateway",
-            ),
-            (
-                cluster(&["192.0.2.10"], 64, "192.0.2.1"),
-                None,
-                IpFamily::V4,
-                "spec.ipv4Config.prefix",
-            ),
+        let fault = |range, prefix, gateway, zone, family| {
+            let error = Pool::of(&cluster(&[range], prefix, gateway), zone, family).unwrap_err();
+            error.split([':', ' ']).next().unwrap().to_owned()
+        };
+        let (range, gateway) = ("192.0.2.10", "192.0.2.1");
+        let missing = |zone, family| fault(range, 24, gateway, zone, family);
+        assert_eq!(missing(Some("west"), IpFamily::V4), "spec.zoneConfig");
+        assert_eq!(missing(None, IpFamily::V6), "spec.ipv6Config");
+        for (range, prefix, gateway, field) in [
+            ("ten", 24, gateway, "spec.ipv4Config.addresses"),
+            ("::1", 24, gateway, "spec.ipv4Config.addresses"),
+            (range, 24, "router", "spec.ipv4Config.gateway"),
+            (range, 64, gateway, "spec.ipv4Config.prefix"),
         ] {
-            let error = Pool::of(&cluster, zone, family).unwrap_err();
-            assert!(error.starts_with(field), "{error}");
+            assert_eq!(fault(range, prefix, gateway, None, IpFamily::V4), field);
         }
     }
 

@@ -44,7 +44,7 @@ pub enum Forecast {
 }
 
 impl Inheritance<'_> {
-    /// The record, if Kubernetes alone settles it. The VM's host may be dead.
+    /// The record, if the Kubernetes objects are enough to write it. The VM's host may then be down.
     pub fn record_unseen(&self) -> Option<Record> {
         let is_reported =
             |owner: &Machine| owner.spec.provider_id.is_some() || owner.node_name().is_some();
@@ -63,12 +63,8 @@ impl Inheritance<'_> {
         record.uuid = uuid.unwrap_or_else(|| derived_uuid(&record.namespace, &record.name, random));
         // CAPMOX may have started it, and then waited for the guest agent.
         let has_run = found.is_some_and(|vm| runs_seeded(&record, vm));
-        Ok(adopted_record(
-            self.machine,
-            self.vmid,
-            record.uuid,
-            has_run,
-        ))
+        (record.started, record.ran) = (has_run, has_run);
+        Ok(record)
     }
 
     /// The UUID of `vm`, if it is the clone that CAPMOX began. A name and a VMID can be written into
@@ -114,7 +110,7 @@ fn runs_seeded(record: &Record, vm: &Occupant) -> bool {
         && media.any(|iso| seed_name::is_capmoxs(record, &iso) || seed_name::is_own(record, &iso))
 }
 
-/// What follows from `record`, once `found` has been held against it as the manager would.
+/// What follows from `record`, once `found` has had the manager's check of ownership.
 pub fn forecast(
     machine: &ProxmoxMachine,
     record: &Record,

@@ -70,15 +70,8 @@ pub fn cloud_init_state(status: &str, bootstrapped: bool) -> String {
     let Some(status) = status.get("v1") else {
         return "cloud-init's status cannot be read".into();
     };
-    let stages = STAGES.map(|name| {
-        (
-            name,
-            status
-                .get(name)
-                .and_then(|stage| Stage::deserialize(stage).ok())
-                .unwrap_or_default(),
-        )
-    });
+    let stage = |name| Stage::deserialize(status.get(name)?).ok();
+    let stages = STAGES.map(|name| (name, stage(name).unwrap_or_default()));
     if let Some((name, stage)) = stages.iter().find(|(_, stage)| !stage.errors.is_empty()) {
         let module = stage
             .errors
@@ -89,11 +82,8 @@ pub fn cloud_init_state(status: &str, bootstrapped: bool) -> String {
             .unwrap_or_default();
         return format!("cloud-init failed in the stage {name}{module}: {LOG}");
     }
-    if status
-        .get("datasource")
-        .and_then(Value::as_str)
-        .is_some_and(|source| !source.starts_with("DataSourceNoCloud"))
-    {
+    let source = status.get("datasource").and_then(Value::as_str);
+    if source.is_some_and(|source| !source.starts_with("DataSourceNoCloud")) {
         return "cloud-init did not read the seed: put NoCloud in the image's datasource_list"
             .into();
     }
@@ -136,11 +126,9 @@ mod tests {
         let done = json!({"errors": [], "finished": 1.5});
         let mut status = json!({"datasource": "DataSourceNoCloud [seed=/dev/sr0]"});
         STAGES.iter().for_each(|stage| status[stage] = done.clone());
-        changes
-            .as_object()
-            .unwrap()
-            .iter()
-            .for_each(|(key, value)| status[key] = value.clone());
+        for (key, value) in changes.as_object().unwrap() {
+            status[key] = value.clone();
+        }
         cloud_init_state(&json!({"v1": status}).to_string(), bootstrapped)
     }
 

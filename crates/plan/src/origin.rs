@@ -7,7 +7,8 @@ use uuid::Uuid;
 
 use crate::identity::could_belong_to;
 use crate::record::uuid_of;
-use crate::{Marks, Owner, OwnerKind, Problem, Reason, Record, Rival, record};
+use crate::vm_spec::invalid;
+use crate::{Marks, Owner, OwnerKind, Problem, Record, Rival, record};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum MachineOrigin {
@@ -65,17 +66,8 @@ pub fn origin<'a>(
 pub fn first_record(machine: &ProxmoxMachine, uuid: Uuid) -> Result<Record, Problem> {
     let (namespace, name) = path(machine);
     let mut record = Record::new(namespace, name, uuid);
-    record.vmid = machine
-        .spec
-        .vmid()
-        .map(VmId::new)
-        .transpose()
-        .map_err(|error| {
-            Problem::new(
-                Reason::InvalidSpec,
-                format!("spec.virtualMachineID: {error}"),
-            )
-        })?;
+    let vmid = machine.spec.vmid().map(VmId::new).transpose();
+    record.vmid = vmid.map_err(invalid("virtualMachineID"))?;
     record.vmid_from_user = record.vmid.is_some();
     Ok(record)
 }
@@ -120,16 +112,12 @@ pub fn holder(machine: &ProxmoxMachine, uuid: Uuid) -> Option<(Owner, &ObjectMet
         Err(_) => true,
     };
     let (namespace, name) = path(machine);
-    holds.then(|| {
-        (
-            Owner::new(OwnerKind::Machine, namespace, name),
-            &machine.metadata,
-        )
-    })
+    let owner = Owner::new(OwnerKind::Machine, namespace, name);
+    holds.then_some((owner, &machine.metadata))
 }
 
-/// The oldest of the `holders` of the record's UUID that stands for another owner than the record,
-/// which is kept in the object `own`. A tombstone stands for its machine.
+/// The oldest of the `holders` of the record's UUID that is not the record's owner. `own` is the
+/// object that stores the record. A tombstone counts as its machine.
 pub fn rival<'a>(
     record: &Record,
     own: &ObjectMeta,
@@ -139,7 +127,7 @@ pub fn rival<'a>(
         .into_iter()
         .filter(|(owner, _)| *owner != record.owner());
     let (owner, oldest) = others.min_by_key(|(_, object)| &object.creation_timestamp)?;
-    // Within one second nothing tells which came first, and the status has to decide.
+    // Timestamps count whole seconds. In a tie neither is older, and the status decides.
     Some(Rival::new(
         owner,
         oldest.creation_timestamp < own.creation_timestamp,
