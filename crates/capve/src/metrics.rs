@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
-use capve_proxmox::{ErrorKind, Observer};
+use capve_proxmox::Observer;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -87,7 +87,7 @@ impl Default for Metrics {
             queue_depth: register(
                 into,
                 "queue_depth",
-                "Objects that wait for their turn to be reconciled",
+                "Objects that wait to be reconciled",
                 Family::default(),
             ),
             reconciles: register(
@@ -155,20 +155,16 @@ impl Metrics {
     pub fn proxmox_observer(self: &Arc<Self>) -> Observer {
         let metrics = self.clone();
         Arc::new(move |call, took, error| {
-            metrics.proxmox_request(call, error.map(ErrorKind::label), took)
+            let call = ("call", call.to_owned());
+            let requests = metrics
+                .requests
+                .get_or_create_owned(std::array::from_ref(&call));
+            requests.observe(took.as_secs_f64());
+            if let Some(error) = error {
+                let labels = [call, ("error", error.label().into())];
+                metrics.request_errors.get_or_create(&labels).inc();
+            }
         })
-    }
-
-    fn proxmox_request(&self, call: &str, error: Option<&str>, took: Duration) {
-        let call = ("call", call.to_owned());
-        self.requests
-            .get_or_create(std::array::from_ref(&call))
-            .observe(took.as_secs_f64());
-        if let Some(error) = error {
-            self.request_errors
-                .get_or_create(&[call, ("error", error.into())])
-                .inc();
-        }
     }
 
     pub(crate) fn controller(&self, name: &'static str) -> ControllerMetrics {
@@ -217,11 +213,9 @@ impl ControllerMetrics {
     }
 
     pub fn reconciled(&self, succeeded: bool) {
-        if succeeded {
-            &self.successes
-        } else {
-            &self.errors
-        }
-        .inc();
+        match succeeded {
+            true => self.successes.inc(),
+            false => self.errors.inc(),
+        };
     }
 }

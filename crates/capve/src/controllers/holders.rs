@@ -11,22 +11,14 @@ use kube::api::ObjectMeta;
 use uuid::Uuid;
 
 use crate::context::Context;
-
 use crate::k8s::Key;
 
 impl Holders for Context {
     fn holds(&self, vm: &MarkedVm) -> bool {
         let machines = self.caches.proxmox_machines.lookup(&Key::uuid(vm.notes.id));
-        let mut of_machines = machines
-            .iter()
-            .filter_map(|machine| origin::own_record(machine));
-        let of_others = || {
-            other_records(self, vm.notes.id)
-                .into_iter()
-                .map(|(record, _)| record)
-        };
+        let mut of_machines = machines.iter().filter_map(|one| origin::own_record(one));
         of_machines.any(|record| vm.is_held_by(&record))
-            || of_others().any(|record| vm.is_held_by(&record))
+            || (other_records(self, vm.notes.id).iter()).any(|(record, _)| vm.is_held_by(record))
     }
 
     fn accounts_for(&self, vmid: VmId, guest: &Guest) -> bool {

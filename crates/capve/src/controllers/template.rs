@@ -1,5 +1,5 @@
 //! Publishes what a ProxmoxMachineTemplate's machines will offer, so that the autoscaler can grow a
-//! pool from zero, and says when its Proxmox template is missing, which no machine then would.
+//! pool from zero. It also reports a missing Proxmox template, as an empty pool has no machine to.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -10,11 +10,9 @@ use capve_api::capi::Cluster;
 use capve_plan::{Problem, Reason, TemplateQuery, VmSpec, capacity};
 use capve_proxmox::VmConfig;
 use kube::ResourceExt;
-
 use parking_lot::Mutex;
 
 use crate::context::Context;
-
 use crate::k8s::{self, Error, Next};
 
 const CONCURRENCY: usize = 4;

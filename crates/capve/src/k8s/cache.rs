@@ -2,7 +2,7 @@
 //!
 //! It lags the API server, except for what was read or written through it. An object that does not
 //! parse is reported and set aside, and the watch goes on. kube's reflector has no secondary
-//! indexes and does not take in our own writes, so a reconcile there would not see its own work.
+//! indexes and does not compare versions, so a late watch event would undo a write of ours in it.
 
 use std::pin::pin;
 use std::sync::Arc;
@@ -10,14 +10,14 @@ use std::sync::Arc;
 use futures::stream::{self, BoxStream, Stream, StreamExt};
 use kube::api::ObjectMeta;
 use kube::core::DeserializeGuard;
+use kube::runtime::reflector::ObjectRef;
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Client, Resource};
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
-use super::Leadership;
 use super::store::{Indexer, Store};
-use super::{Change, Events, Key, Object, is_deleting};
+use super::{Change, Events, Key, Leadership, Object, is_deleting};
 
 /// A page is held in memory several times over while it is parsed.
 const PAGE_SIZE: u32 = 100;
@@ -29,8 +29,16 @@ pub struct Cache<K> {
     pub(super) client: Client,
     pub(super) leadership: Leadership,
     store: Arc<Mutex<Store<K>>>,
-    synced: watch::Sender<bool>,
-    obstacle: Arc<Mutex<Option<String>>>,
+    pub(super) listing: watch::Sender<Listing>,
+}
+
+/// How listing a kind has gone so far.
+#[derive(Default)]
+pub(super) struct Listing {
+    /// The first list has ended.
+    pub synced: bool,
+    /// What a person must put right before the kind can be listed.
+    pub obstacle: Option<String>,
 }
 
 impl<K> Clone for Cache<K> {
@@ -39,8 +47,7 @@ impl<K> Clone for Cache<K> {
             client: self.client.clone(),
             leadership: self.leadership.clone(),
             store: self.store.clone(),
-            synced: self.synced.clone(),
-            obstacle: self.obstacle.clone(),
+            listing: self.listing.clone(),
         }
     }
 }
@@ -52,8 +59,7 @@ impl<K: Object> Cache<K> {
             client: client.clone(),
             leadership: leadership.clone(),
             store: Arc::new(Mutex::new(Store::new(indexer))),
-            synced: watch::Sender::new(false),
-            obstacle: Arc::default(),
+            listing: watch::Sender::default(),
         }
     }
 
@@ -61,7 +67,7 @@ impl<K: Object> Cache<K> {
         self.store.lock().get(namespace, name)
     }
 
-    /// Whether `object` still exists, in any version. A namesake does not count.
+    /// Whether `object` still exists, in any version. A new object of the same name does not count.
     pub fn holds(&self, object: &K) -> bool {
         let name = object.meta().name.as_deref().unwrap_or_default();
         self.get(super::namespace(object), name)
@@ -76,6 +82,12 @@ impl<K: Object> Cache<K> {
     /// The objects indexed under `key`, ordered by namespace and name.
     pub fn lookup(&self, key: &Key) -> Vec<Arc<K>> {
         self.store.lock().lookup(key).collect()
+    }
+
+    /// References to the objects of [`Self::lookup`], for a trigger.
+    pub(crate) fn references(&self, key: &Key) -> Vec<ObjectRef<K>> {
+        let reference = |object: Arc<K>| ObjectRef::from_obj(&*object);
+        self.store.lock().lookup(key).map(reference).collect()
     }
 
     /// The first of [`Self::lookup`], at a cost that does not grow with their number.
@@ -124,17 +136,6 @@ impl<K: Object> Cache<K> {
         self.store.lock().forget(object.meta());
     }
 
-    /// Waits for the end of the first list.
-    pub(super) async fn synced(&self) {
-        // Cannot fail: `self` holds the sender.
-        let _ = self.synced.subscribe().wait_for(|synced| *synced).await;
-    }
-
-    /// What a person must put right before the kind can be listed.
-    pub(super) fn obstacle(&self) -> Option<String> {
-        self.obstacle.lock().clone()
-    }
-
     /// Follows the API server for as long as it is polled.
     pub(super) async fn watch(
         &self,
@@ -158,10 +159,10 @@ impl<K: Object> Cache<K> {
                     tracing::debug!(kind = %K::kind(&()), "the watch expired; listing again");
                 }
                 Err(error) => {
-                    let obstacle = super::readiness::obstacle::<K>(&error);
+                    let obstacle = obstacle::<K>(&error);
                     let why = obstacle.as_deref().unwrap_or("cannot watch; retrying");
                     tracing::warn!(kind = %K::kind(&()), %error, "{why}");
-                    *self.obstacle.lock() = obstacle;
+                    self.listing.send_modify(|state| state.obstacle = obstacle);
                 }
             }
         }
@@ -175,8 +176,10 @@ impl<K: Object> Cache<K> {
             InitApply(DeserializeGuard(Ok(object))) => store.apply_listed(slimmed(object)),
             InitDone => {
                 store.end_list();
-                *self.obstacle.lock() = None;
-                self.synced.send_replace(true);
+                self.listing.send_replace(Listing {
+                    synced: true,
+                    obstacle: None,
+                });
             }
             Apply(DeserializeGuard(Ok(object))) => drop(store.apply(slimmed(object))),
             Delete(object) => store.delete(object.meta()),
@@ -189,6 +192,25 @@ impl<K: Object> Cache<K> {
                 store.set_aside(object.meta().clone());
             }
         }
+    }
+}
+
+/// What to put right, if that is why a kind cannot be listed.
+///
+/// Any other failure may be the conversion webhook's, which only a ready manager can serve.
+fn obstacle<K: Object>(error: &watcher::Error) -> Option<String> {
+    let watcher::Error::InitialListFailed(kube::Error::Api(status)) = error else {
+        return None;
+    };
+    let (plural, version) = (K::plural(&()), K::api_version(&()));
+    match status.code {
+        404 => Some(format!(
+            "the API server does not serve {plural} in {version}: install or upgrade its CRD"
+        )),
+        403 => Some(format!(
+            "the manager may not list {plural} in {version}: apply the RBAC rules of this release"
+        )),
+        _ => None,
     }
 }
 

@@ -12,9 +12,10 @@ use capve_plan::address::{UsesAddresses, serving_cluster};
 use capve_plan::image::ImageRecord;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::Client;
+use tokio::sync::watch;
 
-use super::Leadership;
-use super::{Cache, Events, Key, annotation, namespace};
+use super::cache::Listing;
+use super::{Cache, Events, Key, Leadership, annotation, namespace};
 
 /// Marks the ConfigMaps that stand for abandoned machines.
 pub const TOMBSTONE_LABEL: &str = "capve.cluster.x-k8s.io/tombstone";
@@ -62,38 +63,46 @@ impl Caches {
         );
     }
 
+    /// Waits until every kind has been listed once.
     pub(crate) async fn synced(&self) {
-        self.clusters.synced().await;
-        self.machines.synced().await;
-        self.proxmox_clusters.synced().await;
-        self.proxmox_machines.synced().await;
-        self.machine_templates.synced().await;
-        self.images.synced().await;
-        self.claims.synced().await;
-        self.addresses.synced().await;
-        self.tombstones.synced().await;
+        for listing in self.listings() {
+            // Cannot fail: the cache holds the sender.
+            let _ = listing.subscribe().wait_for(|state| state.synced).await;
+        }
+    }
+
+    /// What keeps the controllers from starting until a person steps in.
+    pub(crate) fn obstacles(&self) -> Vec<String> {
+        let all = self.listings().map(|state| state.borrow().obstacle.clone());
+        all.into_iter().flatten().collect()
+    }
+
+    fn listings(&self) -> [&watch::Sender<Listing>; 9] {
+        [
+            &self.clusters.listing,
+            &self.machines.listing,
+            &self.proxmox_clusters.listing,
+            &self.proxmox_machines.listing,
+            &self.machine_templates.listing,
+            &self.images.listing,
+            &self.claims.listing,
+            &self.addresses.listing,
+            &self.tombstones.listing,
+        ]
     }
 }
 
 fn used_addresses(object: &impl UsesAddresses) -> Vec<Key> {
-    object
-        .used_addresses()
-        .into_iter()
-        .map(Key::address)
-        .collect()
+    Vec::from_iter(object.used_addresses().into_iter().map(Key::address))
 }
 
 fn machine_keys(machine: &ProxmoxMachine) -> Vec<Key> {
     let mut keys = used_addresses(machine);
     keys.extend(machine.spec.provider_id.as_deref().map(Key::provider_id));
     keys.extend(machine.spec.vmid().map(Key::vmid));
-    keys.extend(
-        machine
-            .spec
-            .image_ref
-            .as_ref()
-            .map(|_| Key::image_users(namespace(machine))),
-    );
+    if machine.spec.image_ref.is_some() {
+        keys.push(Key::image_users(namespace(machine)));
+    }
     keys
 }
 

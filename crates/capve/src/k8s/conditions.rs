@@ -26,12 +26,10 @@ pub fn set_condition(
         Some(false) => "False",
         None => "Unknown",
     };
-    let last_transition_time = find_condition(conditions, type_)
-        .filter(|old| old.status == status)
-        .map_or_else(
-            || Time(Timestamp::now()),
-            |old| old.last_transition_time.clone(),
-        );
+    let last_transition_time = match find_condition(conditions, type_) {
+        Some(old) if old.status == status => old.last_transition_time.clone(),
+        _ => Time(Timestamp::now()),
+    };
     let new = Condition {
         type_: type_.into(),
         status: status.into(),
@@ -46,24 +44,16 @@ pub fn set_condition(
     }
 }
 
-/// Sets a condition that holds unless there is a `problem`. One that only hides the truth makes it
-/// `Unknown`.
+/// Sets a condition that holds unless there is a `problem`. One that leaves the state unknown, such
+/// as an unreachable host, makes it `Unknown`.
 pub(crate) fn set_outcome(
     conditions: &mut Vec<Condition>,
     generation: Option<i64>,
     type_: &str,
     problem: Option<&Problem>,
 ) {
-    let (status, reason, message) = problem.map_or(
-        (Some(true), Reason::Ready, ""),
-        |Problem { reason, message }| {
-            (
-                (!reason.hides_the_truth()).then_some(false),
-                *reason,
-                message,
-            )
-        },
-    );
+    let (reason, message) = problem.map_or((Reason::Ready, ""), |it| (it.reason, &it.message));
+    let status = (!reason.hides_the_truth()).then_some(problem.is_none());
     set_condition(conditions, generation, type_, status, reason, message);
 }
 

@@ -4,7 +4,7 @@
 //! rival waits the longer lease duration from the moment it *saw* that renewal. Both use their own
 //! monotonic clock, so terms never overlap, whatever the hosts' wall clocks say.
 //!
-//! kube has no leader election, and no crate for it lets each write ask whether the term still lasts.
+//! kube has no leader election. This one lets each write ask whether the term still lasts.
 
 use std::time::{Duration, Instant};
 
@@ -16,8 +16,7 @@ use kube::api::{ObjectMeta, PostParams};
 use kube::{Api, Client};
 use tokio::time::{sleep, timeout, timeout_at};
 
-use super::Leadership;
-use super::{Error, call};
+use super::{Error, Leadership, call};
 use crate::flags::Switch;
 
 /// CAPMOX's name, so that it and capve never lead at once.
@@ -54,11 +53,9 @@ impl ElectionOptions {
 }
 
 fn duration(text: &str) -> Result<Duration, &'static str> {
-    let parsed = text
-        .parse::<SignedDuration>()
-        .ok()
-        .and_then(|signed| Duration::try_from(signed).ok());
-    parsed
+    let signed = text.parse::<SignedDuration>().ok();
+    signed
+        .and_then(|signed| Duration::try_from(signed).ok())
         .filter(|duration| !duration.is_zero() && *duration <= Duration::from_hours(1))
         .ok_or("expected a duration of up to an hour, such as 15s or 500ms")
 }
@@ -109,7 +106,7 @@ impl Elector {
             let term_end = self.term_end.into();
             let renewal = async {
                 sleep(self.options.retry_period).await;
-                // After a freeze both timers are due, and a term that has lapsed must stay so.
+                // If the process was frozen, both timers are due: do not renew a term that ended.
                 self.leadership.check().is_ok() && self.attempt().await
             };
             if timeout_at(term_end, renewal).await.is_err() {
@@ -123,10 +120,8 @@ impl Elector {
     pub async fn release(&mut self) {
         let release = async {
             let mut lease = call(self.api.get(LEASE)).await?;
-            if let Some(spec) = lease
-                .spec
-                .as_mut()
-                .filter(|spec| holder(spec) == Some(&self.identity))
+            if let Some(spec) = &mut lease.spec
+                && holder(spec) == Some(&self.identity)
             {
                 spec.holder_identity = None;
                 call(self.api.replace(LEASE, &PostParams::default(), &lease)).await?;
@@ -165,26 +160,17 @@ impl Elector {
         {
             self.seen = Some((spec.clone(), Instant::now()));
         }
-        let (current, since) = self
-            .seen
-            .clone()
-            .unwrap_or_else(|| (LeaseSpec::default(), Instant::now()));
-        if !is_open_to(
-            &self.identity,
-            &current,
-            since.elapsed(),
-            self.options.lease_duration,
-        ) {
+        let (current, unchanged) = match &self.seen {
+            Some((spec, since)) => (spec.clone(), since.elapsed()),
+            None => Default::default(),
+        };
+        let duration = self.options.lease_duration;
+        if !is_open_to(&self.identity, &current, unchanged, duration) {
             self.leadership.resign();
             return Ok(false);
         }
 
-        let spec = Some(held_by(
-            &self.identity,
-            current,
-            self.options.lease_duration,
-            Timestamp::now(),
-        ));
+        let spec = Some(held_by(&self.identity, current, duration, Timestamp::now()));
         let params = PostParams::default();
         let sent = Instant::now();
         self.written = Some(match lease {
@@ -228,11 +214,8 @@ fn held_by(identity: &str, mut lease: LeaseSpec, duration: Duration, now: Timest
     if holder(&lease) != Some(identity) {
         lease.holder_identity = Some(identity.into());
         lease.acquire_time = Some(MicroTime(now));
-        lease.lease_transitions = Some(
-            lease
-                .lease_transitions
-                .map_or(0, |count| count.saturating_add(1)),
-        );
+        let transitions = lease.lease_transitions;
+        lease.lease_transitions = Some(transitions.map_or(0, |count| count.saturating_add(1)));
     }
     lease.renew_time = Some(MicroTime(now));
     lease.lease_duration_seconds = i32::try_from(duration.as_millis().div_ceil(1000)).ok();

@@ -38,7 +38,7 @@ impl From<kube::Error> for Error {
             kube::Error::Api(status) if status.is_already_exists() => Self::AlreadyExists,
             kube::Error::Api(status) if status.is_conflict() => Self::Conflict,
             kube::Error::Api(status) if status.is_not_found() => Self::NotFound,
-            kube::Error::Api(status) if passes(&status) => Self::Unknown(status.message),
+            kube::Error::Api(status) if is_transient(&status) => Self::Unknown(status.message),
             kube::Error::Api(status) if (400..500).contains(&status.code) => {
                 Self::Refused(status.message)
             }
@@ -50,9 +50,9 @@ impl From<kube::Error> for Error {
     }
 }
 
-/// Whether a refusal is about the moment, and says nothing about the request: throttling, a token
+/// Whether a refusal is temporary, and says nothing about the request: throttling, a token
 /// that is being renewed, an expired list, or an admission plugin that is still starting.
-fn passes(status: &kube::core::Status) -> bool {
+fn is_transient(status: &kube::core::Status) -> bool {
     const STARTING: [&str; 2] = [
         "not yet ready to handle request",
         "status unknown for quota",

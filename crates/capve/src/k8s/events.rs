@@ -14,7 +14,7 @@ use k8s_openapi::api::core::v1::ObjectReference;
 use k8s_openapi::api::events::v1::Event;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use kube::api::{ObjectMeta, PostParams};
-use kube::{Api, Client, Resource, ResourceExt};
+use kube::{Api, Client, Resource};
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
 
@@ -62,11 +62,7 @@ impl Events {
         reason: impl ToString,
         message: &str,
     ) {
-        let reason = reason.to_string();
-        if self.publish(object.object_ref(&()), "Normal", &reason, message) {
-            let (namespace, name) = (namespace(object), object.name_any());
-            tracing::info!(namespace, name, reason, "{message}");
-        }
+        self.publish(object.object_ref(&()), false, &reason.to_string(), message);
     }
 
     pub fn warning(
@@ -75,31 +71,28 @@ impl Events {
         reason: impl ToString,
         message: &str,
     ) {
-        let reason = reason.to_string();
-        if self.publish(object.object_ref(&()), "Warning", &reason, message) {
-            let (namespace, name) = (namespace(object), object.name_any());
-            tracing::warn!(namespace, name, reason, "{message}");
-        }
+        self.publish(object.object_ref(&()), true, &reason.to_string(), message);
     }
 
-    /// Returns whether this is news.
-    fn publish(
-        &self,
-        regarding: ObjectReference,
-        type_: &str,
-        reason: &str,
-        message: &str,
-    ) -> bool {
+    fn publish(&self, regarding: ObjectReference, is_warning: bool, reason: &str, message: &str) {
+        let hash = self.hasher.hash_one((&regarding.uid, reason, message));
         let mut sent = self.sent.lock();
         if sent.0.elapsed() > QUIET_PERIOD {
             *sent = (Instant::now(), HashSet::new());
         }
-        if !sent
-            .1
-            .insert(self.hasher.hash_one((&regarding.uid, reason, message)))
-        {
-            return false;
+        if !sent.1.insert(hash) {
+            return;
         }
+        drop(sent);
+        let namespace = regarding.namespace.as_deref().unwrap_or_default();
+        let name = regarding.name.as_deref().unwrap_or_default();
+        let type_ = if is_warning {
+            tracing::warn!(namespace, name, reason, "{message}");
+            "Warning"
+        } else {
+            tracing::info!(namespace, name, reason, "{message}");
+            "Normal"
+        };
         let event = Event {
             metadata: ObjectMeta {
                 namespace: regarding.namespace.clone(),
@@ -119,6 +112,5 @@ impl Events {
         if self.backlog.try_send(Box::new(event)).is_err() {
             tracing::debug!(reason, "an event was dropped, as too many are waiting");
         }
-        true
     }
 }

@@ -2,6 +2,8 @@
 
 use std::net::IpAddr;
 
+use super::Object;
+
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Key(Box<str>);
 
@@ -16,6 +18,11 @@ impl Key {
         Self(format!("o/{namespace}/{kind}/{name}").into())
     }
 
+    /// [`Self::owner`] for an owner of kind `O`.
+    pub(crate) fn owned_by<O: Object>(namespace: &str, name: &str) -> Self {
+        Self::owner(namespace, &O::kind(&()), name)
+    }
+
     /// ProxmoxMachines with this providerID, in any case and any namespace.
     pub fn provider_id(provider_id: &str) -> Self {
         Self(format!("p/{}", provider_id.to_lowercase()).into())
@@ -26,7 +33,7 @@ impl Key {
         Self::provider_id(&format!("{}{uuid}", capve_api::names::PROVIDER_ID_PREFIX))
     }
 
-    /// ProxmoxMachines with this `virtualMachineID`, on any Proxmox cluster.
+    /// ProxmoxMachines with this `virtualMachineID`, at any site.
     pub fn vmid(vmid: impl Into<i64>) -> Self {
         Self(format!("v/{}", vmid.into()).into())
     }

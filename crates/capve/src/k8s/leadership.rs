@@ -1,4 +1,4 @@
-//! The fence between a manager and its writes.
+//! Whether this manager may write. Every write asks first.
 //!
 //! It reads the clock itself, so it also stops a process that was frozen past the end of its term
 //! and whose elector has not run since.

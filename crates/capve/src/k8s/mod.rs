@@ -11,7 +11,6 @@ mod events;
 mod key;
 mod leadership;
 mod objects;
-mod readiness;
 mod relations;
 mod runner;
 mod store;

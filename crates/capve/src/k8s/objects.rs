@@ -60,19 +60,11 @@ pub fn cluster_name(object: &impl Resource) -> Option<&str> {
 /// The name of the object's owner of kind `O`, in any version of its API group.
 pub fn owner_name<O: Object>(object: &impl Resource) -> Option<&str> {
     let (group, kind) = (O::group(&()), O::kind(&()));
-    let is_owner = |owner: &&OwnerReference| {
-        owner.kind == kind
-            && owner
-                .api_version
-                .rsplit_once('/')
-                .map_or("", |(group, _)| group)
-                == group
-    };
-    object
-        .owner_references()
-        .iter()
-        .find(is_owner)
-        .map(|owner| owner.name.as_str())
+    let owner = object.owner_references().iter().find(|owner| {
+        let (its_group, _) = owner.api_version.rsplit_once('/').unwrap_or_default();
+        owner.kind == kind && its_group == group
+    });
+    Some(&owner?.name)
 }
 
 /// A reference to `owner` that neither controls nor blocks its deletion.
@@ -80,8 +72,9 @@ pub fn owner_reference<O: Object>(owner: &O) -> OwnerReference {
     owner.owner_ref(&()).unwrap_or_default()
 }
 
-/// The object's finalizers with `finalizer`, for a write that has more to it. kube's own helper adds
-/// one in a write of its own, past the check of leadership, and takes a cleanup that waits for done.
+/// The object's finalizers with `finalizer` added, for a patch that changes other fields too. kube's
+/// helper needs a write of its own, checks no leadership, and removes the finalizer even when the
+/// cleanup asks to run again.
 pub(crate) fn finalizers_with<'a>(object: &'a impl Resource, finalizer: &'a str) -> Vec<&'a str> {
     let held = object.finalizers().iter().map(String::as_str);
     held.chain((!has_finalizer(object, finalizer)).then_some(finalizer))

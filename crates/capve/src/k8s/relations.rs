@@ -3,18 +3,16 @@
 use std::sync::Arc;
 
 use capve_api::capi::{CLUSTER_NAME_LABEL, Cluster, Machine};
-use capve_api::ipam::IPAddressClaim;
+use capve_api::ipam::{IPAddress, IPAddressClaim};
 use capve_api::names::MACHINE_FINALIZER;
 use capve_api::{ProxmoxCluster, ProxmoxMachine};
 use kube::{Resource, ResourceExt};
 
-use super::{Caches, Key, Object};
+use super::{Caches, Key, Object, namespace};
 
 impl Caches {
     pub(crate) fn machines_of(&self, cluster: &ProxmoxCluster) -> Vec<Arc<ProxmoxMachine>> {
-        let key = owner_name(cluster).map(|name| Key::cluster(super::namespace(cluster), name));
-        key.map(|key| self.proxmox_machines.lookup(&key))
-            .unwrap_or_default()
+        machines_key(cluster).map_or_else(Vec::new, |key| self.proxmox_machines.lookup(&key))
     }
 
     pub(crate) fn has_vms(&self, cluster: &ProxmoxCluster) -> bool {
@@ -25,10 +23,7 @@ impl Caches {
     }
 
     pub(crate) fn has_dependants(&self, cluster: &ProxmoxCluster) -> bool {
-        let any_machine = owner_name(cluster).and_then(|name| {
-            self.proxmox_machines
-                .first(&Key::cluster(super::namespace(cluster), name))
-        });
+        let any_machine = machines_key(cluster).and_then(|key| self.proxmox_machines.first(&key));
         any_machine.is_some_and(|machine| depends_on_cluster(&machine))
             || !self.dependants(cluster).is_empty()
     }
@@ -44,35 +39,25 @@ impl Caches {
     }
 
     fn other_holders_of_vms(&self, cluster: &ProxmoxCluster) -> Vec<String> {
-        let unreadable = self
-            .proxmox_machines
-            .malformed()
-            .into_iter()
-            .filter(|machine| {
-                let label = machine
-                    .labels
-                    .as_ref()
-                    .and_then(|labels| labels.get(CLUSTER_NAME_LABEL));
-                machine.namespace == cluster.metadata.namespace
-                    && label.is_some_and(|label| Some(label.as_str()) == owner_name(cluster))
-            });
-        let owned = Key::owner(
-            super::namespace(cluster),
-            &ProxmoxCluster::kind(&()),
-            &cluster.name_any(),
-        );
-        let tombstones = self.tombstones.lookup(&owned).into_iter();
-        let images = self.images.lookup(&owned).into_iter();
-        unreadable
-            .map(|machine| format!("ProxmoxMachine {}", machine.name.unwrap_or_default()))
-            .chain(tombstones.map(|tombstone| {
-                format!(
-                    "the tombstone ConfigMap {} (see its events)",
-                    tombstone.name_any()
-                )
-            }))
-            .chain(images.map(|image| format!("ProxmoxImage {}", image.name_any())))
-            .collect()
+        let mut holders = Vec::new();
+        for machine in self.proxmox_machines.malformed() {
+            let labels = machine.labels.unwrap_or_default();
+            let label = labels.get(CLUSTER_NAME_LABEL).map(String::as_str);
+            let is_ours = label.is_some() && label == owner_name(cluster);
+            if is_ours && machine.namespace == cluster.metadata.namespace {
+                let name = machine.name.unwrap_or_default();
+                holders.push(format!("ProxmoxMachine {name}"));
+            }
+        }
+        let owned = Key::owned_by::<ProxmoxCluster>(namespace(cluster), &cluster.name_any());
+        for tombstone in self.tombstones.lookup(&owned) {
+            let name = tombstone.name_any();
+            holders.push(format!("the tombstone ConfigMap {name} (see its events)"));
+        }
+        for image in self.images.lookup(&owned) {
+            holders.push(format!("ProxmoxImage {}", image.name_any()));
+        }
+        holders
     }
 
     /// The ProxmoxCluster of the Cluster `name`, which outlives that Cluster.
@@ -83,26 +68,29 @@ impl Caches {
     ) -> Option<Arc<ProxmoxCluster>> {
         let cache = &self.proxmox_clusters;
         let cluster = self.clusters.get(namespace, name);
-        match cluster
-            .as_ref()
-            .and_then(|cluster| cluster.spec.infrastructure_ref.as_ref())
-        {
+        match cluster.and_then(|cluster| cluster.spec.infrastructure_ref.clone()) {
             Some(reference) if reference.kind == ProxmoxCluster::kind(&()) => {
                 cache.get(namespace, &reference.name)
             }
             _ => cache
-                .first(&Key::owner(namespace, &Cluster::kind(&()), name))
+                .first(&Key::owned_by::<Cluster>(namespace, name))
                 .or_else(|| cache.first(&Key::cluster(namespace, name))),
         }
     }
 
-    pub(crate) fn claims_owned_by<O: Object>(&self, owner: &O) -> Vec<Arc<IPAddressClaim>> {
-        self.claims.lookup(&Key::owner(
-            super::namespace(owner),
-            &O::kind(&()),
-            &owner.name_any(),
-        ))
+    pub(crate) fn addresses_naming(&self, claim: &IPAddressClaim) -> Vec<Arc<IPAddress>> {
+        let key = Key::claim(namespace(claim), &claim.name_any());
+        self.addresses.lookup(&key)
     }
+
+    pub(crate) fn claims_owned_by<O: Object>(&self, owner: &O) -> Vec<Arc<IPAddressClaim>> {
+        let key = Key::owned_by::<O>(namespace(owner), &owner.name_any());
+        self.claims.lookup(&key)
+    }
+}
+
+fn machines_key(cluster: &ProxmoxCluster) -> Option<Key> {
+    Some(Key::cluster(namespace(cluster), owner_name(cluster)?))
 }
 
 fn owner_name(cluster: &ProxmoxCluster) -> Option<&str> {

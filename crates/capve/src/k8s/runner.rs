@@ -4,7 +4,7 @@
 //! and objects go in the order in which they fell due, the urgent ones first. kube's controller has
 //! no such order, needs its own reflector as the cache, and does not outlive a panic.
 
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt::Display;
 use std::hash::Hash;
 use std::panic::AssertUnwindSafe;
@@ -38,7 +38,7 @@ pub enum Next {
 /// A reason to reconcile an object.
 pub enum Trigger<K: Object> {
     Ordinary(ObjectRef<K>),
-    /// Work under way can go on. It is not kept waiting by a thousand objects that have just come.
+    /// For work that is under way, which goes ahead of objects that have only just come.
     Urgent(ObjectRef<K>),
 }
 
@@ -76,7 +76,7 @@ pub(crate) async fn run<K, F, E>(
     let (timers, requests) = mpsc::unbounded();
     let mut due = pin!(scheduler(requests));
     let mut triggers = pin!(triggers.map(Into::into).fuse());
-    let mut queue = Queue::<ObjectRef<K>>::default();
+    let mut queue = Queue::<ObjectRef<K>>::new();
     let mut failures: HashMap<ObjectRef<K>, u32> = HashMap::new();
     let mut running = JoinSet::new();
 
@@ -98,14 +98,14 @@ pub(crate) async fn run<K, F, E>(
             let attempt = attempt(Box::pin(reconcile(object))).instrument(span);
             running.spawn(attempt.map(|next| (key, next)));
         }
-        metrics.queue_depth(queue.waiting());
+        metrics.queue_depth(queue.wanted.len());
 
         tokio::select! {
             Some(trigger) = triggers.next() => match trigger {
-                Trigger::Ordinary(key) => queue.push(key),
-                Trigger::Urgent(key) => queue.hurry(key),
+                Trigger::Ordinary(key) => queue.push(key, Priority::Ordinary),
+                Trigger::Urgent(key) => queue.push(key, Priority::Urgent),
             },
-            Some(key) = due.next() => queue.push(key),
+            Some(key) = due.next() => queue.push(key, Priority::Ordinary),
             Some(Ok((key, next))) = running.join_next() => {
                 queue.finish(&key);
                 metrics.reconciled(next.is_some());
@@ -113,7 +113,7 @@ pub(crate) async fn run<K, F, E>(
                 let delay = match next.unwrap_or(Next::Backoff) {
                     Next::Idle => continue,
                     Next::After(Duration::ZERO) => {
-                        queue.hurry(key);
+                        queue.push(key, Priority::Urgent);
                         continue;
                     }
                     Next::After(delay) => delay,
@@ -143,91 +143,77 @@ async fn attempt<E: Display>(reconcile: impl Future<Output = Result<Next, E>>) -
 }
 
 struct Queue<T> {
-    /// The keys of `wanted` that are not running, first come first. One that was hurried later is
-    /// in both lines, so each entry has the number of the wish that it stands for.
-    urgent: VecDeque<(T, u64)>,
-    ordinary: VecDeque<(T, u64)>,
-    wanted: HashMap<T, Wish>,
-    wishes: u64,
+    /// Every key that is to be reconciled, with its place.
+    wanted: HashMap<T, Place>,
+    /// Those of `wanted` that are not running.
+    ready: BTreeMap<Place, T>,
     running: HashSet<T>,
+    arrivals: u64,
 }
 
-#[derive(Clone, Copy)]
-struct Wish {
-    number: u64,
-    is_urgent: bool,
-}
+/// Sorts by priority, and then by arrival.
+type Place = (Priority, u64);
 
-impl<T> Default for Queue<T> {
-    fn default() -> Self {
-        Self {
-            urgent: VecDeque::new(),
-            ordinary: VecDeque::new(),
-            wanted: HashMap::new(),
-            wishes: 0,
-            running: HashSet::new(),
-        }
-    }
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Priority {
+    Urgent,
+    Ordinary,
 }
 
 impl<T: Clone + Eq + Hash> Queue<T> {
-    fn push(&mut self, key: T) {
-        if !self.wanted.contains_key(&key) {
-            self.want(key, false);
+    fn new() -> Self {
+        Self {
+            wanted: HashMap::new(),
+            ready: BTreeMap::new(),
+            running: HashSet::new(),
+            arrivals: 0,
         }
     }
 
-    fn hurry(&mut self, key: T) {
-        if !self.wanted.get(&key).is_some_and(|wish| wish.is_urgent) {
-            self.want(key, true);
+    /// A key that already waits keeps its place, unless this raises its priority.
+    fn push(&mut self, key: T, priority: Priority) {
+        if let Some(place) = self.wanted.get(&key) {
+            if place.0 <= priority {
+                return;
+            }
+            self.ready.remove(place);
         }
-    }
-
-    fn want(&mut self, key: T, is_urgent: bool) {
-        self.wishes += 1;
-        let number = self.wishes;
-        self.wanted.insert(key.clone(), Wish { number, is_urgent });
-        match (self.running.contains(&key), is_urgent) {
-            (true, _) => {}
-            (false, true) => self.urgent.push_back((key, number)),
-            (false, false) => self.ordinary.push_back((key, number)),
+        self.arrivals += 1;
+        let place = (priority, self.arrivals);
+        self.wanted.insert(key.clone(), place);
+        if !self.running.contains(&key) {
+            self.ready.insert(place, key);
         }
     }
 
     fn start(&mut self) -> Option<T> {
-        loop {
-            let (key, number) = (self.urgent.pop_front()).or_else(|| self.ordinary.pop_front())?;
-            if (self.wanted.get(&key)).is_some_and(|wish| wish.number == number) {
-                self.wanted.remove(&key);
-                self.running.insert(key.clone());
-                return Some(key);
-            }
-        }
+        let (_, key) = self.ready.pop_first()?;
+        self.wanted.remove(&key);
+        self.running.insert(key.clone());
+        Some(key)
     }
 
+    /// A key that was triggered while it ran goes behind the others of its priority.
     fn finish(&mut self, key: &T) {
         if self.running.remove(key)
-            && let Some(wish) = self.wanted.get(key)
+            && let Some((priority, _)) = self.wanted.remove(key)
         {
-            self.want(key.clone(), wish.is_urgent);
+            self.push(key.clone(), priority);
         }
-    }
-
-    fn waiting(&self) -> usize {
-        self.wanted.len()
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use super::Priority::{Ordinary, Urgent};
     use super::*;
 
     #[test]
     fn triggers_during_a_reconcile_cause_one_more_after_it() {
-        let mut queue = Queue::default();
-        queue.push('a');
+        let mut queue = Queue::new();
+        queue.push('a', Ordinary);
         assert_eq!(queue.start(), Some('a'));
-        "aab".chars().for_each(|key| queue.push(key));
+        "aab".chars().for_each(|key| queue.push(key, Ordinary));
         assert_eq!((queue.start(), queue.start()), (Some('b'), None));
         queue.finish(&'a');
         queue.finish(&'b');
@@ -236,11 +222,11 @@ mod tests {
 
     #[test]
     fn an_urgent_key_goes_first_and_only_once() {
-        let mut queue = Queue::default();
-        "abc".chars().for_each(|key| queue.push(key));
-        queue.hurry('c');
+        let mut queue = Queue::new();
+        "abc".chars().for_each(|key| queue.push(key, Ordinary));
+        queue.push('c', Urgent);
         assert_eq!(queue.start(), Some('c'));
-        queue.hurry('c');
+        queue.push('c', Urgent);
         assert_eq!(queue.start(), Some('a'));
         queue.finish(&'c');
         let rest: String = std::iter::from_fn(|| queue.start()).collect();

@@ -10,7 +10,6 @@ use std::sync::Arc;
 use futures::channel::mpsc::{UnboundedReceiver, UnboundedSender, unbounded};
 use kube::ResourceExt;
 use kube::api::ObjectMeta;
-
 use kube::runtime::reflector::ObjectRef;
 
 use super::{Key, Object, namespace};
@@ -26,26 +25,22 @@ pub struct Change<K> {
     pub new: Option<Arc<K>>,
 }
 
-impl<K> Change<K> {
+impl<K: Object> Change<K> {
     /// The object to reconcile, unless it has gone.
-    pub(crate) fn itself(&self) -> Vec<ObjectRef<K>>
-    where
-        K: Object,
-    {
+    pub(crate) fn itself(&self) -> Vec<ObjectRef<K>> {
         Vec::from_iter(self.new.as_deref().map(ObjectRef::from_obj))
     }
 
     /// The object that has gone, perhaps for a new one of its name.
-    pub(crate) fn gone(&self) -> Option<&K>
-    where
-        K: Object,
-    {
+    pub(crate) fn gone(&self) -> Option<&K> {
         let uid = self.new.as_ref().map(|new| &new.meta().uid);
         self.old
             .as_deref()
             .filter(|old| uid != Some(&old.meta().uid))
     }
+}
 
+impl<K> Change<K> {
     /// The versions that exist, the old one first.
     pub fn versions(&self) -> impl Iterator<Item = &Arc<K>> {
         self.old.iter().chain(&self.new)
@@ -70,7 +65,7 @@ struct Entry<K> {
 
 pub(super) struct Store<K> {
     objects: BTreeMap<Path, Entry<K>>,
-    /// Each with the list of its time, like an [`Entry`].
+    /// Each with the latest list that had begun, like an [`Entry`].
     malformed: BTreeMap<Path, (ObjectMeta, u64)>,
     index: BTreeSet<(Key, Path)>,
     indexer: Indexer<K>,
@@ -136,11 +131,7 @@ impl<K: Object> Store<K> {
     /// Takes in a version from the watch or from a call, and returns the newest one known.
     pub fn apply(&mut self, object: K) -> Arc<K> {
         let seen = version(object.meta());
-        let deletion = object
-            .meta()
-            .uid
-            .as_ref()
-            .and_then(|uid| self.deleted.get(uid));
+        let deletion = object.uid().and_then(|uid| self.deleted.get(&uid));
         if deletion.is_some_and(|(until, _)| seen <= *until) {
             return Arc::new(object);
         }
@@ -152,14 +143,14 @@ impl<K: Object> Store<K> {
         }
     }
 
-    /// Takes in the watch's word that an object went.
+    /// The watch reported that the object was deleted.
     pub fn delete(&mut self, metadata: &ObjectMeta) {
-        self.bury(metadata, version(metadata));
+        self.note_deletion(metadata, version(metadata));
     }
 
-    /// Takes in a call's word that an object is gone, ahead of the watch.
+    /// A call found the object gone, perhaps before the watch reports it.
     pub fn forget(&mut self, metadata: &ObjectMeta) {
-        self.bury(metadata, u64::MAX);
+        self.note_deletion(metadata, u64::MAX);
     }
 
     /// Sets aside an object that does not parse.
@@ -200,10 +191,7 @@ impl<K: Object> Store<K> {
     pub fn end_list(&mut self) {
         self.malformed.retain(|_, (_, list)| *list == self.list);
         let missing = self.objects.values().filter(|entry| entry.list < self.list);
-        for object in missing
-            .map(|entry| entry.object.clone())
-            .collect::<Vec<_>>()
-        {
+        for object in Vec::from_iter(missing.map(|entry| entry.object.clone())) {
             self.forget(object.meta());
         }
     }
@@ -212,7 +200,7 @@ impl<K: Object> Store<K> {
         self.objects.get(path).map(|entry| entry.object.clone())
     }
 
-    fn bury(&mut self, metadata: &ObjectMeta, until: u64) {
+    fn note_deletion(&mut self, metadata: &ObjectMeta, until: u64) {
         let path = path(metadata);
         self.malformed.remove(&path);
         if self
@@ -248,18 +236,14 @@ impl<K: Object> Store<K> {
         let object = Arc::new(object);
         let old = self.take(&path);
         self.malformed.remove(&path);
-        self.index.extend(
-            self.keys(&object)
-                .into_iter()
-                .map(|key| (key, path.clone())),
-        );
-        self.objects.insert(
-            path,
-            Entry {
-                object: object.clone(),
-                list: self.list,
-            },
-        );
+        for key in self.keys(&object) {
+            self.index.insert((key, path.clone()));
+        }
+        let entry = Entry {
+            object: object.clone(),
+            list: self.list,
+        };
+        self.objects.insert(path, entry);
         self.announce(old, Some(object.clone()));
         object
     }
@@ -289,24 +273,16 @@ impl<K: Object> Store<K> {
 
     fn announce(&mut self, old: Option<Arc<K>>, new: Option<Arc<K>>) {
         self.subscribers.retain(|subscriber| {
-            subscriber
-                .unbounded_send(Change {
-                    old: old.clone(),
-                    new: new.clone(),
-                })
-                .is_ok()
+            let (old, new) = (old.clone(), new.clone());
+            subscriber.unbounded_send(Change { old, new }).is_ok()
         });
     }
 }
 
 fn path(metadata: &ObjectMeta) -> Path {
-    let (namespace, name) = (metadata.namespace.as_deref(), metadata.name.as_deref());
-    format!(
-        "{}/{}",
-        namespace.unwrap_or_default(),
-        name.unwrap_or_default()
-    )
-    .into()
+    let namespace = metadata.namespace.as_deref().unwrap_or_default();
+    let name = metadata.name.as_deref().unwrap_or_default();
+    format!("{namespace}/{name}").into()
 }
 
 /// Resource versions of one kind are integers that only grow.

@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use json_patch::jsonptr::PointerBuf;
-use json_patch::{AddOperation, PatchOperation, TestOperation};
 use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions};
 use kube::core::object::HasStatus;
 use kube::{Api, ResourceExt};
@@ -38,10 +36,8 @@ impl<K: Object> Cache<K> {
     /// [`Error::Conflict`] the cache is brought up to date.
     pub async fn patch(&self, object: &K, mut patch: Value) -> Result<Arc<K>, Error> {
         self.leadership.check()?;
-        json_patch::merge(
-            &mut patch,
-            &json!({"metadata": {"resourceVersion": object.resource_version()}}),
-        );
+        let version = json!({"metadata": {"resourceVersion": object.resource_version()}});
+        json_patch::merge(&mut patch, &version);
         let api = self.api(namespace(object));
         let reply =
             call(api.patch(&object.name_any(), &patch_params(), &Patch::Merge(patch))).await;
@@ -59,16 +55,10 @@ impl<K: Object> Cache<K> {
             return Ok(object.clone());
         }
         self.leadership.check()?;
-        let patch = Patch::Json::<()>(json_patch::Patch(vec![
-            PatchOperation::Test(TestOperation {
-                path: PointerBuf::from_tokens(["metadata", "uid"]),
-                value: object.uid().into(),
-            }),
-            PatchOperation::Add(AddOperation {
-                path: PointerBuf::from_tokens(["status"]),
-                value: status,
-            }),
-        ]));
+        let patch = Patch::Json::<()>(serde_json::from_value(json!([
+            {"op": "test", "path": "/metadata/uid", "value": object.uid()},
+            {"op": "add", "path": "/status", "value": status},
+        ]))?);
         let api = self.api(namespace(&**object));
         let reply = call(api.patch_status(&object.name_any(), &patch_params(), &patch)).await;
         self.settle(object, reply).await
@@ -88,15 +78,10 @@ impl<K: Object> Cache<K> {
         if !has_finalizer(object, finalizer) {
             return Ok(());
         }
-        let rest: Vec<_> = object
-            .finalizers()
-            .iter()
-            .filter(|held| *held != finalizer)
-            .collect();
-        match self
-            .patch(object, json!({"metadata": {"finalizers": rest}}))
-            .await
-        {
+        let mut rest = object.finalizers().to_vec();
+        rest.retain(|held| held != finalizer);
+        let patch = json!({"metadata": {"finalizers": rest}});
+        match self.patch(object, patch).await {
             Ok(_) | Err(Error::NotFound) => Ok(()),
             Err(error) => Err(error),
         }
@@ -110,11 +95,8 @@ impl<K: Object> Cache<K> {
             uid: object.uid(),
             resource_version: None,
         });
-        let reply = call(
-            self.api(namespace(object))
-                .delete(&object.name_any(), &params),
-        )
-        .await;
+        let api = self.api(namespace(object));
+        let reply = call(api.delete(&object.name_any(), &params)).await;
         match reply.map(|reply| reply.left()) {
             Ok(Some(held)) if !held.finalizers().is_empty() => drop(self.remember(held)),
             Ok(_) | Err(Error::NotFound | Error::Conflict) => self.forget(object),

@@ -49,11 +49,11 @@ pub(super) async fn serve(address: SocketAddr, ctx: Arc<Context>) -> anyhow::Res
 
 async fn self_signed() -> anyhow::Result<RustlsConfig> {
     let pair = rcgen::generate_simple_self_signed(["localhost".into(), "127.0.0.1".into()])?;
-    Ok(RustlsConfig::from_der(
+    let (chain, key) = (
         vec![pair.cert.der().to_vec()],
         pair.signing_key.serialize_der(),
-    )
-    .await?)
+    );
+    Ok(RustlsConfig::from_der(chain, key).await?)
 }
 
 async fn metrics(
@@ -62,7 +62,7 @@ async fn metrics(
 ) -> Result<Response, StatusCode> {
     if !ctx.options.insecure_diagnostics {
         let token = bearer_token(&headers).ok_or(StatusCode::UNAUTHORIZED)?;
-        let _turn = REVIEWS.acquire().await;
+        let _permit = REVIEWS.acquire().await;
         match review(&ctx.client, token).await {
             Ok(StatusCode::OK) => {}
             Ok(refusal) => return Err(refusal),
@@ -72,20 +72,15 @@ async fn metrics(
             }
         }
     }
-    let text = ctx.metrics.render(
-        ctx.leadership.check().is_ok(),
-        address::free_addresses(&ctx),
-    );
+    let leading = ctx.leadership.check().is_ok();
+    let text = ctx.metrics.render(leading, address::free_addresses(&ctx));
     let text = text.map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
     Ok(([(header::CONTENT_TYPE, CONTENT_TYPE)], text).into_response())
 }
 
 fn bearer_token(headers: &HeaderMap) -> Option<&str> {
-    let (scheme, token) = headers
-        .get(header::AUTHORIZATION)?
-        .to_str()
-        .ok()?
-        .split_once(' ')?;
+    let header = headers.get(header::AUTHORIZATION)?.to_str().ok()?;
+    let (scheme, token) = header.split_once(' ')?;
     scheme
         .eq_ignore_ascii_case("bearer")
         .then_some(token.trim())

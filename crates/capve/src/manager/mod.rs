@@ -1,13 +1,11 @@
 //! `capve manager`: starts the servers, wins the election, and runs the controllers.
 //!
 //! The caches are filled only after the election, so a new leader starts from all that the old one
-//! wrote. A manager that loses its Lease exits. Stopping at any instant is safe, because every
-//! step is, so shutdown cancels work and does not drain it.
+//! wrote. A manager that loses its Lease exits. Every step can be interrupted safely, so
+//! shutdown cancels the work under way and does not wait for it.
 
 mod diagnostics;
-
 mod logging;
-
 mod probes;
 
 use std::future::pending;
@@ -41,17 +39,13 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     options.election.check()?;
 
     let client = connect(&options).await?;
-    let home = options
-        .manager_namespace
-        .clone()
-        .filter(|name| !name.is_empty());
-    let home = home.unwrap_or_else(|| client.default_namespace().into());
+    let home = match options.manager_namespace.as_deref() {
+        None | Some("") => client.default_namespace().to_owned(),
+        Some(name) => name.to_owned(),
+    };
     let host = std::env::var("POD_NAME").or_else(|_| std::env::var("HOSTNAME"));
-    let identity = format!(
-        "{}_{}",
-        host.as_deref().unwrap_or("capve"),
-        uuid::Uuid::new_v4()
-    );
+    let host = host.as_deref().unwrap_or("capve");
+    let identity = format!("{host}_{}", uuid::Uuid::new_v4());
     let leadership = Leadership::default();
     let ctx = Arc::new(Context {
         caches: Caches::new(&client, &leadership),
@@ -133,16 +127,12 @@ fn start_servers(ctx: &Arc<Context>, stopping: &CancellationToken) -> JoinSet<an
         });
     }
     if let Some(address) = options.health_probe_bind_address.0 {
-        servers.spawn(until(
-            stopping.clone(),
-            probes::serve(address, webhooks, ctx.clone()),
-        ));
+        let serving = probes::serve(address, webhooks, ctx.clone());
+        servers.spawn(until(stopping.clone(), serving));
     }
     if let Some(address) = options.diagnostics_address.0 {
-        servers.spawn(until(
-            stopping.clone(),
-            diagnostics::serve(address, ctx.clone()),
-        ));
+        let serving = diagnostics::serve(address, ctx.clone());
+        servers.spawn(until(stopping.clone(), serving));
     }
     servers
 }

@@ -20,13 +20,11 @@ type Review = AdmissionReview<DynamicObject>;
 type Request = AdmissionRequest<DynamicObject>;
 
 pub(super) async fn handle(Json(review): Json<Review>) -> Json<Review> {
-    let request: Result<Request, _> = review.try_into();
-    Json(
-        request
-            .as_ref()
-            .map_or_else(AdmissionResponse::invalid, respond)
-            .into_review(),
-    )
+    let response = match review.try_into() {
+        Ok(request) => respond(&request),
+        Err(error) => AdmissionResponse::invalid(error),
+    };
+    Json(response.into_review())
 }
 
 fn respond(request: &Request) -> AdmissionResponse {

@@ -81,13 +81,10 @@ struct Pair {
 
 impl Pair {
     async fn read(folder: &Path) -> Result<Self> {
+        let read = |name| tokio::fs::read(folder.join(name));
         Ok(Self {
-            chain: tokio::fs::read(folder.join("tls.crt"))
-                .await
-                .context("reading tls.crt")?,
-            key: tokio::fs::read(folder.join("tls.key"))
-                .await
-                .context("reading tls.key")?,
+            chain: read("tls.crt").await.context("reading tls.crt")?,
+            key: read("tls.key").await.context("reading tls.key")?,
         })
     }
 

@@ -9,6 +9,11 @@ use super::*;
 
 const PATIENCE: Duration = Duration::from_secs(30);
 
+/// A webhook's path, and the API version and kind of its reviews.
+type Hook = (&'static str, &'static str, &'static str);
+const VALIDATE: Hook = ("/validate", "admission.k8s.io/v1", "AdmissionReview");
+const CONVERT: Hook = ("/convert", "apiextensions.k8s.io/v1", "ConversionReview");
+
 /// Writes a new self-signed pair, and returns a client that trusts only that.
 fn issue(folder: &Path) -> reqwest::Client {
     let issued = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
@@ -61,7 +66,7 @@ impl Server {
             .await
     }
 
-    async fn review(&self, path: &str, api_version: &str, kind: &str, mut request: Value) -> Value {
+    async fn review(&self, (path, api_version, kind): Hook, mut request: Value) -> Value {
         request["uid"] = "7".into();
         let review = json!({ "apiVersion": api_version, "kind": kind, "request": request });
         let mut answer: Value = self
@@ -92,13 +97,7 @@ impl Server {
             "oldObject": old,
             "dryRun": dry_run,
         });
-        self.review(
-            "/validate",
-            "admission.k8s.io/v1",
-            "AdmissionReview",
-            request,
-        )
-        .await
+        self.review(VALIDATE, request).await
     }
 
     async fn allows(&self, new: &Value, old: Option<&Value>) -> bool {
@@ -107,13 +106,7 @@ impl Server {
 
     async fn convert(&self, objects: Value, to: &str) -> Value {
         let request = json!({ "desiredAPIVersion": to, "objects": objects });
-        self.review(
-            "/convert",
-            "apiextensions.k8s.io/v1",
-            "ConversionReview",
-            request,
-        )
-        .await
+        self.review(CONVERT, request).await
     }
 }
 

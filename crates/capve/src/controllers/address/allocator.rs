@@ -12,6 +12,7 @@ use std::time::Duration;
 use capve_api::ipam::{self, IPAddress, IPAddressClaim, IPAddressSpec};
 use capve_api::names::PROXMOX_CLUSTER_ANNOTATION;
 use capve_api::{IpFamily, LocalReference, ProxmoxCluster, ProxmoxMachine};
+use capve_engine::Holders;
 use capve_plan::address::{Pool, hash, named_by, object_name, serving_cluster};
 use capve_plan::orphan::{self, MarkedVm};
 use capve_plan::{Problem, origin};
@@ -21,20 +22,19 @@ use parking_lot::Mutex;
 use serde_json::json;
 
 use super::claims::{
-    FAMILY_ANNOTATION, ZONE_ANNOTATION, given_to, is_imported, is_native, owned_by,
+    FAMILY_ANNOTATION, ZONE_ANNOTATION, given_to, is_imported, is_native, is_owned_by, owned_by,
 };
 use super::users::{is_used, marked_neighbours, overlapping};
 use crate::context::Context;
 use crate::k8s::{self, Error, Next};
-use capve_engine::Holders;
 
 /// On an IPAddress: a hash of its claim's name, which may be too long for a label.
 pub(super) const CLAIM_LABEL: &str = "capve.cluster.x-k8s.io/claim";
-/// Changes wake a waiting claim; this is for a promise that lapsed, which is not a change.
+/// Changes to objects wake a waiting claim. A withdrawn promise frees an address without one.
 const RECHECK: Duration = Duration::from_secs(30);
 /// How long after a claim a restore may still bring its address, or the other way round.
 pub(super) const RESTORE_TAKES: Duration = Duration::from_mins(5);
-/// How many addresses one reconcile may find taken behind the cache's back.
+/// How many addresses one reconcile may find taken although the cache shows them free.
 const ATTEMPTS: usize = 16;
 
 #[derive(Default)]
@@ -47,10 +47,8 @@ enum Outcome {
     Given(String),
     /// It is not known yet which addresses orphans have.
     Unsure(Problem),
-    Waiting {
-        reason: &'static str,
-        message: String,
-    },
+    /// A reason and a message for the claim's `Ready` condition.
+    Waiting(&'static str, String),
 }
 
 impl Allocator {
@@ -62,10 +60,8 @@ impl Allocator {
         let Some(pool_name) = serving_cluster(&claim.spec.pool_ref) else {
             return Ok(Next::Idle);
         };
-        let pool = ctx
-            .caches
-            .proxmox_clusters
-            .get(k8s::namespace(&*claim), pool_name);
+        let (caches, namespace) = (&ctx.caches, k8s::namespace(&*claim));
+        let pool = caches.proxmox_clusters.get(namespace, pool_name);
         let cluster = super::cluster_of(&ctx, &*claim, pool.as_deref());
         let paused = k8s::is_paused(cluster.as_deref(), &*claim)
             || pool
@@ -91,42 +87,25 @@ impl Allocator {
         };
 
         let mut status = claim.status.clone().unwrap_or_default();
-        let generation = claim.metadata.generation;
-        let next = match outcome {
+        let (reason, message, next) = match outcome {
             Outcome::Given(name) => {
                 status.address_ref = Some(LocalReference { name });
-                k8s::set_condition(
-                    &mut status.conditions,
-                    generation,
-                    "Ready",
-                    true,
-                    "Ready",
-                    "",
-                );
-                Next::Idle
+                ("Ready", String::new(), Next::Idle)
             }
-            Outcome::Unsure(problem) => {
-                let message = format!(
-                    "capve first looks for VMs that have addresses and no machine: {}",
-                    problem.message
-                );
-                let (conditions, reason) = (&mut status.conditions, ipam::POOL_NOT_READY);
-                k8s::set_condition(conditions, generation, "Ready", false, reason, &message);
-                Next::Backoff
+            Outcome::Unsure(Problem { message, .. }) => {
+                let why = "capve first looks for VMs that have addresses and no machine";
+                (
+                    ipam::POOL_NOT_READY,
+                    format!("{why}: {message}"),
+                    Next::Backoff,
+                )
             }
-            Outcome::Waiting { reason, message } => {
-                k8s::set_condition(
-                    &mut status.conditions,
-                    generation,
-                    "Ready",
-                    false,
-                    reason,
-                    &message,
-                );
-                Next::After(RECHECK)
-            }
+            Outcome::Waiting(reason, message) => (reason, message, Next::After(RECHECK)),
         };
-        match ctx.caches.claims.write_status(&claim, &status).await {
+        let (conditions, generation) = (&mut status.conditions, claim.metadata.generation);
+        let is_given = next == Next::Idle;
+        k8s::set_condition(conditions, generation, "Ready", is_given, reason, &message);
+        match caches.claims.write_status(&claim, &status).await {
             Ok(_) | Err(Error::NotFound) => Ok(next),
             Err(error) => Err(error),
         }
@@ -164,11 +143,7 @@ impl Allocator {
             addresses.delete(address).await?;
         }
         // A restore from a backup leaves the owner reference stale, or out.
-        if !address
-            .owner_references()
-            .iter()
-            .any(|owner| Some(&owner.uid) == claim.metadata.uid.as_ref())
-        {
+        if !is_owned_by(&**address, claim.metadata.uid.as_deref()) {
             let owners = owned_by(claim, "").owner_references;
             addresses
                 .patch(address, json!({"metadata": {"ownerReferences": owners}}))
@@ -192,16 +167,12 @@ impl Allocator {
                 )));
             }
         };
-        let pool = match Pool::of(
-            &cluster.spec,
-            k8s::annotation(claim, ZONE_ANNOTATION),
-            family,
-        ) {
+        let (zone, cluster_name) = (k8s::annotation(claim, ZONE_ANNOTATION), cluster.name_any());
+        let pool = match Pool::of(&cluster.spec, zone, family) {
             Ok(pool) => pool,
-            Err(fault) => {
+            Err(why) => {
                 return Ok(not_ready(format!(
-                    "in ProxmoxCluster {}, {fault}",
-                    cluster.name_any()
+                    "in ProxmoxCluster {cluster_name}, {why}"
                 )));
             }
         };
@@ -225,8 +196,8 @@ impl Allocator {
             let why = "the claim comes from a backup or a move, and its IPAddress may still follow";
             return Ok(not_ready(why.into()));
         }
-        let namespace = k8s::namespace(claim);
-        let given = |address| ctx.caches.addresses.get(namespace, &object_name(address));
+        let (addresses, namespace) = (&ctx.caches.addresses, k8s::namespace(claim));
+        let given = |address| addresses.get(namespace, &object_name(address));
         let claim_with =
             |address| (ctx.caches.claims).get(namespace, &given(address)?.spec.claim_ref.name);
         noted.retain(|address| {
@@ -246,46 +217,12 @@ impl Allocator {
                         holder.as_deref().unwrap_or("of another machine")
                     )));
                 }
-                let mut message = format!(
-                    "every address in {}.addresses of ProxmoxCluster {} is in use: add addresses, or delete a machine",
-                    pool.field,
-                    cluster.name_any()
-                );
-                let mut holders = marked.iter().filter(|vm| {
-                    !ctx.holds(vm) && vm.notes.addresses.iter().any(|one| pool.contains(*one))
-                });
-                message.extend(holders.next().map(|vm| {
-                    format!(
-                        ". VMs that no machine holds, such as VM {} on {}, keep theirs",
-                        vm.vmid, vm.host
-                    )
-                }));
-                let overlapping = overlapping(&ctx.caches, cluster);
-                if !overlapping.is_empty() {
-                    message += &format!(
-                        ". The ranges overlap those of {}, whose addresses count too: see the ProxmoxCluster's RangesOverlap",
-                        overlapping.join(", ")
-                    );
-                }
-                return Ok(Outcome::Waiting {
-                    reason: ipam::POOL_EXHAUSTED,
-                    message,
-                });
+                return Ok(exhausted(ctx, cluster, &pool, &marked));
             };
             let name = object_name(address);
-            let holder = match ctx
-                .caches
-                .addresses
-                .create(&ip_address(claim, &pool, address))
-                .await
-            {
+            let holder = match addresses.create(&ip_address(claim, &pool, address)).await {
                 Ok(created) => Some(created),
-                Err(Error::AlreadyExists) => {
-                    ctx.caches
-                        .addresses
-                        .fetch(k8s::namespace(claim), &name)
-                        .await?
-                }
+                Err(Error::AlreadyExists) => addresses.fetch(namespace, &name).await?,
                 Err(error @ Error::Unknown(_)) => return Err(error),
                 Err(error) => {
                     self.withdraw_promise(claim);
@@ -324,11 +261,8 @@ impl Allocator {
         let namespace = k8s::namespace(claim);
         let caches = &ctx.caches;
         let is_given = |address| {
-            promised.contains_key(&address)
-                || caches
-                    .addresses
-                    .get(namespace, &object_name(address))
-                    .is_some()
+            let name = object_name(address);
+            promised.contains_key(&address) || caches.addresses.get(namespace, &name).is_some()
         };
         let is_taken =
             |address| is_given(address) || is_used(caches, cluster, address) || is_held(address);
@@ -366,10 +300,8 @@ fn awaits_restore(ctx: &Context, claim: &IPAddressClaim) -> bool {
 
 fn ip_address(claim: &IPAddressClaim, pool: &Pool, address: IpAddr) -> IPAddress {
     let mut metadata = owned_by(claim, &object_name(address));
-    metadata
-        .labels
-        .get_or_insert_default()
-        .insert(CLAIM_LABEL.into(), claim_label(claim));
+    let labels = metadata.labels.get_or_insert_default();
+    labels.insert(CLAIM_LABEL.into(), claim_label(claim));
     let spec = IPAddressSpec {
         claim_ref: LocalReference {
             name: claim.name_any(),
@@ -387,15 +319,29 @@ fn claim_label(claim: &IPAddressClaim) -> String {
 }
 
 fn not_ready(message: String) -> Outcome {
-    Outcome::Waiting {
-        reason: ipam::POOL_NOT_READY,
-        message,
-    }
+    Outcome::Waiting(ipam::POOL_NOT_READY, message)
 }
 
 fn failed(message: String) -> Outcome {
-    Outcome::Waiting {
-        reason: ipam::ALLOCATION_FAILED,
-        message,
+    Outcome::Waiting(ipam::ALLOCATION_FAILED, message)
+}
+
+fn exhausted(ctx: &Context, cluster: &ProxmoxCluster, pool: &Pool, marked: &[MarkedVm]) -> Outcome {
+    let (field, name) = (&pool.field, cluster.name_any());
+    let mut message = format!(
+        "every address in {field}.addresses of ProxmoxCluster {name} is in use: add addresses, or delete a machine"
+    );
+    let uses_pool = |vm: &MarkedVm| vm.notes.addresses.iter().any(|one| pool.contains(*one));
+    if let Some(vm) = marked.iter().find(|vm| !ctx.holds(vm) && uses_pool(vm)) {
+        let (vmid, host) = (vm.vmid, &vm.host);
+        message +=
+            &format!(". VMs that no machine holds, such as VM {vmid} on {host}, keep theirs");
     }
+    let others = overlapping(&ctx.caches, cluster).join(", ");
+    if !others.is_empty() {
+        message += &format!(
+            ". The ranges overlap those of {others}, whose addresses count too: see the ProxmoxCluster's RangesOverlap"
+        );
+    }
+    Outcome::Waiting(ipam::POOL_EXHAUSTED, message)
 }

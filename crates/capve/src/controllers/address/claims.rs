@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use capve_api::capi::{CLUSTER_NAME_LABEL, WATCH_FILTER_LABEL};
-use capve_api::ipam::{IPAddress, IPAddressClaim, IPAddressClaimSpec};
+use capve_api::ipam::{IPAddress, IPAddressClaim};
 use capve_api::{IpFamily, PoolReference, ProxmoxCluster};
 use capve_plan::address::cluster_pool;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
@@ -12,7 +12,7 @@ use kube::ResourceExt;
 use kube::api::ObjectMeta;
 
 use crate::context::Context;
-use crate::k8s::{self, Error, Key, Object};
+use crate::k8s::{self, Error, Object};
 
 pub const ZONE_ANNOTATION: &str = "capve.cluster.x-k8s.io/zone";
 pub const FAMILY_ANNOTATION: &str = "capve.cluster.x-k8s.io/ip-family";
@@ -26,20 +26,15 @@ pub fn claim_on_pool(
     cluster_name: &str,
     pool: PoolReference,
 ) -> IPAddressClaim {
-    let mut metadata = owned_by(owner, name);
-    metadata
-        .labels
-        .get_or_insert_default()
-        .insert(CLUSTER_NAME_LABEL.into(), cluster_name.into());
-    let spec = IPAddressClaimSpec {
-        cluster_name: Some(cluster_name.into()),
-        pool_ref: pool,
+    let mut claim = IPAddressClaim {
+        metadata: owned_by(owner, name),
+        ..IPAddressClaim::default()
     };
-    IPAddressClaim {
-        metadata,
-        spec,
-        status: None,
-    }
+    let labels = claim.labels_mut();
+    labels.insert(CLUSTER_NAME_LABEL.into(), cluster_name.into());
+    claim.spec.cluster_name = Some(cluster_name.into());
+    claim.spec.pool_ref = pool;
+    claim
 }
 
 /// A claim on the ranges of `cluster`, or on those of one of its zones.
@@ -64,12 +59,9 @@ pub fn bound(ctx: &Context, claim: &IPAddressClaim) -> Option<Arc<IPAddress>> {
     given_to(ctx, claim).into_iter().next()
 }
 
-/// The addresses that name `claim`, the one that counts first.
+/// The addresses that name `claim`, the one that it keeps first: the published one, else the oldest.
 pub(super) fn given_to(ctx: &Context, claim: &IPAddressClaim) -> Vec<Arc<IPAddress>> {
-    let mut given = ctx
-        .caches
-        .addresses
-        .lookup(&Key::claim(k8s::namespace(claim), &claim.name_any()));
+    let mut given = ctx.caches.addresses_naming(claim);
     given.retain(|address| address.spec.pool_ref == claim.spec.pool_ref);
     given.sort_by_cached_key(|address| {
         let unpublished = address.metadata.name.as_deref() != claim.address_name();
@@ -83,11 +75,12 @@ pub(super) fn given_to(ctx: &Context, claim: &IPAddressClaim) -> Vec<Arc<IPAddre
 
 /// Whether the claim was made in this API server, so that it cannot have come with an address.
 pub(super) fn is_native(claim: &IPAddressClaim) -> bool {
-    let origin = k8s::annotation(claim, ORIGIN_ANNOTATION);
-    claim
-        .owner_references()
-        .iter()
-        .any(|owner| Some(owner.uid.as_str()) == origin)
+    is_owned_by(claim, k8s::annotation(claim, ORIGIN_ANNOTATION))
+}
+
+pub(super) fn is_owned_by(object: &impl Object, uid: Option<&str>) -> bool {
+    let mut owners = object.owner_references().iter();
+    owners.any(|owner| Some(owner.uid.as_str()) == uid)
 }
 
 /// Whether capve made the claim for an owner that has since been moved or restored.
@@ -118,13 +111,10 @@ pub(super) fn owned_by(owner: &impl Object, name: &str) -> ObjectMeta {
 
 /// Deletes the claims of an owner whose VM is gone.
 pub(crate) async fn release_claims<O: Object>(ctx: &Context, owner: &O) -> Result<(), Error> {
-    for claim in ctx
-        .caches
-        .claims_owned_by(owner)
-        .iter()
-        .filter(|claim| !k8s::is_deleting(&***claim))
-    {
-        ctx.caches.claims.delete(claim).await?;
+    for claim in ctx.caches.claims_owned_by(owner) {
+        if !k8s::is_deleting(&*claim) {
+            ctx.caches.claims.delete(&claim).await?;
+        }
     }
     Ok(())
 }

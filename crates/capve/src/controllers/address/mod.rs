@@ -96,14 +96,7 @@ fn claim_triggers<'a>(
     caches: &'a Caches,
     allocator: &'a Allocator,
 ) -> impl Stream<Item = ObjectRef<IPAddressClaim>> + 'a {
-    let claims = |key: &Key| -> Vec<_> {
-        caches
-            .claims
-            .lookup(key)
-            .iter()
-            .map(|claim| ObjectRef::from_obj(&**claim))
-            .collect()
-    };
+    let claims = |key: &Key| caches.claims.references(key);
     let waiting_if = move |freed: bool| {
         if freed {
             claims(&Key::waiting())
@@ -116,11 +109,10 @@ fn claim_triggers<'a>(
             if let (Some(gone), None) = (&change.old, &change.new) {
                 allocator.withdraw_promise(gone);
             }
-            let ours = change
-                .new
-                .iter()
-                .filter(|claim| serving_cluster(&claim.spec.pool_ref).is_some());
-            ours.map(|claim| ObjectRef::from_obj(&**claim)).collect()
+            match &change.new {
+                Some(claim) if serving_cluster(&claim.spec.pool_ref).is_some() => change.itself(),
+                _ => Vec::new(),
+            }
         }),
         caches.addresses.triggers(move |change| {
             let mut woken = waiting_if(frees_an_address(change));
@@ -141,29 +133,21 @@ fn claim_triggers<'a>(
             if let Some(pool) = &change.new
                 && change.touches(|pool| (&pool.spec, pool.annotations(), pool.owner_references()))
             {
-                woken.extend(claims(&Key::pool(
-                    k8s::namespace(&**pool),
-                    &pool.name_any(),
-                )));
+                let namespace = k8s::namespace(&**pool);
+                woken.extend(claims(&Key::pool(namespace, &pool.name_any())));
             }
             woken
         }),
         caches.clusters.triggers(move |change| {
             let mut woken = waiting_if(frees_an_address(change));
-            if let Some(cluster) = change
-                .new
-                .as_ref()
-                .filter(|_| change.touches(Cluster::is_paused))
+            if let Some(cluster) = &change.new
+                && change.touches(Cluster::is_paused)
             {
                 let namespace = k8s::namespace(&**cluster);
                 woken.extend(claims(&Key::cluster(namespace, &cluster.name_any())));
-                woken.extend(
-                    cluster
-                        .spec
-                        .infrastructure_ref
-                        .iter()
-                        .flat_map(|pool| claims(&Key::pool(namespace, &pool.name))),
-                );
+                if let Some(pool) = &cluster.spec.infrastructure_ref {
+                    woken.extend(claims(&Key::pool(namespace, &pool.name)));
+                }
             }
             woken
         }),
@@ -173,18 +157,15 @@ fn claim_triggers<'a>(
 fn address_triggers(caches: &Caches) -> impl Stream<Item = ObjectRef<IPAddress>> + '_ {
     stream::select(
         caches.addresses.triggers(k8s::Change::itself),
-        caches.claims.triggers(|change| {
-            let gone = change
-                .old
-                .iter()
-                .filter(|claim| change.new.is_none() && !k8s::is_being_moved(&***claim));
-            let left = gone.flat_map(|claim| {
-                caches
-                    .addresses
-                    .lookup(&Key::claim(k8s::namespace(&**claim), &claim.name_any()))
-            });
-            left.map(|address| ObjectRef::from_obj(&*address)).collect()
-        }),
+        caches
+            .claims
+            .triggers(|change| match (change.old.as_deref(), &change.new) {
+                (Some(gone), None) if !k8s::is_being_moved(gone) => {
+                    let key = Key::claim(k8s::namespace(gone), &gone.name_any());
+                    caches.addresses.references(&key)
+                }
+                _ => Vec::new(),
+            }),
     )
 }
 
@@ -203,28 +184,21 @@ pub(crate) fn free_addresses(ctx: &Context) -> Vec<FreeAddresses> {
     let mut ranges = Vec::new();
     let used = users::all(caches);
     for cluster in caches.proxmox_clusters.all() {
-        let mut taken = used.on_network_of(&cluster);
-        taken.extend(
-            ctx.orphan_addresses
-                .lock()
-                .get(&cluster.uid())
-                .into_iter()
-                .flatten(),
-        );
-        for (zone, family) in cluster
-            .spec
-            .zones()
-            .flat_map(|zone| IpFamily::ALL.map(|family| (zone.name, family)))
-        {
-            ranges.extend(
-                Pool::of(&cluster.spec, Some(zone), family).map(|pool| FreeAddresses {
+        let mut taken = users::on_network_of(&used, &cluster);
+        if let Some(of_orphans) = ctx.orphan_addresses.lock().get(&cluster.uid()) {
+            taken.extend(of_orphans);
+        }
+        for zone in cluster.spec.zones() {
+            for family in IpFamily::ALL {
+                let pool = Pool::of(&cluster.spec, Some(zone.name), family);
+                ranges.extend(pool.map(|pool| FreeAddresses {
                     namespace: k8s::namespace(&*cluster).into(),
                     cluster: cluster.name_any(),
-                    zone: zone.into(),
+                    zone: zone.name.into(),
                     family,
                     count: pool.free(&taken),
-                }),
-            );
+                }));
+            }
         }
     }
     ranges

@@ -44,7 +44,7 @@ pub(crate) fn marked_neighbours(
 ) -> Vec<MarkedVm> {
     let home = |vm: &MarkedVm| {
         let (owner, name) = (vm.notes.owner.as_ref()?, vm.notes.cluster.as_ref()?);
-        (caches.proxmox_clusters).first(&Key::owner(&owner.namespace, &Cluster::kind(&()), name))
+        (caches.proxmox_clusters).first(&Key::owned_by::<Cluster>(&owner.namespace, name))
     };
     let near = marked.iter().filter(|vm| is_neighbour(&home(vm), cluster));
     near.cloned().collect()
@@ -66,14 +66,14 @@ pub(super) fn is_used(caches: &Caches, cluster: &ProxmoxCluster, address: IpAddr
 }
 
 /// Every address in use, by the object that uses it.
-pub(super) struct Used(Vec<(Home, Vec<IpAddr>)>);
+type Used = Vec<(Home, Vec<IpAddr>)>;
 
 pub(super) fn all(caches: &Caches) -> Used {
     fn add<K: Object + UsesAddresses>(used: &mut Used, caches: &Caches, cache: &Cache<K>) {
         let users = cache.all().into_iter();
-        (used.0).extend(users.map(|user| (home(caches, &*user), user.used_addresses())));
+        used.extend(users.map(|user| (home(caches, &*user), user.used_addresses())));
     }
-    let mut used = Used(Vec::new());
+    let mut used = Vec::new();
     add(&mut used, caches, &caches.addresses);
     add(&mut used, caches, &caches.proxmox_machines);
     add(&mut used, caches, &caches.proxmox_clusters);
@@ -82,14 +82,9 @@ pub(super) fn all(caches: &Caches) -> Used {
     used
 }
 
-impl Used {
-    pub fn on_network_of(&self, cluster: &ProxmoxCluster) -> Vec<IpAddr> {
-        let near = self
-            .0
-            .iter()
-            .filter(|(home, _)| is_neighbour(home, cluster));
-        near.flat_map(|(_, addresses)| addresses).copied().collect()
-    }
+pub(super) fn on_network_of(used: &Used, cluster: &ProxmoxCluster) -> Vec<IpAddr> {
+    let near = used.iter().filter(|(home, _)| is_neighbour(home, cluster));
+    near.flat_map(|(_, addresses)| addresses).copied().collect()
 }
 
 /// The clusters of other namespaces that may give out the same addresses on the same network.
@@ -107,13 +102,10 @@ pub(crate) fn overlapping(caches: &Caches, cluster: &ProxmoxCluster) -> Vec<Stri
 
 /// The addresses in use that the cluster's ranges gave, and no longer list.
 pub(crate) fn outside_ranges(caches: &Caches, cluster: &ProxmoxCluster) -> Vec<IpAddr> {
-    let namespace = k8s::namespace(cluster);
-    let claims = caches
-        .claims
-        .lookup(&Key::pool(namespace, &cluster.name_any()));
+    let pool = Key::pool(k8s::namespace(cluster), &cluster.name_any());
+    let claims = caches.claims.lookup(&pool).into_iter();
     let given = claims
-        .iter()
-        .flat_map(|claim| (caches.addresses).lookup(&Key::claim(namespace, &claim.name_any())))
+        .flat_map(|claim| caches.addresses_naming(&claim))
         .filter_map(|given| parse_address(&given.spec.address));
     address::outside_ranges(&cluster.spec, given)
 }

@@ -25,51 +25,34 @@ pub(super) async fn ensure(
         Ok(Some(request)) => request.clone(),
         settled => return Ok(settled.err()),
     };
-    let (namespace, name) = (
-        k8s::namespace(&**cluster),
-        format!("{}-endpoint", cluster.name_any()),
-    );
-    let claim = match ctx.caches.claims.get(namespace, &name) {
+    let name = format!("{}-endpoint", cluster.name_any());
+    let claim = match ctx.caches.claims.get(k8s::namespace(&**cluster), &name) {
         Some(claim) => claim,
         None => {
-            let family = request.ip_family(&cluster.spec);
-            let claim = address::claim_on_cluster(
-                &name,
-                &**cluster,
-                &owner.name_any(),
-                cluster,
-                None,
-                family,
-            );
+            let (owner, family) = (owner.name_any(), request.ip_family(&cluster.spec));
+            let claim = address::claim_on_cluster(&name, &**cluster, &owner, cluster, None, family);
             ctx.caches.claims.create(&claim).await?
         }
     };
     let Some(address) = address::bound(ctx, &claim) else {
         let ready = k8s::find_condition(claim.conditions(), "Ready")
             .filter(|ready| ready.status == "False");
-        let exhausted = ready.is_some_and(|ready| ready.reason == POOL_EXHAUSTED);
-        let reason = if exhausted {
-            Reason::AddressesExhausted
-        } else {
-            Reason::WaitingForAddress
+        let reason = match ready {
+            Some(ready) if ready.reason == POOL_EXHAUSTED => Reason::AddressesExhausted,
+            _ => Reason::WaitingForAddress,
         };
         let cause = ready.map_or("it has not been served yet", |ready| &ready.message);
-        return Ok(Some(Problem::new(
-            reason,
-            format!(
-                "The control plane's address comes from the IPAddressClaim {name}, and {cause}."
-            ),
-        )));
+        let message = format!(
+            "The control plane's address comes from the IPAddressClaim {name}, and {cause}."
+        );
+        return Ok(Some(Problem::new(reason, message)));
     };
     let endpoint = ApiEndpoint {
         host: address.spec.address.clone(),
         port: request.port(),
     };
-    *cluster = ctx
-        .caches
-        .proxmox_clusters
-        .patch(cluster, json!({"spec": {"controlPlaneEndpoint": endpoint}}))
-        .await?;
+    let patch = json!({"spec": {"controlPlaneEndpoint": endpoint}});
+    *cluster = ctx.caches.proxmox_clusters.patch(cluster, patch).await?;
     Ok(None)
 }
 

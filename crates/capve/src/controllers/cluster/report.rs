@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use capve_api::capi::CONTROL_PLANE_LABEL;
 use capve_api::{
-    FailureDomainStatus, Initialization, LocalReference, NodeLocation, NodeLocations,
+    Condition, FailureDomainStatus, Initialization, LocalReference, NodeLocation, NodeLocations,
     ProxmoxCluster, ProxmoxClusterSpec, ProxmoxClusterStatus, ProxmoxMachine, validate,
 };
 use capve_plan::address::NETWORK_ANNOTATION;
@@ -45,23 +45,32 @@ pub(super) fn paused(cluster: &ProxmoxCluster) -> ProxmoxClusterStatus {
     status
 }
 
-/// The status with only its verdict changed.
+/// The status with only `Ready` and `Paused` changed.
 pub(super) fn verdict(cluster: &ProxmoxCluster, problem: Option<&Problem>) -> ProxmoxClusterStatus {
     let mut status = cluster.status.clone().unwrap_or_default();
     let generation = cluster.metadata.generation;
-    let (reason, message) = problem.map_or((Reason::Ready, ""), |problem| {
-        (problem.reason, &problem.message)
-    });
+    let outcome = problem.map_or(Ok(Reason::Ready), Err);
+    set_result(&mut status.conditions, generation, READY, outcome);
+    k8s::set_paused(&mut status.conditions, generation, false);
+    status
+}
+
+/// Unlike [`k8s::set_outcome`], every problem makes the condition `False`.
+fn set_result(
+    conditions: &mut Vec<Condition>,
+    generation: Option<i64>,
+    type_: &str,
+    result: Result<Reason, &Problem>,
+) {
+    let (reason, message) = result.map_or_else(|it| (it.reason, &*it.message), |it| (it, ""));
     set_condition(
-        &mut status.conditions,
+        conditions,
         generation,
-        READY,
-        problem.is_none(),
+        type_,
+        result.is_ok(),
         reason,
         message,
     );
-    k8s::set_paused(&mut status.conditions, generation, false);
-    status
 }
 
 pub(super) fn status(cluster: &ProxmoxCluster, findings: &Findings) -> ProxmoxClusterStatus {
@@ -71,32 +80,13 @@ pub(super) fn status(cluster: &ProxmoxCluster, findings: &Findings) -> ProxmoxCl
         (spec, hosts) => spec.as_ref().or(hosts.as_ref().err()),
     };
     // A misspelt or retired host is reported, but machines can still go to the others.
-    let misspelt = findings
-        .hosts
-        .as_ref()
-        .ok()
-        .and_then(|hosts| unknown_hosts(&cluster.spec, hosts));
+    let hosts = findings.hosts.as_ref();
+    let misspelt = hosts.ok().and_then(|all| unknown_hosts(&cluster.spec, all));
     let mut status = verdict(cluster, obstacle.or(misspelt.as_ref()));
     let (conditions, generation) = (&mut status.conditions, cluster.metadata.generation);
 
-    match &findings.hosts {
-        Ok(_) => set_condition(
-            conditions,
-            generation,
-            PROXMOX_AVAILABLE,
-            true,
-            Reason::Available,
-            "",
-        ),
-        Err(problem) => set_condition(
-            conditions,
-            generation,
-            PROXMOX_AVAILABLE,
-            false,
-            problem.reason,
-            &problem.message,
-        ),
-    }
+    let available = hosts.map(|_| Reason::Available);
+    set_result(conditions, generation, PROXMOX_AVAILABLE, available);
     let warnings = [
         (RANGES_OVERLAP, overlap(&findings.overlapping)),
         (OUTSIDE_RANGES, outside_ranges(&findings.outside_ranges)),
@@ -118,9 +108,7 @@ pub(super) fn status(cluster: &ProxmoxCluster, findings: &Findings) -> ProxmoxCl
             provisioned: Some(true),
         });
     }
-    let site = SiteId::noted(cluster)
-        .ok()
-        .filter(|_| findings.hosts.is_ok());
+    let site = hosts.ok().and(SiteId::noted(cluster).ok());
     status.site = site.map(|site| site.name());
     status.failure_domains = failure_domains(&cluster.spec);
     status.node_locations = node_locations(&findings.machines);
@@ -159,29 +147,21 @@ pub(super) fn invalid_spec(spec: &ProxmoxClusterSpec) -> Option<Problem> {
 }
 
 pub fn unknown_hosts(spec: &ProxmoxClusterSpec, hosts: &[String]) -> Option<Problem> {
-    let allowed = spec
-        .allowed_nodes
-        .iter()
-        .map(|name| ("spec.allowedNodes".to_owned(), name));
-    let grouped = spec.failure_domains.iter().flat_map(|domain| {
-        domain
-            .nodes
-            .iter()
-            .map(|name| (format!("spec.failureDomains[{}].nodes", domain.name), name))
-    });
-    let faults: Vec<_> = allowed
-        .chain(grouped)
-        .filter(|(_, name)| !hosts.contains(name))
-        .map(|(field, name)| {
-            match hosts
-                .iter()
-                .find(|host| host.eq_ignore_ascii_case(name.trim()))
-            {
+    let mut faults = Vec::new();
+    let mut check = |field: &str, names: &[String]| {
+        for name in names.iter().filter(|name| !hosts.contains(name)) {
+            let is_meant = |host: &&String| host.eq_ignore_ascii_case(name.trim());
+            faults.push(match hosts.iter().find(is_meant) {
                 Some(host) => format!("{field}: write {name:?} as {host:?}"),
                 None => format!("{field}: Proxmox has no host {name:?}"),
-            }
-        })
-        .collect();
+            });
+        }
+    };
+    check("spec.allowedNodes", &spec.allowed_nodes);
+    for domain in &spec.failure_domains {
+        let field = format!("spec.failureDomains[{}].nodes", domain.name);
+        check(&field, &domain.nodes);
+    }
     let message = || format!("{}. The hosts are {}.", faults.join("; "), hosts.join(", "));
     (!faults.is_empty()).then(|| Problem::new(Reason::UnknownHost, message()))
 }
@@ -200,12 +180,8 @@ fn failure_domains(spec: &ProxmoxClusterSpec) -> Vec<FailureDomainStatus> {
 }
 
 pub(super) fn host_of(machine: &ProxmoxMachine) -> Option<&str> {
-    machine
-        .status
-        .as_ref()?
-        .proxmox_node
-        .as_deref()
-        .filter(|host| !host.is_empty())
+    let host = machine.status.as_ref()?.proxmox_node.as_deref();
+    host.filter(|host| !host.is_empty())
 }
 
 fn node_locations(machines: &[Arc<ProxmoxMachine>]) -> Option<NodeLocations> {

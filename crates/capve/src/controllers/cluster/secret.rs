@@ -29,13 +29,9 @@ pub(super) async fn hold(
 ) -> Result<Arc<ProxmoxCluster>, Error> {
     let wanted =
         SecretName::of(&cluster).filter(|secret| secret.namespace == k8s::namespace(&*cluster));
-    // Only working credentials are taken hold of, or replace those held.
-    if ctx
-        .keyring
-        .for_cluster(&ctx.caches, &cluster)
-        .await
-        .is_err()
-    {
+    // A Secret is held, and the former one released, only once its credentials can be read.
+    let credentials = ctx.keyring.for_cluster(&ctx.caches, &cluster).await;
+    if credentials.is_err() {
         return Ok(cluster);
     }
     let held = held_by(&cluster);
@@ -44,14 +40,8 @@ pub(super) async fn hold(
             let_go(ctx, &cluster, &former).await?;
         }
         let name = wanted.as_ref().map(|secret| &secret.name);
-        cluster = ctx
-            .caches
-            .proxmox_clusters
-            .patch(
-                &cluster,
-                json!({"metadata": {"annotations": {HELD_ANNOTATION: name}}}),
-            )
-            .await?;
+        let patch = json!({"metadata": {"annotations": {HELD_ANNOTATION: name}}});
+        cluster = ctx.caches.proxmox_clusters.patch(&cluster, patch).await?;
     }
     if let Some(secret) = wanted {
         let owner = k8s::owner_reference(&*cluster);
@@ -71,11 +61,9 @@ pub(super) async fn hold(
 
 /// Lets go of the Secrets of a cluster that is about to vanish, also of one that CAPMOX held.
 pub(super) async fn release(ctx: &Context, cluster: &ProxmoxCluster) -> Result<(), Error> {
-    let (held, named) = (held_by(cluster), SecretName::of(cluster));
-    for secret in held
-        .iter()
-        .chain(named.iter().filter(|named| Some(*named) != held.as_ref()))
-    {
+    let held = held_by(cluster);
+    let named = SecretName::of(cluster).filter(|named| Some(named) != held.as_ref());
+    for secret in held.iter().chain(&named) {
         let_go(ctx, cluster, secret).await?;
     }
     Ok(())
@@ -138,16 +126,11 @@ fn add_holder(secret: &mut ObjectMeta, holder: OwnerReference) {
         owners.push(holder);
     }
     // Kubernetes adds no finalizer to an object that is being deleted.
-    let finalized = secret
-        .finalizers
-        .iter()
-        .flatten()
-        .any(|finalizer| finalizer == SECRET_FINALIZER);
-    if !finalized && secret.deletion_timestamp.is_none() {
-        secret
-            .finalizers
-            .get_or_insert_default()
-            .push(SECRET_FINALIZER.into());
+    if secret.deletion_timestamp.is_none() {
+        let finalizers = secret.finalizers.get_or_insert_default();
+        if !finalizers.iter().any(|held| held == SECRET_FINALIZER) {
+            finalizers.push(SECRET_FINALIZER.into());
+        }
     }
 }
 

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use capve_api::ProxmoxCluster;
 use capve_api::capi::Cluster;
+use capve_api::{ProxmoxCluster, ProxmoxMachine};
 use futures::stream::{self, BoxStream, Stream, StreamExt, select_all};
 use kube::runtime::reflector::ObjectRef;
 use kube::{Resource, ResourceExt};
@@ -20,7 +20,10 @@ const BATCH_SIZE: usize = 4096;
 
 pub(super) fn all(ctx: &Context) -> impl Stream<Item = ObjectRef<ProxmoxCluster>> + '_ {
     let caches = &ctx.caches;
-    let everyone = || stream::iter(references(caches.proxmox_clusters.all()));
+    let everyone = || {
+        let clusters = stream::iter(caches.proxmox_clusters.all());
+        clusters.map(|cluster| ObjectRef::from_obj(&*cluster))
+    };
     select_all([
         caches.proxmox_clusters.triggers(Change::itself),
         caches.clusters.triggers(|change| {
@@ -52,14 +55,11 @@ fn machine_changes(ctx: &Context) -> BoxStream<'_, ObjectRef<ProxmoxCluster>> {
             )
         });
         let machines = change.versions().filter(|_| changed);
-        machines
-            .filter_map(|machine| {
-                Some((
-                    machine.namespace()?,
-                    k8s::cluster_name(&**machine)?.to_owned(),
-                ))
-            })
-            .collect()
+        let cluster_of = |machine: &Arc<ProxmoxMachine>| {
+            let name = k8s::cluster_name(&**machine)?;
+            Some((machine.namespace()?, name.to_owned()))
+        };
+        machines.filter_map(cluster_of).collect()
     });
     let batches = clusters.ready_chunks(BATCH_SIZE).flat_map(move |batch| {
         let batch: BTreeSet<_> = batch.into_iter().collect();
@@ -75,28 +75,14 @@ fn machine_changes(ctx: &Context) -> BoxStream<'_, ObjectRef<ProxmoxCluster>> {
 
 /// The ProxmoxClusters that the Cluster `name` owns.
 fn serving(ctx: &Context, namespace: &str, name: &str) -> Vec<ObjectRef<ProxmoxCluster>> {
-    references(ctx.caches.proxmox_clusters.lookup(&Key::owner(
-        namespace,
-        &Cluster::kind(&()),
-        name,
-    )))
+    let key = Key::owned_by::<Cluster>(namespace, name);
+    ctx.caches.proxmox_clusters.references(&key)
 }
 
 fn owners<K: Resource>(change: &Change<K>) -> Vec<ObjectRef<ProxmoxCluster>> {
     let owner = |object: &Arc<K>| {
-        Some(k8s::object_ref(
-            k8s::namespace(&**object),
-            k8s::owner_name::<ProxmoxCluster>(&**object)?,
-        ))
+        let name = k8s::owner_name::<ProxmoxCluster>(&**object)?;
+        Some(k8s::object_ref(k8s::namespace(&**object), name))
     };
     change.versions().filter_map(owner).collect()
-}
-
-fn references(
-    clusters: impl IntoIterator<Item = Arc<ProxmoxCluster>>,
-) -> Vec<ObjectRef<ProxmoxCluster>> {
-    clusters
-        .into_iter()
-        .map(|cluster| ObjectRef::from_obj(&*cluster))
-        .collect()
 }
