@@ -5,3 +5,4 @@ resources:
   - role.yaml
   - leader-election.yaml
   - metrics-reader.yaml
+  - tenants.yaml

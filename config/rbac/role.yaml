@@ -5,7 +5,7 @@ metadata:
   name: capve-manager
 rules:
   - apiGroups: [infrastructure.cluster.x-k8s.io]
-    resources: [proxmoxclusters, proxmoxmachines]
+    resources: [proxmoxclusters, proxmoxidentities, proxmoxmachines]
     verbs: [get, list, watch, patch]
   - apiGroups: [infrastructure.cluster.x-k8s.io]
     resources: [proxmoximages]
@@ -16,6 +16,7 @@ rules:
   - apiGroups: [infrastructure.cluster.x-k8s.io]
     resources:
       - proxmoxclusters/status
+      - proxmoxidentities/status
       - proxmoximages/status
       - proxmoxmachines/status
       - proxmoxmachinetemplates/status
@@ -40,12 +41,17 @@ rules:
   - apiGroups: [ipam.cluster.x-k8s.io]
     resources: [ipaddressclaims/finalizers]
     verbs: [update]
-  # Credentials and bootstrap data are read by name. The patch keeps a credentials Secret until
-  # its clusters are gone. capve deletes no Secret, but where owner references are enforced, only
-  # those who may delete an object may give it an owner.
+  # Credentials and bootstrap data are read by name, and the Secrets' metadata is watched to see a
+  # rotation. The patch keeps a credentials Secret until its clusters are gone. capve deletes no
+  # Secret, but where owner references are enforced, only those who may delete an object may give it
+  # an owner.
   - apiGroups: [""]
     resources: [secrets]
-    verbs: [get, patch, delete]
+    verbs: [get, list, watch, patch, delete]
+  # A ProxmoxIdentity can admit namespaces by their labels.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [list, watch]
   # The tombstones of abandoned machines.
   - apiGroups: [""]
     resources: [configmaps]

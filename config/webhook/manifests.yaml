@@ -27,6 +27,7 @@ webhooks:
         resources:
           - proxmoxclusters
           - proxmoxclustertemplates
+          - proxmoxidentities
           - proxmoxmachines
           - proxmoxmachinetemplates
     # A finalizer can then be removed even while the manager is down.

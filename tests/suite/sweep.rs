@@ -1,6 +1,6 @@
 //! A seeded slice of the sweep, with a real `kill -9` for each crash. See `docs/guarantees.md`.
 
-use capve_sweep::{Options, sweep};
+use capve_sweep::{Options, Scenario, sweep};
 
 use crate::prelude::*;
 
@@ -21,5 +21,22 @@ async fn the_promises_hold_under_a_sample_of_faults() -> Result<()> {
         acted(&["Clones", "RestoresBeside", "RestoresInstead"]),
         "{summary}"
     );
+    Ok(())
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_promises_hold_across_two_sites_and_against_a_tenant() -> Result<()> {
+    let options = Options {
+        scenario: vec![Scenario::Sites, Scenario::Tenant],
+        cast: Some(Vec::new()),
+        mixes_only: true,
+        lives: 7,
+        ..Options::quick()
+    };
+    let summary = sweep(Bed::shared().await?, options).await?;
+    assert!(summary.passed(), "{:#?}\n{summary}", summary.violations);
+    for actor in ["SiteLost", "Trespasses"] {
+        assert!(summary.acts().any(|(name, _)| name == actor), "{summary}");
+    }
     Ok(())
 }

@@ -42,9 +42,9 @@ spec:
             properties:
               abandonAfter:
                 description: >-
-                  How long the deletion of a machine waits for a dead host, such as `30m` or
-                  `1h30m`. Then the machine is abandoned, and its VM is destroyed when the host
-                  returns. By default it waits without limit.
+                  How long the deletion of a machine waits for a dead host, or for one of several
+                  sites, such as `30m` or `1h30m`. Then the machine is abandoned, and its VM is
+                  destroyed when the host returns. By default it waits without limit.
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
@@ -52,8 +52,8 @@ spec:
                   rule: self.matches('^([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,8}s)?$') && self != ''
               allowedNodes:
                 description: >-
-                  Proxmox hosts that machines may run on. A machine's own list replaces this one.
-                  With neither, a VM stays on its template's host.
+                  Hosts of the default site that machines may run on. A machine's own list
+                  replaces this one. With neither, a VM stays on its template's host.
                 items:
                   type: string
                 type: array
@@ -134,11 +134,39 @@ spec:
                   Groups of hosts to publish to Cluster API, which then spreads machines over
                   them. Without them, machines are still spread over hosts.
                 items:
-                  description: Hosts that tend to fail together, such as a rack.
+                  description: Hosts that tend to fail together, such as a rack or a datacenter.
                   properties:
                     controlPlane:
                       description: Whether control-plane machines may be put here. By default true.
                       type: boolean
+                    credentialsRef:
+                      description: >-
+                        The Secret for the domain's own Proxmox cluster or lone host. Without it or
+                        `identityRef`, the domain is on the cluster's default site.
+                      properties:
+                        name:
+                          description: Name of the Secret.
+                          type: string
+                        namespace:
+                          description: >-
+                            Namespace of the Secret, by default the cluster's. A Secret elsewhere, unless
+                            it is in the manager's namespace, must opt in with the annotation
+                            `capve.cluster.x-k8s.io/allowed-namespaces`.
+                          type: string
+                      type: object
+                      x-kubernetes-map-type: atomic
+                    identityRef:
+                      description: Like `credentialsRef`, but through a ProxmoxIdentity.
+                      properties:
+                        name:
+                          description: Name of the ProxmoxIdentity, which must admit the cluster's namespace.
+                          maxLength: 253
+                          minLength: 1
+                          type: string
+                      required:
+                      - name
+                      type: object
+                      x-kubernetes-map-type: atomic
                     name:
                       description: The name by which Machines refer to the domain.
                       maxLength: 256
@@ -151,6 +179,102 @@ spec:
                       minItems: 1
                       type: array
                       x-kubernetes-list-type: set
+                    overrides:
+                      description: What differs from the machine's own spec when its Machine asks for this domain.
+                      properties:
+                        imageRef:
+                          description: A ProxmoxImage in this namespace, which is kept on the domain's site.
+                          properties:
+                            name:
+                              default: ""
+                              description: Name of the object.
+                              type: string
+                          type: object
+                          x-kubernetes-map-type: atomic
+                        networkDevices:
+                          description: >-
+                            The bridge and VLAN of each device. One that the machine does not have is
+                            ignored.
+                          items:
+                            description: Where one network device is connected.
+                            properties:
+                              bridge:
+                                description: Bridge or SDN vnet to connect to.
+                                minLength: 1
+                                type: string
+                              name:
+                                description: The device's slot in Proxmox, `net0` to `net31`.
+                                minLength: 4
+                                pattern: ^net[0-9]+$
+                                type: string
+                              vlan:
+                                description: VLAN tag, or 0 for none.
+                                format: int32
+                                maximum: 4094.0
+                                minimum: 0.0
+                                type: integer
+                            required:
+                            - name
+                            type: object
+                          maxItems: 32
+                          type: array
+                          x-kubernetes-list-map-keys:
+                          - name
+                          x-kubernetes-list-type: map
+                        pool:
+                          description: Proxmox resource pool that the VM joins.
+                          minLength: 1
+                          type: string
+                        seedStorage:
+                          description: Storage for the ISO with the bootstrap data.
+                          minLength: 1
+                          type: string
+                        storage:
+                          description: Storage for the disks of a full clone, and for every data disk.
+                          minLength: 1
+                          type: string
+                        templateID:
+                          description: VMID of the template to clone.
+                          format: int32
+                          maximum: 2147483647.0
+                          minimum: -2147483648.0
+                          type: integer
+                        templateName:
+                          description: Name of the template to clone.
+                          minLength: 1
+                          type: string
+                        templateSelector:
+                          description: Finds the template by its tags.
+                          properties:
+                            matchPolicy:
+                              default: exact
+                              description: "`exact` wants these tags and no others. `uniqueSubset` wants the one template that has them all. `bestSubset` takes, of those that have them all, the one with the fewest others."
+                              enum:
+                              - exact
+                              - uniqueSubset
+                              - bestSubset
+                              type: string
+                            matchTags:
+                              description: Tags that the template must have. Case does not matter.
+                              items:
+                                pattern: ^(?i)[a-z0-9_][a-z0-9_\-\+\.]*$
+                                type: string
+                              minItems: 1
+                              type: array
+                              x-kubernetes-list-type: set
+                          required:
+                          - matchTags
+                          type: object
+                      type: object
+                      x-kubernetes-validations:
+                      - message: set at most one of templateID, templateName, templateSelector and imageRef
+                        rule: "[has(self.templateID), has(self.templateName), has(self.templateSelector), has(self.imageRef)].filter(given, given).size() <= 1"
+                    region:
+                      description: >-
+                        The region in the meta-data of every guest on the domain's site, as the cloud
+                        controller and the CSI plugin know it. By default the Proxmox cluster's name.
+                      pattern: ^[a-z0-9A-Z](?:[a-z0-9A-Z-_.]{0,61}[a-z0-9A-Z])?$
+                      type: string
                     zone:
                       description: >-
                         The entry of `zoneConfig` for machines in this domain that name no
@@ -161,11 +285,28 @@ spec:
                   - name
                   - nodes
                   type: object
+                  x-kubernetes-validations:
+                  - message: "credentialsRef cannot be used with identityRef: remove one of them"
+                    rule: "!has(self.credentialsRef) || !has(self.identityRef)"
                 maxItems: 100
                 type: array
                 x-kubernetes-list-map-keys:
                 - name
                 x-kubernetes-list-type: map
+              identityRef:
+                description: >-
+                  A ProxmoxIdentity that gives the credentials, and confines the cluster's
+                  machines.
+                properties:
+                  name:
+                    description: Name of the ProxmoxIdentity, which must admit the cluster's namespace.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                required:
+                - name
+                type: object
+                x-kubernetes-map-type: atomic
               ipv4Config:
                 description: IPv4 addresses for machines. Not needed when they use DHCP or `ipPoolRef`.
                 properties:
@@ -263,6 +404,16 @@ spec:
                   allow ISO images. By default one is chosen among the host's.
                 minLength: 1
                 type: string
+              withdrawAfter:
+                description: >-
+                  How long one of several sites may be unavailable before its failure domains are
+                  withdrawn from new control-plane machines. By default `5m`. A shorter
+                  `abandonAfter` takes its place.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: "withdrawAfter is not a duration: write hours, minutes and seconds, such as 5m or 1h30m"
+                  rule: self.matches('^([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,8}s)?$') && self != ''
               zoneConfig:
                 description: >-
                   Further networks, each with its own addresses. A machine picks one with
@@ -364,6 +515,8 @@ spec:
             x-kubernetes-validations:
             - message: "controlPlaneEndpointClaim cannot be used with externalManagedControlPlane: remove one of them"
               rule: "!has(self.controlPlaneEndpointClaim) || !has(self.externalManagedControlPlane) || !self.externalManagedControlPlane"
+            - message: "credentialsRef cannot be used with identityRef: remove one of them"
+              rule: "!has(self.credentialsRef) || !has(self.identityRef)"
           status:
             description: What was last observed of a cluster.
             properties:
@@ -565,6 +718,40 @@ spec:
               site:
                 description: The Proxmox cluster or lone host that the credentials lead to, while they work.
                 type: string
+              sites:
+                description: >-
+                  Every site, the default one first, if a failure domain has credentials of its
+                  own.
+                items:
+                  description: One of a cluster's sites.
+                  properties:
+                    credentials:
+                      description: "The credentials that lead there: `default`, `secret/<name>` or `identity/<name>`."
+                      type: string
+                    failureDomains:
+                      description: The failure domains on it.
+                      items:
+                        type: string
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    name:
+                      description: >-
+                        Its region, or else the name of the Proxmox cluster or lone host, once it has
+                        answered.
+                      type: string
+                    reason:
+                      description: "`Available`, or why it is not."
+                      type: string
+                    unavailableSince:
+                      description: Since when it has not been available.
+                      format: date-time
+                      type: string
+                  required:
+                  - credentials
+                  - reason
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
             type: object
         required:
         - spec
@@ -600,9 +787,9 @@ spec:
             properties:
               abandonAfter:
                 description: >-
-                  How long the deletion of a machine waits for a dead host, such as `30m` or
-                  `1h30m`. Then the machine is abandoned, and its VM is destroyed when the host
-                  returns. By default it waits without limit.
+                  How long the deletion of a machine waits for a dead host, or for one of several
+                  sites, such as `30m` or `1h30m`. Then the machine is abandoned, and its VM is
+                  destroyed when the host returns. By default it waits without limit.
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
@@ -610,8 +797,8 @@ spec:
                   rule: self.matches('^([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,8}s)?$') && self != ''
               allowedNodes:
                 description: >-
-                  Proxmox hosts that machines may run on. A machine's own list replaces this one.
-                  With neither, a VM stays on its template's host.
+                  Hosts of the default site that machines may run on. A machine's own list
+                  replaces this one. With neither, a VM stays on its template's host.
                 items:
                   type: string
                 type: array
@@ -1277,11 +1464,39 @@ spec:
                   Groups of hosts to publish to Cluster API, which then spreads machines over
                   them. Without them, machines are still spread over hosts.
                 items:
-                  description: Hosts that tend to fail together, such as a rack.
+                  description: Hosts that tend to fail together, such as a rack or a datacenter.
                   properties:
                     controlPlane:
                       description: Whether control-plane machines may be put here. By default true.
                       type: boolean
+                    credentialsRef:
+                      description: >-
+                        The Secret for the domain's own Proxmox cluster or lone host. Without it or
+                        `identityRef`, the domain is on the cluster's default site.
+                      properties:
+                        name:
+                          description: Name of the Secret.
+                          type: string
+                        namespace:
+                          description: >-
+                            Namespace of the Secret, by default the cluster's. A Secret elsewhere, unless
+                            it is in the manager's namespace, must opt in with the annotation
+                            `capve.cluster.x-k8s.io/allowed-namespaces`.
+                          type: string
+                      type: object
+                      x-kubernetes-map-type: atomic
+                    identityRef:
+                      description: Like `credentialsRef`, but through a ProxmoxIdentity.
+                      properties:
+                        name:
+                          description: Name of the ProxmoxIdentity, which must admit the cluster's namespace.
+                          maxLength: 253
+                          minLength: 1
+                          type: string
+                      required:
+                      - name
+                      type: object
+                      x-kubernetes-map-type: atomic
                     name:
                       description: The name by which Machines refer to the domain.
                       maxLength: 256
@@ -1294,6 +1509,102 @@ spec:
                       minItems: 1
                       type: array
                       x-kubernetes-list-type: set
+                    overrides:
+                      description: What differs from the machine's own spec when its Machine asks for this domain.
+                      properties:
+                        imageRef:
+                          description: A ProxmoxImage in this namespace, which is kept on the domain's site.
+                          properties:
+                            name:
+                              default: ""
+                              description: Name of the object.
+                              type: string
+                          type: object
+                          x-kubernetes-map-type: atomic
+                        networkDevices:
+                          description: >-
+                            The bridge and VLAN of each device. One that the machine does not have is
+                            ignored.
+                          items:
+                            description: Where one network device is connected.
+                            properties:
+                              bridge:
+                                description: Bridge or SDN vnet to connect to.
+                                minLength: 1
+                                type: string
+                              name:
+                                description: The device's slot in Proxmox, `net0` to `net31`.
+                                minLength: 4
+                                pattern: ^net[0-9]+$
+                                type: string
+                              vlan:
+                                description: VLAN tag, or 0 for none.
+                                format: int32
+                                maximum: 4094.0
+                                minimum: 0.0
+                                type: integer
+                            required:
+                            - name
+                            type: object
+                          maxItems: 32
+                          type: array
+                          x-kubernetes-list-map-keys:
+                          - name
+                          x-kubernetes-list-type: map
+                        pool:
+                          description: Proxmox resource pool that the VM joins.
+                          minLength: 1
+                          type: string
+                        seedStorage:
+                          description: Storage for the ISO with the bootstrap data.
+                          minLength: 1
+                          type: string
+                        storage:
+                          description: Storage for the disks of a full clone, and for every data disk.
+                          minLength: 1
+                          type: string
+                        templateID:
+                          description: VMID of the template to clone.
+                          format: int32
+                          maximum: 2147483647.0
+                          minimum: -2147483648.0
+                          type: integer
+                        templateName:
+                          description: Name of the template to clone.
+                          minLength: 1
+                          type: string
+                        templateSelector:
+                          description: Finds the template by its tags.
+                          properties:
+                            matchPolicy:
+                              default: exact
+                              description: "`exact` wants these tags and no others. `uniqueSubset` wants the one template that has them all. `bestSubset` takes, of those that have them all, the one with the fewest others."
+                              enum:
+                              - exact
+                              - uniqueSubset
+                              - bestSubset
+                              type: string
+                            matchTags:
+                              description: Tags that the template must have. Case does not matter.
+                              items:
+                                pattern: ^(?i)[a-z0-9_][a-z0-9_\-\+\.]*$
+                                type: string
+                              minItems: 1
+                              type: array
+                              x-kubernetes-list-type: set
+                          required:
+                          - matchTags
+                          type: object
+                      type: object
+                      x-kubernetes-validations:
+                      - message: set at most one of templateID, templateName, templateSelector and imageRef
+                        rule: "[has(self.templateID), has(self.templateName), has(self.templateSelector), has(self.imageRef)].filter(given, given).size() <= 1"
+                    region:
+                      description: >-
+                        The region in the meta-data of every guest on the domain's site, as the cloud
+                        controller and the CSI plugin know it. By default the Proxmox cluster's name.
+                      pattern: ^[a-z0-9A-Z](?:[a-z0-9A-Z-_.]{0,61}[a-z0-9A-Z])?$
+                      type: string
                     zone:
                       description: >-
                         The entry of `zoneConfig` for machines in this domain that name no
@@ -1304,11 +1615,28 @@ spec:
                   - name
                   - nodes
                   type: object
+                  x-kubernetes-validations:
+                  - message: "credentialsRef cannot be used with identityRef: remove one of them"
+                    rule: "!has(self.credentialsRef) || !has(self.identityRef)"
                 maxItems: 100
                 type: array
                 x-kubernetes-list-map-keys:
                 - name
                 x-kubernetes-list-type: map
+              identityRef:
+                description: >-
+                  A ProxmoxIdentity that gives the credentials, and confines the cluster's
+                  machines.
+                properties:
+                  name:
+                    description: Name of the ProxmoxIdentity, which must admit the cluster's namespace.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                required:
+                - name
+                type: object
+                x-kubernetes-map-type: atomic
               ipv4Config:
                 description: IPv4 addresses for machines. Not needed when they use DHCP or `ipPoolRef`.
                 properties:
@@ -1402,6 +1730,16 @@ spec:
                   allow ISO images. By default one is chosen among the host's.
                 minLength: 1
                 type: string
+              withdrawAfter:
+                description: >-
+                  How long one of several sites may be unavailable before its failure domains are
+                  withdrawn from new control-plane machines. By default `5m`. A shorter
+                  `abandonAfter` takes its place.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: "withdrawAfter is not a duration: write hours, minutes and seconds, such as 5m or 1h30m"
+                  rule: self.matches('^([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,8}s)?$') && self != ''
               zoneConfig:
                 description: >-
                   Further networks, each with its own addresses. A machine picks one with
@@ -1503,6 +1841,8 @@ spec:
             x-kubernetes-validations:
             - message: "controlPlaneEndpointClaim cannot be used with externalManagedControlPlane: remove one of them"
               rule: "!has(self.controlPlaneEndpointClaim) || !has(self.externalManagedControlPlane) || !self.externalManagedControlPlane"
+            - message: "credentialsRef cannot be used with identityRef: remove one of them"
+              rule: "!has(self.credentialsRef) || !has(self.identityRef)"
           status:
             description: What was last observed of a cluster.
             properties:
@@ -1705,6 +2045,40 @@ spec:
               site:
                 description: The Proxmox cluster or lone host that the credentials lead to, while they work.
                 type: string
+              sites:
+                description: >-
+                  Every site, the default one first, if a failure domain has credentials of its
+                  own.
+                items:
+                  description: One of a cluster's sites.
+                  properties:
+                    credentials:
+                      description: "The credentials that lead there: `default`, `secret/<name>` or `identity/<name>`."
+                      type: string
+                    failureDomains:
+                      description: The failure domains on it.
+                      items:
+                        type: string
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    name:
+                      description: >-
+                        Its region, or else the name of the Proxmox cluster or lone host, once it has
+                        answered.
+                      type: string
+                    reason:
+                      description: "`Available`, or why it is not."
+                      type: string
+                    unavailableSince:
+                      description: Since when it has not been available.
+                      format: date-time
+                      type: string
+                  required:
+                  - credentials
+                  - reason
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
             type: object
         required:
         - spec

@@ -60,6 +60,13 @@ spec:
                 x-kubernetes-validations:
                 - message: "clusterName cannot change: make a new ProxmoxImage"
                   rule: self == oldSelf
+              failureDomain:
+                description: >-
+                  The failure domain on whose site the templates are kept. By default the
+                  cluster's default site.
+                maxLength: 256
+                minLength: 1
+                type: string
               format:
                 description: >-
                   The file's format. By default the URL's ending tells, and `.img` is taken for
@@ -114,7 +121,8 @@ spec:
               nodes:
                 description: >-
                   The hosts that get a template. By default the ProxmoxCluster's `allowedNodes`,
-                  or else every host that has the storage.
+                  or else every host that has the storage. On a failure domain's own site, the
+                  hosts of that site's domains.
                 items:
                   type: string
                 maxItems: 256
@@ -165,6 +173,11 @@ spec:
             - storage
             - url
             type: object
+            x-kubernetes-validations:
+            - message: "failureDomain cannot change: make a new ProxmoxImage"
+              rule: >-
+                has(self.failureDomain) == has(oldSelf.failureDomain) &&
+                (!has(self.failureDomain) || self.failureDomain == oldSelf.failureDomain)
           status:
             description: What was last observed of an image.
             properties:

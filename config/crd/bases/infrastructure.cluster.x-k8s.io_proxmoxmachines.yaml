@@ -23,6 +23,10 @@ spec:
     - jsonPath: .metadata.labels.cluster\.x-k8s\.io/cluster-name
       name: Cluster
       type: string
+    - jsonPath: .status.site
+      name: Site
+      priority: 1
+      type: string
     - jsonPath: .status.proxmoxNode
       name: Host
       type: string
@@ -779,6 +783,9 @@ spec:
                 maxLength: 256
                 minLength: 1
                 type: string
+              identity:
+                description: The ProxmoxIdentity whose limits the VM counts towards.
+                type: string
               initialization:
                 description: Tells Cluster API when the VM is configured, seeded and running.
                 minProperties: 1
@@ -873,6 +880,32 @@ spec:
                 description: When CAPMOX meant to retry a failed task. capve does not use it.
                 format: date-time
                 type: string
+              site:
+                description: "The site that the VM is on: its region, or else the name of the Proxmox cluster or lone host."
+                type: string
+              size:
+                description: What it counts as there.
+                properties:
+                  cpu:
+                    description: "Virtual CPUs: sockets times cores."
+                    format: int64
+                    minimum: 0.0
+                    type: integer
+                  diskGiB:
+                    description: The full size of all disks, in GiB.
+                    format: int64
+                    minimum: 0.0
+                    type: integer
+                  memoryMiB:
+                    description: Memory in MiB.
+                    format: int64
+                    minimum: 0.0
+                    type: integer
+                required:
+                - cpu
+                - diskGiB
+                - memoryMiB
+                type: object
               taskRef:
                 description: The Proxmox task that the machine waits for.
                 type: string
@@ -891,6 +924,10 @@ spec:
   - additionalPrinterColumns:
     - jsonPath: .metadata.labels.cluster\.x-k8s\.io/cluster-name
       name: Cluster
+      type: string
+    - jsonPath: .status.site
+      name: Site
+      priority: 1
       type: string
     - jsonPath: .status.proxmoxNode
       name: Host
@@ -1838,6 +1875,9 @@ spec:
               failureReason:
                 description: Set by old releases of CAPMOX. capve does not use it.
                 type: string
+              identity:
+                description: The ProxmoxIdentity whose limits the VM counts towards.
+                type: string
               ipAddresses:
                 additionalProperties:
                   description: The addresses of one device.
@@ -1908,6 +1948,32 @@ spec:
                 description: When CAPMOX meant to retry a failed task. capve does not use it.
                 format: date-time
                 type: string
+              site:
+                description: "The site that the VM is on: its region, or else the name of the Proxmox cluster or lone host."
+                type: string
+              size:
+                description: What it counts as there.
+                properties:
+                  cpu:
+                    description: "Virtual CPUs: sockets times cores."
+                    format: int64
+                    minimum: 0.0
+                    type: integer
+                  diskGiB:
+                    description: The full size of all disks, in GiB.
+                    format: int64
+                    minimum: 0.0
+                    type: integer
+                  memoryMiB:
+                    description: Memory in MiB.
+                    format: int64
+                    minimum: 0.0
+                    type: integer
+                required:
+                - cpu
+                - diskGiB
+                - memoryMiB
+                type: object
               taskRef:
                 description: The Proxmox task that the machine waits for.
                 type: string

@@ -8,10 +8,14 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use crate::{
-    ApiEndpoint, DEFAULT_ZONE, IpFamily, ProxmoxClusterStatus,
+    ApiEndpoint, DEFAULT_ZONE, FailureDomain, IdentityReference, IpFamily, ProxmoxClusterStatus,
+    SecretReference,
     ranges::{AddressSet, RangeError},
-    schema::{ZONE, atomic_map, keyed_by, rule, set},
+    schema::{ZONE, keyed_by, rule, set},
 };
+
+const IS_DURATION: &str =
+    "self.matches('^([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,8}s)?$') && self != ''";
 
 /// What the user asks of a cluster.
 #[skip_serializing_none]
@@ -58,6 +62,10 @@ use crate::{
     "!has(self.controlPlaneEndpointClaim) || !has(self.externalManagedControlPlane) || !self.externalManagedControlPlane",
     "controlPlaneEndpointClaim cannot be used with externalManagedControlPlane: remove one of them"
 ))]
+#[schemars(transform = rule(
+    "!has(self.credentialsRef) || !has(self.identityRef)",
+    "credentialsRef cannot be used with identityRef: remove one of them"
+))]
 pub struct ProxmoxClusterSpec {
     /// Where the cluster's API server answers. Keep the address out of the ranges for machines.
     /// Leave it out with `controlPlaneEndpointClaim` or `externalManagedControlPlane`.
@@ -71,8 +79,10 @@ pub struct ProxmoxClusterSpec {
     pub external_managed_control_plane: Option<bool>,
     /// The Secret with the Proxmox URL and API token. Without it, the manager's own are used.
     pub credentials_ref: Option<SecretReference>,
-    /// Proxmox hosts that machines may run on. A machine's own list replaces this one. With
-    /// neither, a VM stays on its template's host.
+    /// A ProxmoxIdentity that gives the credentials, and confines the cluster's machines.
+    pub identity_ref: Option<IdentityReference>,
+    /// Hosts of the default site that machines may run on. A machine's own list replaces this one.
+    /// With neither, a VM stays on its template's host.
     #[schemars(transform = set)]
     pub allowed_nodes: Vec<String>,
     /// Tunes placement and cloning.
@@ -95,14 +105,21 @@ pub struct ProxmoxClusterSpec {
     /// images. By default one is chosen among the host's.
     #[schemars(length(min = 1))]
     pub seed_storage: Option<String>,
-    /// How long the deletion of a machine waits for a dead host, such as `30m` or `1h30m`. Then the
-    /// machine is abandoned, and its VM is destroyed when the host returns. By default it waits
-    /// without limit.
+    /// How long the deletion of a machine waits for a dead host, or for one of several sites, such as
+    /// `30m` or `1h30m`. Then the machine is abandoned, and its VM is destroyed when the host
+    /// returns. By default it waits without limit.
     #[schemars(length(max = 32), transform = rule(
-        "self.matches('^([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,8}s)?$') && self != ''",
+        IS_DURATION,
         "abandonAfter is not a duration: write hours, minutes and seconds, such as 30m or 1h30m"
     ))]
     pub abandon_after: Option<String>,
+    /// How long one of several sites may be unavailable before its failure domains are withdrawn from
+    /// new control-plane machines. By default `5m`. A shorter `abandonAfter` takes its place.
+    #[schemars(length(max = 32), transform = rule(
+        IS_DURATION,
+        "withdrawAfter is not a duration: write hours, minutes and seconds, such as 5m or 1h30m"
+    ))]
+    pub withdraw_after: Option<String>,
 }
 
 impl ProxmoxClusterSpec {
@@ -112,14 +129,12 @@ impl ProxmoxClusterSpec {
 
     /// `abandonAfter`, parsed. `None` means never.
     pub fn abandon_after(&self) -> Result<Option<Duration>, InvalidDuration> {
-        let parse = |text: &str| {
-            let signed: jiff::SignedDuration = text.parse().ok()?;
-            Duration::try_from(signed).ok()
-        };
-        self.abandon_after
-            .as_deref()
-            .map(|text| parse(text).ok_or_else(|| InvalidDuration(text.into())))
-            .transpose()
+        self.abandon_after.as_deref().map(duration).transpose()
+    }
+
+    /// `withdrawAfter`, parsed.
+    pub fn withdraw_after(&self) -> Result<Duration, InvalidDuration> {
+        (self.withdraw_after.as_deref()).map_or(Ok(Duration::from_mins(5)), duration)
     }
 
     /// The percentage of a host's memory that may be allocated; 0 turns the check off.
@@ -172,6 +187,11 @@ impl ProxmoxClusterSpec {
 #[error("{0:?} is not a duration: write hours, minutes and seconds, such as 30m or 1h30m")]
 pub struct InvalidDuration(String);
 
+fn duration(text: &str) -> Result<Duration, InvalidDuration> {
+    let signed = text.parse::<jiff::SignedDuration>().ok();
+    (signed.and_then(|signed| signed.try_into().ok())).ok_or_else(|| InvalidDuration(text.into()))
+}
+
 /// One network of a cluster, whether it is the cluster's own or comes from `zoneConfig`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Zone<'a> {
@@ -214,21 +234,6 @@ impl ControlPlaneEndpointClaim {
     }
 }
 
-/// A Secret, possibly in another namespace.
-#[skip_serializing_none]
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-#[schemars(transform = atomic_map)]
-pub struct SecretReference {
-    /// Name of the Secret.
-    #[serde(default, skip_serializing_if = "String::is_empty")]
-    pub name: String,
-    /// Namespace of the Secret, by default the cluster's. A Secret elsewhere, unless it is in the
-    /// manager's namespace, must opt in with the annotation
-    /// `capve.cluster.x-k8s.io/allowed-namespaces`.
-    pub namespace: Option<String>,
-}
-
 /// Settings for placement and cloning.
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -240,30 +245,6 @@ pub struct SchedulerHints {
     /// How many clones and destroys may run at once on one storage. The rest wait their turn.
     #[schemars(range(min = 1))]
     pub max_clones_per_storage: Option<u32>,
-}
-
-/// Hosts that tend to fail together, such as a rack.
-#[skip_serializing_none]
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct FailureDomain {
-    /// The name by which Machines refer to the domain.
-    #[schemars(length(min = 1, max = 256))]
-    pub name: String,
-    /// The Proxmox hosts in the domain.
-    #[schemars(length(min = 1), transform = set)]
-    pub nodes: Vec<String>,
-    /// The entry of `zoneConfig` for machines in this domain that name no `network.zone`.
-    #[schemars(regex(pattern = ZONE))]
-    pub zone: Option<String>,
-    /// Whether control-plane machines may be put here. By default true.
-    pub control_plane: Option<bool>,
-}
-
-impl FailureDomain {
-    pub fn allows_control_plane(&self) -> bool {
-        self.control_plane.unwrap_or(true)
-    }
 }
 
 /// Addresses of one family on one subnet.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
@@ -24,6 +25,10 @@ pub struct ProxmoxClusterStatus {
     pub initialization: Option<Initialization>,
     /// The Proxmox cluster or lone host that the credentials lead to, while they work.
     pub site: Option<String>,
+    /// Every site, the default one first, if a failure domain has credentials of its own.
+    #[schemars(transform = atomic_list)]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub sites: Vec<SiteStatus>,
     /// The failure domains of the spec, as Cluster API reads them.
     #[schemars(length(min = 1, max = 100), transform = keyed_by("name"))]
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -42,6 +47,25 @@ pub struct ProxmoxClusterStatus {
     #[schemars(transform = keyed_by("zone"))]
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub in_cluster_zone_ref: Vec<ZonePools>,
+}
+
+/// One of a cluster's sites.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct SiteStatus {
+    /// The credentials that lead there: `default`, `secret/<name>` or `identity/<name>`.
+    pub credentials: String,
+    /// Its region, or else the name of the Proxmox cluster or lone host, once it has answered.
+    pub name: Option<String>,
+    /// The failure domains on it.
+    #[schemars(transform = atomic_list)]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub failure_domains: Vec<String>,
+    /// `Available`, or why it is not.
+    pub reason: String,
+    /// Since when it has not been available.
+    pub unavailable_since: Option<Time>,
 }
 
 /// A failure domain in the form of Cluster API's contract.

@@ -107,3 +107,41 @@ pub struct LocalReference {
     #[serde(default)]
     pub name: String,
 }
+
+/// A Secret, possibly in another namespace.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(transform = atomic_map)]
+pub struct SecretReference {
+    /// Name of the Secret.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub name: String,
+    /// Namespace of the Secret, by default the cluster's. A Secret elsewhere, unless it is in the
+    /// manager's namespace, must opt in with the annotation
+    /// `capve.cluster.x-k8s.io/allowed-namespaces`.
+    pub namespace: Option<String>,
+}
+
+/// A ProxmoxIdentity.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(transform = atomic_map)]
+pub struct IdentityReference {
+    /// Name of the ProxmoxIdentity, which must admit the cluster's namespace.
+    #[schemars(length(min = 1, max = 253))]
+    pub name: String,
+}
+
+/// What a VM takes, as a ProxmoxIdentity's limits count it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct VmSize {
+    /// Virtual CPUs: sockets times cores.
+    pub cpu: u64,
+    /// Memory in MiB.
+    #[serde(rename = "memoryMiB")]
+    pub memory_mib: u64,
+    /// The full size of all disks, in GiB.
+    #[serde(rename = "diskGiB")]
+    pub disk_gib: u64,
+}

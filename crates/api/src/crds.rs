@@ -6,7 +6,8 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use kube::{CustomResourceExt, ResourceExt};
 
 use crate::{
-    ProxmoxCluster, ProxmoxClusterTemplate, ProxmoxImage, ProxmoxMachine, ProxmoxMachineTemplate,
+    ProxmoxCluster, ProxmoxClusterTemplate, ProxmoxIdentity, ProxmoxImage, ProxmoxMachine,
+    ProxmoxMachineTemplate,
     schema::{tidy, walk},
     v1alpha1,
 };
@@ -19,12 +20,20 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
     [
         ProxmoxCluster::crd(),
         ProxmoxClusterTemplate::crd(),
+        moved_with_its_secret(ProxmoxIdentity::crd()),
         ProxmoxImage::crd(),
         ProxmoxMachine::crd(),
         ProxmoxMachineTemplate::crd(),
     ]
     .map(finish)
     .into()
+}
+
+/// No Cluster owns such an object, so `clusterctl move` has to be told to copy it, and what it owns.
+fn moved_with_its_secret(mut crd: CustomResourceDefinition) -> CustomResourceDefinition {
+    let label = "clusterctl.cluster.x-k8s.io/move-hierarchy";
+    crd.labels_mut().insert(label.into(), String::new());
+    crd
 }
 
 fn finish(mut crd: CustomResourceDefinition) -> CustomResourceDefinition {

@@ -45,11 +45,18 @@ use crate::{
         json_path = ".metadata.creationTimestamp"
     )
 )]
+#[schemars(transform = rule(
+    "has(self.failureDomain) == has(oldSelf.failureDomain) && (!has(self.failureDomain) || self.failureDomain == oldSelf.failureDomain)",
+    "failureDomain cannot change: make a new ProxmoxImage"
+))]
 pub struct ProxmoxImageSpec {
     /// The Cluster whose credentials are used. The image moves with it, and is deleted with it.
     /// Machines of other clusters in the namespace may use the image too.
     #[schemars(length(min = 1, max = 63), transform = rule("self == oldSelf", "clusterName cannot change: make a new ProxmoxImage"))]
     pub cluster_name: String,
+    /// The failure domain on whose site the templates are kept. By default the cluster's default site.
+    #[schemars(length(min = 1, max = 256))]
+    pub failure_domain: Option<String>,
     /// Where the Proxmox hosts can download the image, which must not be compressed.
     #[schemars(length(max = 4096), transform = rule(
         "self.startsWith('https://') || self.startsWith('http://')",
@@ -70,7 +77,7 @@ pub struct ProxmoxImageSpec {
     #[schemars(length(min = 1))]
     pub import_storage: Option<String>,
     /// The hosts that get a template. By default the ProxmoxCluster's `allowedNodes`, or else every
-    /// host that has the storage.
+    /// host that has the storage. On a failure domain's own site, the hosts of that site's domains.
     #[schemars(length(max = 256), transform = set)]
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub nodes: Vec<String>,

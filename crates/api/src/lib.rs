@@ -8,7 +8,7 @@
 //! |---|---|
 //! | [`names`], `schema`, `common`, [`ranges`] | Stored keys, schema helpers and shared types |
 //! | `devices`, `network`, `cluster_status`, `machine_status` | Parts of the kinds |
-//! | `cluster`, `machine`, `image`, `templates` | The five kinds |
+//! | `machine`, `image`, `identity`, `failure_domain`, `cluster`, `templates` | The six kinds |
 //! | [`capi`], [`ipam`], `status` | Cluster API's kinds, and accessors for any kind's status |
 //! | [`fields`] | What each field of a machine is in Proxmox, and when it applies |
 //! | [`validate`] | The checks that a schema cannot make, with Proxmox's own grammars |
@@ -26,7 +26,9 @@ mod cluster_status;
 mod common;
 mod crds;
 mod devices;
+mod failure_domain;
 pub mod fields;
+mod identity;
 mod image;
 pub mod ipam;
 mod machine;
@@ -45,6 +47,8 @@ pub use cluster_status::*;
 pub use common::*;
 pub use crds::crds;
 pub use devices::*;
+pub use failure_domain::*;
+pub use identity::*;
 pub use image::*;
 pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 pub use machine::*;

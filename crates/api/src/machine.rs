@@ -37,6 +37,12 @@ const PROVIDER_ID: &str =
         type_ = "string",
         json_path = r".metadata.labels.cluster\.x-k8s\.io/cluster-name"
     ),
+    printcolumn(
+        name = "Site",
+        type_ = "string",
+        json_path = ".status.site",
+        priority = 1
+    ),
     printcolumn(name = "Host", type_ = "string", json_path = ".status.proxmoxNode"),
     printcolumn(name = "VMID", type_ = "integer", json_path = ".spec.virtualMachineID"),
     printcolumn(

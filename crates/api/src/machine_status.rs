@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use crate::{
-    Condition, Initialization,
+    Condition, Initialization, VmSize,
     schema::{NIC, atomic_list, keyed_by, set},
 };
 
@@ -38,6 +38,12 @@ pub struct ProxmoxMachineStatus {
     /// The VM's network devices as Proxmox has them.
     #[schemars(transform = atomic_list)]
     pub network: Vec<NetworkStatus>,
+    /// The site that the VM is on: its region, or else the name of the Proxmox cluster or lone host.
+    pub site: Option<String>,
+    /// The ProxmoxIdentity whose limits the VM counts towards.
+    pub identity: Option<String>,
+    /// What it counts as there.
+    pub size: Option<VmSize>,
     /// The host that the VM is on.
     pub proxmox_node: Option<String>,
     /// The failure domain that the VM is in.

@@ -12,6 +12,9 @@ pub const CLUSTER_FINALIZER: &str = "proxmoxcluster.infrastructure.cluster.x-k8s
 pub const SECRET_FINALIZER: &str = "proxmoxcluster.infrastructure.cluster.x-k8s.io/secret";
 
 pub const IMAGE_FINALIZER: &str = "proxmoximage.infrastructure.cluster.x-k8s.io";
+pub const IDENTITY_FINALIZER: &str = "proxmoxidentity.infrastructure.cluster.x-k8s.io";
+pub const IDENTITY_SECRET_FINALIZER: &str =
+    "proxmoxidentity.infrastructure.cluster.x-k8s.io/secret";
 
 /// On a ProxmoxMachine or ProxmoxImage: what the controller chose and cannot observe.
 pub const RECORD_ANNOTATION: &str = "capve.cluster.x-k8s.io/record";
@@ -19,6 +22,10 @@ pub const RECORD_ANNOTATION: &str = "capve.cluster.x-k8s.io/record";
 pub const ABANDON_ANNOTATION: &str = "capve.cluster.x-k8s.io/abandon";
 /// On a ProxmoxCluster: the Proxmox cluster that answered at first contact.
 pub const PROXMOX_CLUSTER_ANNOTATION: &str = "capve.cluster.x-k8s.io/proxmox-cluster";
+/// On a ProxmoxCluster: the same for the credentials of its failure domains.
+pub const SITES_ANNOTATION: &str = "capve.cluster.x-k8s.io/sites";
+/// On a ProxmoxIdentity: the namespaces that may have VMs under it.
+pub const USED_BY_ANNOTATION: &str = "capve.cluster.x-k8s.io/used-by";
 /// On a credentials Secret: the other namespaces whose clusters may use it.
 pub const ALLOWED_NAMESPACES_ANNOTATION: &str = "capve.cluster.x-k8s.io/allowed-namespaces";
 /// On an address pool: the metric of the default route through its gateway.

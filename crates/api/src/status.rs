@@ -1,6 +1,8 @@
 //! Accessors for what the statuses of several kinds have in common.
 
-use crate::{Condition, ProxmoxCluster, ProxmoxImage, ProxmoxMachine, ipam::IPAddressClaim};
+use crate::{
+    Condition, ProxmoxCluster, ProxmoxIdentity, ProxmoxImage, ProxmoxMachine, ipam::IPAddressClaim,
+};
 
 macro_rules! conditions {
     ($($kind:ty),+) => {$(
@@ -11,7 +13,13 @@ macro_rules! conditions {
         }
     )+};
 }
-conditions!(IPAddressClaim, ProxmoxCluster, ProxmoxImage, ProxmoxMachine);
+conditions!(
+    IPAddressClaim,
+    ProxmoxCluster,
+    ProxmoxIdentity,
+    ProxmoxImage,
+    ProxmoxMachine
+);
 
 macro_rules! is_provisioned {
     ($($kind:ty),+) => {$(

@@ -6,6 +6,7 @@ use std::sync::{Arc, Weak};
 use capve_api::ProxmoxCluster;
 use capve_engine::{Connection, News, Sites, Subscribers};
 use capve_plan::Problem;
+use capve_plan::access::Access;
 use capve_plan::site::SiteId;
 use futures::{Stream, StreamExt, future};
 use kube::runtime::reflector::ObjectRef;
@@ -27,7 +28,7 @@ pub struct Connections {
 #[derive(Default)]
 struct Open {
     /// A connection lives while some cluster's latest credentials lead to it.
-    by_cluster: HashMap<ObjectRef<ProxmoxCluster>, Arc<Connection>>,
+    by_cluster: HashMap<ObjectRef<ProxmoxCluster>, HashMap<Option<String>, Arc<Connection>>>,
     by_credentials: HashMap<(Credentials, SiteId), Weak<Connection>>,
 }
 
@@ -41,10 +42,11 @@ impl Connections {
             .filter_map(|news| future::ready((news == News::Health).then_some(())))
     }
 
-    /// The connection for `key`, which is made with `open` if there is none, and kept for `cluster`.
+    /// The connection for `key`, which is made with `open` if there is none, and kept for
+    /// the `access` of `cluster`.
     pub(crate) fn get(
         &self,
-        cluster: &ProxmoxCluster,
+        (cluster, access): (&ProxmoxCluster, &Access),
         clusters: &Cache<ProxmoxCluster>,
         key: &(Credentials, SiteId),
         open: impl FnOnce(Subscribers) -> Result<Connection, Problem>,
@@ -63,14 +65,29 @@ impl Connections {
         };
         // A cluster leaves the cache before it is closed, and nothing would close it a second time.
         if clusters.holds(cluster) {
-            let before = all
+            let own = all
                 .by_cluster
-                .insert(ObjectRef::from_obj(cluster), connection.clone());
+                .entry(ObjectRef::from_obj(cluster))
+                .or_default();
+            let before = own.insert(access.key.clone(), connection.clone());
             if before.is_some_and(|before| !Arc::ptr_eq(&before, &connection)) {
                 self.subscribers.tell(News::Health);
             }
         }
         Ok(connection)
+    }
+
+    /// Closes the connections of credentials that `cluster` no longer names.
+    pub(crate) fn close_unnamed(&self, cluster: &ProxmoxCluster) {
+        let named = Access::all(&cluster.spec);
+        if let Some(own) = self
+            .open
+            .lock()
+            .by_cluster
+            .get_mut(&ObjectRef::from_obj(cluster))
+        {
+            own.retain(|key, _| named.iter().any(|access| access.key == *key));
+        }
     }
 
     pub fn close(&self, cluster: &ProxmoxCluster) {

@@ -8,7 +8,8 @@ use std::sync::atomic::AtomicU64;
 
 use capve_api::ProxmoxCluster;
 use capve_engine::{Clock, Connection};
-use capve_plan::site::SiteId;
+use capve_plan::access::Access;
+use capve_plan::quota::Quotas;
 use capve_plan::{Problem, diagnose};
 use capve_proxmox::{ClusterIdentity, Settings};
 use futures::Stream;
@@ -17,7 +18,7 @@ use parking_lot::Mutex;
 
 use crate::connections::Connections;
 use crate::credentials::{Credentials, Keyring};
-use crate::k8s::{self, Cache, Caches, Error, Events, Leadership, Next, Object, Runner, Trigger};
+use crate::k8s::{self, Cache, Cached, Caches, Error, Events, Leadership, Next, Runner, Trigger};
 use crate::metrics::Metrics;
 use crate::options::Options;
 
@@ -32,6 +33,7 @@ pub struct Context {
     pub leadership: Leadership,
     pub connections: Connections,
     pub(crate) keyring: Keyring,
+    pub(crate) quotas: Mutex<Quotas>,
     /// How many machines have gone.
     pub(crate) departures: AtomicU64,
     /// The orphans' addresses that each ProxmoxCluster last found on its network, by its UID. Metrics
@@ -40,14 +42,17 @@ pub struct Context {
 }
 
 impl Context {
-    /// The connection that the cluster's present credentials lead to. It sends nothing itself.
+    /// The connection that the present credentials of `access` lead to. It sends nothing itself.
     pub(crate) async fn connect(
         &self,
         cluster: &ProxmoxCluster,
+        access: &Access<'_>,
     ) -> Result<Arc<Connection>, Problem> {
         let key = (
-            self.keyring.for_cluster(&self.caches, cluster).await?,
-            SiteId::noted(cluster)?,
+            self.keyring
+                .credentials(&self.caches, cluster, access)
+                .await?,
+            access.site(cluster)?,
         );
         let open = |subscribers| {
             let settings = Settings {
@@ -58,15 +63,19 @@ impl Context {
             Connection::to(site, settings, subscribers, self.options.concurrency)
         };
         self.connections
-            .get(cluster, &self.caches.proxmox_clusters, &key, open)
+            .get((cluster, access), &self.caches.proxmox_clusters, &key, open)
     }
 
     /// First contact: which site the credentials lead to.
     pub(crate) async fn identify(
         &self,
         cluster: &ProxmoxCluster,
+        access: &Access<'_>,
     ) -> Result<ClusterIdentity, Problem> {
-        let credentials = self.keyring.for_cluster(&self.caches, cluster).await?;
+        let credentials = self
+            .keyring
+            .credentials(&self.caches, cluster, access)
+            .await?;
         let client = capve_engine::client(self.settings(&credentials), self.clock)?;
         client.identity().await.map_err(|error| diagnose(&error))
     }
@@ -79,7 +88,7 @@ impl Context {
     }
 
     /// What follows when a reconcile of `object` has ended with `error`.
-    pub(crate) fn after_failure(&self, object: &impl Object, error: Error) -> Result<Next, Error> {
+    pub(crate) fn after_failure(&self, object: &impl Cached, error: Error) -> Result<Next, Error> {
         match error {
             // Someone else got there first, which is no failure.
             Error::Conflict | Error::AlreadyExists | Error::NotFound => return Ok(Next::Backoff),
@@ -100,7 +109,7 @@ impl Context {
         concurrency: usize,
         reconcile: impl Fn(Arc<K>, Arc<Self>) -> F,
     ) where
-        K: Object,
+        K: Cached,
         F: Future<Output = Result<Next, E>> + Send + 'static,
         E: Display + 'static,
     {

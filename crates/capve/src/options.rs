@@ -38,6 +38,10 @@ pub struct Options {
     #[arg(long, value_name = "NAME")]
     pub credentials_secret: Option<String>,
 
+    /// Let clusters reach Proxmox only through a ProxmoxIdentity
+    #[arg(long, switch = false)]
+    pub require_identity: bool,
+
     /// How many objects of one kind are reconciled at once
     #[arg(long, alias = "proxmoxmachine-concurrency", value_name = "N", default_value_t = 64,
           value_parser = RangedU64ValueParser::<usize>::new().range(1..=4096))]

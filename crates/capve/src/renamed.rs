@@ -34,7 +34,9 @@ pub async fn for_cluster(
     ctx: &Context,
     cluster: &ProxmoxCluster,
 ) -> Result<Credentials, CredentialsError> {
-    ctx.keyring.for_cluster(&ctx.caches, cluster).await
+    let access = capve_plan::access::Access::default_of(&cluster.spec);
+    let found = ctx.keyring.credentials(&ctx.caches, cluster, &access).await;
+    found.map_err(|problem| CredentialsError(problem.message))
 }
 
 /// Old names of the crate root.
@@ -59,7 +61,7 @@ pub mod root {
         use capve_api::ProxmoxCluster;
         pub use capve_engine::{Connection, Found, News, Progress, Subscribers, Task, Wake};
         pub use capve_plan::ConfigView;
-        use capve_plan::{Problem, site::SiteId};
+        use capve_plan::{Problem, access::Access, site::SiteId};
         use capve_proxmox::ClusterIdentity;
 
         pub use crate::connections::Connections;
@@ -77,14 +79,16 @@ pub mod root {
             ctx: &Context,
             cluster: &ProxmoxCluster,
         ) -> Result<Arc<Connection>, Problem> {
-            ctx.connect(cluster).await
+            ctx.connect(cluster, &Access::default_of(&cluster.spec))
+                .await
         }
 
         pub async fn identify(
             ctx: &Context,
             cluster: &ProxmoxCluster,
         ) -> Result<ClusterIdentity, Problem> {
-            ctx.identify(cluster).await
+            ctx.identify(cluster, &Access::default_of(&cluster.spec))
+                .await
         }
     }
 

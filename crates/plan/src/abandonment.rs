@@ -18,6 +18,8 @@ pub struct Deletion {
     pub is_abandoned: bool,
     /// The ProxmoxCluster's `abandonAfter`.
     pub abandon_after: Option<Duration>,
+    /// Its site does not answer, while another of the cluster's does.
+    pub is_site_lost: bool,
 }
 
 #[derive(Debug, PartialEq)]
@@ -39,8 +41,11 @@ impl Deletion {
         };
         let reason = wait.problem.reason;
         let is_blocked = !reason.is_progress() || reason == Reason::WaitingForClusterInfrastructure;
-        let is_overdue = reason == Reason::HostUnreachable
-            && (self.abandon_after).is_some_and(|patience| self.has_lasted >= patience);
+        let is_down = reason == Reason::HostUnreachable
+            || (self.is_site_lost
+                && matches!(reason, Reason::ProxmoxUnreachable | Reason::NoQuorum));
+        let is_overdue =
+            is_down && (self.abandon_after).is_some_and(|patience| self.has_lasted >= patience);
         match (reason, PATIENCE_WITH_TASKS.checked_sub(self.has_lasted)) {
             (Reason::CopiedObject, _) => return Verdict::Finished,
             // A tombstone would be in the same doubt.

@@ -33,7 +33,7 @@ impl GuestSettings {
             instance_id: record.uuid.to_string(),
             hostname: desired.name.into(),
             provider_id: record.provider_id(),
-            region: site.into(),
+            region: desired.region().unwrap_or(site).into(),
             zone: vm.host().to_string(),
             proxmox_node: vm.host().to_string(),
             // As the Proxmox cloud controller would name it.

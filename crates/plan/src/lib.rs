@@ -10,22 +10,29 @@
 //! | `track`, `step`, `action_kind`, `reason` | The next step, and the words for it |
 //! | `record`, `identity`, `marks`, `ownership`, `proof`, `origin`, `adoption`, `orphan` | Whose a VM is |
 //! | `site`, `inventory`, `template`, `placement`, `reservation`, `vmid`, `storage_queue` | Where a VM goes, and when |
+//! | `access`, `availability`, `effective` | Which site a VM is on, and what differs there |
+//! | `fence`, `quota`, `allowance` | What a ProxmoxIdentity allows |
 //! | `vm_spec`, `clone`, `hardware`, `boot`, `pci`, `seed_drive`, `seed_name`, `guest` | What is written to it |
 //! | `address`, `claims`, `dhcp` | Its addresses |
 //! | `upkeep`, `abandonment`, `node`, `image`, `capacity` | What the controllers make of an outcome |
 //! | `privileges` | What the token needs |
 
 pub mod abandonment;
+pub mod access;
 mod action_kind;
 pub mod address;
 pub mod adoption;
+pub mod allowance;
 mod answers;
+pub mod availability;
 pub mod backoff;
 pub mod boot;
 mod capacity;
 mod claims;
 mod clone;
 pub mod dhcp;
+pub mod effective;
+pub mod fence;
 mod guest;
 pub mod hardware;
 mod identity;
@@ -41,6 +48,7 @@ pub mod pci;
 pub mod placement;
 pub mod privileges;
 mod proof;
+pub mod quota;
 mod reason;
 mod record;
 mod renamed;
@@ -60,6 +68,7 @@ pub mod vmid;
 pub use action_kind::{ActionKind, diagnose, host_down};
 pub use answers::{Answer, Answers};
 pub use capacity::capacity;
+pub use capve_api::VmSize;
 pub use claims::{
     AddressSource, Assigned, NicAddress, WantedClaim, device_of_claim, wanted_claims,
 };

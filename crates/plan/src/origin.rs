@@ -48,7 +48,11 @@ pub fn origin<'a>(
             .find(|other| holds_before(other, machine))
     {
         let (namespace, name) = path(holder);
-        return Ok(copy(&format!("{namespace}/{name} holds its providerID")));
+        let holder = match namespace == path(machine).0 {
+            true => format!("{namespace}/{name}"),
+            false => record::ELSEWHERE.into(),
+        };
+        return Ok(copy(&format!("{holder} holds its providerID")));
     }
     let (namespace, name) = path(machine);
     if uuid.is_some_and(|uuid| !could_belong_to(uuid, namespace, name)) {

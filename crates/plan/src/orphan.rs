@@ -3,10 +3,11 @@
 
 use std::net::IpAddr;
 
+use capve_api::VmSize;
 use capve_proxmox_types::{NodeName, VmConfig, VmId};
 use uuid::Uuid;
 
-use crate::{Marks, Notes, Owner, OwnerKind, Problem, Reason, Record, record};
+use crate::{Marks, Notes, Owner, OwnerKind, Problem, Reason, Record, quota, record};
 
 const NAMED_ORPHANS: usize = 10;
 
@@ -18,6 +19,7 @@ pub struct MarkedVm {
     pub host: NodeName,
     /// With only the `id`, if the VM has no block for that.
     pub notes: Notes,
+    pub size: VmSize,
 }
 
 impl MarkedVm {
@@ -34,6 +36,7 @@ impl MarkedVm {
             vmid,
             host: host.clone(),
             notes,
+            size: quota::size_of(vmid, config),
         })
     }
 
@@ -112,7 +115,11 @@ pub fn addresses_of<'a>(marked: &'a [MarkedVm], record: &Record) -> &'a [IpAddr]
 pub(crate) fn disowns(namesakes: &[MarkedVm], record: &Record) -> Option<Problem> {
     namesakes.iter().find_map(|vm| {
         let owner = vm.notes.owner.as_ref()?;
-        let why = format!("the notes of VM {} name {owner}", vm.vmid);
+        let why = format!(
+            "the notes of VM {} name {}",
+            vm.vmid,
+            record.describe(owner)
+        );
         (*owner != record.owner()).then(|| record::copy(&why))
     })
 }

@@ -81,6 +81,10 @@ pub fn examine(uuid: Uuid, host: NodeName, vmid: VmId, config: VmConfig) -> Vm {
             vmid,
             lock: lock.into(),
         },
+        // Its name may be another tenant's.
+        _ if Marks::of(&config).is_machine() => {
+            Vm::Foreign(format!("another object's VM on {host}"))
+        }
         (_, Some(name)) => Vm::Foreign(format!("the VM {name:?} on {host}")),
         (_, None) => Vm::Foreign(format!("a VM on {host}")),
     }

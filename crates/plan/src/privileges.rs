@@ -8,8 +8,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use capve_api::ProxmoxImageSpec;
 use capve_api::fields::{self, ALLOCATE, CLONE, CONSOLE, MAPPING, Privilege, SDN, SPACE};
+use capve_api::{ProxmoxIdentitySpec, ProxmoxImageSpec};
 use capve_proxmox_types::{Permissions, VmId};
 
 use crate::vm_spec::bridge_and_tag;
@@ -23,7 +23,7 @@ const NETWORKS: &str = "/sdn";
 const MAPPINGS: &str = "/mapping/pci";
 
 /// The storage for ISO images that every new host has.
-const STOCK_STORAGE: &str = "local";
+pub const STOCK_STORAGE: &str = "local";
 
 /// What every VM needs, beside the `VM.Config` privileges that the table of fields names.
 const ON_EVERY_VM: [Privilege; 4] = [
@@ -60,6 +60,8 @@ pub struct Needs {
     needs: Vec<Need>,
     pools: BTreeSet<String>,
     template_pool: Option<String>,
+    /// Bridges that are granted without their VLANs.
+    untagged: BTreeSet<String>,
     /// The Proxmox user that is capve's alone, if it is not the usual one.
     pub user: Option<String>,
 }
@@ -72,6 +74,7 @@ impl Needs {
             needs: Vec::new(),
             pools: BTreeSet::new(),
             template_pool: None,
+            untagged: BTreeSet::new(),
             user: None,
         };
         needs.add(ROOT, ("Sys.Audit", "see quorum, tasks and HA"), []);
@@ -146,6 +149,49 @@ impl Needs {
         }
     }
 
+    /// What any machine or image within the fence needs, with `files` as the storage for seeds and
+    /// downloads. PCI mappings are granted only if they are listed.
+    pub fn identity(&mut self, fence: &ProxmoxIdentitySpec, files: &str) {
+        let pool = fence.pool.as_deref().map(str::trim);
+        self.guests(pool);
+        self.files(Some(files), "keep seeds");
+        for storage in each(&fence.storages) {
+            self.disks(storage.map(String::as_str));
+            self.migration(pool, storage.map(String::as_str));
+        }
+        for network in each(&fence.networks) {
+            let bridge = network.map(|network| network.bridge.trim());
+            for vlan in each(network.map_or(&None, |network| &network.vlans)) {
+                let tag = vlan.filter(|vlan| **vlan != 0).map(ToString::to_string);
+                self.bridge(bridge, tag.as_deref());
+                if let (Some(bridge), Some(0)) = (bridge, vlan) {
+                    (self.untagged).insert(format!("{NETWORKS}/zones/localnetwork/{bridge}"));
+                }
+            }
+        }
+        for mapping in fence.pci_mappings.iter().flatten() {
+            self.pci(Some(mapping));
+        }
+        match fence.template_ids() {
+            Some(ids) => {
+                for vmid in ids.iter().filter_map(|id| VmId::new(*id).ok()) {
+                    self.cloning(Some(vmid));
+                }
+            }
+            None => self.cloning(None),
+        }
+        if fence.allows_images() {
+            self.downloads(Some(files));
+            self.on_guests(pool, CLONE, None);
+        }
+    }
+
+    /// Whether a grant on `path` has to hold below it too.
+    pub fn propagates(&self, path: &str) -> bool {
+        // Propagated to /nodes, `Sys.Console` would open every host's shell.
+        path != ROOT && !self.untagged.contains(path)
+    }
+
     /// `import_storage` is the storage for the download, if that is known.
     pub fn image(&mut self, spec: &ProxmoxImageSpec, import_storage: Option<&str>) {
         let pool = spec.pool.as_deref().map(str::trim);
@@ -201,10 +247,13 @@ impl Needs {
         self.needs.iter().map(|need| need.path.as_str()).collect()
     }
 
-    /// The least ACL that meets every need. Its entry on `/` need not propagate.
+    /// The least ACL that meets every need.
     pub fn grants(&self) -> Grants {
         let granted_on = |path: &str, own: bool| -> BTreeSet<_> {
-            let applies = |need: &&Need| is_above(&need.path, path) || (own && need.path == path);
+            let applies = |need: &&Need| {
+                (is_above(&need.path, path) && self.propagates(&need.path))
+                    || (own && need.path == path)
+            };
             let needs = self.needs.iter().filter(applies);
             needs.map(|need| need.privilege).collect()
         };
@@ -346,6 +395,11 @@ impl Need {
                 }),
             })
     }
+}
+
+/// Each entry of a list, or one `None` if it is left out and so allows anything.
+fn each<T>(list: &Option<Vec<T>>) -> impl Iterator<Item = Option<&T>> {
+    (list.iter().flatten().map(Some)).chain(list.is_none().then_some(None))
 }
 
 /// A grant on all guests or all hosts is of use only if it reaches each of them.

@@ -98,14 +98,15 @@ pub fn prove(record: &Record, evidence: &Evidence, found: Vm) -> Vm {
             return Vm::Unproven(copy(&format!("VM {vmid} was made for another object")));
         }
         (Some(owner), _) if *owner == record.owner() => return Vm::Ours(vm),
-        (Some(owner), _) if is_reported => format!("its notes name {owner}"),
+        (Some(owner), _) if is_reported => format!("its notes name {}", record.describe(owner)),
         (Some(owner), _) => {
+            let owner = record.describe(owner);
             return Vm::Unproven(copy(&format!("the notes of VM {vmid} name {owner}")));
         }
         (None, Some(Rival { owner, is_older })) => match (is_older, is_reported) {
-            (true, false) => return Vm::Unproven(held_by(owner)),
+            (true, false) => return Vm::Unproven(held_by(record, owner)),
             (false, true) => return Vm::Ours(vm),
-            _ => format!("{owner} has the same UUID"),
+            _ => format!("{} has the same UUID", record.describe(owner)),
         },
         (None, None) if is_reported || has_own_marks(record, evidence, &marks, vm.config()) => {
             return Vm::Ours(vm);
@@ -131,7 +132,7 @@ pub fn prove(record: &Record, evidence: &Evidence, found: Vm) -> Vm {
 pub(crate) fn outranked(record: &Record, evidence: &Evidence) -> Option<Problem> {
     let rival = evidence.rival.as_ref();
     let older = rival.filter(|rival| rival.is_older && !record.proves_itself());
-    (record.check_identity().err()).or_else(|| Some(held_by(&older?.owner)))
+    (record.check_identity().err()).or_else(|| Some(held_by(record, &older?.owner)))
 }
 
 /// Why a record with no VM must leave the files of its UUID alone, though it is not outranked: an
@@ -144,7 +145,7 @@ pub(crate) fn contested(record: &Record, evidence: &Evidence) -> Option<Problem>
     let message = format!(
         "{} has the same UUID, and no VM shows whose it is, so nothing is deleted. Annotate the copy \
          with {}=true and delete it",
-        rival.owner,
+        record.describe(&rival.owner),
         names::ABANDON_ANNOTATION
     );
     Some(Problem::new(Reason::OwnerUnproven, message))
@@ -159,6 +160,6 @@ fn has_own_marks(record: &Record, evidence: &Evidence, marks: &Marks, config: &V
         || (record.adopted && is_capmoxs && config.name() == Some(&record.name))
 }
 
-fn held_by(owner: &Owner) -> Problem {
-    copy(&format!("{owner} holds its UUID"))
+fn held_by(record: &Record, owner: &Owner) -> Problem {
+    copy(&format!("{} holds its UUID", record.describe(owner)))
 }

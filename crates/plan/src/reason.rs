@@ -53,6 +53,11 @@ reasons! {
     OrphanedVms,
     UnreadableRecord,
 
+    // What a ProxmoxIdentity allows.
+    NotAllowed,
+    LimitReached,
+    WithinLimits,
+
     // Reaching Proxmox.
     InvalidCredentials,
     Unauthorized,
@@ -60,6 +65,7 @@ reasons! {
     UntrustedCertificate,
     ProxmoxUnreachable,
     WrongProxmoxCluster,
+    SiteRemoved,
     NoQuorum,
     HostUnreachable,
     ProxmoxError,
@@ -166,6 +172,7 @@ impl Reason {
                 | Reason::UntrustedCertificate
                 | Reason::ProxmoxUnreachable
                 | Reason::WrongProxmoxCluster
+                | Reason::SiteRemoved
                 | Reason::NoQuorum
                 | Reason::HostUnreachable
                 | Reason::ProxmoxError

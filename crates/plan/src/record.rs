@@ -9,7 +9,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use capve_api::{CloneRoute, names};
+use capve_api::{CloneRoute, VmSize, names};
 use capve_proxmox_types::{NodeName, Slot, StorageId, Upid, VmId, VolumeId};
 use capve_seed::Format;
 use k8s_openapi::api::core::v1::ConfigMap;
@@ -24,6 +24,8 @@ pub(crate) const FIRST_VERSION: u32 = 1;
 /// Its UUID is derived from its namespace and name. Releases that cannot check that refuse it.
 pub(crate) const VERSION: u32 = 2;
 
+pub(crate) const ELSEWHERE: &str = "an object of another namespace";
+
 /// In a tombstone: its machine's record.
 pub const TOMBSTONE_RECORD: &str = "record";
 
@@ -35,6 +37,12 @@ pub struct Record {
     pub namespace: String,
     pub name: String,
     pub uuid: Uuid,
+    /// The key of the failure domain's credentials that lead to its site. `None` for the default site.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub site: Option<String>,
+    /// The ProxmoxIdentity that it was made under.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub identity: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub vmid: Option<VmId>,
     /// A VMID that the user wrote is never replaced.
@@ -74,7 +82,7 @@ pub struct Record {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Placement {
-    /// The Proxmox cluster, since host names and VMIDs mean nothing outside one.
+    /// The name of the Proxmox cluster, which other sites may share.
     pub site: String,
     pub host: NodeName,
     pub route: CloneRoute,
@@ -100,6 +108,9 @@ pub struct Placement {
     /// The template's `onboot`, which is held back until the VM has run.
     #[serde(default, skip_serializing_if = "is_default")]
     pub template_onboot: bool,
+    /// What it counts as, under a ProxmoxIdentity.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub size: Option<VmSize>,
 }
 
 /// A storage, with its host unless all hosts share it.
@@ -162,6 +173,8 @@ impl Record {
             namespace: namespace.into(),
             name: name.into(),
             uuid,
+            site: None,
+            identity: None,
             vmid: None,
             vmid_from_user: false,
             adopted: false,
@@ -203,6 +216,14 @@ impl Record {
         match self.name.split_once('/') {
             Some((image, _)) => Owner::new(OwnerKind::Image, &self.namespace, image),
             None => Owner::new(OwnerKind::Machine, &self.namespace, &self.name),
+        }
+    }
+
+    /// `other` in words for the record's namespace, which is not told another's names.
+    pub(crate) fn describe(&self, other: &Owner) -> String {
+        match other.namespace == self.namespace {
+            true => other.to_string(),
+            false => ELSEWHERE.into(),
         }
     }
 

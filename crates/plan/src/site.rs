@@ -41,6 +41,11 @@ impl SiteId {
         self.0.name.clone().or_else(lone_host).unwrap_or_default()
     }
 
+    /// Whether both are surely notes of one site.
+    pub fn is(&self, other: &Self) -> bool {
+        self.0.authority.is_some() && self.0.authority == other.0.authority && self.may_be(other)
+    }
+
     /// Whether both may be notes of one site, whichever was noted first. Names tell apart what a
     /// shared or missing authority cannot.
     pub fn may_be(&self, other: &Self) -> bool {
@@ -76,6 +81,11 @@ impl Probe {
 pub struct Visibility(BTreeSet<(String, bool)>);
 
 impl Visibility {
+    /// Whether both differ in single guests at most, whose paths come and go with the guests.
+    pub fn is_like(&self, other: &Self) -> bool {
+        (self.0.symmetric_difference(&other.0)).all(|(path, _)| path.starts_with("/vms/"))
+    }
+
     /// Fails unless the token sees every guest. Proxmox leaves the others out without a word.
     pub fn of(permissions: &Permissions) -> Result<Self, Problem> {
         let paths = permissions.0.iter().filter_map(|(path, granted)| {

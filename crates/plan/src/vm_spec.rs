@@ -8,8 +8,8 @@ use std::sync::LazyLock;
 
 use capve_api::{
     AdditionalVolume, ApiEndpoint, DiskFormat, FailureDomain, HighAvailability, IpFamily,
-    NetworkDevice, ProxmoxClusterSpec, ProxmoxImageSpec, ProxmoxMachineSpec, RestartPolicy,
-    SeedPolicy, VmIdRange, Zone,
+    NetworkDevice, ProxmoxClusterSpec, ProxmoxIdentity, ProxmoxImageSpec, ProxmoxMachineSpec,
+    RestartPolicy, SeedPolicy, VmIdRange, Zone,
 };
 use capve_proxmox_types::{InvalidValue, PoolId, StorageId, VmConfig, VmId};
 
@@ -41,6 +41,8 @@ pub struct VmSpec<'a> {
     pub role: Option<&'a str>,
     /// The image that the VM is a template of.
     pub template_of: Option<&'a ProxmoxImageSpec>,
+    /// What confines the VM.
+    pub identity: Option<&'a ProxmoxIdentity>,
 }
 
 impl<'a> VmSpec<'a> {
@@ -60,6 +62,7 @@ impl<'a> VmSpec<'a> {
             cluster_name: None,
             role: None,
             template_of: None,
+            identity: None,
 
             endpoint: cluster.control_plane_endpoint.as_ref(),
         }
@@ -196,7 +199,36 @@ impl<'a> VmSpec<'a> {
         let mut hosts: Vec<_> = hosts.into_iter().map(|host| host.trim()).collect();
         hosts.sort_unstable();
         hosts.dedup();
+        self.confined(hosts)
+    }
+
+    fn confined(&self, mut hosts: Vec<&'a str>) -> Result<Vec<&'a str>, Problem> {
+        let Some(identity) = self.identity else {
+            return Ok(hosts);
+        };
+        let Some(allowed) = &identity.spec.allowed_nodes else {
+            return Ok(hosts);
+        };
+        let allowed = Vec::from_iter(allowed.iter().map(|host| host.trim()));
+        let asked = hosts.join(", ");
+        match hosts.is_empty() {
+            true => hosts.clone_from(&allowed),
+            false => hosts.retain(|host| allowed.contains(host)),
+        }
+        if hosts.is_empty() {
+            let name = identity.metadata.name.as_deref().unwrap_or_default();
+            let message = format!(
+                "the ProxmoxIdentity {name} allows none of the hosts [{asked}]: use some of [{}]",
+                allowed.join(", ")
+            );
+            return Err(Problem::new(Reason::NotAllowed, message));
+        }
         Ok(hosts)
+    }
+
+    /// The region that the failure domains give to the VM's site.
+    pub fn region(&self) -> Option<&'a str> {
+        (self.cluster.failure_domains.iter()).find_map(|domain| domain.region.as_deref())
     }
 
     /// The failure domain that the VM is bound to: the one asked for, or the one that it was

@@ -4,6 +4,7 @@ mod endpoints;
 mod inherited;
 mod manifests;
 mod role;
+mod sites;
 mod smoke;
 mod takeover;
 

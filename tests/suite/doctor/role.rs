@@ -12,7 +12,7 @@ const VERSIONS: [(Version, &str); 2] = [(Version::Pve8, "8"), (Version::Pve9, "9
 
 /// Does to `token` what the `pveum` commands in `script` would. As in Proxmox, a new entry on a path
 /// adds to the others there, and replaces what is inherited.
-fn obey(script: &str, mut token: Token) -> Token {
+pub(super) fn obey(script: &str, mut token: Token) -> Token {
     let mut roles = BTreeMap::new();
     for command in script.lines().flat_map(|line| line.split(" && ")) {
         match command.split(' ').collect::<Vec<_>>()[..] {

@@ -6,10 +6,11 @@
 use kube::ResourceExt;
 use serde_json::json;
 
-use super::{Fault, cluster, collect, machine};
+use super::{Fault, cluster, collect, failure_domains, machine};
 use crate::{
-    IpFamily, ProxmoxCluster, ProxmoxClusterTemplate, ProxmoxMachine, ProxmoxMachineSpec,
-    ProxmoxMachineTemplate, capi::TOPOLOGY_DRY_RUN_ANNOTATION, default_device, fields,
+    IpFamily, ProxmoxCluster, ProxmoxClusterTemplate, ProxmoxIdentity, ProxmoxMachine,
+    ProxmoxMachineSpec, ProxmoxMachineTemplate, capi::TOPOLOGY_DRY_RUN_ANNOTATION, default_device,
+    fields,
 };
 
 const TEMPLATE_SPEC: &str = "spec.template.spec";
@@ -82,6 +83,20 @@ impl Admit for ProxmoxCluster {
                     .fault("cannot change once the cluster has an endpoint: put it back as it was");
             }
         })
+    }
+
+    fn idle_changes(&self, old: &Self) -> Vec<Fault> {
+        collect("spec", |at| {
+            if old.is_provisioned() {
+                failure_domains::sites_left(at, &self.spec, &old.spec);
+            }
+        })
+    }
+}
+
+impl Admit for ProxmoxIdentity {
+    fn faults(&self) -> Vec<Fault> {
+        super::identity(&self.spec)
     }
 }
 

@@ -1,11 +1,11 @@
-//! Checks of a cluster's spec: endpoint, address ranges, zones and failure domains.
+//! Checks of a cluster's spec: endpoint, address ranges and zones.
 
 use std::net::{IpAddr, Ipv6Addr};
 
 use capve_proxmox_types::grammar;
 use ipnet::IpNet;
 
-use super::{Field, limits};
+use super::{Field, failure_domains, limits};
 use crate::{
     ApiEndpoint, DEFAULT_ZONE, IpConfig, IpFamily, ProxmoxClusterSpec,
     ranges::{AddressSet, RangeError, parse_address},
@@ -25,12 +25,10 @@ pub(super) fn check_pattern(at: &mut Field<'_>, spec: &ProxmoxClusterSpec) {
     if let Err(error) = spec.abandon_after() {
         at.child("abandonAfter").fault(error.to_string());
     }
-    if let Some(secret) = &spec.credentials_ref
-        && secret.name.is_empty()
-    {
-        at.child("credentialsRef.name")
-            .fault("is missing: name the Secret, or remove credentialsRef");
+    if let Err(error) = spec.withdraw_after() {
+        at.child("withdrawAfter").fault(error.to_string());
     }
+    failure_domains::secret_is_named(at, &spec.credentials_ref);
 
     ip_configs(at, [&spec.ipv4_config, &spec.ipv6_config]);
     at.dns_servers(&spec.dns_servers);
@@ -44,16 +42,7 @@ pub(super) fn check_pattern(at: &mut Field<'_>, spec: &ProxmoxClusterSpec) {
             at.dns_servers(&zone.dns_servers);
         });
 
-    at.child("failureDomains")
-        .each(&spec.failure_domains, limits::HOSTS, |at, domain| {
-            at.child("nodes").hosts(&domain.nodes);
-            if let Some(zone) = &domain.zone
-                && spec.zone(Some(zone)).is_none()
-            {
-                at.child("zone")
-                    .fault(format!("there is no zone {zone:?}: add it to zoneConfig"));
-            }
-        });
+    failure_domains::check(at, spec);
 }
 
 /// An endpoint within the ranges does no harm, since the allocator skips it. Admission still refuses

@@ -6,6 +6,8 @@
 
 mod admit;
 mod cluster;
+mod failure_domains;
+mod identity;
 pub mod limits;
 mod machine;
 mod network;
@@ -17,7 +19,7 @@ use std::{fmt, net::IpAddr};
 use capve_proxmox_types::grammar;
 
 pub use self::admit::{Admit, Verdict, admit};
-use crate::{ProxmoxClusterSpec, ProxmoxMachineSpec, ranges::parse_address};
+use crate::{ProxmoxClusterSpec, ProxmoxIdentitySpec, ProxmoxMachineSpec, ranges::parse_address};
 
 /// One thing that is wrong with a spec.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -40,6 +42,10 @@ pub fn cluster(spec: &ProxmoxClusterSpec) -> Vec<Fault> {
 
 pub fn machine(spec: &ProxmoxMachineSpec) -> Vec<Fault> {
     collect("spec", |at| machine::check(at, spec))
+}
+
+pub fn identity(spec: &ProxmoxIdentitySpec) -> Vec<Fault> {
+    collect("spec", |at| identity::check(at, spec))
 }
 
 fn collect(root: &str, check: impl FnOnce(&mut Field<'_>)) -> Vec<Fault> {

@@ -5,13 +5,14 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use capve_api::ProxmoxMachineTemplate;
 use capve_api::capi::Cluster;
-use capve_plan::{Problem, Reason, TemplateQuery, VmSpec, capacity};
+use capve_api::{Overrides, ProxmoxCluster, ProxmoxMachineTemplate};
+use capve_plan::{Problem, Reason, TemplateQuery, VmSpec, access::Access, capacity, effective};
 use capve_proxmox::VmConfig;
 use kube::ResourceExt;
 use parking_lot::Mutex;
 
+use super::harness::{Link, SiteAccess};
 use crate::context::Context;
 use crate::k8s::{self, Error, Next};
 
@@ -118,27 +119,61 @@ async fn source(
     else {
         return Ok(Source::Unknown);
     };
-    let connection = match ctx.connect(&cluster).await {
-        Err(problem) if problem.reason == Reason::WaitingForClusterInfrastructure => {
-            return Ok(Source::Unknown);
+    // The machines may be meant for a domain that has another site, or another template.
+    let domains = cluster.spec.failure_domains.iter().filter(|domain| {
+        Access::of_domain(&cluster.spec, domain).key.is_some()
+            || (domain.overrides.as_ref()).is_some_and(Overrides::names_a_template)
+    });
+    let mut found = source_in(ctx, template, &cluster, None, listing_is_enough).await;
+    for domain in domains {
+        if found.is_err() {
+            let there = source_in(
+                ctx,
+                template,
+                &cluster,
+                Some(&domain.name),
+                listing_is_enough,
+            );
+            found = there.await.or(found);
         }
-        connection => connection?,
+    }
+    found
+}
+
+async fn source_in(
+    ctx: &Context,
+    template: &ProxmoxMachineTemplate,
+    cluster: &Arc<ProxmoxCluster>,
+    domain: Option<&str>,
+    listing_is_enough: bool,
+) -> Result<Source, Problem> {
+    let site = SiteAccess::of(ctx, cluster, None, domain)?;
+    let link = match site.link(ctx).await {
+        Err(problem) if problem.reason == Reason::WaitingForClusterInfrastructure => None,
+        link => link?,
     };
-    let Some(inventory) = connection.inventory().transpose()? else {
+    let Some(Link {
+        connection,
+        inventory,
+        ..
+    }) = link
+    else {
         return Ok(Source::Unknown);
     };
-    let (name, spec) = (template.name_any(), &template.spec.template.spec);
-    let image = spec
-        .image_ref
-        .as_ref()
+    let (name, identity) = (template.name_any(), site.identity.as_deref());
+    let overrides = effective::overrides(&cluster.spec, &site.access(), domain);
+    let spec = effective::machine(&template.spec.template.spec, overrides, identity, false);
+    let image = (spec.image_ref.as_ref())
         .map(|image| super::image::offers(&ctx.caches, k8s::namespace(template), &image.name));
     let desired = VmSpec {
         image: image.as_ref(),
-        ..VmSpec::new(&name, spec, &cluster.spec)
+        identity,
+        ..VmSpec::new(&name, &spec, &cluster.spec)
     };
     if listing_is_enough {
         let query = TemplateQuery::of(&desired)?;
-        return query.find(&inventory).map(|_| Source::Listed);
+        let allowed = query.allowed_in(&desired, &inventory)?;
+        return query.find(&allowed).map(|_| Source::Listed);
     }
     let copies = connection.templates(&desired, &inventory).await?;
     let first = copies.into_iter().next();

@@ -20,7 +20,7 @@ use kube::api::ObjectMeta;
 use serde_json::{Value, json};
 
 use super::address;
-use super::harness::{Halt, Harness, Link, ObjectMemory, Scope, Store};
+use super::harness::{Halt, Harness, Link, ObjectMemory, Scope, SiteAccess, Store};
 use crate::context::Context;
 use crate::k8s::{self, Cache, Caches, Change, Error, TOMBSTONE_LABEL};
 
@@ -99,7 +99,7 @@ pub async fn run(ctx: Arc<Context>) {
 struct TombstoneScope {
     tombstone: Arc<ConfigMap>,
     cluster: Option<Arc<Cluster>>,
-    proxmox_cluster: Option<Arc<ProxmoxCluster>>,
+    site: Result<SiteAccess, Problem>,
 }
 
 impl Scope for TombstoneScope {
@@ -115,10 +115,21 @@ impl Scope for TombstoneScope {
 
     fn of(ctx: &Context, tombstone: Arc<ConfigMap>) -> Self {
         let (caches, namespace) = (&ctx.caches, k8s::namespace(&*tombstone));
+        let site = || {
+            let message = "its ProxmoxCluster, which says how to reach Proxmox, is gone";
+            let cluster = caches.proxmox_clusters.owner_of(&*tombstone);
+            let cluster = cluster.ok_or_else(|| Problem::new(Reason::DeletionFailed, message))?;
+            SiteAccess::of(
+                ctx,
+                &cluster,
+                Some(&Record::of_tombstone(&tombstone)?),
+                None,
+            )
+        };
         Self {
             cluster: k8s::cluster_name(&*tombstone)
                 .and_then(|name| caches.clusters.get(namespace, name)),
-            proxmox_cluster: caches.proxmox_clusters.owner_of(&*tombstone),
+            site: site(),
             tombstone,
         }
     }
@@ -131,9 +142,8 @@ impl Scope for TombstoneScope {
         self.cluster.as_deref()
     }
 
-    fn proxmox_cluster(&self) -> Result<&Arc<ProxmoxCluster>, Problem> {
-        let message = "its ProxmoxCluster, which says how to reach Proxmox, is gone";
-        (self.proxmox_cluster.as_ref()).ok_or_else(|| Problem::new(Reason::DeletionFailed, message))
+    fn site(&self) -> Result<&SiteAccess, Problem> {
+        self.site.as_ref().map_err(Clone::clone)
     }
 
     fn changed(ctx: &Context, (): &(), change: &Change<ConfigMap>) {

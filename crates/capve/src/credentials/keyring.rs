@@ -1,147 +1,111 @@
-//! Finds a cluster's credentials.
-//!
-//! Secrets are not watched. Each is read again after a few seconds, so a rotation needs no restart.
+//! Finds the credentials of each of a cluster's accesses, and decides whether it may have them.
 
-use std::collections::HashMap;
-use std::fmt;
-use std::sync::Arc;
-use std::time::{Duration, Instant};
-
-use capve_api::ProxmoxCluster;
-use capve_api::names::ALLOWED_NAMESPACES_ANNOTATION;
-use capve_engine::Clock;
+use capve_api::names::{ALLOWED_NAMESPACES_ANNOTATION, IDENTITY_SECRET_FINALIZER};
+use capve_api::{ProxmoxCluster, ProxmoxIdentity};
+use capve_plan::access::{Access, Source};
+use capve_plan::{Problem, Reason, fence};
 use k8s_openapi::api::core::v1::Secret;
-use kube::{Api, Client};
-use parking_lot::Mutex;
 
-use super::{Credentials, CredentialsError, Environment};
-use crate::k8s::{self, Caches};
+use super::{Credentials, CredentialsError, Environment, SecretCache, SecretName};
+use crate::k8s::{self, Caches, Key};
 
-const FRESH_FOR: Duration = Duration::from_secs(10);
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct SecretName {
-    pub namespace: String,
-    pub name: String,
-}
-
-impl SecretName {
-    /// `None` for what cannot be a Secret's name, and so must not become part of a URL.
-    pub fn new(namespace: &str, name: &str) -> Option<Self> {
-        let is_name = |text: &str| {
-            text.starts_with(|first: char| first.is_ascii_alphanumeric())
-                && text
-                    .bytes()
-                    .all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.'))
-        };
-        (is_name(namespace) && is_name(name)).then(|| Self {
-            namespace: namespace.into(),
-            name: name.into(),
-        })
-    }
-
-    /// The Secret that the cluster's `credentialsRef` names.
-    pub fn of(cluster: &ProxmoxCluster) -> Option<Self> {
-        let reference = cluster.spec.credentials_ref.as_ref()?;
-        let namespace = reference
-            .namespace
-            .as_deref()
-            .filter(|namespace| !namespace.is_empty());
-        Self::new(
-            namespace.unwrap_or(k8s::namespace(cluster)),
-            &reference.name,
-        )
-    }
-}
-
-impl fmt::Display for SecretName {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.namespace, self.name)
-    }
-}
-
-/// The manager's own credentials, and what was last read from each Secret.
 pub(crate) struct Keyring {
-    client: Client,
-    clock: Clock,
+    pub secrets: SecretCache,
     flags: Environment,
     environment: Result<Credentials, CredentialsError>,
-    /// The Secret of `--credentials-secret`: its name, and what was read from it.
+    /// The Secret of `--credentials-secret`.
     own_secret: Option<String>,
-    own: tokio::sync::Mutex<CachedSecret>,
     manager_namespace: String,
-    secrets: Mutex<HashMap<SecretName, Arc<tokio::sync::Mutex<CachedSecret>>>>,
-}
-
-#[derive(Default)]
-struct CachedSecret {
-    read_at: Option<Instant>,
-    /// What the Secret held when it was last found.
-    content: Option<Content>,
-    is_deleted: bool,
-    /// Why the last read failed.
-    failure: Option<String>,
-}
-
-struct Content {
-    allowed_namespaces: String,
-    credentials: Result<Credentials, String>,
+    requires_identity: bool,
 }
 
 impl Keyring {
     pub fn new(
-        client: Client,
-        clock: Clock,
+        secrets: SecretCache,
         flags: &Environment,
         own_secret: Option<String>,
         manager_namespace: &str,
+        requires_identity: bool,
     ) -> Self {
         Self {
-            client,
-            clock,
+            secrets,
             flags: flags.clone(),
             environment: flags.credentials(),
             own_secret,
-            own: tokio::sync::Mutex::default(),
             manager_namespace: manager_namespace.into(),
-            secrets: Mutex::default(),
+            requires_identity,
         }
     }
 
-    /// Drops what was read from `secret`, unless a cluster other than `user` names it.
-    pub fn forget_unless_shared(
-        &self,
-        caches: &Caches,
-        user: &ProxmoxCluster,
-        secret: &SecretName,
-    ) {
-        let shares = |other: &Arc<ProxmoxCluster>| {
-            other.metadata.uid != user.metadata.uid
-                && SecretName::of(other).as_ref() == Some(secret)
-        };
-        if !caches.proxmox_clusters.all().iter().any(shares) {
-            self.secrets.lock().remove(secret);
+    pub fn manager_namespace(&self) -> &str {
+        &self.manager_namespace
+    }
+
+    /// Drops what was read from `secret`, unless an object other than the one with `uid` names it.
+    pub fn forget_unless_shared(&self, caches: &Caches, uid: &Option<String>, secret: &SecretName) {
+        let clusters = caches.proxmox_clusters.all();
+        let mut others = clusters.iter().filter(|other| other.metadata.uid != *uid);
+        // The manager and its identities keep theirs there.
+        if secret.namespace != self.manager_namespace
+            && !others.any(|other| SecretName::all_of(other).any(|named| named == *secret))
+        {
+            self.secrets.forget(secret);
         }
     }
 
-    /// The credentials of the cluster's `credentialsRef`, or else the manager's own.
-    pub async fn for_cluster(
+    pub async fn credentials(
         &self,
         caches: &Caches,
         cluster: &ProxmoxCluster,
-    ) -> Result<Credentials, CredentialsError> {
-        let own_secret = self.own_secret.as_deref();
-        match (&cluster.spec.credentials_ref, own_secret) {
-            (Some(_), _) => self
-                .referenced(caches, cluster)
-                .await
-                .map_err(CredentialsError),
-            (None, Some(name)) => self.own(caches, cluster, name).await.map_err(|fault| {
-                CredentialsError(format!(
-                    "{fault} Or give the ProxmoxCluster a spec.credentialsRef."
-                ))
-            }),
-            (None, None) => self.environment.clone(),
+        access: &Access<'_>,
+    ) -> Result<Credentials, Problem> {
+        let found = match (access.source, self.own_secret.as_deref()) {
+            (Source::Identity(name), _) => return self.lent(caches, cluster, name).await,
+            _ if self.requires_identity => Err(
+                "The manager runs with --require-identity: name a ProxmoxIdentity in identityRef."
+                    .into(),
+            ),
+            (Source::Secret(_), _) => self.referenced(caches, cluster, access).await,
+            (Source::Manager, Some(name)) => {
+                (self.own(caches, cluster, name).await).map_err(|fault| {
+                    format!("{fault} Or give the ProxmoxCluster a spec.credentialsRef.")
+                })
+            }
+            (Source::Manager, None) => return Ok(self.environment.clone()?),
+        };
+        Ok(found.map_err(CredentialsError)?)
+    }
+
+    /// A deleted Secret stays in use while some namespace uses the identity.
+    pub async fn of_identity(&self, identity: &ProxmoxIdentity) -> Result<Credentials, Problem> {
+        let read = async {
+            let name = SecretName::new(&self.manager_namespace, &identity.spec.secret_name)
+                .ok_or_else(|| not_a_name("spec.secretName"))?;
+            let reading = self.secrets.read(&name).await;
+            let secret = reading.secret(&name, || !fence::users(identity).is_empty())?;
+            credentials_in(secret, &name, Credentials::from_secret)
+        };
+        Ok(read.await.map_err(CredentialsError)?)
+    }
+
+    async fn lent(
+        &self,
+        caches: &Caches,
+        cluster: &ProxmoxCluster,
+        name: &str,
+    ) -> Result<Credentials, Problem> {
+        let namespace = k8s::namespace(cluster);
+        match caches.identity(name) {
+            Some(identity) if fence::users(&identity).contains(namespace) => {
+                self.of_identity(&identity).await
+            }
+            Some(identity) if caches.admits(&identity, namespace) => Err(Problem::new(
+                Reason::WaitingForClusterInfrastructure,
+                format!(
+                    "the ProxmoxIdentity {name} has yet to note that this namespace uses it; under --watch-filter it needs that label too"
+                ),
+            )),
+            _ => Err(fence::not_admitted(name, namespace)),
         }
     }
 
@@ -153,12 +117,11 @@ impl Keyring {
     ) -> Result<Credentials, String> {
         let name = SecretName::new(&self.manager_namespace, name)
             .ok_or_else(|| not_a_name("The manager's --credentials-secret"))?;
-        let mut cached = self.own.lock().await;
+        let reading = self.secrets.read(&name).await;
         let parse = |secret: &Secret| self.flags.read_over(secret);
-        cached.refresh(self, &name, parse).await;
-        match cached.content_for(caches, cluster, &name)? {
+        match reading.secret(&name, || caches.has_dependants(cluster))? {
             None if self.environment.is_ok() => parse(&Secret::default()),
-            content => credentials_in(content, &name),
+            secret => credentials_in(secret, &name, parse),
         }
     }
 
@@ -166,24 +129,33 @@ impl Keyring {
         &self,
         caches: &Caches,
         cluster: &ProxmoxCluster,
+        access: &Access<'_>,
     ) -> Result<Credentials, String> {
-        let name = SecretName::of(cluster).ok_or_else(|| not_a_name("spec.credentialsRef"))?;
-        let slot = (self.secrets.lock().entry(name.clone()))
-            .or_default()
-            .clone();
-        let mut cached = slot.lock().await;
-        cached.refresh(self, &name, Credentials::from_secret).await;
-        let content = cached.content_for(caches, cluster, &name)?;
+        let name = SecretName::of_access(cluster, access);
+        let name = name.ok_or_else(|| not_a_name("spec.credentialsRef"))?;
+        let reading = self.secrets.read(&name).await;
+        let secret = reading.secret(&name, || caches.has_dependants(cluster))?;
 
-        let user = k8s::namespace(cluster);
-        let is_foreign = name.namespace != user && name.namespace != self.manager_namespace;
+        let (user, is_managers) = (
+            k8s::namespace(cluster),
+            name.namespace == self.manager_namespace,
+        );
+        // The finalizer tells it to a manager that may not list identities.
+        if (is_managers && caches.identities.first(&Key::secret(&name.name)).is_some())
+            || secret.is_some_and(|secret| k8s::has_finalizer(secret, IDENTITY_SECRET_FINALIZER))
+        {
+            return Err(format!(
+                "The Secret {name} belongs to a ProxmoxIdentity: name that in identityRef, in place of credentialsRef."
+            ));
+        }
+        let allowed = secret.and_then(|it| k8s::annotation(it, ALLOWED_NAMESPACES_ANNOTATION));
         // A missing and a forbidden Secret get one message, so that nobody can probe another namespace.
-        if is_foreign && !content.is_some_and(|content| admits(&content.allowed_namespaces, user)) {
+        if name.namespace != user && !is_managers && !admits(allowed.unwrap_or_default(), user) {
             return Err(format!(
                 "The Secret {name} does not exist, or does not admit this namespace: list {user} in its annotation {ALLOWED_NAMESPACES_ANNOTATION}."
             ));
         }
-        credentials_in(content, &name)
+        credentials_in(secret, &name, Credentials::from_secret)
     }
 }
 
@@ -191,58 +163,15 @@ fn not_a_name(field: &str) -> String {
     format!("{field} is not the name of a Secret: use lower-case letters, digits, '-' and '.'.")
 }
 
-fn credentials_in(content: Option<&Content>, name: &SecretName) -> Result<Credentials, String> {
-    let content = content.ok_or_else(|| {
+fn credentials_in(
+    secret: Option<&Secret>,
+    name: &SecretName,
+    parse: impl Fn(&Secret) -> Result<Credentials, String>,
+) -> Result<Credentials, String> {
+    let secret = secret.ok_or_else(|| {
         format!("The Secret {name} does not exist: create it with the keys url, token and secret.")
     })?;
-    (content.credentials.clone()).map_err(|fault| format!("In the Secret {name}, {fault}."))
-}
-
-impl CachedSecret {
-    /// Reads the Secret again, unless that was done just now.
-    async fn refresh(
-        &mut self,
-        keyring: &Keyring,
-        name: &SecretName,
-        parse: impl Fn(&Secret) -> Result<Credentials, String>,
-    ) {
-        if self
-            .read_at
-            .is_some_and(|at| keyring.clock.elapsed(at) < FRESH_FOR)
-        {
-            return;
-        }
-        let api: Api<Secret> = Api::namespaced(keyring.client.clone(), &name.namespace);
-        let reply = k8s::call(api.get_opt(&name.name)).await;
-        self.read_at = Some(Instant::now());
-        self.failure = reply.as_ref().err().map(ToString::to_string);
-        let Ok(secret) = reply else { return };
-        self.is_deleted = secret.is_none();
-        if let Some(secret) = secret {
-            self.content = Some(Content {
-                allowed_namespaces: k8s::annotation(&secret, ALLOWED_NAMESPACES_ANNOTATION)
-                    .unwrap_or_default()
-                    .into(),
-                credentials: parse(&secret),
-            });
-        }
-    }
-
-    /// `None` if there is no such Secret.
-    fn content_for(
-        &self,
-        caches: &Caches,
-        cluster: &ProxmoxCluster,
-        name: &SecretName,
-    ) -> Result<Option<&Content>, String> {
-        // A deleted Secret stays in use while the cluster has VMs, as only its token can destroy them.
-        let content =
-            (self.content.as_ref()).filter(|_| !self.is_deleted || caches.has_dependants(cluster));
-        match (content, &self.failure) {
-            (None, Some(failure)) => Err(format!("Cannot read the Secret {name}: {failure}.")),
-            _ => Ok(content),
-        }
-    }
+    parse(secret).map_err(|fault| format!("In the Secret {name}, {fault}."))
 }
 
 pub(crate) fn admits(allowed: &str, namespace: &str) -> bool {
@@ -259,19 +188,5 @@ mod tests {
     fn a_secret_admits_only_the_namespaces_that_it_lists() {
         assert!(admits("team-a, team-b", "team-b") && admits("*", "team-b"));
         assert!(!admits("team-a, team-bc", "team-b") && !admits("", "team-b"));
-    }
-
-    #[test]
-    fn a_reference_cannot_leave_its_namespace() {
-        for name in [
-            "",
-            "..",
-            "../../other/secrets/a",
-            "a/b",
-            "a?watch=1",
-            "a%2Fb",
-        ] {
-            assert_eq!(SecretName::new("ns", name), None);
-        }
     }
 }

@@ -2,6 +2,7 @@
 
 mod environment;
 mod keyring;
+mod secret_cache;
 
 use std::fmt;
 use std::hash::{Hash, Hasher};
@@ -13,7 +14,8 @@ use k8s_openapi::api::core::v1::Secret;
 use sha2::{Digest, Sha256};
 
 pub use self::environment::Environment;
-pub(crate) use self::keyring::{Keyring, SecretName, admits};
+pub(crate) use self::keyring::{Keyring, admits};
+pub(crate) use self::secret_cache::{SecretCache, SecretName};
 use crate::flags::boolean;
 #[allow(deprecated)]
 pub use crate::renamed::for_cluster;
@@ -27,7 +29,7 @@ pub struct Credentials {
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
-pub struct CredentialsError(String);
+pub struct CredentialsError(pub(crate) String);
 
 impl From<CredentialsError> for Problem {
     fn from(error: CredentialsError) -> Self {

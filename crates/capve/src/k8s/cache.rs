@@ -17,7 +17,7 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use super::store::{Indexer, Store};
-use super::{Change, Events, Key, Leadership, Object, is_deleting};
+use super::{ApiScope, Cached, Change, Events, Key, Leadership, is_deleting};
 
 /// A page is held in memory several times over while it is parsed.
 const PAGE_SIZE: u32 = 100;
@@ -52,7 +52,7 @@ impl<K> Clone for Cache<K> {
     }
 }
 
-impl<K: Object> Cache<K> {
+impl<K: Cached> Cache<K> {
     /// Every cache is indexed by cluster and by owner; `indexer` gives further keys.
     pub(super) fn new(client: &Client, leadership: &Leadership, indexer: Indexer<K>) -> Self {
         Self {
@@ -144,7 +144,7 @@ impl<K: Object> Cache<K> {
         events: &Events,
     ) {
         let api: Api<DeserializeGuard<K>> = match namespace {
-            Some(namespace) => Api::namespaced(self.client.clone(), namespace),
+            Some(namespace) => K::Scope::api(self.client.clone(), namespace),
             None => Api::all(self.client.clone()),
         };
         let mut config = watcher::Config::default()
@@ -160,6 +160,12 @@ impl<K: Object> Cache<K> {
                 }
                 Err(error) => {
                     let obstacle = obstacle::<K>(&error);
+                    // A manager for one namespace need have no rights outside it.
+                    if obstacle.is_some() && namespace.is_some() && K::Scope::IS_GLOBAL {
+                        tracing::debug!(kind = %K::kind(&()), %error, "cannot watch; going without");
+                        self.listing.send_modify(|state| state.synced = true);
+                        continue;
+                    }
                     let why = obstacle.as_deref().unwrap_or("cannot watch; retrying");
                     tracing::warn!(kind = %K::kind(&()), %error, "{why}");
                     self.listing.send_modify(|state| state.obstacle = obstacle);
@@ -198,7 +204,7 @@ impl<K: Object> Cache<K> {
 /// What to put right, if that is why a kind cannot be listed.
 ///
 /// Any other failure may be the conversion webhook's, which only a ready manager can serve.
-fn obstacle<K: Object>(error: &watcher::Error) -> Option<String> {
+fn obstacle<K: Cached>(error: &watcher::Error) -> Option<String> {
     let watcher::Error::InitialListFailed(kube::Error::Api(status)) = error else {
         return None;
     };
@@ -215,7 +221,7 @@ fn obstacle<K: Object>(error: &watcher::Error) -> Option<String> {
 }
 
 /// Drops the bulky metadata that nothing here reads.
-fn slimmed<K: Object>(mut object: K) -> K {
+fn slimmed<K: Cached>(mut object: K) -> K {
     let metadata = object.meta_mut();
     metadata.managed_fields = None;
     if let Some(annotations) = &mut metadata.annotations {

@@ -6,11 +6,14 @@
 use capve_api::capi::{Cluster, Machine};
 use capve_api::ipam::{IPAddress, IPAddressClaim};
 use capve_api::names::RECORD_ANNOTATION;
-use capve_api::{ProxmoxCluster, ProxmoxImage, ProxmoxMachine, ProxmoxMachineTemplate};
+use capve_api::{
+    ProxmoxCluster, ProxmoxIdentity, ProxmoxImage, ProxmoxMachine, ProxmoxMachineTemplate,
+};
 use capve_plan::Record;
+use capve_plan::access::Access;
 use capve_plan::address::{UsesAddresses, serving_cluster};
 use capve_plan::image::ImageRecord;
-use k8s_openapi::api::core::v1::ConfigMap;
+use k8s_openapi::api::core::v1::{ConfigMap, Namespace};
 use kube::Client;
 use tokio::sync::watch;
 
@@ -30,6 +33,8 @@ pub struct Caches {
     pub claims: Cache<IPAddressClaim>,
     pub addresses: Cache<IPAddress>,
     pub tombstones: Cache<ConfigMap>,
+    pub(crate) identities: Cache<ProxmoxIdentity>,
+    pub(crate) namespaces: Cache<Namespace>,
 }
 
 impl Caches {
@@ -37,13 +42,17 @@ impl Caches {
         Self {
             clusters: Cache::new(client, leadership, used_addresses),
             machines: Cache::new(client, leadership, |_| Vec::new()),
-            proxmox_clusters: Cache::new(client, leadership, used_addresses),
+            proxmox_clusters: Cache::new(client, leadership, cluster_keys),
             proxmox_machines: Cache::new(client, leadership, machine_keys),
             machine_templates: Cache::new(client, leadership, |_| Vec::new()),
             images: Cache::new(client, leadership, image_keys),
             claims: Cache::new(client, leadership, claim_keys),
             addresses: Cache::new(client, leadership, address_keys),
             tombstones: Cache::new(client, leadership, tombstone_keys),
+            identities: Cache::new(client, leadership, |identity| {
+                vec![Key::secret(&identity.spec.secret_name)]
+            }),
+            namespaces: Cache::new(client, leadership, |_| Vec::new()),
         }
     }
 
@@ -60,6 +69,8 @@ impl Caches {
             self.addresses.watch(namespace, None, events),
             self.tombstones
                 .watch(namespace, Some(TOMBSTONE_LABEL), events),
+            self.identities.watch(namespace, None, events),
+            self.namespaces.watch(namespace, None, events),
         );
     }
 
@@ -77,7 +88,7 @@ impl Caches {
         all.into_iter().flatten().collect()
     }
 
-    fn listings(&self) -> [&watch::Sender<Listing>; 9] {
+    fn listings(&self) -> [&watch::Sender<Listing>; 11] {
         [
             &self.clusters.listing,
             &self.machines.listing,
@@ -88,6 +99,8 @@ impl Caches {
             &self.claims.listing,
             &self.addresses.listing,
             &self.tombstones.listing,
+            &self.identities.listing,
+            &self.namespaces.listing,
         ]
     }
 }
@@ -96,13 +109,23 @@ fn used_addresses(object: &impl UsesAddresses) -> Vec<Key> {
     Vec::from_iter(object.used_addresses().into_iter().map(Key::address))
 }
 
+fn cluster_keys(cluster: &ProxmoxCluster) -> Vec<Key> {
+    let mut keys = used_addresses(cluster);
+    let accesses = Access::all(&cluster.spec);
+    keys.extend(
+        accesses
+            .iter()
+            .filter_map(Access::identity)
+            .map(Key::identity),
+    );
+    keys
+}
+
 fn machine_keys(machine: &ProxmoxMachine) -> Vec<Key> {
     let mut keys = used_addresses(machine);
     keys.extend(machine.spec.provider_id.as_deref().map(Key::provider_id));
     keys.extend(machine.spec.vmid().map(Key::vmid));
-    if machine.spec.image_ref.is_some() {
-        keys.push(Key::image_users(namespace(machine)));
-    }
+    keys.push(Key::image_users(namespace(machine)));
     keys
 }
 

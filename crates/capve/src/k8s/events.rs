@@ -95,7 +95,8 @@ impl Events {
         };
         let event = Event {
             metadata: ObjectMeta {
-                namespace: regarding.namespace.clone(),
+                // Kubernetes keeps the events of cluster-scoped objects there.
+                namespace: regarding.namespace.clone().or(Some("default".into())),
                 generate_name: regarding.name.as_ref().map(|name| format!("{name}-")),
                 ..ObjectMeta::default()
             },

@@ -38,9 +38,19 @@ impl Key {
         Self(format!("v/{}", vmid.into()).into())
     }
 
-    /// ProxmoxMachines that name a ProxmoxImage.
+    /// ProxmoxMachines that may use a ProxmoxImage, which a failure domain can name for them.
     pub fn image_users(namespace: &str) -> Self {
         Self(format!("i/{namespace}").into())
+    }
+
+    /// ProxmoxClusters that name this ProxmoxIdentity.
+    pub(crate) fn identity(name: &str) -> Self {
+        Self(format!("t/{name}").into())
+    }
+
+    /// ProxmoxIdentities that name this Secret.
+    pub(crate) fn secret(name: &str) -> Self {
+        Self(format!("s/{name}").into())
     }
 
     /// IPAddresses given to this claim.

@@ -28,8 +28,9 @@ pub use key::Key;
 pub use leadership::{Leadership, NotLeading};
 pub(crate) use objects::finalizers_with;
 pub use objects::{
-    Object, annotation, cluster_name, has_finalizer, is_abandoned, is_being_moved, is_deleting,
-    is_paused, label, namespace, object_ref, owner_name, owner_reference,
+    ApiScope, Cached, Object, annotation, cluster_name, has_finalizer, is_abandoned,
+    is_being_moved, is_deleting, is_paused, label, namespace, object_ref, owner_name,
+    owner_reference,
 };
 pub(crate) use relations::depends_on_cluster;
 pub use runner::{Next, Trigger};

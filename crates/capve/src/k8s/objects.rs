@@ -4,16 +4,16 @@ use std::fmt::Debug;
 
 use capve_api::capi::{CLUSTER_NAME_LABEL, Cluster, DELETE_FOR_MOVE_ANNOTATION, PAUSED_ANNOTATION};
 use capve_api::names::ABANDON_ANNOTATION;
-use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use k8s_openapi::{ClusterResourceScope, NamespaceResourceScope};
 use kube::runtime::reflector::ObjectRef;
-use kube::{Resource, ResourceExt};
+use kube::{Api, Client, Resource, ResourceExt};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-/// A namespaced kind that can be cached and written.
-pub trait Object:
-    Resource<DynamicType = (), Scope = NamespaceResourceScope>
+/// A kind that can be cached and written.
+pub trait Cached:
+    Resource<DynamicType = (), Scope: ApiScope>
     + Clone
     + Debug
     + Serialize
@@ -24,8 +24,8 @@ pub trait Object:
 {
 }
 
-impl<K> Object for K where
-    K: Resource<DynamicType = (), Scope = NamespaceResourceScope>
+impl<K> Cached for K where
+    K: Resource<DynamicType = (), Scope: ApiScope>
         + Clone
         + Debug
         + Serialize
@@ -34,6 +34,34 @@ impl<K> Object for K where
         + Sync
         + 'static
 {
+}
+
+/// Such a kind that lives in namespaces.
+pub trait Object: Cached<Scope = NamespaceResourceScope> {}
+
+impl<K: Cached<Scope = NamespaceResourceScope>> Object for K {}
+
+pub trait ApiScope: Sized {
+    const IS_GLOBAL: bool;
+
+    /// The objects in `namespace`, or all of a kind that has no namespaces.
+    fn api<K: Resource<DynamicType = (), Scope = Self>>(client: Client, namespace: &str) -> Api<K>;
+}
+
+impl ApiScope for NamespaceResourceScope {
+    const IS_GLOBAL: bool = false;
+
+    fn api<K: Resource<DynamicType = (), Scope = Self>>(client: Client, namespace: &str) -> Api<K> {
+        Api::namespaced(client, namespace)
+    }
+}
+
+impl ApiScope for ClusterResourceScope {
+    const IS_GLOBAL: bool = true;
+
+    fn api<K: Resource<DynamicType = (), Scope = Self>>(client: Client, _: &str) -> Api<K> {
+        Api::all(client)
+    }
 }
 
 pub fn namespace(object: &impl Resource) -> &str {
@@ -58,7 +86,7 @@ pub fn cluster_name(object: &impl Resource) -> Option<&str> {
 }
 
 /// The name of the object's owner of kind `O`, in any version of its API group.
-pub fn owner_name<O: Object>(object: &impl Resource) -> Option<&str> {
+pub fn owner_name<O: Cached>(object: &impl Resource) -> Option<&str> {
     let (group, kind) = (O::group(&()), O::kind(&()));
     let owner = object.owner_references().iter().find(|owner| {
         let (its_group, _) = owner.api_version.rsplit_once('/').unwrap_or_default();
@@ -68,7 +96,7 @@ pub fn owner_name<O: Object>(object: &impl Resource) -> Option<&str> {
 }
 
 /// A reference to `owner` that neither controls nor blocks its deletion.
-pub fn owner_reference<O: Object>(owner: &O) -> OwnerReference {
+pub fn owner_reference<O: Cached>(owner: &O) -> OwnerReference {
     owner.owner_ref(&()).unwrap_or_default()
 }
 

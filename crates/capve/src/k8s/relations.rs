@@ -5,7 +5,10 @@ use std::sync::Arc;
 use capve_api::capi::{CLUSTER_NAME_LABEL, Cluster, Machine};
 use capve_api::ipam::{IPAddress, IPAddressClaim};
 use capve_api::names::MACHINE_FINALIZER;
-use capve_api::{ProxmoxCluster, ProxmoxMachine};
+use capve_api::{ProxmoxCluster, ProxmoxIdentity, ProxmoxMachine};
+use capve_plan::image::ImageRecord;
+use capve_plan::{Record, origin};
+use kube::core::{Selector, SelectorExt};
 use kube::{Resource, ResourceExt};
 
 use super::{Caches, Key, Object, namespace};
@@ -15,11 +18,39 @@ impl Caches {
         machines_key(cluster).map_or_else(Vec::new, |key| self.proxmox_machines.lookup(&key))
     }
 
-    pub(crate) fn has_vms(&self, cluster: &ProxmoxCluster) -> bool {
-        let has_vm =
-            |machine: &Arc<ProxmoxMachine>| super::has_finalizer(&**machine, MACHINE_FINALIZER);
-        self.machines_of(cluster).iter().any(has_vm)
-            || !self.other_holders_of_vms(cluster).is_empty()
+    /// Whether the cluster may have a VM on the site of the access with this key. A record that
+    /// cannot be read may name any.
+    pub(crate) fn has_vms(&self, cluster: &ProxmoxCluster, site: &Option<String>) -> bool {
+        let is_there = |record: Option<Record>| record.is_none_or(|record| record.site == *site);
+        let of_machine = |machine: &Arc<ProxmoxMachine>| {
+            super::has_finalizer(&**machine, MACHINE_FINALIZER)
+                && is_there(origin::own_record(machine))
+        };
+        let owned = Key::owned_by::<ProxmoxCluster>(namespace(cluster), &cluster.name_any());
+        self.machines_of(cluster).iter().any(of_machine)
+            || !self.malformed_machines(cluster).is_empty()
+            || (self.tombstones.lookup(&owned).iter())
+                .any(|one| is_there(Record::of_tombstone(one).ok()))
+            || self.images.lookup(&owned).iter().any(|image| {
+                let all = ImageRecord::of(image).ok();
+                all.is_none_or(|all| all.templates.iter().any(|one| one.record.site == *site))
+            })
+    }
+
+    pub(crate) fn identity(&self, name: &str) -> Option<Arc<ProxmoxIdentity>> {
+        self.identities.get("", name)
+    }
+
+    /// Whether `namespace` may make new VMs under `identity`.
+    pub(crate) fn admits(&self, identity: &ProxmoxIdentity, namespace: &str) -> bool {
+        let Some(allowed) = &identity.spec.allowed_namespaces else {
+            return false;
+        };
+        let selector = (allowed.selector.clone()).and_then(|it| Selector::try_from(it).ok());
+        let selected = selector.zip(self.namespaces.get("", namespace));
+        !super::is_deleting(identity)
+            && (allowed.list.iter().any(|listed| listed.trim() == namespace)
+                || selected.is_some_and(|(selector, found)| selector.matches(found.labels())))
     }
 
     pub(crate) fn has_dependants(&self, cluster: &ProxmoxCluster) -> bool {
@@ -38,7 +69,7 @@ impl Caches {
         machines.chain(self.other_holders_of_vms(cluster)).collect()
     }
 
-    fn other_holders_of_vms(&self, cluster: &ProxmoxCluster) -> Vec<String> {
+    fn malformed_machines(&self, cluster: &ProxmoxCluster) -> Vec<String> {
         let mut holders = Vec::new();
         for machine in self.proxmox_machines.malformed() {
             let labels = machine.labels.unwrap_or_default();
@@ -49,6 +80,11 @@ impl Caches {
                 holders.push(format!("ProxmoxMachine {name}"));
             }
         }
+        holders
+    }
+
+    fn other_holders_of_vms(&self, cluster: &ProxmoxCluster) -> Vec<String> {
+        let mut holders = self.malformed_machines(cluster);
         let owned = Key::owned_by::<ProxmoxCluster>(namespace(cluster), &cluster.name_any());
         for tombstone in self.tombstones.lookup(&owned) {
             let name = tombstone.name_any();

@@ -22,7 +22,7 @@ use tokio::task::JoinSet;
 use tokio::time::Instant;
 use tracing::Instrument;
 
-use super::{Cache, Object};
+use super::{Cache, Cached};
 use crate::metrics::ControllerMetrics;
 
 /// When to reconcile the object again, if no trigger comes first.
@@ -36,13 +36,13 @@ pub enum Next {
 }
 
 /// A reason to reconcile an object.
-pub enum Trigger<K: Object> {
+pub enum Trigger<K: Cached> {
     Ordinary(ObjectRef<K>),
     /// For work that is under way, which goes ahead of objects that have only just come.
     Urgent(ObjectRef<K>),
 }
 
-impl<K: Object> From<ObjectRef<K>> for Trigger<K> {
+impl<K: Cached> From<ObjectRef<K>> for Trigger<K> {
     fn from(key: ObjectRef<K>) -> Self {
         Self::Ordinary(key)
     }
@@ -69,7 +69,7 @@ pub(crate) async fn run<K, F, E>(
     triggers: impl Stream<Item = impl Into<Trigger<K>>>,
     reconcile: impl Fn(Arc<K>) -> F,
 ) where
-    K: Object,
+    K: Cached,
     F: Future<Output = Result<Next, E>> + Send + 'static,
     E: Display + 'static,
 {

@@ -12,7 +12,7 @@ use kube::ResourceExt;
 use kube::api::ObjectMeta;
 use kube::runtime::reflector::ObjectRef;
 
-use super::{Key, Object, namespace};
+use super::{Cached, Key, namespace};
 
 /// How many deletions are remembered. Only replies still in flight can bring an object back, and
 /// there are far fewer of those.
@@ -25,7 +25,7 @@ pub struct Change<K> {
     pub new: Option<Arc<K>>,
 }
 
-impl<K: Object> Change<K> {
+impl<K: Cached> Change<K> {
     /// The object to reconcile, unless it has gone.
     pub(crate) fn itself(&self) -> Vec<ObjectRef<K>> {
         Vec::from_iter(self.new.as_deref().map(ObjectRef::from_obj))
@@ -76,7 +76,7 @@ pub(super) struct Store<K> {
     subscribers: Vec<UnboundedSender<Change<K>>>,
 }
 
-impl<K: Object> Store<K> {
+impl<K: Cached> Store<K> {
     pub fn new(indexer: Indexer<K>) -> Self {
         Self {
             objects: BTreeMap::new(),

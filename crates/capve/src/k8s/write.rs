@@ -8,11 +8,11 @@ use kube::{Api, ResourceExt};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Cache, Error, Object, call, finalizers_with, has_finalizer, namespace};
+use super::{ApiScope, Cache, Cached, Error, call, finalizers_with, has_finalizer, namespace};
 
 const FIELD_MANAGER: &str = "capve";
 
-impl<K: Object> Cache<K> {
+impl<K: Cached> Cache<K> {
     /// Reads the object from the API server.
     pub async fn fetch(&self, namespace: &str, name: &str) -> Result<Option<Arc<K>>, Error> {
         let held = self.get(namespace, name);
@@ -116,7 +116,7 @@ impl<K: Object> Cache<K> {
     }
 
     fn api(&self, namespace: &str) -> Api<K> {
-        Api::namespaced(self.client.clone(), namespace)
+        K::Scope::api(self.client.clone(), namespace)
     }
 }
 

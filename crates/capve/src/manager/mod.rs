@@ -20,8 +20,8 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use crate::context::Context;
-use crate::controllers::{address, cluster, image, machine, template, tombstone};
-use crate::credentials::Keyring;
+use crate::controllers::{address, cluster, identity, image, machine, template, tombstone};
+use crate::credentials::{Keyring, SecretCache};
 use crate::k8s::election::Elector;
 use crate::k8s::{Caches, Events};
 pub use crate::k8s::{Leadership, NotLeading};
@@ -55,12 +55,13 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         connections: Default::default(),
         departures: Default::default(),
         keyring: Keyring::new(
-            client.clone(),
-            options.clock,
+            SecretCache::new(client.clone(), options.clock, options.namespace()),
             &options.proxmox,
             options.credentials_secret.clone(),
             &home,
+            options.require_identity,
         ),
+        quotas: Default::default(),
         orphan_addresses: Default::default(),
         leadership: leadership.clone(),
         client: client.clone(),
@@ -171,9 +172,12 @@ async fn control(ctx: &Arc<Context>) -> anyhow::Error {
             .watch(watcher.options.namespace(), &watcher.events)
             .await
     });
+    let watcher = ctx.clone();
+    tasks.spawn(async move { watcher.keyring.secrets.watch().await });
     ctx.caches.synced().await;
     tasks.spawn(address::run(ctx.clone()));
     tasks.spawn(cluster::run(ctx.clone()));
+    tasks.spawn(identity::run(ctx.clone()));
     tasks.spawn(machine::run(ctx.clone()));
     tasks.spawn(image::run(ctx.clone()));
     tasks.spawn(template::run(ctx.clone()));

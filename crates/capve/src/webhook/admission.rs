@@ -3,7 +3,8 @@
 
 use axum::Json;
 use capve_api::{
-    ProxmoxCluster, ProxmoxClusterTemplate, ProxmoxMachine, ProxmoxMachineTemplate,
+    ProxmoxCluster, ProxmoxClusterTemplate, ProxmoxIdentity, ProxmoxMachine,
+    ProxmoxMachineTemplate,
     validate::{Admit, Fault, Verdict, admit},
 };
 use kube::{
@@ -42,6 +43,7 @@ fn respond(request: &Request) -> AdmissionResponse {
     let Verdict { faults, warnings } = match request.kind.kind.as_str() {
         "ProxmoxCluster" => judge::<ProxmoxCluster>(new, old, request.dry_run),
         "ProxmoxClusterTemplate" => judge::<ProxmoxClusterTemplate>(new, old, request.dry_run),
+        "ProxmoxIdentity" => judge::<ProxmoxIdentity>(new, old, request.dry_run),
         "ProxmoxMachine" => judge::<ProxmoxMachine>(new, old, request.dry_run),
         "ProxmoxMachineTemplate" => judge::<ProxmoxMachineTemplate>(new, old, request.dry_run),
         other => {

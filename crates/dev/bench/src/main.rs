@@ -6,6 +6,7 @@ mod profile;
 mod progress;
 mod report;
 mod scenario;
+mod tenants;
 mod usage;
 
 use std::path::PathBuf;
@@ -22,8 +23,11 @@ use crate::report::Comparison;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask bench")]
 struct Options {
-    #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=5000))]
-    machines: u16,
+    #[arg(long, value_name = "N", required_unless_present = "tenants", value_parser = value_parser!(u16).range(1..=5000))]
+    machines: Option<u16>,
+    /// In place of that, count the requests at rest of this many clusters, each with its own token.
+    #[arg(long, value_name = "N", conflicts_with_all = ["machines", "peer", "chart"], value_parser = value_parser!(u8).range(1..=250))]
+    tenants: Option<u8>,
     #[arg(long, value_enum, default_value = "linked")]
     profile: CloneKind,
     /// How long each volume holds the storage lock.
@@ -53,6 +57,10 @@ struct Options {
 async fn main() -> Result<()> {
     let options = Options::parse();
     let profile = Profile::new(options.profile, options.lock_hold);
+    if let Some(count) = options.tenants {
+        return report::print(&tenants::run(profile, count, 1.0).await?, options.json);
+    }
+    let machines = options.machines.context("give --machines")?;
     let peer = options.peer.as_deref().zip(options.peer_crds.as_deref());
     let peer = peer
         .map(|(program, crds)| Peer::new(program, crds))
@@ -63,7 +71,7 @@ async fn main() -> Result<()> {
     let mut reports = Vec::new();
     for _ in 0..rounds {
         for peer in &providers {
-            let run = scenario::run(profile, options.machines, *peer, options.provision_only);
+            let run = scenario::run(profile, machines, *peer, options.provision_only);
             let report = run.await?;
             report::print(&report, options.json)?;
             reports.push(report);
@@ -74,7 +82,7 @@ async fn main() -> Result<()> {
     }
     if let Some(path) = &options.chart {
         let last_round = reports.split_off(reports.len() - providers.len());
-        std::fs::write(path, chart::draw(profile, options.machines, &last_round))
+        std::fs::write(path, chart::draw(profile, machines, &last_round))
             .with_context(|| format!("--chart: writing {}", path.display()))?;
     }
     Ok(())

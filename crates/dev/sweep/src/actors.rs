@@ -166,7 +166,9 @@ pub fn act(stage: &Stage, life: &Life, actor: Actor) -> Option<()> {
         | Actor::RestoresWithoutStatus
         | Actor::OneUrl
         | Actor::SlowListings
-        | Actor::TagRefused => return None,
+        | Actor::TagRefused
+        | Actor::SiteLost
+        | Actor::Trespasses => return None,
     }
     stage.note(Some(life.index), format!("ACTOR {actor:?}, VM {vmid}"));
     Some(())

@@ -256,6 +256,10 @@ pub enum Actor {
     OneUrl,
     SlowListings,
     TagRefused,
+    /// The default site stops answering.
+    SiteLost,
+    /// A tenant asks for what its identity does not allow.
+    Trespasses,
 }
 
 /// What happens at a call.

@@ -15,7 +15,7 @@ use crate::fault::Actor;
 use crate::life::{self, Life, SECRET};
 use crate::scenario::{CREDENTIALS, HOSTS, IMAGE, Scenario};
 use crate::stage::Stage;
-use crate::{copier, manager, orphans};
+use crate::{copier, manager, orphans, tenant, twin};
 
 pub fn life_of(vm: &Vm) -> Option<usize> {
     life::named_in(vm.name()?).filter(|_| vm.created_by.is_some())
@@ -148,6 +148,8 @@ pub async fn differences(stage: &Stage) -> Result<Vec<String>> {
     if found.is_empty() {
         found.extend(left_in_kubernetes(stage).await?);
     }
+    found.extend(twin::differences(stage).await?);
+    found.extend(tenant::differences(stage).await?);
     if stage.plan.has(Role::Copier) {
         found.extend(copier::left(stage).await?);
     }
@@ -257,6 +259,15 @@ async fn left_in_kubernetes(stage: &Stage) -> Result<Vec<String>> {
     if vmids.len() != machines.len() {
         found.push(format!("{} machines share {vmids:?}", machines.len()));
     }
+    let machines = [
+        machines,
+        twin::machines(stage)
+            .await?
+            .into_iter()
+            .map(Into::into)
+            .collect(),
+    ]
+    .concat();
     let mut held: Vec<_> = machines.iter().flat_map(|m| m.addresses()).collect();
     let addresses = kube.list(kind::ADDRESS).await?;
     let mut given: Vec<_> = addresses.iter().map(|a| a.text("/spec/address")).collect();

@@ -25,8 +25,10 @@ mod run;
 mod scenario;
 mod stage;
 mod table;
+pub mod tenant;
 mod trace;
 mod turns;
+mod twin;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

@@ -14,8 +14,9 @@ use tokio::sync::{RwLockReadGuard, watch};
 use crate::fault::Actor;
 use crate::forgery::RECORD;
 use crate::plan::{Trouble, actors_at, draw, pick};
+use crate::scenario::Scenario;
 use crate::stage::Stage;
-use crate::{actors, judge, orphans};
+use crate::{actors, judge, orphans, twin};
 
 const PREFIX: &str = "life-";
 /// Stands for the join token in a machine's bootstrap data.
@@ -149,7 +150,9 @@ impl Life {
             (facts.created, facts.busy) = (true, true);
         }
         let data = format!("#cloud-config\n# {SECRET}{}\n", self.name);
+        let domain = (stage.plan.scenario == Scenario::Sites).then_some(twin::DOMAIN);
         (stage.world.machine(&self.name))
+            .owner(json!({"spec": {"failureDomain": domain}}))
             .spec(stage.plan.scenario.machine(stage.plan.vmids()))
             .deployment("workers")
             .bootstrap("cloud-config", &data)

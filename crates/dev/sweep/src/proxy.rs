@@ -108,7 +108,7 @@ async fn serve(
     } else if is_cluster_wide && call.verb == "list" && head.status.is_success() {
         let mut list: Value = serde_json::from_slice(&body.collect_bytes().await?)?;
         if let Some(items) = list.get_mut("items").and_then(Value::as_array_mut) {
-            items.retain(|item| is_served(&stage, item.text("/metadata/namespace")));
+            items.retain(|item| is_served(&stage, home_of(item)));
         }
         Either::Left(Full::from(list.to_string()))
     } else {
@@ -121,6 +121,13 @@ fn is_served(stage: &Stage, namespace: &str) -> bool {
     namespace == stage.world.kube.namespace() || namespace == copier::namespace(stage)
 }
 
+/// An object's namespace. A run names its cluster-scoped objects after its own.
+fn home_of(object: &Value) -> &str {
+    object["metadata"]["namespace"]
+        .as_str()
+        .unwrap_or(object.name())
+}
+
 /// The namespace of the object in a watch event, which is not worth parsing.
 fn namespace_in(event: &str) -> Option<&str> {
     let (_, rest) = event.split_once(r#""namespace":""#)?;
@@ -128,11 +135,14 @@ fn namespace_in(event: &str) -> Option<&str> {
 }
 
 fn call_of(method: &Method, uri: &Uri) -> Call {
-    let parts: Vec<_> = uri.path().split('/').collect();
-    let (resource, name, subresource) = match parts.iter().position(|part| *part == "namespaces") {
-        Some(at) => (parts.get(at + 2), parts.get(at + 3), parts.get(at + 4)),
-        None => (parts.last(), None, None),
+    let mut parts = uri.path().split('/').skip(1);
+    let versioned = if parts.next() == Some("api") { 1 } else { 2 };
+    let parts: Vec<_> = parts.skip(versioned).collect();
+    let parts = match parts.as_slice() {
+        ["namespaces", _, rest @ ..] if !rest.is_empty() => rest,
+        all => all,
     };
+    let (resource, name, subresource) = (parts.first(), parts.get(1), parts.get(2));
     let is_watch = uri
         .query()
         .is_some_and(|query| query.contains("watch=true"));
@@ -205,7 +215,14 @@ async fn relay(
         }
         let text = String::from_utf8_lossy(&line);
         let call = Call::new(Api::Kubernetes, EVENT, &resource);
-        let namespace = namespace_in(&text).filter(|namespace| !namespace.is_empty());
+        let whole: Option<Value> = ["namespaces", "proxmoxidentities"]
+            .contains(&&*resource)
+            .then(|| serde_json::from_str(&text).unwrap_or_default());
+        let namespace = whole.as_ref().map_or_else(
+            || namespace_in(&text),
+            |event| Some(home_of(&event["object"])),
+        );
+        let namespace = namespace.filter(|namespace| !namespace.is_empty());
         if namespace.is_some_and(|namespace| !is_served(&stage, namespace)) {
             continue;
         }
@@ -242,5 +259,14 @@ mod tests {
             name(Method::PATCH, "things/x/status"),
             "patch things/status"
         );
+        for (path, call) in [
+            ("/api/v1/namespaces", "list namespaces"),
+            ("/apis/group/v1/things/x", "get things"),
+        ] {
+            assert_eq!(
+                call_of(&Method::GET, &path.parse().unwrap()).to_string(),
+                call
+            );
+        }
     }
 }

@@ -26,7 +26,7 @@ use crate::scenario::{self, CREDENTIALS, Scenario};
 use crate::stage::Stage;
 use crate::{
     Options, actors, ailments, copier, history, judge, manager, orphans, proxmox, proxy, restorer,
-    trace,
+    tenant, trace, twin,
 };
 
 const LOOK_AGAIN: Duration = Duration::from_millis(200);
@@ -57,10 +57,20 @@ pub async fn run(bed: Arc<Bed>, options: Arc<Options>, plan: Plan) -> Result<Out
         let config = plan.scenario.proxmox(config.time_scale(options.time_scale));
         ailments::configure(&plan, config)
     });
-    let stage = Stage::new(plan, setup.start().await?);
+    let world = setup.start().await?;
+    let twin = match plan.scenario {
+        Scenario::Sites => Some(
+            world
+                .add_site(|config| twin::configure(&plan, config))
+                .await?,
+        ),
+        _ => None,
+    };
+    let stage = Stage::new(plan, world, twin);
     let _over = stage.over.clone().drop_guard();
     ailments::set_in(&stage)?;
     proxmox::attach(&stage);
+    twin::attach(&stage);
     let proxy = proxy::start(&stage).await?;
     let guests = stage.world.sim.subscribe();
     stage.spawn(|stage| history::watch_addresses(stage, guests));
@@ -88,18 +98,27 @@ pub async fn run(bed: Arc<Bed>, options: Arc<Options>, plan: Plan) -> Result<Out
 
 async fn up(stage: &Stage) -> Result<()> {
     let (world, wave) = (&stage.world, stage.plan.first_wave());
-    let spec = stage.plan.scenario.cluster(wave);
+    let mut spec = stage.plan.scenario.cluster(wave);
     if !spec["credentialsRef"].is_null() {
         let url = json!({"url": ailments::urls(stage)});
         world.credentials(CREDENTIALS, url).await?;
     }
+    if let Some(twin) = &stage.twin {
+        world.credentials_for(twin::SECRET, twin).await?;
+    }
+    if stage.plan.scenario == Scenario::Tenant {
+        spec["identityRef"] = tenant::admit(stage).await?;
+    }
     world.cluster(CLUSTER, spec).await?;
+    twin::create(stage).await?;
+    tenant::trespass(stage).await?;
     if stage.plan.scenario == Scenario::Image {
         world.kube.create(&scenario::image(&world.sim)).await?;
     }
     if stage.plan.has(Role::Copier) {
         copier::move_in(stage).await?;
     }
+    twin::lose(stage, Phase::Up);
     let (first, successors) = stage.lives.split_at(wave);
     let slots = first
         .iter()
@@ -110,9 +129,11 @@ async fn up(stage: &Stage) -> Result<()> {
         try_join_all(slots).await
     };
     if stage.plan.has(Role::Restorer) {
-        return tokio::try_join!(lives, restorer::play(stage, &played)).map(drop);
+        tokio::try_join!(lives, restorer::play(stage, &played))?;
+    } else {
+        lives.await?;
     }
-    lives.await.map(drop)
+    twin::join(stage).await
 }
 
 /// A life, and then the one that replaces it, as in a rolling update.
@@ -143,6 +164,8 @@ async fn down(stage: &Stage) -> Result<()> {
         let mut book = stage.book.lock();
         (book.phase, book.cluster_deleted) = (Some(Phase::Down), true);
     }
+    tenant::give_notice(stage).await?;
+    twin::lose(stage, Phase::Down);
     let left = || stage.lives.iter().filter(|life| !life.facts().gone);
     let deletions: Vec<_> = left().map(|life| life.delete(stage)).collect();
     let ends: Vec<_> = left().map(|life| life.gone(stage)).collect();
@@ -259,6 +282,7 @@ async fn watch_machines(stage: Arc<Stage>) -> Result<()> {
 fn outcome(stage: &Stage, mut violations: Vec<String>) -> Outcome {
     let (proxmox, requests) = (stage.world.sim.snapshot(), stage.world.sim.requests());
     violations.extend(history::violations(stage, &proxmox, &requests));
+    violations.extend(twin::violations(stage));
     let mut book = std::mem::take(&mut *stage.book.lock());
     violations.append(&mut book.violations);
 

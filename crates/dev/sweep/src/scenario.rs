@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
+use crate::{tenant, twin};
+
 pub const HOSTS: [&str; 3] = ["pve1", "pve2", "pve3"];
 /// The Secret of the scenarios whose cluster has a `credentialsRef`.
 pub const CREDENTIALS: &str = "credentials";
@@ -33,6 +35,10 @@ pub enum Scenario {
     HaRules,
     /// Empty hosts with local storage, and a ProxmoxImage that becomes a template on each.
     Image,
+    /// The machines are on a failure domain's own site. The default site has the same names and VMIDs.
+    Sites,
+    /// A ProxmoxIdentity with no machine to spare, whose tenant first tries each fence.
+    Tenant,
 }
 
 /// Offers a disk image to the simulator, and returns the ProxmoxImage that names it.
@@ -49,6 +55,11 @@ pub fn image(sim: &Sim) -> Value {
     kind::PROXMOX_IMAGE.object(IMAGE, json!({"spec": spec}))
 }
 
+/// It holds the neighbour, and `vmids` more.
+pub fn vmid_range(vmids: usize) -> Value {
+    json!({"start": FIRST_VMID, "end": FIRST_VMID as usize + vmids})
+}
+
 impl Scenario {
     pub fn proxmox(self, config: Config) -> Config {
         let timings = Timings {
@@ -59,7 +70,8 @@ impl Scenario {
         let config = config.timings(timings).vm(neighbour());
         let template = |storage| VmSpec::template(TEMPLATE, "pve1", storage);
         match self {
-            Self::Linked | Self::Disks | Self::HaRules => config,
+            Self::Linked | Self::Disks | Self::HaRules | Self::Sites => config,
+            Self::Tenant => tenant::configure(config),
             Self::Full => {
                 let guarded = template("ceph").set("protection", "1").set("onboot", "1");
                 (config.cephfs().pool("k8s")).vm(guarded.set("ide2", "ceph:cloudinit"))
@@ -70,26 +82,35 @@ impl Scenario {
         }
     }
 
-    /// The range has exactly `addresses`, so a new machine must get one that was just released.
-    pub fn cluster(self, addresses: usize) -> Value {
-        let last = FIRST_ADDRESS + addresses - 1;
+    /// The range has no address beyond those of `machines`, so a new one must get one that was just
+    /// released. A tenant has more, so that its limit is what holds it back.
+    pub fn cluster(self, machines: usize) -> Value {
+        let spare = match self {
+            Self::Sites => twin::MACHINES.len(),
+            Self::Tenant => 2,
+            _ => 0,
+        };
+        let last = FIRST_ADDRESS + machines + spare - 1;
         let range = format!("192.0.2.{FIRST_ADDRESS}-192.0.2.{last}");
         let special = match self {
             Self::Full => json!({"seedStorage": "cephfs", "credentialsRef": {"name": CREDENTIALS}}),
             Self::Migration => json!({"allowedNodes": ["pve2", "pve3"]}),
             Self::Linked | Self::HaRules => json!({"abandonAfter": "30s"}),
+            Self::Sites => twin::cluster(),
+            Self::Tenant => tenant::cluster(),
             Self::Disks | Self::HaGroups | Self::Image => json!({}),
         };
         merged(json!({"ipv4Config": {"addresses": [range]}}), &special)
     }
 
-    /// The VMID range holds the neighbour, and `vmids` more.
     pub fn machine(self, vmids: usize) -> Value {
-        let range = json!({"start": FIRST_VMID, "end": FIRST_VMID as usize + vmids});
         let mut spec = match self {
             Self::Linked => json!({"disks": {"bootVolume": {"disk": "scsi0", "sizeGb": 20}}}),
             Self::Full => json!({"pool": "k8s", "seedPolicy": "Scrub"}),
             Self::Migration => json!({}),
+            // The identity gives it its range.
+            Self::Tenant => return json!({"full": false}),
+            Self::Sites => twin::machine(),
             Self::Image => {
                 json!({"sourceNode": null, "templateID": null, "imageRef": {"name": IMAGE}})
             }
@@ -105,7 +126,7 @@ impl Scenario {
             }
         };
 
-        spec["vmIDRange"] = range;
+        spec["vmIDRange"] = vmid_range(vmids);
         spec["full"] = matches!(self, Self::Full | Self::Migration).into();
         spec
     }

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use capve_sim::Request;
+use capve_sim::{Request, Sim};
 use capve_testbed::{CLUSTER, Object, World, kind};
 use parking_lot::Mutex;
 use serde_json::Value;
@@ -24,6 +24,8 @@ use crate::scenario::{IMAGE, Scenario};
 pub struct Stage {
     pub plan: Plan,
     pub world: World,
+    /// The default site, if the lives are on another.
+    pub twin: Option<Sim>,
     pub lives: Vec<Life>,
     pub manager: Manager,
     pub outsiders: Mutex<Outsiders>,
@@ -70,7 +72,7 @@ pub struct Note {
 }
 
 impl Stage {
-    pub fn new(plan: Plan, world: World) -> Arc<Self> {
+    pub fn new(plan: Plan, world: World, twin: Option<Sim>) -> Arc<Self> {
         let unfired = match &plan.trouble {
             Trouble::Shots(shots) => shots.clone(),
             Trouble::Clean | Trouble::Mix(_) => Vec::new(),
@@ -90,6 +92,7 @@ impl Stage {
             itself: itself.clone(),
             plan,
             world,
+            twin,
         })
     }
 

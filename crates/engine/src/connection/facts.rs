@@ -213,6 +213,7 @@ impl Connection {
         inventory: &Inventory,
     ) -> Result<Vec<Template>, Problem> {
         let query = TemplateQuery::of(desired)?;
+        let inventory = &*query.allowed_in(desired, inventory)?;
         let copies = query.find(inventory)?;
         let reads = copies.iter().map(|(vmid, guest)| {
             self.template(&query, desired.snapshot(), *vmid, &guest.host, inventory)

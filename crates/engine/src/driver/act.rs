@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use capve_plan::{
     Action, ActionKind, Answer, GuestSettings, HaRuleEdit, Inventory, Problem, Query, Reason,
-    Retry, TemplateQuery, Wait, ha_rule_edit, is_own_ha_rule,
+    Retry, TemplateQuery, Wait, allowance, ha_rule_edit, is_own_ha_rule,
 };
 use capve_proxmox::{
     Client, Error, ErrorKind, HaGroup, HaName, HaNodes, HaRule, NodeName, Upid, VmId,
@@ -20,6 +20,9 @@ const HA_COMMENT: &str = "Made by capve for one VM, and removed with it";
 impl<S: RecordStore> Driver<'_, S> {
     pub(super) async fn act(&mut self, action: Action) -> Result<(), Stop<S::Error>> {
         let (connection, kind) = (self.setting.connection, action.kind());
+        if let Some(size) = allowance::needed(&self.setting.desired, self.record(), &action)? {
+            self.store.charge(self.record(), size).await?;
+        }
         self.permit_calls()?;
         let iso = self.prepare(&action).await?;
         self.await_storage(kind).await?;

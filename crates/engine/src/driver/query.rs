@@ -166,6 +166,11 @@ impl<S: RecordStore> Driver<'_, S> {
         let (facts, range, desired) = (facts?, range?, &self.setting.desired);
         let (vmid, placement) = self.choose(|choice, all| choice.place(all, &facts, &range))?;
         clone_request(desired, self.record(), vmid, &placement)?;
+        if let Some(size) = placement.size {
+            let charged = self.store.charge(self.record(), size).await;
+            // A machine that waits for its limit holds no room on a host.
+            charged.inspect_err(|_| self.choose(|choice, all| all.lapse(choice.record)))?;
+        }
         for warning in placement::warnings(desired, &facts, &placement) {
             self.store.warn(&warning);
         }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use capve_plan::orphan::MarkedVm;
-use capve_plan::{ActionKind, Assigned, Problem, Reason, Record};
+use capve_plan::{ActionKind, Assigned, Problem, Reason, Record, VmSize};
 use capve_seed::Format;
 
 pub struct Bootstrap {
@@ -48,6 +48,15 @@ pub trait RecordStore: Send + Sync {
         _record: &Record,
     ) -> impl Future<Output = Result<Vec<MarkedVm>, Problem>> + Send {
         async { Ok(Vec::new()) }
+    }
+
+    /// Asks that the VM may take `size` under its identity.
+    fn charge(
+        &self,
+        _record: &Record,
+        _size: VmSize,
+    ) -> impl Future<Output = Result<(), Problem>> + Send {
+        async { Ok(()) }
     }
 
     /// Asked before each write to Proxmox.

@@ -3,6 +3,7 @@
 //! Each token has a [`View`] of it. One list serves all tokens that may see the same, and what a
 //! token may do is still judged by its own privileges.
 
+use std::cmp::Reverse;
 use std::panic::AssertUnwindSafe;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Weak};
@@ -28,6 +29,8 @@ const QUICK_ANSWER: Duration = Duration::from_millis(500);
 const PRIVILEGES_PERIOD: Duration = Duration::from_mins(5);
 /// Sooner while a machine may be waiting for a privilege, or tokens may share a list.
 const GRANT_PERIOD: Duration = Duration::from_secs(25);
+/// Of the tokens that share a list, so many have their permissions read in each such period.
+const CHECKS_AT_ONCE: usize = 12;
 
 /// A change that a poll found.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -105,6 +108,51 @@ impl View {
         let resources = client.resources().await.map_err(|error| diagnose(&error))?;
         Ok(Inventory::new(&self.site_name, resources))
     }
+}
+
+/// The views that may share a list, each group in the order in which they came.
+fn grouped(views: Vec<Arc<View>>) -> Vec<Vec<Arc<View>>> {
+    let mut groups: Vec<(Option<Visibility>, Vec<Arc<View>>)> = Vec::new();
+    for view in views {
+        let visibility = view.visibility();
+        let is_same = |(known, _): &&mut (Option<_>, _)| known.is_some() && *known == visibility;
+        match groups.iter_mut().find(is_same) {
+            Some((_, group)) => group.push(view),
+            None => groups.push((visibility, vec![view])),
+        }
+    }
+    groups.into_iter().map(|(_, group)| group).collect()
+}
+
+/// Reads again the permissions of the token that polls for `group`, and of those that are most due.
+/// If they have all changed alike, and only by guests, so have the others'. If not, all are read.
+async fn compare(clock: Clock, mut group: Vec<Arc<View>>) {
+    let Some(before) = group.first().and_then(|first| first.visibility()) else {
+        return;
+    };
+    group[1..].sort_by_cached_key(|view| {
+        let age = (view.checked.lock().as_ref()).map(|(at, _)| clock.elapsed(*at));
+        let is_awaited = view.inventory().is_some_and(|it| it.awaits_a_grant());
+        Reverse(age.map(|age| age + PRIVILEGES_PERIOD * u32::from(is_awaited)))
+    });
+
+    let (sample, rest) = group.split_at(group.len().min(CHECKS_AT_ONCE));
+    check_all(sample).await;
+    let found = Vec::from_iter(sample.iter().filter_map(|view| view.visibility()));
+    match found.as_slice() {
+        [now, others @ ..] if now.is_like(&before) && others.iter().all(|one| one == now) => {
+            for view in rest {
+                if let Some((_, visibility)) = &mut *view.checked.lock() {
+                    visibility.clone_from(now);
+                }
+            }
+        }
+        _ => check_all(rest).await,
+    }
+}
+
+async fn check_all(views: &[Arc<View>]) {
+    join_all(views.iter().map(|view| view.check_privileges(&view.client))).await;
 }
 
 impl Poller {
@@ -209,24 +257,16 @@ impl Poller {
             // All at one moment, since the paths in the permissions come and go with the guests.
             if views.len() > 1 && clock.elapsed(compared) > GRANT_PERIOD {
                 compared = Instant::now();
-                let sound = views.iter().filter(|view| view.inventory().is_some());
-                let checks = join_all(sound.map(|view| view.check_privileges(&view.client)));
+                let checks = join_all(
+                    grouped(views.clone())
+                        .into_iter()
+                        .map(|group| compare(clock, group)),
+                );
                 // A token whose check has failed polls for itself, which reports the cause.
                 drop(AssertUnwindSafe(checks).catch_unwind().await);
             }
-            let mut groups: Vec<(Option<Visibility>, Vec<Arc<View>>)> = Vec::new();
-            for view in views {
-                let visibility = view.visibility();
-                match groups
-                    .iter_mut()
-                    .find(|(known, _)| known.is_some() && *known == visibility)
-                {
-                    Some((_, group)) => group.push(view),
-                    None => groups.push((visibility, vec![view])),
-                }
-            }
             // No token waits for another's poll.
-            for (_, group) in groups {
+            for group in grouped(views) {
                 tokio::spawn(poller.clone().refresh_all(group));
             }
         }

@@ -7,6 +7,8 @@ use capve_proxmox_types::{NodeName, StorageId};
 
 use super::usage::{Occupancy, Taken};
 use super::{Candidate, Findings, PlacementFacts, demand::Space};
+use crate::VmSpec;
+use crate::fence::Fence;
 use crate::{Host, Inventory, Storage, pci};
 
 pub(super) fn usable_host<'a>(
@@ -95,7 +97,7 @@ impl Candidate<'_> {
                 ));
             }
         }
-        against.extend(seed_storage(self.desired.cluster, inventory, self.host).err());
+        against.extend(seed_storage_for(self.desired, inventory, self.host).err());
     }
 
     pub fn check_pci_devices(&self, taken: &Taken, findings: &mut Findings) {
@@ -128,15 +130,29 @@ pub fn seed_storage(
     inventory: &Inventory,
     host: &NodeName,
 ) -> Result<StorageId, String> {
+    seed_storage_for(&VmSpec::bare("", cluster), inventory, host)
+}
+
+/// Like [`seed_storage`], but it chooses only among those that the VM's identity allows.
+pub fn seed_storage_for(
+    desired: &VmSpec,
+    inventory: &Inventory,
+    host: &NodeName,
+) -> Result<StorageId, String> {
     let host = (inventory.hosts.get(host)).ok_or("is no longer in the Proxmox cluster")?;
-    if let Some(named) = cluster.seed_storage.as_deref().map(str::trim) {
+    let fence = desired.identity.map(Fence::of);
+    if let Some(named) = desired.cluster.seed_storage.as_deref().map(str::trim) {
         let found = holding(host, "iso").find(|(id, _)| id.as_str() == named);
         let lack = || lacks_storage(host, named, "iso") + ", which seedStorage names";
         return found.map(|(id, _)| id.clone()).ok_or_else(lack);
     }
     let (id, storage) = holding(host, "iso")
+        .filter(|(id, _)| fence.is_none_or(|fence| fence.storage(id.as_str()).is_ok()))
         .min_by_key(|(id, storage)| (storage.lacks_for_seeds.len(), !storage.shared, *id))
-        .ok_or("has no storage for ISO images that the token may see")?;
+        .ok_or(match fence {
+            Some(_) => "has no storage for ISO images that the token may see and the ProxmoxIdentity allows",
+            None => "has no storage for ISO images that the token may see",
+        })?;
     if !storage.lacks_for_seeds.is_empty() {
         return Err(format!(
             "has no storage for ISO images that the token may upload to and delete from (grant {} on /storage/{id})",

@@ -18,13 +18,13 @@ use capve_proxmox_types::NodeName;
 
 pub use facts::{Mappings, PlacementFacts, Questions};
 pub(crate) use fit::list;
-pub use fit::{same_shortfalls, seed_storage};
+pub use fit::{same_shortfalls, seed_storage, seed_storage_for};
 pub use usage::{Reservation, SpreadGroup};
 
 #[allow(deprecated)]
 pub use crate::renamed::placement::*;
 
-use crate::{Inventory, Placement, Problem, Reason, Record, Template, VmSpec, boot, pci};
+use crate::{Inventory, Placement, Problem, Reason, Record, Template, VmSpec, boot, pci, quota};
 use usage::Occupancy;
 
 /// A host that is being checked, and the copy of the template that its VM would be cloned from.
@@ -275,6 +275,9 @@ fn examine(
         space_gib,
         inherited_devices: pci::whole(pci::inherited(desired.spec, config)),
         template_onboot: config.flag("onboot"),
+        size: desired
+            .identity
+            .map(|_| quota::planned_size(desired, config)),
     };
     Ok((placement, rank))
 }

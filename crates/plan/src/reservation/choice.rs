@@ -6,6 +6,7 @@ use std::time::Duration;
 use capve_proxmox_types::{NodeName, VmId};
 
 use super::{Entry, Others, Reservations};
+use crate::fence::Fence;
 use crate::placement::{self, PlacementFacts, Reservation, SpreadGroup};
 use crate::vmid::{self, Use};
 use crate::{Inventory, Placement, Problem, Reason, Record, VmSpec};
@@ -48,7 +49,10 @@ impl Choice<'_> {
         });
         let chosen = placed.and_then(|placement| {
             let free = || self.free_vmid(inventory, &others, datacenter);
-            Ok((others.left_to(record).map_or_else(free, Ok)?, placement))
+            let fence = desired.identity.map(Fence::of);
+            let kept = (others.left_to(record))
+                .filter(|vmid| fence.is_none_or(|fence| fence.vmid(Some(*vmid)).is_ok()));
+            Ok((kept.map_or_else(free, Ok)?, placement))
         });
         match &chosen {
             Ok((vmid, placement)) => {

@@ -3,13 +3,16 @@
 mod host_devices;
 mod start;
 
+use std::borrow::Cow;
+
 use capve_api::MatchPolicy;
 use capve_proxmox_types::{NodeName, Tags, VmConfig, VmId};
 
+use crate::fence::Fence;
 use crate::hardware::{self, invalid};
 use crate::ownership::is_marked;
 use crate::vm_spec::Offer;
-use crate::{Guest, Inventory, Marks, Problem, Reason, Record, VmSpec, boot, seed_drive};
+use crate::{Guest, Inventory, Marks, Problem, Reason, Record, TAG, VmSpec, boot, seed_drive};
 
 pub(crate) use host_devices::{HostDevice, host_devices};
 
@@ -50,6 +53,41 @@ impl TemplateQuery {
         } else {
             let message = "set one of spec.templateID, templateName, templateSelector and imageRef";
             Err(Problem::new(Reason::InvalidSpec, message))
+        }
+    }
+
+    /// The inventory without the guests that the machine's identity does not let it clone, so that no
+    /// message names them. Fails if only such guests match.
+    pub fn allowed_in<'a>(
+        &self,
+        desired: &VmSpec,
+        inventory: &'a Inventory,
+    ) -> Result<Cow<'a, Inventory>, Problem> {
+        let (Some(fence), false) = (
+            desired.identity.map(Fence::of),
+            matches!(self, Self::Image(..)),
+        ) else {
+            return Ok(Cow::Borrowed(inventory));
+        };
+        // A template with the tag is a ProxmoxImage's, or was a machine.
+        let allowed = vms(inventory).filter(|(vmid, vm)| {
+            vm.is_template
+                && !vm.tags.contains(TAG)
+                && fence.allows_template(*vmid, vm.name.as_deref(), &vm.tags)
+        });
+        let allowed = Inventory {
+            site: inventory.site.clone(),
+            hosts: inventory.hosts.clone(),
+            guests: allowed.map(|(vmid, vm)| (vmid, vm.clone())).collect(),
+            lacks_console: inventory.lacks_console,
+        };
+        let has_match = |inventory| {
+            vms(inventory)
+                .any(|(vmid, vm)| self.matches(vmid, vm.is_template, vm.name.as_deref(), &vm.tags))
+        };
+        match has_match(inventory) && !has_match(&allowed) {
+            true => Err(fence.forbidden_source(self)),
+            false => Ok(Cow::Owned(allowed)),
         }
     }
 
@@ -118,8 +156,9 @@ impl TemplateQuery {
 
     pub fn not_found(&self, inventory: &Inventory) -> Problem {
         if let Self::Image(name, _) = self {
-            let message =
-                format!("Proxmox does not list the templates of the ProxmoxImage {name} yet");
+            let message = format!(
+                "Proxmox does not list the templates of the ProxmoxImage {name} yet, or they are on another site"
+            );
             return Problem::new(Reason::WaitingForImage, message);
         }
         let templates = vms(inventory).filter(|(_, vm)| vm.is_template);
@@ -218,6 +257,13 @@ impl Template {
                 "VM {vmid} is a machine's VM or an unfinished clone. It may hold another machine's keys, so it is never cloned: name a template"
             ))];
         }
+        let fence = desired.identity.map(Fence::of);
+        // The inventory lags, and a datacenter may have refused the tag.
+        let is_unfit =
+            !config.is_template() || (spec.image_ref.is_none() && Marks::of(config).id().is_some());
+        if let Some(fence) = fence.filter(|_| is_unfit) {
+            return vec![fence.forbidden_source(TemplateQuery::Id(vmid))];
+        }
         let configured = hardware::configured(desired, record, config);
         let refusals = [
             (boot::disk(desired, config).and_then(|_| boot::order(desired, config))).err(),
@@ -226,7 +272,8 @@ impl Template {
             hardware::data_disks(desired, config).err(),
             seed_drive::slot(desired, config).err(),
         ];
-        let mut faults: Vec<_> = refusals.into_iter().flatten().collect();
+        let mut faults = fence.map_or_else(Vec::new, |it| it.machine(desired, record, config));
+        faults.extend(refusals.into_iter().flatten());
         faults.dedup();
         faults.extend(host_devices::faults(self));
         if let Ok(configured) = configured {

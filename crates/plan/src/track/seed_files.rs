@@ -69,7 +69,7 @@ pub(super) fn uploaded<'a>(
 }
 
 fn seed_storage(world: &World, host: &NodeName) -> Result<capve_proxmox_types::StorageId, Problem> {
-    placement::seed_storage(world.desired.cluster, world.inventory, host)
+    placement::seed_storage_for(&world.desired, world.inventory, host)
         .map_err(|why| Problem::new(Reason::SeedFailed, format!("{host}: {why}")))
 }
 

@@ -24,6 +24,7 @@ fn only_a_person_or_a_dead_host_ends_the_wait_for_a_vm() {
         (OwnerUnproven, 0, true, "leave"),
     ] {
         let deletion = Deletion {
+            is_site_lost: false,
             has_lasted: Duration::from_mins(minutes),
             is_abandoned,
             abandon_after: Some(Duration::from_mins(30)),
@@ -35,6 +36,24 @@ fn only_a_person_or_a_dead_host_ends_the_wait_for_a_vm() {
             Verdict::LeaveBehind => "leave",
         };
         assert_eq!(verdict, expected, "{reason} after {minutes} min");
+    }
+}
+
+#[test]
+fn a_silent_site_is_given_up_only_while_another_answers() {
+    for is_site_lost in [false, true] {
+        let deletion = Deletion {
+            is_site_lost,
+            has_lasted: Duration::from_mins(30),
+            is_abandoned: false,
+            abandon_after: Some(Duration::from_mins(30)),
+        };
+        let verdict = |reason| deletion.verdict(Err(Problem::new(reason, "").into()));
+        assert_eq!(
+            matches!(verdict(Reason::ProxmoxUnreachable), Verdict::Tombstone(_)),
+            is_site_lost
+        );
+        assert!(matches!(verdict(Reason::Unauthorized), Verdict::Wait(_)));
     }
 }
 

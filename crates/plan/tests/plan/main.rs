@@ -1,9 +1,11 @@
 //! The decisions, each held against a few values.
 #![cfg(test)]
 
+mod access;
 mod adoption;
 mod boot;
 mod deletion;
+mod fence;
 mod fields;
 mod guest;
 mod hardware;
@@ -11,6 +13,7 @@ mod identity;
 mod marks;
 mod placement;
 mod proof;
+mod quota;
 mod recipe;
 mod record;
 mod reservation;

@@ -6,15 +6,16 @@ use std::collections::BTreeMap;
 use capve_api::{CloneRoute, ProxmoxClusterSpec, ProxmoxMachineSpec};
 use capve_plan::placement::{self, PlacementFacts, Reservation, SpreadGroup, Verdict};
 use capve_plan::privileges::Needs;
+use capve_plan::quota::Quotas;
 use capve_plan::{Problem, Reason, VmSpec, clone_request};
 use capve_proxmox::VmId;
 
 use super::access::Site;
-use super::blank_record;
 use super::manifest::{Group, Manifest, Origin};
 use super::report::{Check, Finding, Level, PlacedMachine, Report, listed};
 use super::resources::{route_name, routes};
 use super::sources::{self, Source};
+use super::{blank_record, identities};
 use crate::controllers::cluster::unknown_hosts;
 
 /// Placing takes time in the square of the number of machines.
@@ -68,7 +69,7 @@ pub async fn check(site: &Site, manifest: &Manifest, needs: &mut Needs, report: 
     for cluster in &manifest.clusters {
         check_hosts(site, &cluster.spec, &cluster.origin, report);
     }
-    let (mut reserved, mut surging) = (Vec::new(), Vec::new());
+    let (mut reserved, mut surging, mut quotas) = (Vec::new(), Vec::new(), Quotas::default());
     for (position, group) in manifest.groups.iter().enumerate() {
         let plan = Plan::new(manifest, group, position, site);
         let own = ProxmoxClusterSpec {
@@ -77,7 +78,7 @@ pub async fn check(site: &Site, manifest: &Manifest, needs: &mut Needs, report: 
         };
         check_hosts(site, &own, plan.origin, report);
         if let Some((facts, source)) = plan.examine(site, manifest, needs, report).await
-            && plan.place(&facts, &source, &mut reserved, report)
+            && plan.place(&facts, &source, (&mut reserved, &mut quotas), report)
             && group.surges
             && group.replicas > 0
         {
@@ -86,13 +87,18 @@ pub async fn check(site: &Site, manifest: &Manifest, needs: &mut Needs, report: 
     }
     for (plan, facts) in &surging {
         let (desired, name) = (plan.desired(0), &plan.group.name);
-        if let Err(problem) = placement::place(
+        let placed = placement::place(
             &desired,
             &blank_record(),
             plan.spread_group,
             facts,
             &reserved,
-        ) {
+        );
+        // Each group's spare machine has the same number, as updates can take turns.
+        let charged = placed.and_then(|it| {
+            identities::charge(&mut quotas, desired.identity, reserved.len(), it.size)
+        });
+        if let Err(problem) = charged {
             let context = format!("a rolling update of {name} would have to wait");
             report.add(plan.not_placed(&context, problem).level(Level::Warning));
         }
@@ -146,7 +152,10 @@ impl<'a> Plan<'a> {
     }
 
     fn anywhere(&self) -> VmSpec<'_> {
-        VmSpec::new(&self.group.name, &self.spec, &self.cluster)
+        VmSpec {
+            spec: &self.spec,
+            ..self.group.desired(&self.cluster)
+        }
     }
 
     fn not_placed(&self, context: &str, mut problem: Problem) -> Finding {
@@ -267,7 +276,7 @@ impl<'a> Plan<'a> {
         &self,
         facts: &PlacementFacts,
         source: &Source,
-        reserved: &mut Vec<Reservation>,
+        (reserved, quotas): (&mut Vec<Reservation>, &mut Quotas),
         report: &mut Report,
     ) -> bool {
         let (name, replicas, record) = (&self.group.name, self.group.replicas, blank_record());
@@ -277,13 +286,11 @@ impl<'a> Plan<'a> {
                 report.add(Check::Placement.warning(name, message));
                 return false;
             }
-            match placement::place(
-                &self.desired(number),
-                &record,
-                self.spread_group,
-                facts,
-                &*reserved,
-            ) {
+            let desired = self.desired(number);
+            let placed = placement::place(&desired, &record, self.spread_group, facts, &*reserved);
+            match placed.and_then(|it| {
+                identities::charge(quotas, desired.identity, reserved.len(), it.size).map(|()| it)
+            }) {
                 Ok(placement) => {
                     reserved.push(Reservation::placed(
                         VmId::MAX,
@@ -293,6 +300,7 @@ impl<'a> Plan<'a> {
                     ));
                     report.machines.push(PlacedMachine {
                         machine: format!("{name} {}/{replicas}", number + 1),
+                        site: None,
                         host: placement.host.to_string(),
                         template: source.template_name(placement.template),
                         route: route_name(placement.route),

@@ -4,9 +4,10 @@
 //! run: the others go on with what is known. Only [`smoke`] writes.
 //!
 //! [`manifest`] reads the files and [`access`] connects to Proxmox. Each other module checks one
-//! topic against those two, and adds its findings to the [`report`].
+//! topic against those two, site by site, and adds its findings to the [`report`].
 
 mod access;
+mod identities;
 mod machines;
 mod manifest;
 mod pools;
@@ -14,6 +15,7 @@ mod privileges;
 mod ranges;
 mod report;
 mod resources;
+mod sites;
 mod smoke;
 mod sources;
 mod takeover;
@@ -32,10 +34,11 @@ use serde_json::json;
 use uuid::Uuid;
 
 use self::access::Site;
-use self::manifest::{Group, Manifest, Origin};
-use self::report::{Check, Level, Report};
+use self::manifest::{Group, Manifest, Origin, SiteManifest};
+use self::report::{Check, Level, Report, listed};
 use crate::credentials::Environment;
 use capve_engine::Clock;
+use capve_plan::privileges::Needs;
 
 #[derive(Debug, Args)]
 pub struct Options {
@@ -50,6 +53,10 @@ pub struct Options {
     /// Check the machines of this template, by VMID or name, in place of a manifest
     #[arg(long, value_name = "TEMPLATE", conflicts_with = "files")]
     template: Option<String>,
+
+    /// Check, or print the role for, only the site of this failure domain, which PROXMOX_* then leads to
+    #[arg(long, value_name = "DOMAIN", requires = "files")]
+    site: Option<String>,
 
     /// Print the pveum commands that make a least-privilege user and token
     #[arg(long, group = "mode")]
@@ -120,11 +127,14 @@ pub async fn run(options: Options) -> anyhow::Result<ExitCode> {
         }
     } else {
         let manifest = options.manifest(&mut report);
+        let sites = options.sites(&manifest, &mut report);
         if !options.print_role {
-            examine(&options, &manifest, &mut report).await?;
-        } else if report.is_sound() {
-            print(&role(&options, &manifest))?;
-            return Ok(ExitCode::SUCCESS);
+            examine(&options, &manifest, &sites, &mut report).await?;
+        } else if let Some(site) = sites.first().filter(|_| report.is_sound()) {
+            match role(&options, &site.manifest) {
+                Ok(role) => return Ok(print(&role).map(|()| ExitCode::SUCCESS)?),
+                Err(fault) => report.add(Check::Privileges.problem("ProxmoxIdentity", fault)),
+            }
         }
     }
     report.sort();
@@ -158,58 +168,107 @@ impl Options {
         Manifest {
             clusters: vec![origin.with(self.usage.cluster())],
             groups: vec![Group::single(origin.with(spec), Some(0))],
-            images: Vec::new(),
+            ..Manifest::default()
         }
+    }
+
+    /// The sites to look at, first the one that the environment's credentials are for.
+    fn sites(&self, manifest: &Manifest, report: &mut Report) -> Vec<SiteManifest> {
+        let mut sites = manifest.sites();
+        if let Some(domain) = self.site.as_deref().map(str::trim) {
+            let all = listed(sites.iter().flat_map(|site| &site.domains));
+            sites.retain(|site| site.domains.contains(domain));
+            if sites.is_empty() {
+                let finding = Check::Manifest
+                    .problem("--site", format!("there is no failure domain {domain}"));
+                report.add(finding.fix(format!("the domains are: {all}")));
+            }
+        }
+        sites
+    }
+
+    /// What the flags call for, or an identity that is read without machines.
+    fn needs(&self, major_version: u32, manifest: &Manifest) -> Needs {
+        let alone = (manifest.identities.first()).filter(|_| manifest.groups.is_empty());
+        let fenced =
+            alone.and_then(|it| self.usage.needs_of(&it.spec, major_version, manifest).ok());
+        fenced.unwrap_or_else(|| self.usage.needs(major_version, manifest))
     }
 }
 
 async fn examine(
     options: &Options,
-    manifest: &Manifest,
+    whole: &Manifest,
+    sites: &[SiteManifest],
     report: &mut Report,
 ) -> anyhow::Result<()> {
     if !options.files.is_empty() {
-        ranges::check(manifest, report);
+        ranges::check(whole, report);
+        sites::check_arp(whole, report);
+        identities::check_admission(whole, report);
     }
-    let Some(site) = reach(options, report).await else {
-        let message = "was not reached, so privileges, hosts and templates are not checked";
-        report.add(Check::Hosts.warning("Proxmox", message));
-        return Ok(());
-    };
-    let mut needs = options.usage.needs(site.version.major, manifest);
-    resources::hosts(&site, report).await;
-    resources::storages(&site, report).await;
-    if manifest.groups.is_empty() {
-        let cluster = options.usage.first_cluster(manifest);
-        resources::usable_hosts(&site, &cluster, report);
-        resources::templates(&site, &cluster, report).await;
+    let (mut regions, are_several) = (Vec::new(), sites.len() > 1);
+    for (position, wanted) in sites.iter().enumerate() {
+        let (mut own, manifest, label) = (Report::default(), &wanted.manifest, wanted.label());
+        identities::check_fences(manifest, &mut own);
+        if let Some(site) = reach(options, wanted, position == 0, &mut own).await {
+            examine_site(options, &site, manifest, &mut own).await;
+            if options.smoke && !(are_several && manifest.groups.is_empty()) {
+                let is_sound = report.is_sound() && own.is_sound();
+                smoke(options, &site, manifest, is_sound, &mut own).await?;
+            }
+            regions.push((
+                label.clone(),
+                wanted.region.clone().unwrap_or(site.inventory.site.clone()),
+            ));
+        } else {
+            let message = "was not reached, so privileges, hosts and templates are not checked";
+            own.add(Check::Hosts.warning("Proxmox", message));
+        }
+        report.append(own, are_several.then_some(&label));
     }
-    sources::check_images(&site, manifest, &mut needs, report);
-    pools::check(&site, manifest, options.usage.pool.as_deref(), report).await;
-    vmids::check(manifest, &site.inventory, report);
-    machines::check(&site, manifest, &mut needs, report).await;
-    uploads::check(&site, manifest, &options.usage, report).await;
-    privileges::check(&site, &needs, report).await;
-    if options.smoke {
-        smoke(options, &site, manifest, report).await?;
-    }
+    sites::check_regions(&regions, report);
     Ok(())
 }
 
-async fn reach(options: &Options, report: &mut Report) -> Option<Site> {
-    let unusable = |fault| {
-        let fix = "export PROXMOX_URL, PROXMOX_TOKEN and PROXMOX_SECRET; `capve doctor --print-role` shows how to make a token";
-        report.add(Check::Credentials.problem("PROXMOX_*", fault).fix(fix));
+async fn examine_site(options: &Options, site: &Site, manifest: &Manifest, report: &mut Report) {
+    let mut needs = options.needs(site.version.major, manifest);
+    resources::hosts(site, report).await;
+    resources::storages(site, report).await;
+    if manifest.groups.is_empty() {
+        let cluster = options.usage.first_cluster(manifest);
+        resources::usable_hosts(site, &cluster, report);
+        resources::templates(site, &cluster, report).await;
+    }
+    sources::check_images(site, manifest, &mut needs, report);
+    pools::check(site, manifest, options.usage.pool.as_deref(), report).await;
+    vmids::check(manifest, &site.inventory, report);
+    machines::check(site, manifest, &mut needs, report).await;
+    uploads::check(site, manifest, &options.usage, report).await;
+    privileges::check(site, &needs, report).await;
+}
+
+async fn reach(
+    options: &Options,
+    site: &SiteManifest,
+    is_chosen: bool,
+    report: &mut Report,
+) -> Option<Site> {
+    let credentials = sites::credentials(site, is_chosen, &options.environment);
+    let settings = credentials.map_err(|it| report.add(*it)).ok()?.settings();
+    let is_exported = is_chosen && options.environment.read().is_ok();
+    let advice = |pins: &str| match is_exported {
+        true => export_fingerprint(pins),
+        false => format!("give the Secret the key fingerprint, with {pins}"),
     };
-    let credentials = options.environment.read().map_err(unusable).ok()?;
-    let settings = credentials.settings();
-    access::reach(settings, &export_fingerprint, options.clock, report).await
+    access::reach(settings, &advice, options.clock, report).await
 }
 
 async fn smoke(
     options: &Options,
     site: &Site,
     manifest: &Manifest,
+    is_sound: bool,
     report: &mut Report,
 ) -> anyhow::Result<()> {
     let mut groups = manifest.groups.iter();
@@ -218,7 +277,7 @@ async fn smoke(
         report.add(finding.fix("name one with --template, or give a manifest that does"));
         return Ok(());
     };
-    if report.is_sound() {
+    if is_sound {
         let cluster = manifest.cluster_of(group).cloned().unwrap_or_default();
         let timeout = Duration::from_secs(options.timeout);
         smoke::run(site, &group.machine.spec, &cluster, timeout, report).await?;
@@ -228,13 +287,22 @@ async fn smoke(
     Ok(())
 }
 
-fn role(options: &Options, manifest: &Manifest) -> String {
-    let mut needs = options.usage.needs(options.pve, manifest);
-    privileges::add_offline_needs(manifest, &mut needs);
-    match options.output {
+fn role(options: &Options, manifest: &Manifest) -> Result<String, String> {
+    let needs = match manifest.identities.as_slice() {
+        [] => {
+            let mut needs = options.usage.needs(options.pve, manifest);
+            privileges::add_offline_needs(manifest, &mut needs);
+            needs
+        }
+        [identity] => options
+            .usage
+            .needs_of(&identity.spec, options.pve, manifest)?,
+        _ => return Err("each has a role of its own: give one at a time".into()),
+    };
+    Ok(match options.output {
         Output::Table => privileges::script(&needs, options.pve),
         Output::Json => format!("{:#}\n", privileges::description(&needs)),
-    }
+    })
 }
 
 /// Ignores a closed pipe, so that `capve doctor | head` keeps its exit code.

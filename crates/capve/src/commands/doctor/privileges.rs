@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use capve_api::{ProxmoxClusterSpec, ProxmoxMachineSpec};
-use capve_plan::privileges::{Need, Needs};
+use capve_api::{ProxmoxClusterSpec, ProxmoxIdentity, ProxmoxMachineSpec};
+use capve_plan::fence::Fence;
+use capve_plan::privileges::{Need, Needs, STOCK_STORAGE};
 use capve_plan::{Reason, VmSpec};
 use capve_proxmox::{Permissions, PoolId};
 use clap::ValueEnum;
@@ -54,8 +55,8 @@ pub struct Usage {
     #[arg(long, value_name = "USER", value_parser = user_name)]
     user: Option<String>,
 
-    /// The storage for seeds and downloads [default: any; in a role, local]
-    #[arg(long, value_name = "STORAGE", conflicts_with = "files")]
+    /// The storage for seeds and downloads, if no ProxmoxCluster is read [default: any; in a role, local]
+    #[arg(long, value_name = "STORAGE")]
     seed_storage: Option<String>,
 }
 
@@ -101,6 +102,60 @@ impl Usage {
             pool: self.pool.clone(),
             ..Default::default()
         }
+    }
+
+    /// The privileges for all that `identity` allows, and no more than the flags and machines add.
+    pub fn needs_of(
+        &self,
+        identity: &ProxmoxIdentity,
+        major_version: u32,
+        manifest: &Manifest,
+    ) -> Result<Needs, String> {
+        let (fence, name) = (
+            &identity.spec,
+            identity.metadata.name.as_deref().unwrap_or_default(),
+        );
+        let mut needs = Needs::new(major_version);
+        let own = || {
+            user_name(&format!("{name}@pve"))
+                .map_err(|_| "its name is too long for a user: pass --user")
+        };
+        needs.user = Some(self.user.clone().map_or_else(own, Ok)?);
+        // Proxmox cannot grant by name or tag, but it can by pool.
+        if fence.template_ids().is_none() {
+            needs.clone_only_from(
+                &self
+                    .template_pool
+                    .clone()
+                    .unwrap_or(format!("{name}-templates")),
+            );
+        }
+        let files = (self.first_cluster(manifest).seed_storage).or(self.seed_storage.clone());
+        let files = files.as_deref().map_or(STOCK_STORAGE, str::trim);
+        if let Err(problem) = Fence::of(identity).storage(files) {
+            return Err(format!(
+                "seeds have no storage, as {}, and name it with --seed-storage",
+                problem.message
+            ));
+        }
+        needs.identity(fence, files);
+        let (pool, cluster) = (fence.pool.as_deref().map(str::trim), self.cluster());
+        let any = |uses: fn(&VmSpec) -> bool| {
+            manifest.groups.iter().any(|it| uses(&it.desired(&cluster)))
+        };
+        if self.with.contains(&Feature::Ha) || any(|it| it.spec.high_availability.is_some()) {
+            needs.high_availability();
+        }
+        if self.with.contains(&Feature::Agent) || any(|it| it.uses_dhcp()) {
+            needs.agent(pool);
+        }
+        if self.with.contains(&Feature::Agent) {
+            needs.agent_files(pool);
+        }
+        if self.with.contains(&Feature::Pci) && fence.pci_mappings.is_none() {
+            needs.pci(None);
+        }
+        Ok(needs)
     }
 
     /// The privileges that the flags call for. If the manifest has no machines, those of a plain
@@ -207,8 +262,14 @@ pub async fn check(site: &Site, needs: &Needs, report: &mut Report) {
         let privileges = needs.remedy(path, &permissions);
         // `role add` refuses a name that is taken, so each different fix gets its own.
         let digest = hex::encode(Sha256::digest(format!("{path} {holders} {privileges:?}")));
-        let fix =
-            grant_commands(&format!("capve-{digest:.8}"), path, &privileges, &holders).join(" && ");
+        let fix = grant_commands(
+            needs,
+            &format!("capve-{digest:.8}"),
+            path,
+            &privileges,
+            &holders,
+        )
+        .join(" && ");
         let finding = Check::Privileges
             .problem(path, message)
             .fix(outside.unwrap_or(fix));
@@ -257,7 +318,8 @@ pub fn commands(needs: &Needs) -> Vec<String> {
             "/" => format!("{prefix}-root"),
             _ => format!("{prefix}{}", path.replace(is_special, "-")),
         };
-        let [add, grant] = grant_commands(&role, &path, &privileges, &format!("--users {user}"));
+        let [add, grant] =
+            grant_commands(needs, &role, &path, &privileges, &format!("--users {user}"));
         // An earlier script may have made the role, with fewer privileges.
         let widen = add.replacen("role add", "role modify", 1);
         commands.extend([format!("{add} || {widen} --append 1"), grant]);
@@ -270,7 +332,7 @@ pub fn script(needs: &Needs, major_version: u32) -> String {
     let user = user_of(needs);
     let templates = needs.template_pool().map(|pool| {
         format!(
-            "# Add each template with `pveum pool modify {pool} --vms VMID`, and give a ProxmoxImage `pool: {pool}`.\n"
+            "# Add each template with `pveum pool modify {pool} --vms VMID`. Unless it is under a ProxmoxIdentity, give a ProxmoxImage `pool: {pool}`.\n"
         )
     });
     format!(
@@ -287,14 +349,18 @@ pub fn description(needs: &Needs) -> Value {
 }
 
 fn grant_commands(
+    needs: &Needs,
     role: &str,
     path: &str,
     privileges: &BTreeSet<&str>,
     holders: &str,
 ) -> [String; 2] {
     let privileges = quoted(&Vec::from_iter(privileges.iter().copied()).join(","));
-    // Propagated to /nodes, `Sys.Console` would open every host's shell.
-    let propagate = if path == "/" { " --propagate 0" } else { "" };
+    let propagate = if needs.propagates(path) {
+        ""
+    } else {
+        " --propagate 0"
+    };
     let path = quoted(path);
     [
         format!("pveum role add {role} --privs {privileges}"),

@@ -50,6 +50,9 @@ pub struct Finding {
     /// The reason of the condition in which the controller would report this.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<&'static str>,
+    /// The site that it is about, if there are several.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub site: Option<String>,
     #[serde(flatten)]
     pub place: Option<Place>,
 }
@@ -64,6 +67,8 @@ pub struct Place {
 #[derive(Clone, Debug, Serialize)]
 pub struct PlacedMachine {
     pub machine: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub site: Option<String>,
     pub host: String,
     pub template: String,
     pub route: &'static str,
@@ -84,6 +89,7 @@ impl Check {
             message: message.to_string(),
             fix: None,
             reason: None,
+            site: None,
             place: None,
         }
     }
@@ -148,6 +154,23 @@ impl Report {
         self.findings.push(finding);
     }
 
+    /// Takes in the report on one site, which has a `label` if there are several.
+    pub fn append(&mut self, other: Self, label: Option<&str>) {
+        let site = || label.map(String::from);
+        (self.findings).extend(
+            other
+                .findings
+                .into_iter()
+                .map(|it| Finding { site: site(), ..it }),
+        );
+        (self.machines).extend(
+            other
+                .machines
+                .into_iter()
+                .map(|it| PlacedMachine { site: site(), ..it }),
+        );
+    }
+
     pub fn count(&self, level: Level) -> usize {
         let findings = self.findings.iter();
         findings.filter(|finding| finding.level == level).count()
@@ -180,7 +203,7 @@ impl Report {
                 (true, Level::Warning) => ("\x1b[33m", "\x1b[0m"),
                 (true, Level::Problem) => ("\x1b[1;31m", "\x1b[0m"),
             };
-            let message = printable(&finding.message);
+            let message = printable(&on_site(&finding.site, &finding.message));
             writeln!(
                 out,
                 "{on}{level:level_width$}{off}  {check:check_width$}  {subject:subject_width$}  {message}"
@@ -193,7 +216,8 @@ impl Report {
         if !self.machines.is_empty() {
             let mut rows = vec![["MACHINE", "HOST", "TEMPLATE", "ROUTE"].map(String::from)];
             for row in &self.machines {
-                rows.push([&row.machine, &row.host, &row.template, row.route].map(printable));
+                let host = on_site(&row.site, &row.host);
+                rows.push([&row.machine, &host, &row.template, row.route].map(printable));
             }
             let [a, b, c, _] = widths(&rows);
             writeln!(out)?;
@@ -206,6 +230,11 @@ impl Report {
         writeln!(out, "\n{problems}, {warnings}")?;
         Ok(out)
     }
+}
+
+fn on_site(site: &Option<String>, text: &str) -> String {
+    site.as_ref()
+        .map_or_else(|| text.into(), |site| format!("[{site}] {text}"))
 }
 
 fn widths<const N: usize>(rows: &[[String; N]]) -> [usize; N] {

@@ -68,8 +68,7 @@ fn image_hosts(
     image: &Object<ProxmoxImageSpec>,
     site: &Site,
 ) -> Result<Vec<NodeName>, Problem> {
-    let near = (manifest.clusters.iter()).filter(|it| it.origin.shares_namespace(&image.origin));
-    let cluster = near.min_by_key(|cluster| cluster.origin.name != image.spec.cluster_name);
+    let cluster = (manifest.cluster_of_image(image)).and_then(|at| manifest.clusters.get(at));
     let mut cluster = cluster.map(|it| it.spec.clone()).unwrap_or_default();
     super::machines::keep_known_hosts(&mut cluster.allowed_nodes, site);
     ImageRecord::new("", "").wanted_hosts(&image.spec, &cluster, &site.inventory)

@@ -10,9 +10,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use capve_api::ipam::{self, IPAddress, IPAddressClaim, IPAddressSpec};
-use capve_api::names::PROXMOX_CLUSTER_ANNOTATION;
+
 use capve_api::{IpFamily, LocalReference, ProxmoxCluster, ProxmoxMachine};
 use capve_engine::Holders;
+use capve_plan::access::Access;
 use capve_plan::address::{Pool, hash, named_by, object_name, serving_cluster};
 use capve_plan::orphan::{self, MarkedVm};
 use capve_plan::{Problem, origin};
@@ -279,15 +280,24 @@ fn machine_of(claim: &IPAddressClaim) -> Option<&str> {
     k8s::owner_name::<ProxmoxMachine>(claim)
 }
 
+/// Those on all the cluster's sites. A site that is known to be lost holds up no other.
 async fn marked_vms(ctx: &Context, cluster: &ProxmoxCluster) -> Result<Vec<MarkedVm>, Problem> {
-    let marked = ctx.connect(cluster).await?.marked_vms(ctx).await?;
-    Ok(marked_neighbours(&ctx.caches, cluster, &marked))
+    let mut marked = Vec::new();
+    for access in Access::all(&cluster.spec) {
+        match async { ctx.connect(cluster, &access).await?.marked_vms(ctx).await }.await {
+            Ok(found) => marked.extend(marked_neighbours(&ctx.caches, cluster, &found)),
+            Err(_) if access.is_lost(cluster) => {}
+            Err(problem) => return Err(problem),
+        }
+    }
+    Ok(marked)
 }
 
 /// A cluster without working credentials can make no VM, so it takes no address from its
 /// neighbours. A claim that has had an address gets it back regardless.
 fn has_reached_proxmox(claim: &IPAddressClaim, cluster: &ProxmoxCluster) -> bool {
-    claim.address_name().is_some() || k8s::annotation(cluster, PROXMOX_CLUSTER_ANNOTATION).is_some()
+    claim.address_name().is_some()
+        || (Access::all(&cluster.spec).iter()).any(|access| access.site(cluster).is_ok())
 }
 
 /// A new address for a restored claim might not be the one that its guest has.

@@ -3,12 +3,14 @@
 //! An address counts as used wherever it is written down, with or without a VM behind it: to give
 //! one out twice is far worse than to wait. Only a separate network is exempt.
 
+use std::collections::BTreeSet;
 use std::net::IpAddr;
 use std::sync::Arc;
 
 use capve_api::ProxmoxCluster;
 use capve_api::capi::Cluster;
 use capve_api::ranges::parse_address;
+use capve_plan::access::Access;
 use capve_plan::address::{self, UsesAddresses, on_separate_networks, ranges_overlap};
 use capve_plan::orphan::MarkedVm;
 use kube::{Resource, ResourceExt};
@@ -88,16 +90,21 @@ pub(super) fn on_network_of(used: &Used, cluster: &ProxmoxCluster) -> Vec<IpAddr
 }
 
 /// The clusters of other namespaces that may give out the same addresses on the same network.
+/// Tenants of an identity are not told, and not named.
 pub(crate) fn overlapping(caches: &Caches, cluster: &ProxmoxCluster) -> Vec<String> {
-    let others = caches.proxmox_clusters.all().into_iter();
-    others
-        .filter(|other| {
-            other.metadata.namespace != cluster.metadata.namespace
-                && !on_separate_networks(cluster, other)
-                && ranges_overlap(&cluster.spec, &other.spec)
-        })
-        .map(|other| format!("{}/{}", k8s::namespace(&*other), other.name_any()))
-        .collect()
+    let is_tenant = |one: &ProxmoxCluster| {
+        (Access::all(&one.spec).iter()).any(|access| access.identity().is_some())
+    };
+    let others = caches.proxmox_clusters.all().into_iter().filter(|other| {
+        other.metadata.namespace != cluster.metadata.namespace
+            && !on_separate_networks(cluster, other)
+            && ranges_overlap(&cluster.spec, &other.spec)
+    });
+    let names = others.map(|other| match is_tenant(cluster) || is_tenant(&other) {
+        true => "a cluster of another namespace".into(),
+        false => format!("{}/{}", k8s::namespace(&*other), other.name_any()),
+    });
+    BTreeSet::from_iter(names).into_iter().collect()
 }
 
 /// The addresses in use that the cluster's ranges gave, and no longer list.

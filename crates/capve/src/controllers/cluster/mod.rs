@@ -1,37 +1,39 @@
 //! The ProxmoxCluster controller.
 //!
-//! A cluster has nothing of its own in Proxmox. The controller checks that Proxmox answers, notes
-//! which Proxmox cluster that is, settles the endpoint, and keeps the object and its credentials
+//! A cluster has nothing of its own in Proxmox. The controller checks that its sites answer, notes
+//! which they are, settles the endpoint, and keeps the object and its credentials
 //! until the last VM that needs them is gone.
 
+mod contact;
 mod endpoint;
+mod orphans;
 mod report;
-mod secret;
 mod triggers;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use capve_api::capi::{Cluster, MANAGED_BY_ANNOTATION};
-use capve_api::names::{CLUSTER_FINALIZER, PROXMOX_CLUSTER_ANNOTATION};
+use capve_api::names::CLUSTER_FINALIZER;
 use capve_api::{ProxmoxCluster, ProxmoxClusterStatus};
-use capve_plan::orphan::{self, MarkedVm};
-use capve_plan::{Problem, Reason};
-use capve_proxmox::ClusterIdentity;
+use capve_plan::access::Access;
+use capve_plan::{Problem, Reason, availability};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
-use serde_json::{Value, json};
 
 use self::report::Findings;
 pub use self::report::unknown_hosts;
 use crate::context::Context;
-use crate::controllers::address;
+use crate::controllers::{address, secrets};
+use crate::credentials::SecretName;
 use crate::k8s::{self, Error, Next};
 
-/// Secrets are not watched, and neither is the list of hosts.
+/// A Secret's change wakes nothing. Looking again costs no request.
 const RECHECK: Duration = Duration::from_secs(30);
 const RECHECK_IN_TROUBLE: Duration = Duration::from_secs(10);
 /// These are worth no event.
-const UNREMARKABLE: [Reason; 5] = [
+const UNREMARKABLE: [Reason; 6] = [
+    Reason::Available,
     Reason::Deleting,
     Reason::WaitingForOwner,
     Reason::WaitingForAddress,
@@ -76,7 +78,8 @@ async fn reconcile(ctx: &Context, mut cluster: Arc<ProxmoxCluster>) -> Result<Ne
     if external {
         // The one thing written to it: its machines cannot be safe without the note.
         if ctx.caches.has_dependants(&cluster)
-            && let Err(problem) = contact(ctx, &mut cluster).await?
+            && let hosts = contact::all(ctx, &mut cluster).await?
+            && let Some(problem) = report::unavailable(&cluster, &hosts)
         {
             // Its status is its manager's, so an event has to tell.
             ctx.events
@@ -105,8 +108,11 @@ async fn provide(
         .proxmox_clusters
         .add_finalizer(&cluster, CLUSTER_FINALIZER)
         .await?;
-    let mut cluster = secret::hold(ctx, cluster).await?;
-    let hosts = contact(ctx, &mut cluster).await?;
+    let mut cluster = hold_secrets(ctx, cluster).await?;
+    let hosts = contact::all(ctx, &mut cluster).await?;
+    let sites = report::sites(&cluster, &hosts, &Time(jiff::Timestamp::now()));
+    let withdrawn = availability::withdrawn(&cluster, &sites, |since| ctx.clock.since(since.0));
+    let withdrawn = withdrawn.into_iter().cloned().collect();
     let spec = match report::invalid_spec(&cluster.spec) {
         Some(problem) => Some(problem),
         None => endpoint::ensure(ctx, &mut cluster, owner).await?,
@@ -114,50 +120,45 @@ async fn provide(
     let findings = Findings {
         spec,
         hosts,
+        sites,
+        withdrawn,
         overlapping: address::overlapping(&ctx.caches, &cluster),
         outside_ranges: address::outside_ranges(&ctx.caches, &cluster),
-        orphans: orphans_of(ctx, &cluster, owner).await,
+        orphans: orphans::look_for(ctx, &cluster, owner).await,
         was_provisioned: owner.is_infrastructure_provisioned(),
         machines: ctx.caches.machines_of(&cluster),
     };
     publish(ctx, &cluster, &report::status(&cluster, &findings)).await?;
-    Ok(Next::After(if findings.hosts.is_ok() {
+    Ok(Next::After(if findings.hosts.iter().all(Result::is_ok) {
         RECHECK
     } else {
         RECHECK_IN_TROUBLE
     }))
 }
 
-/// `None` if they cannot be looked for now.
-async fn orphans_of(
+async fn hold_secrets(
     ctx: &Context,
-    cluster: &ProxmoxCluster,
-    owner: &Cluster,
-) -> Option<Vec<MarkedVm>> {
-    let namespace = k8s::namespace(cluster);
-    let connection = ctx.connect(cluster).await.ok()?;
-    let mut found = connection.orphans(ctx).await.ok()?;
-    let near = address::marked_neighbours(&ctx.caches, cluster, &found).into_iter();
-    let kept = near.flat_map(|vm| vm.notes.addresses).collect();
-    ctx.orphan_addresses.lock().insert(cluster.uid(), kept);
-    found.retain(|vm| vm.belongs_to(namespace, &owner.name_any()));
-    ctx.metrics
-        .orphans(namespace, &cluster.name_any(), Some(found.len()));
-    if let Some(problem) = orphan::report(&found) {
-        let before = k8s::find_condition(cluster.conditions(), report::ORPHANED_VMS);
-        if before.is_none_or(|before| before.message != problem.message) {
-            ctx.events
-                .warning(cluster, problem.reason, &problem.message);
+    cluster: Arc<ProxmoxCluster>,
+) -> Result<Arc<ProxmoxCluster>, Error> {
+    let (mut usable, mut are_all) = (Vec::new(), true);
+    for access in Access::all(&cluster.spec) {
+        match ctx
+            .keyring
+            .credentials(&ctx.caches, &cluster, &access)
+            .await
+        {
+            Ok(_) => usable.extend(SecretName::of_access(&cluster, &access)),
+            Err(_) => are_all = false,
         }
     }
-    Some(found)
+    secrets::hold(ctx, cluster, usable, are_all).await
 }
 
 async fn delete(ctx: &Context, mut cluster: Arc<ProxmoxCluster>) -> Result<Next, Error> {
     let waiting_for = ctx.caches.dependants(&cluster);
     if waiting_for.is_empty() {
         ctx.orphan_addresses.lock().remove(&cluster.uid());
-        secret::release(ctx, &cluster).await?;
+        secrets::release(ctx, &*cluster, SecretName::all_of(&cluster).collect()).await?;
         ctx.caches
             .proxmox_clusters
             .remove_finalizer(&cluster, CLUSTER_FINALIZER)
@@ -165,7 +166,8 @@ async fn delete(ctx: &Context, mut cluster: Arc<ProxmoxCluster>) -> Result<Next,
         return Ok(Next::Idle);
     }
     // One that CAPMOX left half deleted has no note yet, and its machines need one.
-    let trouble = contact(ctx, &mut cluster).await?.err();
+    let hosts = contact::all(ctx, &mut cluster).await?;
+    let trouble = report::unavailable(&cluster, &hosts);
     let mut names = waiting_for
         .iter()
         .take(NAMED_DEPENDANTS)
@@ -179,73 +181,11 @@ async fn delete(ctx: &Context, mut cluster: Arc<ProxmoxCluster>) -> Result<Next,
         "Waiting for the deletion of {names}, as their VMs cannot be destroyed without this object."
     );
     message.extend(trouble.map(|problem| format!(" {}", problem.message)));
-    publish(
-        ctx,
-        &cluster,
-        &report::verdict(&cluster, Some(&Problem::new(Reason::Deleting, message))),
-    )
-    .await?;
+    let mut status = report::verdict(&cluster, Some(&Problem::new(Reason::Deleting, message)));
+    // Its machines are abandoned by this.
+    status.sites = report::sites(&cluster, &hosts, &Time(jiff::Timestamp::now()));
+    publish(ctx, &cluster, &status).await?;
     Ok(Next::After(RECHECK_IN_TROUBLE))
-}
-
-/// Reaches Proxmox, noting at first contact which cluster it is, and returns its hosts.
-async fn contact(
-    ctx: &Context,
-    cluster: &mut Arc<ProxmoxCluster>,
-) -> Result<Result<Vec<String>, Problem>, Error> {
-    let mut completed = None;
-    if k8s::annotation(&**cluster, PROXMOX_CLUSTER_ANNOTATION).is_some() {
-        match hosts(ctx, cluster).await {
-            // While no VM rests on the note, a corrected URL may replace it.
-            Err(problem)
-                if problem.reason == Reason::WrongProxmoxCluster
-                    && !ctx.caches.has_vms(cluster) => {}
-            Err(problem) => return Ok(Err(problem)),
-            found => match with_authority(ctx, cluster).await {
-                None => return Ok(found),
-                identity => completed = identity,
-            },
-        }
-    }
-    let identity = match completed {
-        Some(identity) => identity,
-        None => match ctx.identify(cluster).await {
-            Ok(identity) => identity,
-            Err(problem) => return Ok(Err(problem)),
-        },
-    };
-    // An authority that Proxmox did not tell is noted as null, so that it is not asked for again.
-    let mut note = json!(identity);
-    note["authority"] = json!(identity.authority);
-    let note = note.to_string();
-    if k8s::annotation(&**cluster, PROXMOX_CLUSTER_ANNOTATION) != Some(&note) {
-        let patch = json!({"metadata": {"annotations": {PROXMOX_CLUSTER_ANNOTATION: note}}});
-        *cluster = ctx.caches.proxmox_clusters.patch(cluster, patch).await?;
-    }
-    Ok(hosts(ctx, cluster).await)
-}
-
-/// Completes a note that has only names. They stay, as each guest's region comes from them.
-async fn with_authority(ctx: &Context, cluster: &ProxmoxCluster) -> Option<ClusterIdentity> {
-    let note = k8s::annotation(cluster, PROXMOX_CLUSTER_ANNOTATION)?;
-    let note: Value = serde_json::from_str(note).ok()?;
-    if note.get("authority").is_some() {
-        return None;
-    }
-    let noted: ClusterIdentity = serde_json::from_value(note).ok()?;
-    let connection = ctx.connect(cluster).await.ok()?;
-    let found = connection.client.identity().await.ok()?;
-    noted.is_same_cluster(&found).then_some(ClusterIdentity {
-        authority: found.authority,
-        ..noted
-    })
-}
-
-async fn hosts(ctx: &Context, cluster: &ProxmoxCluster) -> Result<Vec<String>, Problem> {
-    let snapshot = ctx.connect(cluster).await?.snapshot().await?;
-    let mut hosts: Vec<_> = snapshot.hosts.keys().map(ToString::to_string).collect();
-    hosts.sort();
-    Ok(hosts)
 }
 
 /// Writes the status, with an event for each thing in it that newly calls for attention.
@@ -258,11 +198,13 @@ async fn publish(
         .proxmox_clusters
         .write_status(cluster, status)
         .await?;
-    for type_ in [
+    // With one site, `Ready` tells of it.
+    let of_sites = (!status.sites.is_empty()).then_some(report::PROXMOX_AVAILABLE);
+    for type_ in of_sites.into_iter().chain([
         report::READY,
         report::RANGES_OVERLAP,
         report::OUTSIDE_RANGES,
-    ] {
+    ]) {
         let before =
             k8s::find_condition(cluster.conditions(), type_).map(|condition| &condition.reason);
         let Some(now) = k8s::find_condition(&status.conditions, type_)

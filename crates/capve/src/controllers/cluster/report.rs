@@ -6,34 +6,40 @@ use std::sync::Arc;
 use capve_api::capi::CONTROL_PLANE_LABEL;
 use capve_api::{
     Condition, FailureDomainStatus, Initialization, LocalReference, NodeLocation, NodeLocations,
-    ProxmoxCluster, ProxmoxClusterSpec, ProxmoxClusterStatus, ProxmoxMachine, validate,
+    ProxmoxCluster, ProxmoxClusterSpec, ProxmoxClusterStatus, ProxmoxMachine, SiteStatus, validate,
 };
+use capve_plan::access::Access;
 use capve_plan::address::NETWORK_ANNOTATION;
-use capve_plan::orphan::{self, MarkedVm};
+
 use capve_plan::site::SiteId;
-use capve_plan::{Problem, Reason};
+use capve_plan::{Problem, Reason, availability, effective};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
 
+use super::contact::Hosts;
 use crate::k8s::{self, set_condition};
 
 pub(super) const READY: &str = "Ready";
 pub(super) const RANGES_OVERLAP: &str = "RangesOverlap";
 pub(super) const OUTSIDE_RANGES: &str = "AddressesOutsideRanges";
 pub(super) const ORPHANED_VMS: &str = "OrphanedVms";
-const PROXMOX_AVAILABLE: &str = "ProxmoxAvailable";
+pub(super) const PROXMOX_AVAILABLE: &str = "ProxmoxAvailable";
 const NAMED_ADDRESSES: usize = 8;
 
 pub(super) struct Findings {
     /// What is wrong with the spec, or still missing from it.
     pub spec: Option<Problem>,
-    /// The names of Proxmox's hosts.
-    pub hosts: Result<Vec<String>, Problem>,
+    /// Those of each site, the default one first.
+    pub hosts: Vec<Hosts>,
+    pub sites: Vec<SiteStatus>,
+    /// The failure domains that get no new control-plane machines.
+    pub withdrawn: Vec<String>,
     /// Clusters of other namespaces whose ranges overlap ours.
     pub overlapping: Vec<String>,
     /// Addresses in use that the ranges gave, and no longer list.
     pub outside_ranges: Vec<IpAddr>,
-    /// Its VMs that no object holds, if they could be looked for.
-    pub orphans: Option<Vec<MarkedVm>>,
+    /// What there is to say of its VMs that no object holds, if they could be looked for.
+    pub orphans: Option<Option<Problem>>,
     /// Whether the Cluster remembers that we were provisioned, should our status have been erased.
     pub was_provisioned: bool,
     pub machines: Vec<Arc<ProxmoxMachine>>,
@@ -74,24 +80,36 @@ fn set_result(
 }
 
 pub(super) fn status(cluster: &ProxmoxCluster, findings: &Findings) -> ProxmoxClusterStatus {
+    // Cluster API replaces no machine of a cluster that is not ready, so one site is enough.
+    let trouble = unavailable(cluster, &findings.hosts);
+    let outage = trouble
+        .as_ref()
+        .filter(|_| findings.hosts.iter().all(Result::is_err));
     // No address is given before Proxmox has answered.
-    let obstacle = match (&findings.spec, &findings.hosts) {
-        (Some(spec), Err(cause)) if spec.reason == Reason::WaitingForAddress => Some(cause),
-        (spec, hosts) => spec.as_ref().or(hosts.as_ref().err()),
+    let obstacle = match (&findings.spec, outage) {
+        (Some(spec), Some(cause)) if spec.reason == Reason::WaitingForAddress => Some(cause),
+        (spec, outage) => spec.as_ref().or(outage),
     };
     // A misspelt or retired host is reported, but machines can still go to the others.
-    let hosts = findings.hosts.as_ref();
-    let misspelt = hosts.ok().and_then(|all| unknown_hosts(&cluster.spec, all));
+    let misspelt =
+        (Access::all(&cluster.spec).iter().zip(&findings.hosts)).find_map(|(access, hosts)| {
+            let on_site = effective::cluster(&cluster.spec, access, None);
+            Some(at_site(
+                cluster,
+                access,
+                unknown_hosts(&on_site, hosts.as_ref().ok()?)?,
+            ))
+        });
     let mut status = verdict(cluster, obstacle.or(misspelt.as_ref()));
     let (conditions, generation) = (&mut status.conditions, cluster.metadata.generation);
 
-    let available = hosts.map(|_| Reason::Available);
+    let available = trouble.as_ref().map_or(Ok(Reason::Available), Err);
     set_result(conditions, generation, PROXMOX_AVAILABLE, available);
     let warnings = [
         (RANGES_OVERLAP, overlap(&findings.overlapping)),
         (OUTSIDE_RANGES, outside_ranges(&findings.outside_ranges)),
     ];
-    let orphans = findings.orphans.as_deref().map(orphan::report);
+    let orphans = findings.orphans.clone();
     for (type_, warning) in warnings
         .into_iter()
         .chain(orphans.map(|found| (ORPHANED_VMS, found)))
@@ -108,11 +126,49 @@ pub(super) fn status(cluster: &ProxmoxCluster, findings: &Findings) -> ProxmoxCl
             provisioned: Some(true),
         });
     }
-    let site = hosts.ok().and(SiteId::noted(cluster).ok());
+    let site = SiteId::noted(cluster)
+        .ok()
+        .filter(|_| matches!(findings.hosts.first(), Some(Ok(_))));
     status.site = site.map(|site| site.name());
-    status.failure_domains = failure_domains(&cluster.spec);
+    status.sites.clone_from(&findings.sites);
+    status.failure_domains = failure_domains(&cluster.spec, &findings.withdrawn);
     status.node_locations = node_locations(&findings.machines);
     status
+}
+
+/// Empty for a cluster with one site.
+pub(super) fn sites(cluster: &ProxmoxCluster, hosts: &[Hosts], now: &Time) -> Vec<SiteStatus> {
+    let accesses = Access::all(&cluster.spec);
+    let sites = accesses.iter().zip(hosts).filter(|_| accesses.len() > 1);
+    let statuses = sites.map(|(access, hosts)| {
+        let trouble = hosts.as_ref().err().map(|problem| problem.reason);
+        availability::site_status(cluster, access, trouble, now)
+    });
+    statuses.collect()
+}
+
+/// Why some sites cannot be used, under the reason of the first.
+pub(super) fn unavailable(cluster: &ProxmoxCluster, hosts: &[Hosts]) -> Option<Problem> {
+    let accesses = Access::all(&cluster.spec);
+    let problems = (accesses.iter().zip(hosts))
+        .filter_map(|(access, hosts)| Some(at_site(cluster, access, hosts.clone().err()?)));
+    problems.reduce(|first, next| {
+        let message = format!("{}. {}", first.message.trim_end_matches('.'), next.message);
+        Problem::new(first.reason, message)
+    })
+}
+
+/// Says which site a problem is on, if there are several. Their own names may be the same.
+pub(super) fn at_site(cluster: &ProxmoxCluster, access: &Access, problem: Problem) -> Problem {
+    if Access::all(&cluster.spec).len() == 1 {
+        return problem;
+    }
+    let domains = Vec::from_iter(access.domains(&cluster.spec).map(|domain| &*domain.name));
+    let site = match access.key {
+        None => "the default site".into(),
+        Some(_) => format!("the site of {}", domains.join(", ")),
+    };
+    Problem::new(problem.reason, format!("On {site}: {}", problem.message))
 }
 
 fn overlap(clusters: &[String]) -> Option<Problem> {
@@ -166,13 +222,13 @@ pub fn unknown_hosts(spec: &ProxmoxClusterSpec, hosts: &[String]) -> Option<Prob
     (!faults.is_empty()).then(|| Problem::new(Reason::UnknownHost, message()))
 }
 
-fn failure_domains(spec: &ProxmoxClusterSpec) -> Vec<FailureDomainStatus> {
+fn failure_domains(spec: &ProxmoxClusterSpec, withdrawn: &[String]) -> Vec<FailureDomainStatus> {
     let published = spec.failure_domains.iter().map(|domain| {
         let nodes = ("nodes".to_owned(), domain.nodes.join(","));
         let zone = domain.zone.clone().map(|zone| ("zone".to_owned(), zone));
         FailureDomainStatus {
             name: domain.name.clone(),
-            control_plane: Some(domain.allows_control_plane()),
+            control_plane: Some(domain.allows_control_plane() && !withdrawn.contains(&domain.name)),
             attributes: zone.into_iter().chain([nodes]).collect(),
         }
     });
@@ -213,7 +269,9 @@ mod tests {
         let hosts = hosts.map(|hosts| hosts.iter().map(ToString::to_string).collect());
         Findings {
             spec: None,
-            hosts: hosts.map_err(|reason| Problem::new(reason, "why")),
+            hosts: vec![hosts.map_err(|reason| Problem::new(reason, "why"))],
+            sites: Vec::new(),
+            withdrawn: Vec::new(),
             overlapping: Vec::new(),
             outside_ranges: Vec::new(),
             orphans: None,

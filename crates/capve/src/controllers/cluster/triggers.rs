@@ -37,6 +37,12 @@ pub(super) fn all(ctx: &Context) -> impl Stream<Item = ObjectRef<ProxmoxCluster>
         caches.claims.triggers(owners),
         caches.tombstones.triggers(owners),
         caches.images.triggers(owners),
+        caches.identities.triggers(|change| {
+            let changed = change.touches(|it| (&it.spec, it.annotations()));
+            let identity = change.versions().find(|_| changed);
+            let key = identity.map(|identity| Key::identity(&identity.name_any()));
+            key.map_or_else(Vec::new, |key| caches.proxmox_clusters.references(&key))
+        }),
         ctx.connections
             .health_changes()
             .flat_map(move |()| everyone())

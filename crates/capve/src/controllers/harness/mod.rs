@@ -2,6 +2,7 @@
 //! object, pause and move, connecting, the guarded save, and giving back places in queues.
 
 mod memory;
+mod site;
 mod store;
 
 use std::collections::HashMap;
@@ -9,7 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use capve_api::capi::Cluster;
-use capve_api::{ProxmoxCluster, names::RECORD_ANNOTATION};
+use capve_api::names::RECORD_ANNOTATION;
 use capve_engine::Bootstrap;
 use capve_plan::placement::SpreadGroup;
 use capve_plan::{Assigned, Evidence, Problem, Reason, Record, Retry};
@@ -21,7 +22,8 @@ use parking_lot::Mutex;
 use serde_json::Value;
 
 pub(super) use self::memory::ObjectMemory;
-pub(super) use self::store::{Link, Store};
+pub(super) use self::site::{Link, SiteAccess};
+pub(super) use self::store::Store;
 use crate::context::Context;
 use crate::k8s::{self, Cache, Caches, Change, Error, Next, Object, Trigger};
 
@@ -48,8 +50,8 @@ pub(super) trait Scope: Sized + Send + Sync + 'static {
     /// The Cluster that can pause the object.
     fn cluster(&self) -> Option<&Cluster>;
 
-    /// It says how to reach Proxmox.
-    fn proxmox_cluster(&self) -> Result<&Arc<ProxmoxCluster>, Problem>;
+    /// How to reach the site of its VMs.
+    fn site(&self) -> Result<&SiteAccess, Problem>;
 
     /// Told of every change to an object of the kind, those of other managers too.
     fn changed(_ctx: &Context, _shared: &Self::Shared, _change: &Change<Self::Object>) {}

@@ -1,26 +1,19 @@
-//! Joins an object to the driver: the way to its site, and the store for its records.
+//! Joins an object to the driver: it stores the records, and answers for Kubernetes.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use capve_api::ProxmoxCluster;
-use capve_engine::{Bootstrap, Connection, Driver, Memory, RecordStore, Setting};
+use capve_api::VmSize;
+use capve_engine::{Bootstrap, Driver, Memory, RecordStore, Setting};
 use capve_plan::orphan::MarkedVm;
-use capve_plan::{ActionKind, Assigned, Inventory, Problem, Record, VmSpec};
+use capve_plan::{ActionKind, Assigned, OwnerKind, Problem, Record, VmSpec};
 use kube::{Resource, ResourceExt};
 use serde_json::Value;
 
-use super::Scope;
+use super::{Link, Scope};
 use crate::context::Context;
-use crate::controllers::holders;
+use crate::controllers::{holders, quotas};
 use crate::k8s::{self, Error};
-
-/// A site that answers.
-pub(crate) struct Link {
-    pub proxmox_cluster: Arc<ProxmoxCluster>,
-    pub connection: Arc<Connection>,
-    pub inventory: Arc<Inventory>,
-}
 
 impl Link {
     /// `None` until the first poll has ended.
@@ -28,14 +21,7 @@ impl Link {
         ctx: &Context,
         scope: &impl Scope,
     ) -> Result<Option<Self>, Problem> {
-        let proxmox_cluster = scope.proxmox_cluster()?.clone();
-        let connection = ctx.connect(&proxmox_cluster).await?;
-        let inventory = connection.inventory().transpose()?;
-        Ok(inventory.map(|inventory| Self {
-            proxmox_cluster,
-            connection,
-            inventory,
-        }))
+        scope.site()?.link(ctx).await
     }
 }
 
@@ -131,11 +117,24 @@ impl<S: Scope> RecordStore for Store<'_, S> {
     }
 
     async fn namesakes(&self, record: &Record) -> Result<Vec<MarkedVm>, Problem> {
-        let connection = self.ctx.connect(self.scope.proxmox_cluster()?).await?;
+        let connection = self.scope.site()?.connect(self.ctx).await?;
         let marked = connection.marked_vms(self.ctx).await?;
         let is_namesake =
             |vm: &&MarkedVm| vm.notes.id == record.uuid && Some(vm.vmid) != record.vmid;
         Ok(marked.iter().filter(is_namesake).cloned().collect())
+    }
+
+    async fn charge(&self, record: &Record, size: VmSize) -> Result<(), Problem> {
+        let (ctx, site) = (self.ctx, self.scope.site()?);
+        let Some(identity) = &site.identity else {
+            return Ok(());
+        };
+        match record.owner().kind {
+            OwnerKind::Machine => {
+                quotas::charge(ctx, identity, &*site.connect(ctx).await?, record, size).await
+            }
+            _ => quotas::admitted(ctx, identity, &record.namespace),
+        }
     }
 
     fn may_act(&self) -> Result<(), Error> {

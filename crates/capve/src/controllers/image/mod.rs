@@ -7,19 +7,21 @@ use std::sync::Arc;
 
 use capve_api::capi::Cluster;
 use capve_api::names::IMAGE_FINALIZER;
-use capve_api::{ProxmoxCluster, ProxmoxImage};
+use capve_api::{ProxmoxCluster, ProxmoxImage, ProxmoxImageSpec};
 use capve_engine::Memory;
+use capve_plan::access::Access;
+use capve_plan::fence::Fence;
 use capve_plan::image::readiness::{self, Finding};
 use capve_plan::image::{self, ImageRecord, ImageTemplate, Offer};
 use capve_plan::{
-    Evidence, Inventory, Outcome, Problem, Reason, Record, Retry, Track, VmSpec, Wait, origin,
+    Evidence, Outcome, Problem, Reason, Record, Retry, Track, VmSpec, Wait, effective, origin,
 };
 use futures::stream;
 use kube::ResourceExt;
 use serde_json::Value;
 use uuid::Uuid;
 
-use super::harness::{Halt, Harness, Link, ObjectMemory, Scope, Store};
+use super::harness::{Halt, Harness, Link, ObjectMemory, Scope, SiteAccess, Store};
 use crate::context::Context;
 use crate::k8s::{self, Cache, Caches, Error, Key};
 
@@ -50,6 +52,7 @@ struct ImageScope {
     image: Arc<ProxmoxImage>,
     cluster: Option<Arc<Cluster>>,
     proxmox_cluster: Option<Arc<ProxmoxCluster>>,
+    site: Result<SiteAccess, Problem>,
 }
 
 /// The generation of the last pass.
@@ -68,9 +71,25 @@ impl Scope for ImageScope {
 
     fn of(ctx: &Context, image: Arc<ProxmoxImage>) -> Self {
         let (namespace, name) = (k8s::namespace(&*image), &image.spec.cluster_name);
+        let proxmox_cluster = ctx.caches.proxmox_cluster_of(namespace, name);
+        let site = || {
+            let message = "spec.clusterName names no Cluster with a ProxmoxCluster, which says how to reach Proxmox";
+            let cluster = (proxmox_cluster.as_ref())
+                .ok_or_else(|| Problem::new(Reason::WaitingForClusterInfrastructure, message))?;
+            // All its templates are on one site.
+            let first = ImageRecord::of(&image)?.templates.into_iter().next();
+            let record = first.map(|template| template.record);
+            SiteAccess::of(
+                ctx,
+                cluster,
+                record.as_ref(),
+                image.spec.failure_domain.as_deref(),
+            )
+        };
         Self {
             cluster: ctx.caches.clusters.get(namespace, name),
-            proxmox_cluster: ctx.caches.proxmox_cluster_of(namespace, name),
+            site: site(),
+            proxmox_cluster,
             image,
         }
     }
@@ -83,10 +102,8 @@ impl Scope for ImageScope {
         self.cluster.as_deref()
     }
 
-    fn proxmox_cluster(&self) -> Result<&Arc<ProxmoxCluster>, Problem> {
-        let message = "spec.clusterName names no Cluster with a ProxmoxCluster, which says how to reach Proxmox";
-        (self.proxmox_cluster.as_ref())
-            .ok_or_else(|| Problem::new(Reason::WaitingForClusterInfrastructure, message))
+    fn site(&self) -> Result<&SiteAccess, Problem> {
+        self.site.as_ref().map_err(Clone::clone)
     }
 
     async fn report_pause(&self, ctx: &Context) -> Result<Retry, Halt> {
@@ -119,11 +136,14 @@ impl Scope for ImageScope {
         } else if !deleting && is_awaited {
             ctx.caches.images.delete(image).await?;
         } else {
-            match async { Ok((record?, Link::of(ctx, self).await?)) }.await {
-                Ok((record, Some(link))) => {
-                    return Ok(self.keep(ctx, &link, memory, record).await?.sooner(LATER));
+            match async { Ok((record?, self.site()?, Link::of(ctx, self).await?)) }.await {
+                Ok((record, site, Some(link))) => {
+                    return Ok(self
+                        .keep(ctx, site, &link, memory, record)
+                        .await?
+                        .sooner(LATER));
                 }
-                Ok((_, None)) => {}
+                Ok((.., None)) => {}
                 Err(problem) => status::refused(ctx, image, &problem).await?,
             }
         }
@@ -150,28 +170,41 @@ impl ImageScope {
     async fn keep(
         &self,
         ctx: &Context,
+        site: &SiteAccess,
         link: &Link,
         memory: &mut ObjectMemory<Generation>,
         record: ImageRecord,
     ) -> Result<Retry, Halt> {
         let (image, cluster) = (&self.image, &*link.proxmox_cluster);
-        let faults = Vec::from_iter(
-            image::faults(&image.spec)
-                .into_iter()
-                .map(|fault| fault.message),
+        let (on_site, identity) = (
+            effective::cluster(&cluster.spec, &site.access(), None),
+            site.identity.as_deref(),
         );
-        let hosts = match (k8s::is_deleting(&**image), faults.is_empty()) {
+        let spec = effective::image(&image.spec, &on_site, identity);
+        let mut faults = image::faults(&spec);
+        faults.extend(
+            identity
+                .into_iter()
+                .flat_map(|it| Fence::of(it).image(&spec)),
+        );
+        let hosts = match (k8s::is_deleting(&**image), faults.first()) {
             (true, _) => Ok(Vec::new()),
-            (false, true) => record.wanted_hosts(&image.spec, &cluster.spec, &link.inventory),
-            (false, false) => Err(Problem::new(Reason::InvalidSpec, faults.join("; "))),
+            (false, None) => record.wanted_hosts(&spec, &on_site, &link.inventory),
+            (false, Some(first)) => {
+                let all = Vec::from_iter(faults.iter().map(|fault| &*fault.message));
+                Err(Problem::new(first.reason, all.join("; ")))
+            }
         };
-        let aimed = match hosts {
-            Ok(hosts) => record.aimed_at(&hosts, &image::edition(&image.spec), Uuid::new_v4),
+        let mut aimed = match hosts {
+            Ok(hosts) => record.aimed_at(&hosts, &image::edition(&spec), Uuid::new_v4),
             Err(problem) => {
                 status::refused(ctx, image, &problem).await?;
                 return Ok(Retry::OnEvent);
             }
         };
+        for new in aimed.templates.iter_mut().skip(record.templates.len()) {
+            site.claim(&mut new.record);
+        }
         for ImageTemplate { record: one, .. } in &aimed.templates {
             memory.vm(
                 one,
@@ -192,7 +225,7 @@ impl ImageScope {
         for mut template in aimed.templates {
             let memory = memory.vm(&template.record, true);
             let outcome = self
-                .follow(ctx, link, &mut store, memory, &mut template)
+                .follow(ctx, (link, &spec), &mut store, memory, &mut template)
                 .await?;
             let Record {
                 uuid,
@@ -227,20 +260,27 @@ impl ImageScope {
     async fn follow(
         &self,
         ctx: &Context,
-        link: &Link,
+        (link, image): (&Link, &ProxmoxImageSpec),
         store: &mut Store<'_, Self>,
         memory: &mut Memory,
         template: &mut ImageTemplate,
     ) -> Result<Outcome, Halt> {
         if template.retired
-            && let Some(problem) = in_use(ctx, template, &link.inventory)
+            && let Some(problem) = in_use(ctx, template, link)
         {
             return Ok(Err(problem.into()));
         }
-        let (image, name) = (&self.image.spec, self.image.name_any());
+        let name = self.image.name_any();
         let is_finished = !memory.vm.is_rewritten(&template.record)
             && readiness::is_finished(&self.image, &template.record, &link.inventory);
-        let desired = VmSpec::of_image(&name, image, &link.proxmox_cluster.spec);
+        let desired = VmSpec {
+            identity: self
+                .site
+                .as_ref()
+                .ok()
+                .and_then(|site| site.identity.as_deref()),
+            ..VmSpec::of_image(&name, image, &link.proxmox_cluster.spec)
+        };
         let mut driver = store.driver(link, desired, memory, template.record.clone());
         let mut outcome = match (template.retired, is_finished) {
             (true, _) => driver.follow(Track::Teardown).await?,
@@ -268,16 +308,33 @@ impl ImageScope {
 }
 
 /// Names the machines that were made from `template`. Proxmox itself guards other linked clones.
-fn in_use(ctx: &Context, template: &ImageTemplate, inventory: &Inventory) -> Option<Problem> {
+fn in_use(ctx: &Context, template: &ImageTemplate, link: &Link) -> Option<Problem> {
     let vmid = template.record.vmid?;
     let mut users = ctx
         .caches
         .proxmox_machines
         .lookup(&Key::image_users(&template.record.namespace));
+    let site_of = |cluster: &ProxmoxCluster, record: &Record| {
+        Access::for_vm(cluster, Some(record), None)
+            .ok()?
+            .site(cluster)
+            .ok()
+    };
+    let own = site_of(&link.proxmox_cluster, &template.record)?;
     users.retain(|machine| {
-        let placement = origin::own_record(machine).and_then(|record| record.placement);
-        placement
-            .is_some_and(|placement| placement.template == vmid && placement.site == inventory.site)
+        let Some(record) = origin::own_record(machine) else {
+            return false;
+        };
+        // Sites may share their name, and one that cannot be told counts as this one.
+        let site = || {
+            let cluster = ctx
+                .caches
+                .proxmox_cluster_of(&record.namespace, k8s::cluster_name(&**machine)?)?;
+            site_of(&cluster, &record)
+        };
+        (record.placement.as_ref())
+            .is_some_and(|it| it.template == vmid && it.site == link.inventory.site)
+            && site().is_none_or(|site| site.may_be(&own))
     });
     let more = if users.len() > 1 {
         format!(" and {} more", users.len() - 1)

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use capve_api::ipam::{self, IPAddressClaim};
 use capve_api::names::GATEWAY_METRIC_ANNOTATION;
 use capve_api::{IpConfig, IpFamily, PoolReference};
+use capve_plan::fence::Fence;
 use capve_plan::{
     AddressSource, Assigned, NicAddress, Problem, Reason, Record, WantedClaim, device_of_claim,
     orphan, wanted_claims,
@@ -33,6 +34,27 @@ fn wanted(scope: &MachineScope, record: &Record) -> Result<Vec<WantedClaim>, Pro
         &scope.desired(scope.proxmox_cluster.as_ref().ok_or_else(missing)?),
         record,
     )
+}
+
+fn fence(scope: &MachineScope) -> Option<Fence<'_>> {
+    scope.site().ok()?.identity.as_deref().map(Fence::of)
+}
+
+/// No claim is made on a range that reaches outside the fence, as it might get a neighbour's address.
+fn within_fence(
+    scope: &MachineScope,
+    wanted: Vec<WantedClaim>,
+) -> Result<Vec<WantedClaim>, Problem> {
+    for claim in &wanted {
+        if let (Some(fence), Some(cluster)) = (fence(scope), &scope.proxmox_cluster)
+            && let AddressSource::Range { zone, family } = &claim.source
+            && let Some(range) =
+                (cluster.spec.zone(Some(zone))).and_then(|it| it.ip_config(*family))
+        {
+            fence.range(range)?;
+        }
+    }
+    Ok(wanted)
 }
 
 /// The machine's claims, those that its manifest calls for first. They are found by name too, since
@@ -123,7 +145,7 @@ pub(super) async fn assigned(
     if record.started {
         claims.append(&mut spare);
     } else {
-        let wanted = match wanted(scope, record) {
+        let wanted = match wanted(scope, record).and_then(|wanted| within_fence(scope, wanted)) {
             Ok(wanted) => wanted,
             Err(problem) => return Ok(Err(problem)),
         };
@@ -159,6 +181,11 @@ pub(super) async fn assigned(
             Err(problem) => return Ok(Err(problem)),
         }
     }
+    if let Some(fence) = fence(scope).filter(|_| !record.started)
+        && let Err(problem) = (all.iter()).try_for_each(|given| fence.address(given.address.addr()))
+    {
+        return Ok(Err(problem));
+    }
     if !record.started
         && let Some(problem) = yield_to_orphans(ctx, scope, record, &claims, &all).await?
     {
@@ -185,12 +212,7 @@ async fn yield_to_orphans(
     claims: &[Arc<IPAddressClaim>],
     given: &[Assigned],
 ) -> Result<Option<Problem>, Error> {
-    let marked = async {
-        ctx.connect(scope.proxmox_cluster()?)
-            .await?
-            .marked_vms(ctx)
-            .await
-    };
+    let marked = async { scope.site()?.connect(ctx).await?.marked_vms(ctx).await };
     let marked = match (marked.await, &scope.proxmox_cluster) {
         (Ok(marked), Some(cluster)) => address::marked_neighbours(&ctx.caches, cluster, &marked),
         (Ok(marked), None) => marked.to_vec(),

@@ -11,7 +11,7 @@ use super::scope::MachineScope;
 use super::state::MachineMemory;
 use super::{deletion, life, refuse};
 use crate::context::Context;
-use crate::controllers::harness::{Halt, Link, Store};
+use crate::controllers::harness::{Halt, Link, Scope, Store};
 use crate::k8s::{self, Key};
 use capve_engine::{Connection, Found, RecordStore};
 
@@ -40,7 +40,7 @@ pub(super) async fn adopt(
         let found = occupant(&link.connection, vmid, found).await?;
         inheritance.record(found.as_ref(), Uuid::new_v4()).map(Some)
     };
-    let record = match record.await {
+    let mut record = match record.await {
         Ok(Some(record)) => record,
         Ok(None) => return Ok(Retry::After(Wait::RECHECK)),
         // Without a UUID, a tombstone could never tell the VM from someone else's.
@@ -49,6 +49,14 @@ pub(super) async fn adopt(
         }
         Err(problem) => return refuse(ctx, scope, memory, problem).await,
     };
+    // CAPMOX knows only the default site, but a machine of our own may have lost its record.
+    match scope.site() {
+        Ok(site) => site.claim(&mut record),
+        Err(problem) if scope.has_several_sites() => {
+            return refuse(ctx, scope, memory, problem).await;
+        }
+        Err(_) => {}
+    }
     // The write wakes the machine again, now as one of our own.
     Store::new(ctx, scope).save(&record).await?;
     ctx.events

@@ -11,7 +11,7 @@ use super::scope::MachineScope;
 use super::state::MachineMemory;
 use super::status::{self, Report};
 use crate::context::Context;
-use crate::controllers::harness::{Halt, Link, Store};
+use crate::controllers::harness::{Halt, Link, Scope, Store};
 use crate::controllers::{address, tombstone};
 use crate::k8s::Error;
 
@@ -43,6 +43,9 @@ pub(super) async fn delete(
         has_lasted: since.map_or(Duration::ZERO, |since| ctx.clock.since(since.0)),
         is_abandoned: scope.is_abandoned(),
         abandon_after: cluster.and_then(|cluster| cluster.spec.abandon_after().ok()?),
+        is_site_lost: scope
+            .site()
+            .is_ok_and(|site| site.access().is_lost(&site.cluster)),
     };
     let wait = match deletion.verdict(outcome) {
         Verdict::Finished => {

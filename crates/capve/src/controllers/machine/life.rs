@@ -15,7 +15,7 @@ use super::state::MachineMemory;
 use super::status::{self, Report};
 use super::{addresses, dhcp, refuse, stored};
 use crate::context::Context;
-use crate::controllers::harness::{Halt, Link, Store};
+use crate::controllers::harness::{Halt, Link, Scope, Store};
 use crate::k8s;
 
 pub(super) async fn live(
@@ -36,7 +36,9 @@ pub(super) async fn live(
             scope.name(),
             Uuid::new_v4(),
         );
-        origin::first_record(&scope.machine, uuid)
+        let mut record = origin::first_record(&scope.machine, uuid)?;
+        scope.site()?.claim(&mut record);
+        Ok(record)
     };
     let record = match allowed.and_then(|()| stored.clone().map_or_else(first, Ok)) {
         Ok(record) => record,
@@ -45,6 +47,14 @@ pub(super) async fn live(
     let link = match Link::of(ctx, scope).await {
         Ok(Some(link)) => link,
         Ok(None) => return Ok(Retry::After(Wait::RECHECK)),
+        // A VM that cannot be looked at is not known to be in trouble.
+        Err(Problem {
+            reason: Reason::NotAllowed,
+            message,
+        }) if started => {
+            let problem = Problem::new(Reason::InvalidCredentials, message);
+            return refuse(ctx, scope, memory, problem).await;
+        }
         Err(problem) => return refuse(ctx, scope, memory, problem).await,
     };
     let mut store = Store::new(ctx, scope);
@@ -123,6 +133,11 @@ fn describe(
     if let Some(name) = report.vm_name() {
         memory.state.vm_name = Some(name.into());
     }
+    report.site = (scope.site().ok()).and_then(|site| site.access().site_name(&site.cluster));
+    if let Some(size) = report.size().filter(|_| record.ran) {
+        let identity = desired.identity.and_then(|it| it.metadata.name.as_deref());
+        ctx.quotas.lock().observe(record, identity, size);
+    }
     report.place_in_domain(&desired, &scope.machine);
     let claimed = addresses::known(ctx, scope, Some(record));
     let mut all = report.guests_addresses(&scope.machine, claimed);
@@ -156,7 +171,8 @@ fn describe(
     report.with_addresses(all)
 }
 
-/// See [`upkeep::still_runs`]. A VM is read when its record or its claims have changed.
+/// See [`upkeep::still_runs`]. A VM is read when its record or its claims have changed, and when an
+/// identity has yet to count it.
 fn still_runs(
     ctx: &Context,
     scope: &MachineScope,
@@ -173,6 +189,11 @@ fn still_runs(
         let is_rewritten =
             (memory.known(&record.name)).is_some_and(|known| known.vm.is_rewritten(record));
         let claimed = addresses::known(ctx, scope, Some(record));
-        !state.is_due_for_audit && !is_rewritten && status::reports_all(&scope.machine, &claimed)
+        let is_uncounted = scope.site().is_ok_and(|site| site.identity.is_some())
+            && ctx.quotas.lock().granted(record).is_none();
+        !state.is_due_for_audit
+            && !is_rewritten
+            && !is_uncounted
+            && status::reports_all(&scope.machine, &claimed)
     })
 }

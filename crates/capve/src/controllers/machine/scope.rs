@@ -1,20 +1,22 @@
 //! The objects around a ProxmoxMachine. Any of them may be missing, above all during a deletion.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use capve_api::capi::{self, Cluster, Machine};
 use capve_api::names::MACHINE_FINALIZER;
-use capve_api::{ProxmoxCluster, ProxmoxMachine, validate};
+use capve_api::{ProxmoxCluster, ProxmoxClusterSpec, ProxmoxMachine, ProxmoxMachineSpec, validate};
 use capve_engine::Bootstrap;
+use capve_plan::access::Access;
 use capve_plan::image::Offer;
 use capve_plan::placement::SpreadGroup;
-use capve_plan::{Assigned, Evidence, Problem, Reason, Record, Retry, VmSpec};
+use capve_plan::{Assigned, Evidence, Problem, Reason, Record, Retry, VmSpec, effective, origin};
 use serde_json::Value;
 
 use super::state::{Inbox, MachineMemory, State};
 use super::{addresses, status, stored, triggers};
 use crate::context::Context;
-use crate::controllers::harness::{Halt, Scope};
+use crate::controllers::harness::{Halt, Scope, SiteAccess};
 use crate::k8s::{self, Cache, Caches, Change, Error};
 
 const CLONED_FROM_ANNOTATION: &str = "cluster.x-k8s.io/cloned-from-name";
@@ -25,6 +27,10 @@ pub(super) struct MachineScope {
     pub cluster_name: Option<String>,
     pub cluster: Option<Arc<Cluster>>,
     pub proxmox_cluster: Option<Arc<ProxmoxCluster>>,
+    site: Result<SiteAccess, Problem>,
+    /// The specs as they hold on that site, where they differ from the objects' own.
+    spec: Option<Box<ProxmoxMachineSpec>>,
+    cluster_spec: Option<Box<ProxmoxClusterSpec>>,
     image: Option<Result<Vec<Offer>, Problem>>,
 }
 
@@ -52,13 +58,35 @@ impl Scope for MachineScope {
         let proxmox_cluster = cluster_name
             .as_ref()
             .and_then(|name| caches.proxmox_cluster_of(namespace, name));
-        let image = machine
-            .spec
-            .image_ref
-            .as_ref()
-            .map(|image| crate::controllers::image::offers(caches, namespace, &image.name));
+        let (record, domain) = (origin::own_record(&machine), failure_domain(&owner));
+        let site = match &proxmox_cluster {
+            Some(cluster) => SiteAccess::of(ctx, cluster, record.as_ref(), domain),
+            None => Err(Problem::new(
+                Reason::WaitingForClusterInfrastructure,
+                "the machine's Cluster has no ProxmoxCluster, which says how to reach Proxmox: create it",
+            )),
+        };
+        let (spec, cluster_spec) = site.as_ref().map_or((None, None), |site| {
+            let (cluster, access) = (&site.cluster.spec, site.access());
+            let overrides = effective::overrides(cluster, &access, domain);
+            let has_run = record.is_some_and(|record| record.ran);
+            (
+                changed(effective::machine(
+                    &machine.spec,
+                    overrides,
+                    site.identity.as_deref(),
+                    has_run,
+                )),
+                changed(effective::cluster(cluster, &access, overrides)),
+            )
+        });
+        let image = spec.as_deref().unwrap_or(&machine.spec).image_ref.as_ref();
         Self {
-            image,
+            image: image
+                .map(|image| crate::controllers::image::offers(caches, namespace, &image.name)),
+            site,
+            spec,
+            cluster_spec,
             owner,
             cluster_name,
             cluster,
@@ -75,11 +103,8 @@ impl Scope for MachineScope {
         self.cluster.as_deref()
     }
 
-    fn proxmox_cluster(&self) -> Result<&Arc<ProxmoxCluster>, Problem> {
-        self.proxmox_cluster.as_ref().ok_or_else(|| {
-            let message = "the machine's Cluster has no ProxmoxCluster, which says how to reach Proxmox: create it";
-            Problem::new(Reason::WaitingForClusterInfrastructure, message)
-        })
+    fn site(&self) -> Result<&SiteAccess, Problem> {
+        self.site.as_ref().map_err(Clone::clone)
     }
 
     fn changed(ctx: &Context, inbox: &Inbox, change: &Change<ProxmoxMachine>) {
@@ -172,6 +197,10 @@ impl MachineScope {
         k8s::is_abandoned(&*self.machine) || self.owner.as_deref().is_some_and(k8s::is_abandoned)
     }
 
+    pub fn has_several_sites(&self) -> bool {
+        (self.proxmox_cluster.as_ref()).is_some_and(|cluster| Access::all(&cluster.spec).len() > 1)
+    }
+
     pub fn has_joined(&self) -> bool {
         self.owner
             .as_ref()
@@ -212,20 +241,37 @@ impl MachineScope {
                 "the Machine has no bootstrap data yet: see its bootstrap config",
             );
         }
+        if let (Ok(site), Some(name)) = (&self.site, failure_domain(&self.owner))
+            && Access::for_new(&site.cluster.spec, Some(name))?.key != site.access().key
+        {
+            let message = format!(
+                "the failure domain {name} now leads to another site than the one that this machine was begun \
+                 on: put its credentials back, or delete the Machine"
+            );
+            return wait(Reason::SiteRemoved, &message);
+        }
         Ok(())
     }
 
     pub fn desired<'a>(&'a self, proxmox_cluster: &'a ProxmoxCluster) -> VmSpec<'a> {
-        let desired = VmSpec::new(self.name(), &self.machine.spec, &proxmox_cluster.spec);
+        let spec = self.spec.as_deref().unwrap_or(&self.machine.spec);
+        let cluster = self
+            .cluster_spec
+            .as_deref()
+            .unwrap_or(&proxmox_cluster.spec);
+        let desired = VmSpec::new(self.name(), spec, cluster);
         let owner = self.owner.as_ref().map(|owner| &owner.spec);
         let endpoint = self
             .cluster
             .as_ref()
             .and_then(|cluster| cluster.spec.control_plane_endpoint.as_ref());
         VmSpec {
-            failure_domain: owner
-                .and_then(|owner| owner.failure_domain.as_deref())
-                .filter(|name| !name.is_empty()),
+            failure_domain: failure_domain(&self.owner),
+            identity: self
+                .site
+                .as_ref()
+                .ok()
+                .and_then(|site| site.identity.as_deref()),
             kubernetes_version: owner.and_then(|owner| owner.version.as_deref()),
             endpoint: endpoint
                 .filter(|endpoint| endpoint.is_valid())
@@ -246,5 +292,17 @@ impl MachineScope {
             .as_deref()
             .and_then(|owner| k8s::label(owner, key));
         of_owner.or_else(|| k8s::label(&*self.machine, key))
+    }
+}
+
+fn failure_domain(owner: &Option<Arc<Machine>>) -> Option<&str> {
+    let name = owner.as_ref()?.spec.failure_domain.as_deref();
+    name.filter(|name| !name.is_empty())
+}
+
+fn changed<T: Clone>(spec: Cow<T>) -> Option<Box<T>> {
+    match spec {
+        Cow::Borrowed(_) => None,
+        Cow::Owned(spec) => Some(Box::new(spec)),
     }
 }

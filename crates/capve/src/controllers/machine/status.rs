@@ -6,12 +6,12 @@ use std::time::{Duration, Instant};
 
 use capve_api::{
     AddressType, Condition, DeviceAddresses, Initialization, MachineAddress, MachinePhase,
-    NetworkStatus, ProxmoxMachine, ProxmoxMachineStatus,
+    NetworkStatus, ProxmoxMachine, ProxmoxMachineStatus, VmSize,
 };
 use capve_plan::placement::same_shortfalls;
 use capve_plan::{
     Answers, Evidence, Inventory, Marks, NicAddress, Outcome, Power, Problem, Reason, Record,
-    Retry, Vm, VmSpec, Wait, upkeep,
+    Retry, Vm, VmSpec, Wait, quota, upkeep,
 };
 use capve_proxmox::VmConfig;
 
@@ -38,6 +38,7 @@ pub(super) struct Report {
     record: Option<Record>,
     ready: Outcome,
     others: Vec<(&'static str, Outcome)>,
+    pub site: Option<String>,
     host: Option<String>,
     vm_status: Option<String>,
     config: Option<VmConfig>,
@@ -60,6 +61,7 @@ impl Report {
             vm_status: (hidden && record.is_some_and(|record| record.started))
                 .then(|| "unknown".into()),
             record: record.cloned(),
+            site: None,
             ready,
             others: Vec::new(),
             config: None,
@@ -156,6 +158,13 @@ impl Report {
         self.ready.is_ok()
     }
 
+    pub fn size(&self) -> Option<VmSize> {
+        Some(quota::size_of(
+            self.record.as_ref()?.vmid?,
+            self.config.as_ref()?,
+        ))
+    }
+
     pub fn vm_name(&self) -> Option<&str> {
         self.config.as_ref()?.name()
     }
@@ -191,6 +200,7 @@ impl Report {
             });
             status.bootstrap_data_provided = Some(true);
         }
+        status.site = self.site.clone().or(status.site);
         status.proxmox_node = self.host.clone().or(status.proxmox_node);
         // CAPMOX's word may be all that proves its VM, so it stays until the VM has been seen.
         if self.vm_status.as_deref() != Some("unknown")
@@ -373,13 +383,17 @@ pub(super) async fn publish(
             return Ok(report.retry().sooner(Retry::After(left)));
         }
     }
+    let mut status = report.status(machine, memory.known(super::name(machine)));
+    // One that came with a backup grants nothing.
+    let charge =
+        (report.record.as_ref()).and_then(|record| ctx.quotas.lock().granted(record).cloned());
+    if charge.is_some() || !machine.has_own_status() {
+        (status.identity, status.size) = charge.map(|it| (it.identity, it.size)).unzip();
+    }
     let written = ctx
         .caches
         .proxmox_machines
-        .write_status(
-            machine,
-            &report.status(machine, memory.known(super::name(machine))),
-        )
+        .write_status(machine, &status)
         .await?;
 
     if written.is_provisioned() && !machine.is_provisioned() && memory.state.first_ran.is_some() {

@@ -4,8 +4,10 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use capve_api::capi::{Cluster, Machine};
-use capve_api::names::{PROXMOX_CLUSTER_ANNOTATION, RECORD_ANNOTATION};
-use capve_api::{ProxmoxCluster, ProxmoxMachine};
+use capve_api::names::{
+    PROXMOX_CLUSTER_ANNOTATION, RECORD_ANNOTATION, SITES_ANNOTATION, USED_BY_ANNOTATION,
+};
+use capve_api::{ProxmoxCluster, ProxmoxIdentity, ProxmoxMachine};
 use futures::stream::{self, Stream, StreamExt, select_all};
 use kube::runtime::reflector::ObjectRef;
 use kube::{Resource, ResourceExt};
@@ -72,6 +74,9 @@ pub(super) fn all<'a>(
         caches
             .proxmox_clusters
             .triggers(move |change| of_proxmox_cluster(ctx, change)),
+        caches
+            .identities
+            .triggers(move |change| of_identity(ctx, change)),
     ]);
     let urgent = select_all([
         caches.claims.triggers(|change| {
@@ -99,6 +104,7 @@ pub(super) fn changed(ctx: &Context, inbox: &Inbox, change: &Change<ProxmoxMachi
         inbox.missing_nodes.forget(gone);
         ctx.departures.fetch_add(1, Ordering::Relaxed);
         (ctx.connections.sites).release(k8s::namespace(gone), super::name(gone));
+        (ctx.quotas.lock()).remove(k8s::namespace(gone), super::name(gone));
     }
     let moved = change.touches(|machine| {
         let status = machine
@@ -122,13 +128,8 @@ fn of_proxmox_cluster(ctx: &Context, change: &Change<ProxmoxCluster>) -> Woken {
         ctx.metrics
             .orphans(k8s::namespace(&**gone), &gone.name_any(), None);
     }
-    let changed = change.touches(|cluster| {
-        (
-            &cluster.spec,
-            cluster.owner_references(),
-            k8s::annotation(cluster, PROXMOX_CLUSTER_ANNOTATION),
-        )
-    });
+    let changed =
+        change.touches(|cluster| (&cluster.spec, cluster.owner_references(), notes(cluster)));
     let versions = change.versions().filter(|_| changed).last().into_iter();
     let named = versions.filter_map(|cluster| {
         Some((
@@ -140,13 +141,31 @@ fn of_proxmox_cluster(ctx: &Context, change: &Change<ProxmoxCluster>) -> Woken {
         .flat_map(|(cluster, name)| in_cluster(ctx, &**cluster, name))
         .collect();
     let has_other_site = change.touches(|cluster| {
-        let access = cluster.status.as_ref().map(|status| &status.site);
-        (k8s::annotation(cluster, PROXMOX_CLUSTER_ANNOTATION), access)
+        let access = cluster
+            .status
+            .as_ref()
+            .map(|status| (&status.site, &status.sites));
+        (notes(cluster), access, &cluster.spec.failure_domains)
     });
     if let Some(cluster) = change.new.as_ref().filter(|_| has_other_site) {
         reservations::enter_all(ctx, ctx.caches.machines_of(cluster));
     }
     woken
+}
+
+fn notes(cluster: &ProxmoxCluster) -> [Option<&str>; 2] {
+    [PROXMOX_CLUSTER_ANNOTATION, SITES_ANNOTATION].map(|key| k8s::annotation(cluster, key))
+}
+
+fn of_identity(ctx: &Context, change: &Change<ProxmoxIdentity>) -> Woken {
+    let changed = change.touches(|it| (&it.spec, k8s::annotation(it, USED_BY_ANNOTATION)));
+    let Some(identity) = change.new.as_ref().filter(|_| changed) else {
+        return Vec::new();
+    };
+    let clusters = (ctx.caches.proxmox_clusters).lookup(&Key::identity(&identity.name_any()));
+    let machines = Vec::from_iter(clusters.iter().flat_map(|one| ctx.caches.machines_of(one)));
+    reservations::enter_all(ctx, machines.clone());
+    references(machines)
 }
 
 /// The machines of the Cluster `name` beside `neighbour`. A new one may not have its label yet.

@@ -23,7 +23,7 @@ use crate::servers::ApiServer;
 
 pub(crate) struct Guests {
     state: Arc<State>,
-    _task: JoinSet<()>,
+    tasks: Mutex<JoinSet<()>>,
 }
 
 struct State {
@@ -44,9 +44,18 @@ impl Guests {
             log: Mutex::default(),
             bed: bed.clone(),
         });
-        let (mut events, shared) = (sim.subscribe(), state.clone());
-        let mut task = JoinSet::new();
-        task.spawn(async move {
+        let guests = Self {
+            state,
+            tasks: Mutex::default(),
+        };
+        guests.attach(sim);
+        guests
+    }
+
+    /// Lets the guests of one more site join the same clusters.
+    pub fn attach(&self, sim: &Sim) {
+        let (mut events, shared) = (sim.subscribe(), self.state.clone());
+        self.tasks.lock().spawn(async move {
             let mut joined = HashMap::new();
             while let Some(event) = events.recv().await {
                 if let Err(error) = shared.handle(event, &mut joined).await {
@@ -54,7 +63,6 @@ impl Guests {
                 }
             }
         });
-        Self { state, _task: task }
     }
 
     /// A client for the cluster at a `{host, port}`.

@@ -322,6 +322,15 @@ impl World {
         managers.iter().map(|each| each.process.log()).collect()
     }
 
+    /// Starts another Proxmox cluster, which has the names and VMIDs of the first.
+    pub async fn add_site(&self, change: impl FnOnce(Config) -> Config) -> Result<Sim> {
+        let sim = Sim::start(change(Config::default().time_scale(self.sim.time_scale()))).await?;
+        if let Some(guests) = &self.guests {
+            guests.attach(&sim);
+        }
+        Ok(sim)
+    }
+
     /// An administrator's client for a workload cluster, at the full level.
     pub async fn workload(&self, cluster: &str) -> Result<Kube> {
         let guests = self

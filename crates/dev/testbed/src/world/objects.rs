@@ -1,7 +1,7 @@
 //! Makes the objects that a user and Cluster API's other controllers would make.
 
 use anyhow::{Context, Result};
-use capve_sim::{TEMPLATE, TOKEN_ID, TOKEN_SECRET, Vm};
+use capve_sim::{Sim, TEMPLATE, TOKEN_ID, TOKEN_SECRET, Vm};
 use futures::future::BoxFuture;
 use serde_json::{Value, json};
 
@@ -92,6 +92,10 @@ impl<'a> NewMachine<'a> {
     pub fn label(self, key: &str, value: &str) -> Self {
         let metadata = json!({"labels": {key: value}});
         self.owner(json!({"metadata": metadata})).metadata(metadata)
+    }
+
+    pub fn failure_domain(self, name: &str) -> Self {
+        self.owner(json!({"spec": {"failureDomain": name}}))
     }
 
     pub fn control_plane(self) -> Self {
@@ -215,6 +219,22 @@ impl World {
         }
         let patch = json!({"data": null, "stringData": body["stringData"]});
         self.kube.patch(kind::SECRET, name, patch).await
+    }
+
+    /// [`Self::credentials`] that lead to another site.
+    pub async fn credentials_for(&self, name: &str, site: &Sim) -> Result<Value> {
+        let way = json!({"url": site.urls().join(","), "root_ca": site.ca_pem()});
+        self.credentials(name, way).await
+    }
+
+    /// Creates or replaces a ProxmoxIdentity that admits this namespace, and whose Secret has its name.
+    pub async fn identity(&self, name: &str, spec: Value) -> Result<Value> {
+        let usual =
+            json!({"secretName": name, "allowedNamespaces": {"list": [self.kube.namespace()]}});
+        let body = json!({"spec": merged(usual, &spec)});
+        self.kube
+            .apply(&kind::PROXMOX_IDENTITY.object(name, body))
+            .await
     }
 
     /// Merges into the spec of a ProxmoxMachine.

@@ -1,6 +1,10 @@
 //! Works out which machines a manifest asks for, from the objects of Cluster API that refer to ours.
 
-use capve_api::{ProxmoxClusterSpec, ProxmoxMachineSpec, capi};
+use std::sync::{Arc, LazyLock};
+
+use capve_api::{ProxmoxClusterSpec, ProxmoxIdentity, ProxmoxMachineSpec, capi};
+use capve_plan::VmSpec;
+use regex::Regex;
 use serde_json::Value;
 
 use super::index::Index;
@@ -40,6 +44,9 @@ pub struct Group {
     pub most: usize,
     /// Whether an update makes a new machine before an old one goes.
     pub surges: bool,
+    pub identity: Option<Arc<ProxmoxIdentity>>,
+    /// Whether its machines claim the control plane's address by ARP, as kube-vip and Talos can.
+    pub uses_arp: bool,
     is_control_plane: bool,
     failure_domain: Option<String>,
 }
@@ -56,11 +63,39 @@ impl Group {
         }
     }
 
+    pub fn desired<'a>(&'a self, cluster: &'a ProxmoxClusterSpec) -> VmSpec<'a> {
+        VmSpec {
+            identity: self.identity.as_deref(),
+            role: self.is_control_plane.then_some("control-plane"),
+            ..VmSpec::new(&self.name, &self.machine.spec, cluster)
+        }
+    }
+
+    /// Its machines in each of its [`Self::domains`].
+    pub fn by_domain<'a>(
+        &'a self,
+        cluster: &'a ProxmoxClusterSpec,
+    ) -> Vec<(Option<&'a str>, Self)> {
+        let domains = self.domains(cluster);
+        let shares = domains.iter().enumerate().map(|(position, domain)| {
+            let share = |count: usize| count.saturating_sub(position).div_ceil(domains.len());
+            let group = Self {
+                replicas: share(self.replicas),
+                most: share(self.most),
+                failure_domain: domain.map(String::from),
+                ..self.clone()
+            };
+            (*domain, group)
+        });
+        shares.collect()
+    }
+
     /// The failure domains over which Cluster API spreads these machines. Never empty.
     pub fn domains<'a>(&'a self, cluster: &'a ProxmoxClusterSpec) -> Vec<Option<&'a str>> {
         let domains = cluster.failure_domains.iter();
         let spread: Vec<_> = domains
-            .filter(|domain| self.is_control_plane && domain.allows_control_plane())
+            .filter(|_| self.is_control_plane && self.failure_domain.is_none())
+            .filter(|domain| domain.allows_control_plane())
             .map(|domain| Some(domain.name.as_str()))
             .collect();
         if spread.is_empty() {
@@ -128,6 +163,18 @@ fn template_reference(set: &Object<Value>) -> Option<(&Object<Value>, &str, &str
             .filter(|to| to["kind"] == TEMPLATE)?;
         Some((set, *field, clipped(reference["name"].as_str()?)))
     })
+}
+
+/// Looks for kube-vip's setting or flag, and for Talos's `vip`.
+fn mentions_arp(value: &Value) -> bool {
+    static ARP: LazyLock<Option<Regex>> =
+        LazyLock::new(|| Regex::new(r"vip_arp\W+(value\W+)?true|--arp\b|(?m)^\s*vip:").ok());
+    match value {
+        Value::String(text) => ARP.as_ref().is_some_and(|arp| arp.is_match(text)),
+        Value::Array(items) => items.iter().any(mentions_arp),
+        Value::Object(fields) => fields.contains_key("vip") || fields.values().any(mentions_arp),
+        _ => false,
+    }
 }
 
 /// How the objects refer to each other, and how much more can be checked.
@@ -209,6 +256,7 @@ impl<'a> Related<'a> {
             replicas,
             most: replicas.max(most.unwrap_or(0)),
             surges: surge.is_none_or(|surge| surge != 0 && surge != "0%"),
+            uses_arp: mentions_arp(&value["spec"]),
             is_control_plane: origin.kind.ends_with("ControlPlane"),
             failure_domain: text("/spec/template/spec/failureDomain").map(String::from),
             ..self.single(machine, self.cluster(origin, cluster_name))?

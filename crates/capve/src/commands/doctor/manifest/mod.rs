@@ -2,12 +2,14 @@
 //!
 //! A file is split into documents ([`yaml`]). Each of capve's objects is checked against its CRD's
 //! schema ([`schema`]), its CEL rules and the webhook's code. Wrong fields are dropped and the object
-//! is kept, so that its other faults show too. [`groups`] then counts the machines.
+//! is kept, so that its other faults show too. [`groups`] then counts the machines, and
+//! [`sites`] deals them out to their sites.
 
 mod groups;
 mod index;
 mod lines;
 mod schema;
+mod sites;
 #[cfg(test)]
 mod tests;
 mod variables;
@@ -23,8 +25,8 @@ use std::sync::{Arc, LazyLock, OnceLock};
 
 use capve_api::validate::{Admit, Fault};
 use capve_api::{
-    ProxmoxCluster, ProxmoxClusterSpec, ProxmoxClusterTemplate, ProxmoxImage, ProxmoxImageSpec,
-    ProxmoxMachine, ProxmoxMachineSpec, ProxmoxMachineTemplate, names, v1alpha1,
+    ProxmoxCluster, ProxmoxClusterSpec, ProxmoxClusterTemplate, ProxmoxIdentity, ProxmoxImage,
+    ProxmoxImageSpec, ProxmoxMachine, ProxmoxMachineSpec, ProxmoxMachineTemplate, names, v1alpha1,
 };
 use capve_plan::Problem;
 use encoding_rs_io::DecodeReaderBytesBuilder;
@@ -36,6 +38,7 @@ use serde_json::{Value, json};
 pub use self::groups::Group;
 use self::lines::{Lines, clipped};
 use self::schema::Pruner;
+pub use self::sites::SiteManifest;
 use self::yaml::{Document, ParseError};
 use super::report::{Check, Finding, Place, Report, counted, listed};
 
@@ -48,6 +51,9 @@ pub struct Manifest {
     pub clusters: Vec<Object<ProxmoxClusterSpec>>,
     pub images: Vec<Object<ProxmoxImageSpec>>,
     pub groups: Vec<Group>,
+    pub identities: Vec<Object<Arc<ProxmoxIdentity>>>,
+    /// `spec` is the whole object.
+    pub secrets: Vec<Object<Value>>,
 }
 
 #[derive(Clone, Default)]
@@ -61,7 +67,7 @@ pub struct Object<T> {
 pub struct Origin {
     pub kind: String,
     pub name: String,
-    namespace: Option<String>,
+    pub namespace: Option<String>,
     file: Option<String>,
     lines: Arc<Lines>,
     /// The fields that were written wrongly, and so are absent.
@@ -75,6 +81,7 @@ pub struct Origin {
 struct Objects {
     clusters: Vec<Object<ProxmoxClusterSpec>>,
     images: Vec<Object<ProxmoxImageSpec>>,
+    identities: Vec<Object<Arc<ProxmoxIdentity>>>,
     machines: Vec<Object<ProxmoxMachineSpec>>,
     templates: Vec<Object<ProxmoxMachineSpec>>,
     /// Those of other kinds, and ours that could not be read. `spec` is the whole object.
@@ -209,7 +216,10 @@ pub fn read(files: &[PathBuf], report: &mut Report) -> Manifest {
     }
     let manifest = objects.into_manifest(report);
     let (clusters, groups) = (&manifest.clusters, &manifest.groups);
-    let has_nothing = clusters.is_empty() && groups.is_empty() && manifest.images.is_empty();
+    let has_nothing = clusters.is_empty()
+        && groups.is_empty()
+        && manifest.images.is_empty()
+        && manifest.identities.is_empty();
     if has_nothing && report.findings.is_empty() && !files.is_empty() {
         let files = listed(files.iter().map(|path| path.display()));
         let finding = Check::Manifest.problem(files, "holds no object of capve's");
@@ -273,6 +283,12 @@ impl Objects {
     fn into_manifest(self, report: &mut Report) -> Manifest {
         Manifest {
             groups: groups::of(&self, report),
+            secrets: self
+                .others
+                .into_iter()
+                .filter(|it| it.origin.kind == "Secret")
+                .collect(),
+            identities: self.identities,
             clusters: self.clusters,
             images: self.images,
         }
@@ -335,6 +351,10 @@ impl Objects {
             "ProxmoxMachineTemplate" => {
                 let ProxmoxMachineTemplate { spec, .. } = with_faults(value, &mut faults)?;
                 self.templates.push(origin.with(spec.template.spec));
+            }
+            "ProxmoxIdentity" => {
+                let identity: ProxmoxIdentity = with_faults(value, &mut faults)?;
+                self.identities.push(origin.with(identity.into()));
             }
             "ProxmoxImage" => {
                 let ProxmoxImage { spec, .. } = typed(value)?;
