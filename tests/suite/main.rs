@@ -19,7 +19,9 @@ mod credentials;
 mod dead_hosts;
 mod deletion;
 mod doctor;
+mod edits;
 mod endpoints;
+mod firewall;
 mod flavors;
 mod hardware;
 mod harness;
@@ -53,6 +55,7 @@ mod troubleshooting;
 mod truthful_status;
 mod upgrade;
 mod uploads;
+mod vm_options;
 mod webhooks;
 mod whole_life;
 

@@ -11,7 +11,7 @@ use crate::schema::{keyed_by, rule};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Disks {
-    /// Grows a disk that comes with the template.
+    /// Size and options of a disk that comes with the template.
     pub boot_volume: Option<BootVolume>,
     /// New, empty disks. They are destroyed with the VM.
     #[schemars(length(max = 57), transform = keyed_by("disk"))]
@@ -19,7 +19,8 @@ pub struct Disks {
     pub additional_volumes: Vec<AdditionalVolume>,
 }
 
-/// The disk that the VM boots from.
+/// The disk that the VM boots from. Options that are left out stay as the template has them.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct BootVolume {
@@ -29,6 +30,14 @@ pub struct BootVolume {
     /// Size in GiB. A disk is never shrunk.
     #[schemars(range(min = 5))]
     pub size_gb: u32,
+    /// Whether space that the guest frees goes back to the storage.
+    pub discard: Option<bool>,
+    /// Whether the disk has an I/O thread of its own. Only for `scsi` and `virtio` slots.
+    pub iothread: Option<bool>,
+    /// Whether the guest sees the disk as an SSD. Not for `virtio` slots.
+    pub ssd: Option<bool>,
+    /// Whether Proxmox's backups include the disk.
+    pub backup: Option<bool>,
 }
 
 /// A data disk.

@@ -36,12 +36,10 @@ pub const MACHINE: &[Field] = &[
     at_clone("full", "full", &[]),
     at_clone("storage", "storage", &[SPACE]),
     at_clone("format", "format", &[]),
-    at_clone("pool", "pool", &[ALLOCATE]).without_warning(),
-    at_clone("description", "description", &[]).without_warning(),
+    at_clone("sourceNode", "", &[]),
+    at_clone("vmIDRange", "", &[]),
     at_clone("virtualMachineID", "newid", &[ALLOCATE]).without_warning(),
     before_boot("providerID", "smbios1", &[HARDWARE]).without_warning(),
-    before_boot("tags", "tags", &[OPTIONS]).without_warning(),
-    before_boot("startOnHostBoot", "onboot", &[OPTIONS]).without_warning(),
     before_boot("numSockets", "sockets", &[CPU]).plain(COUNT, "1", |spec| text(spec.num_sockets)),
     before_boot("numCores", "cores", &[CPU]).plain(COUNT, "1", |spec| text(spec.num_cores)),
     before_boot("cpuType", "cpu", &[CPU]),
@@ -52,12 +50,17 @@ pub const MACHINE: &[Field] = &[
     before_boot("network", "netN, agent", &[NETWORK, OPTIONS, SDN]),
     before_boot("pciDevices", "hostpciN", &[HARDWARE, MAPPING]),
     before_boot("bootOrder", "boot", &[DISK]),
-    row("highAvailability", Applies::Live, "", &[CONSOLE]),
-    not_on_vm("sourceNode"),
-    not_on_vm("vmIDRange"),
+    before_boot("extraConfig", "", &[CPU, HARDWARE, MEMORY, OPTIONS]),
+    live("tags", "tags", &[OPTIONS]),
+    live("description", "description", &[OPTIONS]),
+    live("startOnHostBoot", "onboot", &[OPTIONS]),
+    live("pool", "pool", &[ALLOCATE]),
+    live("highAvailability", "", &[CONSOLE]),
+    live("firewall", "", &[NETWORK]),
     not_on_vm("allowedNodes"),
     not_on_vm("antiAffinity"),
     not_on_vm("restartPolicy"),
+    not_on_vm("shutdownTimeoutSeconds"),
     not_on_vm("seedPolicy"),
     not_on_vm("checks"),
     not_on_vm("metadataSettings"),
@@ -68,6 +71,7 @@ pub const MACHINE: &[Field] = &[
 pub enum Applies {
     AtClone,
     BeforeFirstBoot,
+    /// An edit reaches a VM that has run.
     Live,
     /// The field steers capve itself.
     NotOnVm,
@@ -117,7 +121,7 @@ impl Field {
         self
     }
 
-    /// Admission lets an edit of this field pass in silence, or refuses it by a check of its own.
+    /// Admission refuses an edit of this field by a check of its own.
     const fn without_warning(mut self) -> Self {
         self.warns = false;
         self
@@ -143,6 +147,10 @@ const fn at_clone(name: Name, key: Name, privileges: &'static [Privilege]) -> Fi
 
 const fn before_boot(name: Name, key: Name, privileges: &'static [Privilege]) -> Field {
     row(name, Applies::BeforeFirstBoot, key, privileges)
+}
+
+const fn live(name: Name, key: Name, privileges: &'static [Privilege]) -> Field {
+    row(name, Applies::Live, key, privileges)
 }
 
 const fn not_on_vm(name: Name) -> Field {

@@ -7,10 +7,10 @@
 //! | Modules | Hold |
 //! |---|---|
 //! | [`names`], `schema`, `common`, [`ranges`] | Stored keys, schema helpers and shared types |
-//! | `devices`, `network`, `cluster_status`, `machine_status` | Parts of the kinds |
+//! | `devices`, `firewall`, `network`, `cluster_status`, `machine_status` | Parts of the kinds |
 //! | `machine`, `image`, `identity`, `failure_domain`, `cluster`, `templates` | The six kinds |
 //! | [`capi`], [`ipam`], `status` | Cluster API's kinds, and accessors for any kind's status |
-//! | [`fields`] | What each field of a machine is in Proxmox, and when it applies |
+//! | [`fields`], [`extra_config`] | What each field of a machine is in Proxmox, and when it applies |
 //! | [`validate`] | The checks that a schema cannot make, with Proxmox's own grammars |
 //! | [`v1alpha1`], `crds` | The older version, and the CRDs that serve both |
 //!
@@ -26,8 +26,10 @@ mod cluster_status;
 mod common;
 mod crds;
 mod devices;
+pub mod extra_config;
 mod failure_domain;
 pub mod fields;
+mod firewall;
 mod identity;
 mod image;
 pub mod ipam;
@@ -48,6 +50,7 @@ pub use common::*;
 pub use crds::crds;
 pub use devices::*;
 pub use failure_domain::*;
+pub use firewall::*;
 pub use identity::*;
 pub use image::*;
 pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;

@@ -1,5 +1,7 @@
 //! ProxmoxMachine: one VM, its template, its hardware and its placement.
 
+use std::collections::BTreeMap;
+
 use capve_proxmox_types::VmId;
 use kube::CustomResource;
 use schemars::JsonSchema;
@@ -7,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use crate::{
-    AdditionalVolume, BootVolume, DiskFormat, Disks, LocalReference, MachinePhase, Network,
-    NetworkDevice, PciDevice, ProxmoxMachineStatus,
+    AdditionalVolume, BootVolume, DiskFormat, Disks, Firewall, LocalReference, MachinePhase,
+    Network, NetworkDevice, PciDevice, ProxmoxMachineStatus,
     schema::{TAG, atomic_list, rule, set},
 };
 
@@ -145,6 +147,9 @@ pub struct ProxmoxMachineSpec {
     pub disks: Option<Disks>,
     /// Network devices and routing.
     pub network: Option<Network>,
+    /// Turns on Proxmox's firewall for the VM, on each network device that does not have `firewall:
+    /// false`. The VM does not start before it is in force. Removing this turns it off.
+    pub firewall: Option<Firewall>,
     /// Host PCI devices to pass through. The VM is placed on a host that has them all.
     #[schemars(length(max = 16), transform = atomic_list)]
     pub pci_devices: Vec<PciDevice>,
@@ -156,11 +161,21 @@ pub struct ProxmoxMachineSpec {
         transform = atomic_list
     )]
     pub boot_order: Vec<String>,
+    /// Further keys of the VM's config, with their values as Proxmox writes them. Allowed are `acpi`,
+    /// `agent`, `allow-ksm`, `cpulimit`, `hotplug`, `keyboard`, `localtime`, `ostype`, `rng0`,
+    /// `serial0` to `serial3`, `tablet`, `vga` and `watchdog`.
+    #[schemars(extend("maxProperties" = 32))]
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub extra_config: BTreeMap<String, String>,
     /// Whether Proxmox starts the VM when its host boots.
     pub start_on_host_boot: Option<bool>,
     /// What to do when the VM is found stopped. `Never`, the default, only reports it. `Always`
     /// starts it again.
     pub restart_policy: Option<RestartPolicy>,
+    /// How long the guest gets to shut down when the machine is deleted, before the VM is stopped
+    /// hard. By default it is stopped at once.
+    #[schemars(range(max = 3600))]
+    pub shutdown_timeout_seconds: Option<u32>,
     /// Registers the running VM with Proxmox HA, confined to its allowed hosts. Write `{}` for
     /// Proxmox's defaults.
     pub high_availability: Option<HighAvailability>,

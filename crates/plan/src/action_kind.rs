@@ -36,6 +36,12 @@ pub enum ActionKind {
     Mark,
     RemoveHa,
     RemoveReplication,
+    Shutdown,
+    /// Writes edited tags, notes or start at host boot to a VM that has run.
+    Edit,
+    ChangePool,
+    EditHa,
+    Firewall,
     /// Listings change nothing, but are retried and given up as actions are.
     ListDisks,
     ListSeeds,
@@ -63,10 +69,15 @@ impl ActionKind {
             Self::Eject             => ("eject",              Configuring, SeedFailed,          "taking out the seed ISO"),
             Self::ConfineHa         => ("confine_ha",         Configuring, ConfigurationFailed, "confining HA to the allowed hosts"),
             Self::RegisterHa        => ("register_ha",        Configuring, ConfigurationFailed, "registering the VM with HA"),
+            Self::Edit              => ("edit",               Configuring, ConfigurationFailed, "changing the VM's tags, notes or start at host boot"),
+            Self::ChangePool        => ("change_pool",        Configuring, ConfigurationFailed, "changing the VM's pool"),
+            Self::EditHa            => ("edit_ha",            Configuring, ConfigurationFailed, "changing the VM's HA settings"),
+            Self::Firewall          => ("firewall",           Configuring, ConfigurationFailed, "setting up the VM's firewall"),
             Self::Unprotect         => ("unprotect",          Deleting,    DeletionFailed,      "clearing the VM's protection"),
             Self::Download          => ("download",           Downloading, DownloadFailed,      "downloading the image"),
             Self::Import            => ("import",             Importing,   ImportFailed,        "importing the image"),
             Self::MakeTemplate      => ("make_template",      Importing,   ImportFailed,        "making a template of the image"),
+            Self::Shutdown          => ("shutdown",           Deleting,    DeletionFailed,      "shutting the guest down"),
             Self::Stop              => ("stop",               Deleting,    DeletionFailed,      "stopping the VM"),
             Self::Destroy           => ("destroy",            Deleting,    DeletionFailed,      "destroying the VM"),
             Self::DeleteSeed        => ("delete_seed",        Deleting,    DeletionFailed,      "deleting the seed ISO or download"),
@@ -108,14 +119,18 @@ impl ActionKind {
         matches!(
             self,
             Self::JoinPool
+                | Self::ChangePool
                 | Self::Migrate
                 | Self::Start
+                | Self::Shutdown
                 | Self::Stop
                 | Self::Destroy
                 | Self::DeleteDisk
                 | Self::ReplaceCloudInit
                 | Self::ConfineHa
                 | Self::RegisterHa
+                | Self::EditHa
+                | Self::Firewall
                 | Self::RemoveHa
                 | Self::RemoveReplication
                 | Self::MakeTemplate

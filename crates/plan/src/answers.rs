@@ -2,12 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use capve_proxmox_types::{NodeName, ReplicationJob, Version, VmConfig, VmId, VolumeId};
+use capve_proxmox_types::{
+    DatacenterFirewall, FirewallOptions, FirewallRule, IpSet, NodeName, ReplicationJob, Version,
+    VmConfig, VmId, VolumeId,
+};
 use capve_seed::Format;
 
 use crate::orphan::MarkedVm;
 use crate::placement::PlacementFacts;
-use crate::{Assigned, HaSetup, HostVolume, OwnedVm, Placement, Power, Problem, Query, Vm};
+use crate::{
+    Assigned, HaEntries, HaSetup, HostVolume, OwnedVm, Placement, Power, Problem, Query, Vm,
+};
 
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -24,6 +29,12 @@ pub enum Answer {
     /// What a listing of disks or files shows.
     Volumes(BTreeSet<HostVolume>),
     Ha(HaSetup),
+    HaEntries(Box<HaEntries>),
+    Pool(Option<String>),
+    DatacenterFirewall(DatacenterFirewall),
+    FirewallOptions(FirewallOptions),
+    FirewallRules(Vec<FirewallRule>),
+    IpSets(Vec<IpSet>),
     Equipment(Box<PlacementFacts>),
     Version(Version),
     FreeVmid(VmId),

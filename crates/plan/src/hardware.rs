@@ -5,7 +5,7 @@
 
 use std::fmt::Display;
 
-use capve_api::{AdditionalVolume, NetworkDevice, PciDevice, fields};
+use capve_api::{AdditionalVolume, NetworkDevice, PciDevice, extra_config, fields};
 use capve_proxmox_types::{
     ConfigUpdate, Drive, InvalidValue, Nic, PropertyString, Slot, StorageId, Tags, VmConfig,
 };
@@ -26,6 +26,9 @@ pub fn settings(
     let mut update = ConfigUpdate::new();
     for field in fields::MACHINE {
         (field.write_plain(spec, config, &mut update)).map_err(invalid(field.name))?;
+    }
+    for (key, value) in &spec.extra_config {
+        extra_config::write(key, value, config, &mut update).map_err(invalid("extraConfig"))?;
     }
     let mut set = |field: &str, key: &str, value: &dyn Display| {
         update.set(key, value).map_err(invalid(field))
@@ -48,7 +51,8 @@ pub fn settings(
         set("balloonMiB", "balloon", &balloon)?;
     }
     // Only the agent can tell which address DHCP gave.
-    let agent = (desired.uses_dhcp() && !config.agent_enabled()).then_some("1");
+    let has_agent = config.agent_enabled() || spec.extra_config.contains_key("agent");
+    let agent = (desired.uses_dhcp() && !has_agent).then_some("1");
     for (field, key, option, value) in [
         ("cpuType", "cpu", "cputype", spec.cpu_type.as_deref()),
         ("network", "agent", "enabled", agent),
@@ -86,6 +90,9 @@ pub fn settings(
         if !config.get(&key).is_some_and(is_wanted) {
             set(&field, &key, &wanted)?;
         }
+    }
+    if let Some((slot, drive)) = changed_boot_disk(desired, config)? {
+        set("disks.bootVolume", &slot.to_string(), &drive)?;
     }
     if let Some(controller) = seed_drive::missing_controller(desired, config) {
         set("templateID", "scsihw", &controller)?;
@@ -204,17 +211,65 @@ pub fn data_disks(desired: &VmSpec, config: &VmConfig) -> Result<ConfigUpdate, P
 
 fn data_disk(volume: &AdditionalVolume, storage: &StorageId) -> Result<Drive, InvalidValue> {
     let mut drive = Drive::allocate(storage, volume.size_gb.into());
-    let discard = volume.discard.map(|on| if on { "on" } else { "ignore" });
-    let options = [
-        ("format", volume.format.map(|format| format.as_str().into())),
-        ("discard", discard.map(String::from)),
-        // Off is the default, and some buses refuse these two even then.
-        ("iothread", volume.iothread.filter(|on| *on).map(flag)),
-        ("ssd", volume.ssd.filter(|on| *on).map(flag)),
-        ("backup", volume.backup.map(flag)),
-    ];
-    given(options).try_for_each(|(option, value)| drive.set(option, value))?;
-    Ok(drive)
+    if let Some(format) = volume.format {
+        drive.set("format", format.as_str())?;
+    }
+    let options = DiskOptions {
+        discard: volume.discard,
+        iothread: volume.iothread,
+        ssd: volume.ssd,
+        backup: volume.backup,
+    };
+    options.set_on(drive)
+}
+
+/// The boot disk with the manifest's options, if it lacks one of them.
+fn changed_boot_disk(
+    desired: &VmSpec,
+    config: &VmConfig,
+) -> Result<Option<(Slot, Drive)>, Problem> {
+    let options = desired.spec.boot_volume().map(|volume| DiskOptions {
+        discard: volume.discard,
+        iothread: volume.iothread,
+        ssd: volume.ssd,
+        backup: volume.backup,
+    });
+    let Some(options) = options.filter(|options| *options != DiskOptions::default()) else {
+        return Ok(None);
+    };
+    let (slot, _) = boot::disk(desired, config)?;
+    let present = config.drive(slot);
+    let wanted = present.clone().map(|drive| options.set_on(drive));
+    let wanted = wanted.transpose().map_err(invalid("disks.bootVolume"))?;
+    Ok((wanted.filter(|wanted| Some(wanted) != present.as_ref())).map(|drive| (slot, drive)))
+}
+
+/// What the boot disk and data disks both can be given.
+#[derive(Clone, Copy, Default, PartialEq)]
+struct DiskOptions {
+    discard: Option<bool>,
+    iothread: Option<bool>,
+    ssd: Option<bool>,
+    backup: Option<bool>,
+}
+
+impl DiskOptions {
+    fn set_on(self, mut drive: Drive) -> Result<Drive, InvalidValue> {
+        if let Some(on) = self.discard {
+            drive.set("discard", if on { "on" } else { "ignore" })?;
+        }
+        for (option, on) in given([("iothread", self.iothread), ("ssd", self.ssd)]) {
+            match on {
+                true => drive.set(option, flag(on))?,
+                // Off is the default, and some buses refuse these two even then.
+                false => drop(drive.remove(option)),
+            }
+        }
+        if let Some(on) = self.backup {
+            drive.set("backup", flag(on))?;
+        }
+        Ok(drive)
+    }
 }
 
 /// The boot disk and its size in GiB, if it has yet to grow to that. It is never shrunk.
@@ -234,10 +289,14 @@ pub fn autostart(
     record: &Record,
     config: &VmConfig,
 ) -> Result<ConfigUpdate, Problem> {
-    let inherited = (record.placement.as_ref()).is_some_and(|placement| placement.template_onboot);
     let mut update = ConfigUpdate::new();
-    if desired.spec.start_on_host_boot.unwrap_or(inherited) && !config.flag("onboot") {
+    if starts_on_host_boot(desired, record) && !config.flag("onboot") {
         (update.set("onboot", true)).map_err(invalid("startOnHostBoot"))?;
     }
     Ok(update)
+}
+
+pub(crate) fn starts_on_host_boot(desired: &VmSpec, record: &Record) -> bool {
+    let inherited = (record.placement.as_ref()).is_some_and(|placement| placement.template_onboot);
+    desired.spec.start_on_host_boot.unwrap_or(inherited)
 }

@@ -12,7 +12,8 @@
 //! | `site`, `inventory`, `template`, `placement`, `reservation`, `vmid`, `storage_queue` | Where a VM goes, and when |
 //! | `access`, `availability`, `effective` | Which site a VM is on, and what differs there |
 //! | `fence`, `quota`, `allowance` | What a ProxmoxIdentity allows |
-//! | `vm_spec`, `clone`, `hardware`, `boot`, `pci`, `seed_drive`, `seed_name`, `guest` | What is written to it |
+//! | `vm_spec`, `clone`, `hardware`, `boot`, `pci`, `firewall`, `seed_drive`, `seed_name`, `guest` | What is written to it |
+//! | `history`, `edits`, `ha_edits` | What an edit changes once it has run |
 //! | `address`, `claims`, `dhcp` | Its addresses |
 //! | `upkeep`, `abandonment`, `node`, `image`, `capacity` | What the controllers make of an outcome |
 //! | `privileges` | What the token needs |
@@ -31,10 +32,14 @@ mod capacity;
 mod claims;
 mod clone;
 pub mod dhcp;
+mod edits;
 pub mod effective;
 pub mod fence;
+mod firewall;
 mod guest;
+mod ha_edits;
 pub mod hardware;
+mod history;
 mod identity;
 pub mod image;
 mod inventory;
@@ -73,7 +78,11 @@ pub use claims::{
     AddressSource, Assigned, NicAddress, WantedClaim, device_of_claim, wanted_claims,
 };
 pub use clone::{clone_request, recipe};
+pub use edits::LiveSettings;
+pub use firewall::{FirewallPart, FirewallProgress};
 pub use guest::{GuestSettings, planned_network};
+pub use ha_edits::{HaEdit, HaEntries, HaSettings};
+pub use history::History;
 pub use identity::derived_uuid;
 pub use inventory::{Guest, Host, Inventory, Storage};
 pub use marks::{Marks, Notes, Owner, OwnerKind, TAG};

@@ -136,8 +136,8 @@ impl Notes {
     }
 
     /// The notes of a new VM: the user's text, which cannot pass for a block, and this block.
-    pub fn after(&self, users_text: Option<&str>) -> String {
-        self.written_into(&users_text.unwrap_or_default().replace(ID, "capve-id :"))
+    pub fn after(&self, text: Option<&str>) -> String {
+        self.written_into(&users_text(text))
     }
 }
 
@@ -161,6 +161,17 @@ impl fmt::Display for Notes {
             write!(f, "\n{ITEM}{key}: {}", value.trim())
         })
     }
+}
+
+/// A manifest's description as it stands in the notes, where it cannot pass for a block.
+pub(crate) fn users_text(text: Option<&str>) -> String {
+    text.unwrap_or_default().replace(ID, "capve-id :")
+}
+
+/// The notes above the block, and the rest.
+pub(crate) fn split_at_block(text: &str) -> (&str, &str) {
+    let halves = find_block(text).and_then(|(_, place)| text.split_at_checked(place.start));
+    halves.unwrap_or((text, ""))
 }
 
 /// The UUID of the last block, and where the block is.

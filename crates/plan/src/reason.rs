@@ -37,6 +37,7 @@ reasons! {
     SeedKept,
     Registered,
     AddressesLearnt,
+    Filtering,
 
     // The manifest, or what Cluster API has yet to supply.
     InvalidSpec,
@@ -96,6 +97,8 @@ reasons! {
     StartFailed,
     VmLocked,
     StaleLock,
+    SecurityGroupNotFound,
+    FirewallDisabled,
 
     // A VM that has run.
     VmStopped,

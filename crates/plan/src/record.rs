@@ -17,7 +17,9 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use uuid::Uuid;
 
 use crate::identity::{could_belong_to, is_derived};
-use crate::{Owner, OwnerKind, Problem, Reason};
+use crate::{
+    FirewallProgress, HaSettings, History, LiveSettings, Owner, OwnerKind, Problem, Reason,
+};
 
 /// Its UUID is random, as CAPMOX's are, so the VM has to show more than that to count as its own.
 pub(crate) const FIRST_VERSION: u32 = 1;
@@ -72,6 +74,13 @@ pub struct Record {
     pub tag_refused: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ha: Option<HaProgress>,
+    /// `None` among them is a manifest without `highAvailability`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ha_settings: History<Option<HaSettings>>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub live: History<LiveSettings>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub firewall: Option<FirewallProgress>,
     /// Noted before a destroy, or before a cloud-init drive is replaced. Both succeed even when
     /// they cannot free a volume.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -186,6 +195,9 @@ impl Record {
             ran: false,
             tag_refused: false,
             ha: None,
+            ha_settings: History::default(),
+            live: History::default(),
+            firewall: None,
             volumes: BTreeSet::new(),
         }
     }

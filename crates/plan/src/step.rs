@@ -8,12 +8,15 @@ use std::time::Duration;
 
 use capve_api::HighAvailability;
 use capve_proxmox_types::{
-    CloneRequest, ConfigUpdate, DownloadRequest, HaName, NodeName, PoolId, ReplicationJob, Slot,
-    StorageId, VmId, VmStatus,
+    CloneRequest, ConfigUpdate, DownloadRequest, FirewallEdit, HaName, NodeName, PoolId,
+    ReplicationJob, Slot, StorageId, VmId, VmStatus,
 };
 use capve_seed::Format;
 
-use crate::{ActionKind, GuestSettings, HostVolume, OwnedVm, Problem, QueueId, Reason, Record};
+use crate::{
+    ActionKind, FirewallPart, GuestSettings, HaEdit, HostVolume, OwnedVm, Problem, QueueId, Reason,
+    Record,
+};
 
 /// Where a track stands: at its goal, or waiting.
 pub type Outcome = Result<Reason, Wait>;
@@ -84,6 +87,11 @@ pub enum Query {
     /// Which of these exist. The VM is then read again, so its state is the later of the two.
     Volumes(BTreeSet<HostVolume>),
     Ha(VmId, HaName),
+    HaEntries(VmId, HaName),
+    /// The pool that the VM is in now.
+    Pool(VmId),
+    DatacenterFirewall,
+    Firewall(NodeName, VmId, FirewallPart),
     /// The hosts' bridges, and perhaps their PCI mappings.
     Equipment {
         with_devices: bool,
@@ -111,6 +119,8 @@ pub enum Query {
 pub enum Action {
     Clone(CloneRequest),
     JoinPool(OwnedVm, PoolId),
+    MoveToPool(OwnedVm, PoolId),
+    LeavePool(OwnedVm, PoolId),
     Update(OwnedVm, ConfigUpdate, ActionKind),
     Migrate {
         vm: OwnedVm,
@@ -129,6 +139,8 @@ pub enum Action {
         scrubbed: Option<Format>,
     },
     Start(OwnedVm),
+    /// Asks the guest to power off, and gives it so many seconds.
+    Shutdown(OwnedVm, u64),
     Stop(OwnedVm),
     Destroy(OwnedVm),
     DeleteSeed(HostVolume),
@@ -148,6 +160,8 @@ pub enum Action {
         hosts: Vec<NodeName>,
     },
     UnconfineHa(HaName, VmId),
+    EditHa(OwnedVm, HaEdit),
+    EditFirewall(OwnedVm, FirewallEdit),
     Download(DownloadRequest, HostVolume),
     /// Makes a VM whose disk is filled from a download.
     Import {
@@ -166,11 +180,15 @@ impl Action {
         match self {
             Self::Clone(..) => ActionKind::Clone,
             Self::JoinPool(..) => ActionKind::JoinPool,
+            Self::MoveToPool(..) | Self::LeavePool(..) => ActionKind::ChangePool,
+            Self::EditHa(..) => ActionKind::EditHa,
+            Self::EditFirewall(..) => ActionKind::Firewall,
             Self::Update(_, _, kind) => *kind,
             Self::Migrate { .. } => ActionKind::Migrate,
             Self::Resize { .. } => ActionKind::Resize,
             Self::Upload { .. } => ActionKind::Upload,
             Self::Start(_) => ActionKind::Start,
+            Self::Shutdown(..) => ActionKind::Shutdown,
             Self::Stop(_) => ActionKind::Stop,
             Self::Destroy(_) => ActionKind::Destroy,
             Self::DeleteSeed(_) => ActionKind::DeleteSeed,

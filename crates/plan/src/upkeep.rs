@@ -16,8 +16,16 @@ pub fn phase(run: &Outcome) -> MachinePhase {
         Ok(_) => MachinePhase::Running,
         // These come only while the VM is made, under credentials that work.
         Err(
-            WaitingForStorage | Cloning | Migrating | Configuring | ConfigurationFailed
-            | SeedFailed | Starting | StartFailed,
+            WaitingForStorage
+            | Cloning
+            | Migrating
+            | Configuring
+            | ConfigurationFailed
+            | SeedFailed
+            | Starting
+            | StartFailed
+            | FirewallDisabled
+            | SecurityGroupNotFound,
         ) => MachinePhase::Provisioning,
         Err(_) => MachinePhase::Waiting,
     }

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::Duration;
 
-use capve_proxmox_types::{Error, ErrorKind, NodeName, Slot, Upid};
+use capve_proxmox_types::{Error, ErrorKind, FirewallEdit, NodeName, Slot, Upid};
 use capve_seed::Format;
 
 use crate::{ActionKind, GuestSettings, HostVolume, Problem, Record, Retry, Wait, backoff};
@@ -57,6 +57,12 @@ pub struct VmMemory {
     pub(crate) dealt_with: BTreeSet<HostVolume>,
     /// The volumes that a proven VM's config named when it was destroyed.
     pub(crate) destroyed_with: BTreeSet<HostVolume>,
+    /// The last write to the VM's firewall.
+    pub(crate) firewall_edit: Option<Box<FirewallEdit>>,
+    /// When that was sent. An earlier manager may have sent one just before this one began.
+    pub(crate) firewall_changed: Duration,
+    /// When the guest was first asked to shut down.
+    pub(crate) shutdown_began: Option<Duration>,
     /// The VM's HA group or rule is gone.
     pub(crate) unconfined: bool,
     /// Whether the VM's notes were current after the last try to write them.
@@ -184,6 +190,18 @@ impl VmMemory {
     pub(crate) fn listed(&mut self, kind: ActionKind) {
         self.attempts.remove(&kind);
         self.given_up.remove(&kind);
+    }
+
+    /// A firewall takes many writes in a row. Only the same one twice shows that it does not hold.
+    pub(crate) fn editing_firewall(&mut self, edit: &FirewallEdit) {
+        if self
+            .firewall_edit
+            .replace(Box::new(edit.clone()))
+            .as_deref()
+            != Some(edit)
+        {
+            self.attempts.remove(&ActionKind::Firewall);
+        }
     }
 
     pub(crate) fn succeeded(&mut self, kind: ActionKind, effect: Effect, now: Duration) {

@@ -5,9 +5,10 @@
 
 use std::borrow::Cow;
 use std::sync::LazyLock;
+use std::time::Duration;
 
 use capve_api::{
-    AdditionalVolume, ApiEndpoint, DiskFormat, FailureDomain, HighAvailability, IpFamily,
+    AdditionalVolume, ApiEndpoint, DiskFormat, FailureDomain, Firewall, HighAvailability, IpFamily,
     NetworkDevice, ProxmoxClusterSpec, ProxmoxIdentity, ProxmoxImageSpec, ProxmoxMachineSpec,
     RestartPolicy, SeedPolicy, VmIdRange, Zone,
 };
@@ -159,8 +160,16 @@ impl<'a> VmSpec<'a> {
         self.spec.high_availability.as_ref()
     }
 
+    pub(crate) fn firewall(&self) -> Option<&'a Firewall> {
+        self.spec.firewall.as_ref()
+    }
+
     pub(crate) fn restarts(&self) -> bool {
         self.spec.restart_policy() == RestartPolicy::Always
+    }
+
+    pub(crate) fn shutdown_timeout(&self) -> Duration {
+        Duration::from_secs(self.spec.shutdown_timeout_seconds.unwrap_or(0).into())
     }
 
     pub(crate) fn seed_policy(&self) -> Option<SeedPolicy> {

@@ -3,11 +3,12 @@
 use std::collections::HashSet;
 
 use capve_proxmox_types::{
-    Boot, ConfigUpdate, Slot, VmConfig, VmId, grammar, grammar::LEAST_MEMORY_MIB,
+    Boot, Bus, ConfigUpdate, Slot, VmConfig, VmId, grammar, grammar::LEAST_MEMORY_MIB,
 };
 
 use super::{Field, limits, network};
-use crate::{ProxmoxMachineSpec, fields};
+use crate::ranges::parse_network;
+use crate::{Firewall, IpFamily, NetworkDevice, ProxmoxMachineSpec, extra_config, fields};
 
 pub(super) fn check(at: &mut Field<'_>, spec: &ProxmoxMachineSpec) {
     if template_choices(spec) == 0 {
@@ -22,6 +23,7 @@ pub(super) fn check_pattern(at: &mut Field<'_>, spec: &ProxmoxMachineSpec) {
     source(at, spec);
     hardware(at, spec);
     disks(at, spec);
+    extra_keys(at, spec);
     at.child("allowedNodes").hosts(&spec.allowed_nodes);
     at.child("tags").each(&spec.tags, limits::TAGS, |_, _| {});
     if let Some(id) = spec.virtual_machine_id
@@ -39,6 +41,9 @@ pub(super) fn check_pattern(at: &mut Field<'_>, spec: &ProxmoxMachineSpec) {
             "has {length} bytes: shorten it to {}",
             limits::DESCRIPTION_BYTES
         ));
+    }
+    if let Some(asked) = &spec.firewall {
+        firewall(&mut at.child("firewall"), asked, spec.network_devices());
     }
     if let Some(network) = &spec.network {
         network::check(&mut at.child("network"), network);
@@ -131,6 +136,18 @@ fn disks(at: &mut Field<'_>, spec: &ProxmoxMachineSpec) {
             "{disk:?} is not a disk slot: use scsi0 to scsi30, virtio0 to virtio15, sata0 to sata5, or ide0 to ide3"
         ));
     }
+    if let Some(volume) = spec.boot_volume()
+        && let Ok(slot) = volume.disk.parse::<Slot>()
+    {
+        if volume.iothread == Some(true) && !matches!(slot.bus(), Bus::Scsi | Bus::Virtio) {
+            at.child("disks.bootVolume.iothread")
+                .fault("needs a scsi or virtio disk: remove it");
+        }
+        if volume.ssd == Some(true) && slot.bus() == Bus::Virtio {
+            at.child("disks.bootVolume.ssd")
+                .fault("is not possible on a virtio disk: remove it");
+        }
+    }
     at.child("disks.additionalVolumes").each(
         spec.additional_volumes(),
         usize::MAX,
@@ -144,4 +161,72 @@ fn disks(at: &mut Field<'_>, spec: &ProxmoxMachineSpec) {
             }
         },
     );
+}
+
+fn extra_keys(at: &mut Field<'_>, spec: &ProxmoxMachineSpec) {
+    let mut update = ConfigUpdate::new();
+    for (key, value) in &spec.extra_config {
+        if let Err(error) = extra_config::write(key, value, &VmConfig::default(), &mut update) {
+            at.child("extraConfig").fault(error.to_string());
+        }
+    }
+    let uses_dhcp = |device: &NetworkDevice| IpFamily::ALL.iter().any(|one| device.uses_dhcp(*one));
+    if update.get("agent").is_some()
+        && !VmConfig::from_pairs(update.sets()).agent_enabled()
+        && spec.network_devices().iter().any(uses_dhcp)
+    {
+        at.child("extraConfig.agent")
+            .fault("only the agent can tell the addresses from DHCP: enable it");
+    }
+}
+
+fn firewall(at: &mut Field<'_>, firewall: &Firewall, devices: &[NetworkDevice]) {
+    let mut listed = HashSet::new();
+    at.child("securityGroups").each(&firewall.security_groups, usize::MAX, |at, group| {
+        if !grammar::is_security_group(group) {
+            at.fault(format!(
+                "{group:?} is not the name of a security group: write a letter, and then 1 to 17 letters, digits and - _"
+            ));
+        } else if !listed.insert(group) {
+            at.fault(format!("{group} is listed twice: remove one"));
+        }
+    });
+    let filtered = || {
+        devices
+            .iter()
+            .filter(|device| device.firewall != Some(false))
+    };
+    if !devices.is_empty() && filtered().next().is_none() {
+        at.fault("every network device has firewall: false: remove that from one, or remove this");
+    }
+    let Some(filter) = &firewall.ip_filter else {
+        return;
+    };
+    let (mut at, mut families) = (at.child("ipFilter.allowedRanges"), Vec::new());
+    at.each(
+        &filter.allowed_ranges,
+        usize::MAX,
+        |at, text| match parse_network(text) {
+            None => at.fault(format!(
+                "{text:?} is not an address or a CIDR block: write one like 192.0.2.0/24"
+            )),
+            Some(block) if block.prefix_len() == 0 => {
+                at.fault(format!(
+                    "{text} would allow every address: narrow it, or remove ipFilter"
+                ));
+            }
+            Some(block) => families.push(IpFamily::of(block.addr())),
+        },
+    );
+    for family in IpFamily::ALL
+        .into_iter()
+        .filter(|one| !families.contains(one))
+    {
+        if let Some(device) = filtered().find(|device| device.uses_dhcp(family)) {
+            at.fault(format!(
+                "{} gets its {family} address from DHCP, which the filter would block: list the DHCP range",
+                device.name
+            ));
+        }
+    }
 }

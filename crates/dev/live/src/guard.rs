@@ -11,6 +11,9 @@ use uuid::Uuid;
 
 use crate::request::Request;
 
+/// The parameters of a pool's update that change only which VMs are in it.
+const OF_MEMBERS: [&str; 4] = ["poolid", "vms", "allow-move", "delete"];
+
 #[derive(Clone, Debug)]
 pub struct Guard {
     range: RangeInclusive<u32>,
@@ -58,6 +61,7 @@ impl Guard {
             }
             (_, ["nodes", _, "qemu", vmid])
             | (_, ["nodes", _, "qemu", vmid, "status" | "agent", _])
+            | (_, ["nodes", _, "qemu", vmid, "firewall", _, ..])
             | (
                 _,
                 [
@@ -89,7 +93,7 @@ impl Guard {
                 self.own_name(name.first().unwrap_or(&in_body))?;
                 (request.param("resources")).map_or(Ok(()), |members| self.own_vms(members))
             }
-            ("PUT", ["pools", ..]) if names.iter().all(|n| *n == "poolid" || *n == "vms") => {
+            ("PUT", ["pools", ..]) if names.iter().all(|n| OF_MEMBERS.contains(&n.as_str())) => {
                 self.own_vms(param("vms"))
             }
             _ => bail!("the live level does not know this write"),

@@ -96,6 +96,12 @@ impl Sim {
         Ok(())
     }
 
+    /// A guest that ignores a shutdown runs on until it is stopped.
+    pub fn ignore_shutdown(&self, vmid: u32, on: bool) -> Result<()> {
+        self.cluster.world().vm_mut(vmid)?.ignores_shutdown = on;
+        Ok(())
+    }
+
     /// Moves a guest with its local disks. As in Proxmox, a lock, a local ISO or a
     /// host device forbids it.
     pub fn migrate(&self, vmid: u32, host: &str) -> Result<()> {

@@ -12,6 +12,7 @@ mod cluster;
 mod config;
 mod error;
 mod faults;
+mod firewall;
 mod grammar;
 mod guest;
 mod http;
@@ -32,6 +33,7 @@ pub use config::{
 };
 pub use error::{Error, Result};
 pub use faults::{BadReply, Fault, Gate, Rule, TaskFault};
+pub use firewall::{Firewall, FirewallEntry, IpSet};
 pub use guest::{
     Agent, AgentAnswers, AgentCall, AgentError, Boot, Exec, GuestEvent, Hypervisor, Interface,
 };

@@ -140,6 +140,8 @@ pub struct Vm {
     pub refused_boots: Vec<String>,
     /// See [`crate::Sim::hang_monitor`].
     pub monitor_hangs: bool,
+    /// See [`crate::Sim::ignore_shutdown`].
+    pub ignores_shutdown: bool,
 }
 
 impl Vm {

@@ -59,6 +59,7 @@ impl Sim {
             cloned_from: Some(source),
             ..Vm::default()
         })?;
+        world.firewalls.inherit(source, vmid);
         world.fill_with_copies(vmid, config, &disks)
     }
 

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use capve_plan::{
-    Action, ActionKind, Answer, GuestSettings, HaRuleEdit, Inventory, Problem, Query, Reason,
-    Retry, TemplateQuery, Wait, allowance, ha_rule_edit, is_own_ha_rule,
+    Action, ActionKind, Answer, GuestSettings, HaEdit, HaRuleEdit, Inventory, Problem, Query,
+    Reason, Retry, TemplateQuery, Wait, allowance, ha_rule_edit, is_own_ha_rule,
 };
 use capve_proxmox::{
     Client, Error, ErrorKind, HaGroup, HaName, HaNodes, HaRule, NodeName, Upid, VmId,
@@ -119,6 +119,8 @@ async fn send(
     match action {
         Action::Clone(request) => client.clone_vm(request).await.map(Some),
         Action::JoinPool(vm, pool) => client.add_to_pool(pool, vm.vmid()).await.map(done),
+        Action::MoveToPool(vm, pool) => client.move_to_pool(pool, vm.vmid()).await.map(done),
+        Action::LeavePool(vm, pool) => client.remove_from_pool(pool, vm.vmid()).await.map(done),
         // Allocating or freeing can take longer than Proxmox waits for a forwarded request.
         Action::Update(vm, update, ActionKind::AddDisks | ActionKind::ReplaceCloudInit) => client
             .update_config_task(vm.host(), vm.vmid(), update, vm.config().digest())
@@ -143,6 +145,10 @@ async fn send(
         }
         Action::Upload { file, .. } => connection.upload_iso(inventory, file, iso).await.map(Some),
         Action::Start(vm) => client.start(vm.host(), vm.vmid()).await.map(Some),
+        Action::Shutdown(vm, seconds) => client
+            .shutdown(vm.host(), vm.vmid(), *seconds)
+            .await
+            .map(Some),
         Action::Stop(vm) => client.stop(vm.host(), vm.vmid()).await.map(Some),
         // Unreferenced disks stay: an earlier guest with this VMID may have left them.
         Action::Destroy(vm) => client
@@ -192,6 +198,11 @@ async fn send(
             };
             client.create_ha_rule(&rule).await.map(done)
         }
+        Action::EditHa(vm, edit) => edit_ha(client, vm.vmid(), edit).await.map(done),
+        Action::EditFirewall(vm, edit) => client
+            .edit_firewall(vm.host(), vm.vmid(), edit)
+            .await
+            .map(done),
         Action::Download(request, _) => client.download_url(request).await.map(Some),
         Action::Import {
             host,
@@ -206,6 +217,22 @@ async fn send(
         Action::RemoveHa(vm) => client.remove_ha_resource(vm.vmid()).await.map(done),
         Action::RemoveReplication(_, job) => client.remove_replication_job(job).await.map(done),
         Action::UnconfineHa(name, vmid) => unconfine(client, name, *vmid).await.map(done),
+    }
+}
+
+async fn edit_ha(client: &Client, vmid: VmId, edit: &HaEdit) -> Result<(), Error> {
+    match edit {
+        HaEdit::Limits {
+            max_restart,
+            max_relocate,
+        } => {
+            client
+                .set_ha_limits(vmid, *max_restart, *max_relocate)
+                .await
+        }
+        HaEdit::JoinGroup(name) => client.set_ha_resource_group(vmid, name).await,
+        HaEdit::Group(group) => client.update_ha_group(group).await,
+        HaEdit::Rule(rule) => client.update_ha_rule(rule).await,
     }
 }
 

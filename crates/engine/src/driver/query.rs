@@ -3,7 +3,8 @@
 use capve_plan::placement::{self, PlacementFacts};
 use capve_plan::reservation::{Choice, Reservations};
 use capve_plan::{
-    Answer, HaSetup, Power, Problem, Query, Template, Track, clone_request, diagnose, recipe,
+    Answer, FirewallPart, HaEntries, Power, Problem, Query, Template, Track, clone_request,
+    diagnose, is_own_ha_rule, recipe,
 };
 use capve_proxmox::{ErrorKind, HaName, NodeName, TaskFilter, Upid, VmId};
 
@@ -64,8 +65,24 @@ impl<S: RecordStore> Driver<'_, S> {
             }
             Query::Version => Ok(Answer::Version(client.version().await.map_err(failed)?)),
             Query::Ha(vmid, name) => Ok(Answer::Ha(
-                self.ha_setup(*vmid, name).await.map_err(failed)?,
+                self.ha_entries(*vmid, name).await.map_err(failed)?.setup(),
             )),
+            Query::HaEntries(vmid, name) => Ok(Answer::HaEntries(Box::new(
+                self.ha_entries(*vmid, name).await.map_err(failed)?,
+            ))),
+            // The inventory may be older than the last move.
+            Query::Pool(vmid) => {
+                let resources = client.resources().await.map_err(failed)?;
+                let pool = resources.guest(*vmid).and_then(|guest| guest.pool.clone());
+                Ok(Answer::Pool(pool))
+            }
+            Query::DatacenterFirewall => Ok(Answer::DatacenterFirewall(
+                client.datacenter_firewall().await.map_err(failed)?,
+            )),
+            Query::Firewall(host, vmid, part) => {
+                let answer = self.firewall(host, *vmid, *part).await;
+                Ok(answer.map_err(|error| connection.trouble_on(host, &error))?)
+            }
             Query::Equipment { with_devices } => {
                 let hosts = Vec::from_iter(self.inventory.hosts.keys().map(NodeName::to_string));
                 let facts = connection.equipment(&hosts, *with_devices, self.inventory.clone());
@@ -217,25 +234,36 @@ impl<S: RecordStore> Driver<'_, S> {
         }
     }
 
-    async fn ha_setup(&self, vmid: VmId, name: &HaName) -> capve_proxmox::Result<HaSetup> {
+    async fn firewall(
+        &self,
+        host: &NodeName,
+        vmid: VmId,
+        part: FirewallPart,
+    ) -> capve_proxmox::Result<Answer> {
         let client = &self.setting.connection.client;
-        // The version does not tell: groups last until every host has been upgraded from 8.
-        let (uses_rules, has_confinement) = match client.ha_groups().await {
-            Err(error) if *error.kind() == ErrorKind::Unsupported => {
-                let rules = client.ha_rules().await?;
-                (true, rules.iter().any(|rule| rule.name == *name))
+        Ok(match part {
+            FirewallPart::Options => {
+                Answer::FirewallOptions(client.firewall_options(host, vmid).await?)
             }
-            groups => (false, groups?.iter().any(|group| group.name == *name)),
-        };
-        let has_resource = client
-            .ha_resources()
-            .await?
-            .iter()
-            .any(|resource| resource.vmid == vmid);
-        Ok(HaSetup {
-            uses_rules,
-            has_resource,
-            has_confinement,
+            FirewallPart::Rules => Answer::FirewallRules(client.firewall_rules(host, vmid).await?),
+            FirewallPart::IpSets => Answer::IpSets(client.ip_sets(host, vmid).await?),
         })
+    }
+
+    async fn ha_entries(&self, vmid: VmId, name: &HaName) -> capve_proxmox::Result<HaEntries> {
+        let client = &self.setting.connection.client;
+        let mut entries = HaEntries::default();
+        // The version does not tell: groups last until every host has been upgraded from 8.
+        match client.ha_groups().await {
+            Err(error) if *error.kind() == ErrorKind::Unsupported => {
+                let mut rules = client.ha_rules().await?.into_iter();
+                entries.uses_rules = true;
+                entries.rule = rules.find(|rule| is_own_ha_rule(rule, name));
+            }
+            groups => entries.group = groups?.into_iter().find(|group| group.name == *name),
+        }
+        let mut resources = client.ha_resources().await?.into_iter();
+        entries.resource = resources.find(|resource| resource.vmid == vmid);
+        Ok(entries)
     }
 }

@@ -9,7 +9,7 @@ use capve_proxmox_types::{Error, ErrorKind, Upid, VolumeId};
 
 use super::Pass;
 use crate::vm_memory::Running;
-use crate::{Action, ActionKind, Effect, Problem, Query, Reason, TAG, backoff};
+use crate::{Action, ActionKind, Effect, FirewallPart, Problem, Query, Reason, TAG, backoff};
 
 /// How an action's task has ended.
 #[derive(Clone, Copy, Debug)]
@@ -69,7 +69,15 @@ impl Pass<'_> {
                 memory.host = Some(host.clone());
                 Effect::Nothing
             }
+            Action::EditFirewall(_, edit) => {
+                memory.editing_firewall(edit);
+                Effect::Nothing
+            }
             Action::JoinPool(..) => Effect::TriedPool,
+            Action::AddHaGroup(..) | Action::AddHaResource { .. } | Action::AddHaRule { .. } => {
+                memory.unconfined = false;
+                Effect::Nothing
+            }
             Action::UnconfineHa(..) => Effect::Unconfined,
             Action::Migrate { target, .. } => {
                 memory.host = Some(target.clone());
@@ -94,12 +102,17 @@ impl Pass<'_> {
         now: Duration,
     ) -> Option<Problem> {
         let (kind, memory) = (action.kind(), &mut *self.memory);
+        match kind {
+            ActionKind::Shutdown => memory.shutdown_began = memory.shutdown_began.or(Some(now)),
+            ActionKind::Firewall => memory.firewall_changed = now,
+            _ => {}
+        }
         // The seed is uploaded while the disk grows, and neither changes what the other rests on.
         if !matches!(
             (reply, kind),
             (Ok(Some(_)), ActionKind::Resize | ActionKind::Upload)
         ) {
-            (self.answers).forget(|asked| !matches!(asked, Query::Addresses | Query::Format));
+            (self.answers).forget(|asked| may_change(&action, asked));
         }
         match reply {
             Ok(Some(upid)) => {
@@ -189,6 +202,19 @@ impl Pass<'_> {
             }
         }
         None
+    }
+}
+
+/// Whether the answer to `query` must be read again after `action`.
+fn may_change(action: &Action, query: &Query) -> bool {
+    match (action, query) {
+        (_, Query::Addresses | Query::Format) => false,
+        (Action::EditFirewall(_, edit), Query::Firewall(.., part)) => {
+            *part == FirewallPart::of(edit)
+        }
+        // The VM is read before every write, as the proof that it is still ours.
+        (Action::EditFirewall(..), query) => matches!(query, Query::Vm(_)),
+        _ => true,
     }
 }
 

@@ -234,7 +234,7 @@ impl<'a> Pass<'a> {
     /// if the track has no say: it never queues, and a place is then for deleting the seed.
     pub fn keeps_permit(&self, track: Track, outcome: &Outcome) -> Option<bool> {
         match (track, outcome) {
-            (Track::HighAvailability | Track::Marks, _) => None,
+            (Track::HighAvailability | Track::Edits | Track::Firewall | Track::Marks, _) => None,
             (Track::Run, Ok(_)) if self.record.ran => None,
             (_, Ok(_)) => Some(false),
             // A clone whose reply was lost has no task to go by, but still loads the storage.

@@ -1,4 +1,5 @@
-//! Registers a running VM with Proxmox HA. Adding a resource boots it, so this comes last.
+//! Keeps a running VM in Proxmox HA as the manifest says. Adding a resource boots it, so this comes
+//! last. The record tells whether there is an edit, so without one Proxmox is asked nothing.
 
 use std::time::Duration;
 
@@ -6,8 +7,8 @@ use capve_proxmox_types::{HaName, NodeName};
 
 use super::{Needs, World};
 use crate::{
-    Action, HaProgress, OwnedVm, Power, Problem, Query, Reason, Record, Retry, Step, Wait,
-    hardware::invalid, pci,
+    Action, HaProgress, HaSettings, HaSetup, History, OwnedVm, Power, Problem, Query, Reason,
+    Record, Retry, Step, Wait, ha_edits, hardware::invalid, pci,
 };
 
 /// Nothing announces that a disk was moved or an ISO ejected.
@@ -19,76 +20,107 @@ pub(super) fn confinement_name(record: &Record) -> Result<HaName, Problem> {
 }
 
 pub(super) fn registered(world: &World) -> Needs<Reason> {
-    let (record, desired) = (world.record, &world.desired);
-    if record.ha == Some(HaProgress::Registered) {
-        return Ok(Reason::Registered);
+    let (record, history) = (world.record, &world.record.ha_settings);
+    let wanted = HaSettings::of(&world.desired, record, world.inventory)?;
+    let is_registered = record.ha == Some(HaProgress::Registered);
+    match &wanted {
+        None if record.ha.is_none() || history.is_only(&None) => return Ok(Reason::Ready),
+        Some(_) if is_registered && history.is_only(&wanted) => return Ok(Reason::Registered),
+        Some(_) if !is_registered => movable(world, world.own_vm()?)?,
+        _ => {}
     }
-    let crate::Vm::Ours(vm) = world.vm()? else {
-        let lost = Problem::new(Reason::VmLost, "the VM is gone");
-        return Err(Step::Wait(Wait::on_event(lost)));
-    };
-    movable(world, vm)?;
-    let name = confinement_name(record)?;
-    let setup = ask!(world, Query::Ha(vm.vmid(), name.clone()), Ha(setup) => setup)?;
-    let hosts = confined_to(world, vm)?;
-    let confined = hosts.is_none() || setup.has_confinement;
-    // A group or rule can outlive its VM.
-    if !confined && record.ha.is_none() {
+    // An empty history is complete with this, so what an earlier release registered stays as it is.
+    let extended = history.extended(&wanted);
+    if extended.is_some() || record.ha.is_none() {
+        return Err(Step::Save(record.with(|record| {
+            record.ha.get_or_insert(HaProgress::Begun);
+            record.ha_settings = extended.unwrap_or_else(|| history.clone());
+        })));
+    }
+    let (vm, name) = (world.own_vm()?, confinement_name(record)?);
+    let setup = ask!(world, Query::Ha(vm.vmid(), name.clone()), Ha(setup) => *setup)?;
+    // A new manifest may bring the VM back before its removal has ended.
+    if is_registered && (wanted.is_none() || !setup.has_resource) {
         return Err(Step::Save(
             record.with(|record| record.ha = Some(HaProgress::Begun)),
         ));
     }
-    let hosts = hosts.unwrap_or_default();
-
-    // A group must exist before its members, a rule after them.
-    let group = (!setup.uses_rules && (setup.has_confinement || !confined)).then(|| name.clone());
-    if !setup.has_resource {
-        if *world.power(vm)? == Power::Stopped {
-            let message = "the VM is registered once it runs again, because HA would start it";
-            return Err(waiting(Reason::VmStopped, message.into()));
+    match &wanted {
+        Some(settings) => {
+            if !is_registered || ha_edits::are_hosts_edited(history) {
+                added(world, vm, &name, setup)?;
+            }
+            if !history.is_only(&wanted) {
+                edited(world, vm, name, settings)?;
+            }
         }
-        if group.is_some() && !confined {
-            return Err(Action::AddHaGroup(name, hosts).into());
+        None if setup.has_resource => return Err(Action::RemoveHa(vm.clone()).into()),
+        None if setup.has_confinement && !world.memory.unconfined => {
+            return Err(Action::UnconfineHa(name, vm.vmid()).into());
         }
-        let settings = desired.high_availability().cloned().unwrap_or_default();
-        return Err(Action::AddHaResource {
-            vm: vm.clone(),
-            group,
-            settings,
-        }
-        .into());
+        None => {}
     }
-    if setup.uses_rules && !confined {
-        return Err(Action::AddHaRule {
-            vm: vm.clone(),
-            name,
-            hosts,
-        }
-        .into());
-    }
-    Err(Step::Save(
-        record.with(|record| record.ha = Some(HaProgress::Registered)),
-    ))
+    Err(Step::Save(record.with(|record| {
+        record.ha = wanted.is_some().then_some(HaProgress::Registered);
+        record.ha_settings = History::only(&wanted);
+    })))
 }
 
-/// The allowed hosts that could run the VM, unless that is every host. HA itself would try any, and
-/// give up after a few.
-fn confined_to(world: &World, vm: &OwnedVm) -> Needs<Option<Vec<NodeName>>> {
+/// The VM is an HA resource, and has a group or rule if it needs one.
+fn added(world: &World, vm: &OwnedVm, name: &HaName, setup: HaSetup) -> Needs {
+    let (hosts, is_free) = confined_to(world, vm)?;
+    // A resource that was there before capve came keeps its group, until the hosts are edited.
+    let may_confine = setup.uses_rules
+        || !setup.has_resource
+        || ha_edits::are_hosts_edited(&world.record.ha_settings);
+    let needs_confinement = may_confine && !is_free && !setup.has_confinement;
+    if !setup.has_resource && *world.power(vm)? == Power::Stopped {
+        let message = "the VM is registered once it runs again, because HA would start it";
+        return Err(waiting(Reason::VmStopped, message.into()));
+    }
+    // A group must exist before its members, a rule after them.
+    let (vm, name) = (vm.clone(), name.clone());
+    let action = if needs_confinement && !setup.uses_rules {
+        Action::AddHaGroup(name, hosts)
+    } else if !setup.has_resource {
+        let settings = world.desired.high_availability().cloned();
+        Action::AddHaResource {
+            vm,
+            group: (setup.has_confinement && !setup.uses_rules).then_some(name),
+            settings: settings.unwrap_or_default(),
+        }
+    } else if needs_confinement {
+        Action::AddHaRule { vm, name, hosts }
+    } else {
+        return Ok(());
+    };
+    Err(action.into())
+}
+
+/// The resource, and its group or rule, have what was edited.
+fn edited(world: &World, vm: &OwnedVm, name: HaName, wanted: &HaSettings) -> Needs {
+    let history = &world.record.ha_settings;
+    let entries = ask!(world, Query::HaEntries(vm.vmid(), name), HaEntries(all) => all)?;
+    let mut edit = entries.limits(history, wanted);
+    if edit.is_none() && ha_edits::are_hosts_edited(history) {
+        edit = entries.confinement(vm.vmid(), &confined_to(world, vm)?.0);
+    }
+    edit.map_or(Ok(()), |edit| Err(Action::EditHa(vm.clone(), edit).into()))
+}
+
+/// The allowed hosts that could run the VM, and whether that is any host. HA itself would try each,
+/// and give up after a few.
+fn confined_to(world: &World, vm: &OwnedVm) -> Needs<(Vec<NodeName>, bool)> {
     let with_devices = pci::in_config(vm.config()).next().is_some();
     let equipment = ask!(world, Query::Equipment { with_devices }, Equipment(facts) => facts)?;
-    let desired = &world.desired;
-    let allowed = desired.allowed_hosts(desired.binding_domain(world.record))?;
-    let all = world.inventory.hosts.keys();
-    let mut hosts: Vec<_> = all
-        .filter(|host| allowed.is_empty() || allowed.contains(&host.as_str()))
-        .filter(|host| equipment.could_run(host, vm))
-        .cloned()
-        .collect();
+    let (mut hosts, is_any) =
+        ha_edits::allowed_hosts(&world.desired, world.record, world.inventory)?;
+    hosts.retain(|host| equipment.could_run(host, vm));
     if hosts.is_empty() {
         hosts.push(vm.host().clone());
     }
-    let is_free = allowed.is_empty() && hosts.len() == world.inventory.hosts.len();
-    Ok((!is_free).then_some(hosts))
+    let is_free = is_any && hosts.len() == world.inventory.hosts.len();
+    Ok((hosts, is_free))
 }
 
 /// HA would start the VM on another host, where a local volume is missing.

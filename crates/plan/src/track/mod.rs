@@ -17,6 +17,8 @@ macro_rules! ask {
 
 mod cloud_init_drive;
 mod disks;
+mod edits;
+mod firewall;
 mod high_availability;
 mod import;
 mod locks;
@@ -50,10 +52,13 @@ pub enum Track<'a> {
     /// From nothing to a running VM, and then whether it still runs.
     Run,
     /// No bootstrap data is left on Proxmox once the Node has `joined`.
-    RetireSeed {
-        joined: bool,
-    },
+    RetireSeed { joined: bool },
+    /// The VM is in HA as the manifest says. It ends in [`Reason::Ready`] if that asks for none.
     HighAvailability,
+    /// A VM that has run has the manifest's tags, description, start at host boot and pool.
+    Edits,
+    /// A VM that has run has the manifest's firewall. It ends in [`Reason::Ready`] if that has none.
+    Firewall,
     /// A finished VM's notes are current, and it has capve's tag.
     Marks,
     /// Nothing of the machine is left on Proxmox.
@@ -86,6 +91,8 @@ impl Track<'_> {
             Self::RetireSeed { joined } => retire_seed::retired(world, joined),
             Self::HighAvailability => high_availability::registered(world),
             Self::Marks => marks::kept(world),
+            Self::Edits => edits::followed(world),
+            Self::Firewall => firewall::followed(world),
             Self::Teardown => teardown::gone(world),
             Self::Import { image, host } => import::template_ready(world, image, host),
         };
@@ -132,6 +139,17 @@ impl<'a> World<'a> {
             disowned = proof::contested(self.record, self.evidence);
         }
         disowned.map_or(Ok(vm), |problem| Err(problem.into()))
+    }
+
+    /// The VM, for a track that has nothing to do without it.
+    fn own_vm(&self) -> Needs<&'a OwnedVm> {
+        match self.vm()? {
+            Vm::Ours(vm) => Ok(vm),
+            _ => Err(Step::Wait(Wait::on_event(Problem::new(
+                Reason::VmLost,
+                "the VM is gone",
+            )))),
+        }
     }
 
     fn namesakes(&self) -> Needs<&'a [MarkedVm]> {

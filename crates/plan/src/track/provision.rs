@@ -3,12 +3,14 @@
 use capve_api::CloneRoute;
 use capve_proxmox_types::{ConfigUpdate, VmId};
 
-use super::{Needs, World, applied, cloud_init_drive, disks, marks, seed_files, teardown};
+use super::{
+    Needs, World, applied, cloud_init_drive, disks, firewall, marks, seed_files, teardown,
+};
 use crate::hardware;
 use crate::orphan::MarkedVm;
 use crate::{
-    Action, ActionKind, Guest, GuestSettings, OwnedVm, Placement, Power, Problem, Query, Reason,
-    Step, Vm, boot, clone_request, planned_network, seed_drive, seed_name,
+    Action, ActionKind, Guest, GuestSettings, History, LiveSettings, OwnedVm, Placement, Power,
+    Problem, Query, Reason, Step, Vm, boot, clone_request, planned_network, seed_drive, seed_name,
 };
 
 pub(super) fn ready_to_start(world: &World) -> Needs<Reason> {
@@ -81,6 +83,7 @@ pub(super) fn ready_to_start(world: &World) -> Needs<Reason> {
     applied(vm, boot::order(desired, config)?, ActionKind::BootOrder)?;
     nothing_pending(world, vm)?;
     cloud_init_drive::freed(world, vm)?;
+    firewall::ready_for_start(world, vm)?;
     Err(started(world, Some(world.format()??)))
 }
 
@@ -245,7 +248,8 @@ fn cloned(world: &World) -> Needs<Step> {
     }
     let (vmid, placement, recipe) = ask!(world, Query::Placement, Placement(vmid, at, recipe) => (vmid, &**at, recipe.as_ref()))?;
     let is_placed = (record.vmid, record.placement.as_ref()) == (Some(*vmid), Some(placement));
-    if is_placed && record.recipe.as_ref() == recipe {
+    let live = LiveSettings::of(&world.desired);
+    if is_placed && record.recipe.as_ref() == recipe && record.live.is_only(&live) {
         let mut request = clone_request(&world.desired, record, *vmid, placement)?;
         let notes = marks::notes(world, *vmid, world.addresses()?);
         request.description = Some(notes.after(world.desired.description()));
@@ -259,6 +263,7 @@ fn cloned(world: &World) -> Needs<Step> {
         record.vmid = Some(*vmid);
         record.placement = Some(placement.clone());
         record.recipe = recipe.cloned();
+        record.live = History::only(&live);
     })))
 }
 

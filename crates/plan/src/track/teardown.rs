@@ -51,9 +51,7 @@ pub(super) fn destroyed(world: &World, vm: &OwnedVm) -> Needs<Step> {
     seed_files::noted(world, vm)?;
     out_of_ha(world, vm)?;
     unprotected(world, vm)?;
-    if *world.power(vm)? != Power::Stopped {
-        return Ok(Action::Stop(vm.clone()).into());
-    }
+    stopped(world, vm)?;
     unreplicated(world, vm)?;
     if world.record.adopted {
         // CAPMOX's ISO may be deleted only while its VM is there to prove it.
@@ -70,6 +68,19 @@ pub(super) fn destroyed(world: &World, vm: &OwnedVm) -> Needs<Step> {
         )?;
     }
     Ok(Action::Destroy(vm.clone()).into())
+}
+
+/// A guest that runs is asked to shut down until its time is up. One that is paused cannot react.
+fn stopped(world: &World, vm: &OwnedVm) -> Needs {
+    let began = world.memory.shutdown_began.unwrap_or(world.now);
+    let left = (began + world.desired.shutdown_timeout()).saturating_sub(world.now);
+    match (world.power(vm)?, left.as_secs()) {
+        (Power::Stopped, _) => Ok(()),
+        (Power::Running, seconds @ 1..) if world.record.ran => {
+            Err(Action::Shutdown(vm.clone(), seconds).into())
+        }
+        _ => Err(Action::Stop(vm.clone()).into()),
+    }
 }
 
 /// Under HA a stop is only a request, which takes two of its rounds, and which its `error` state

@@ -14,6 +14,34 @@ fn first_write(spec: Value, changes: &[(&str, &str)]) -> ConfigUpdate {
 }
 
 #[test]
+fn the_boot_disk_keeps_the_options_that_the_manifest_leaves_out() {
+    let volume = json!({"disk": "scsi0", "sizeGb": 20, "backup": false, "ssd": false});
+    let spec = json!({"disks": {"bootVolume": volume}});
+    let disk = "ceph:vm-100-disk-0,discard=on,size=20G";
+    let update = first_write(spec.clone(), &[("scsi0", &format!("{disk},ssd=1"))]);
+    let wanted = format!("{disk},backup=0");
+    assert_eq!(update.get("scsi0"), Some(&*wanted));
+    assert_eq!(first_write(spec, &[("scsi0", &wanted)]).get("scsi0"), None);
+}
+
+#[test]
+fn extra_keys_are_sent_until_the_vm_has_them() {
+    let spec = json!({
+        "extraConfig": {"tablet": "false", "agent": "1,fstrim_cloned_disks=1"},
+        "network": {"networkDevices": [{"dhcp4": true}]},
+    });
+    let wanted = [("agent", "1,fstrim_cloned_disks=1"), ("tablet", "0")];
+    let update = first_write(spec.clone(), &[]);
+    assert!(
+        update
+            .sets()
+            .filter(|(key, _)| *key != "smbios1")
+            .eq(wanted)
+    );
+    assert!(first_write(spec, &wanted).keys().eq(["smbios1"]));
+}
+
+#[test]
 fn values_that_are_only_spelt_differently_are_not_sent() {
     let spec = json!({
         "numSockets": 1, "memoryMiB": 4096, "cpuType": "host", "numa": false, "tags": ["B"],

@@ -5,13 +5,15 @@ use std::time::Duration;
 
 use capve_plan::placement::PlacementFacts;
 use capve_plan::{
-    Action, ActionKind, Answer, Assigned, Evidence, HaSetup, HostVolume, Inventory, Outcome, Pass,
-    Power, Query, Reason, Record, Step, TaskResult, Track, Vm, VmMemory, description, examine,
+    Action, ActionKind, Answer, Assigned, Evidence, FirewallProgress, HaSetup, HostVolume,
+    Inventory, Outcome, Pass, Power, Query, Reason, Record, Step, TaskResult, Track, Vm, VmMemory,
+    examine,
 };
 use capve_proxmox_types::{Error, ErrorKind, NodeName, Upid, VmConfig};
 use capve_seed::Format;
 use serde_json::{Value, from_value, json};
 
+use crate::firewall::Firewall;
 use crate::support::*;
 
 /// Longer than any back-off, and than a request can be late.
@@ -32,7 +34,10 @@ pub struct Proxmox {
     pub inventory: Inventory,
     pub vm: Option<(NodeName, VmConfig)>,
     pub power: Power,
+    pub ignores_shutdown: bool,
     pub ha: HaSetup,
+    pub pool: Option<String>,
+    pub firewall: Firewall,
     pub files: BTreeSet<HostVolume>,
     /// What it answers to every action or listing of a kind.
     pub refusals: HashMap<ActionKind, Error>,
@@ -61,12 +66,15 @@ impl Stage {
             inventory: inventory(),
             vm: None,
             power: Power::Stopped,
+            ignores_shutdown: false,
             ha: HaSetup {
                 uses_rules: true,
                 has_resource: false,
                 has_confinement: false,
             },
             files: BTreeSet::new(),
+            pool: None,
+            firewall: Firewall::default(),
             refusals: HashMap::new(),
             done: Vec::new(),
         };
@@ -83,9 +91,15 @@ impl Stage {
 
     pub fn running(spec: Value) -> Self {
         let mut stage = Self::new(spec);
-        assert_eq!(stage.play(Track::Run).1, Reason::Ready);
+        stage.finish(Track::Run);
         stage.now += A_WHILE * 5;
         stage
+    }
+
+    /// Replaces the machine's manifest, some time later.
+    pub fn respecify(&mut self, spec: Value) {
+        self.manifests.spec = from_value(spec).unwrap();
+        self.now += A_WHILE * 5;
     }
 
     pub fn restart(&mut self) {
@@ -112,6 +126,11 @@ impl Stage {
             actions.join(" "),
             outcome.unwrap_or_else(|wait| wait.problem.reason),
         )
+    }
+
+    /// One pass, however it ends. `None` after a crash.
+    pub fn attempt(&mut self, track: Track) -> Option<()> {
+        self.pass(track, &mut Vec::new()).map(drop)
     }
 
     /// The actions of all passes up to the track's goal, with time for every wait to end.
@@ -191,6 +210,10 @@ impl Proxmox {
         *config = changed(config, changes);
     }
 
+    pub fn get(&self, key: &str) -> &str {
+        self.vm.as_ref().unwrap().1.get(key).unwrap_or_default()
+    }
+
     pub fn count(&self, kind: ActionKind) -> usize {
         self.done.iter().filter(|done| **done == kind).count()
     }
@@ -241,6 +264,9 @@ impl Proxmox {
                 ..PlacementFacts::default()
             })),
             Query::Ha(..) => Answer::Ha(self.ha),
+            Query::HaEntries(..) => Answer::HaEntries(Box::default()),
+            Query::DatacenterFirewall | Query::Firewall(..) => self.firewall.answer(query),
+            Query::Pool(_) => Answer::Pool(self.pool.clone()),
             Query::Admission(_) | Query::LockTask { .. } | Query::GuestTask(..) => {
                 Answer::Flag(true)
             }
@@ -279,10 +305,11 @@ impl Proxmox {
                 assert!(stored.vmid == Some(request.new_id) && self.vm.is_none());
                 let own = config(&[
                     ("template", ""),
-                    ("description", &description(None, UUID)),
+                    ("description", &request.description.unwrap()),
                     ("scsi0", "ceph:vm-100-disk-0,size=20G"),
                     ("boot", "c"),
                 ]);
+                self.pool = request.pool.map(|pool| pool.to_string());
                 self.vm = Some((request.node, own));
             }
             Action::Update(vm, update, _) => {
@@ -300,7 +327,8 @@ impl Proxmox {
                 assert!(stored.started);
                 self.power = Power::Running;
             }
-            Action::Stop(_) => self.power = Power::Stopped,
+            Action::Shutdown(..) if self.ignores_shutdown => {}
+            Action::Shutdown(..) | Action::Stop(_) => self.power = Power::Stopped,
             Action::Destroy(_) => {
                 assert!(!stored.volumes.is_empty());
                 self.vm = None;
@@ -311,6 +339,12 @@ impl Proxmox {
                 self.ha.has_confinement = true;
             }
             Action::AddHaResource { .. } => self.ha.has_resource = true,
+            Action::MoveToPool(_, pool) => self.pool = Some(pool.to_string()),
+            Action::EditFirewall(_, edit) => {
+                assert_eq!(stored.firewall, Some(FirewallProgress::Begun));
+                self.firewall.carry_out(edit);
+            }
+            Action::LeavePool(..) => self.pool = None,
             Action::RemoveHa(_) => self.ha.has_resource = false,
             Action::UnconfineHa(..) => self.ha.has_confinement = false,
             other => panic!("unexpected {other:?}"),

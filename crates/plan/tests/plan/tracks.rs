@@ -48,7 +48,9 @@ fn a_clone_that_lacks_a_disk_is_destroyed_and_made_again() {
 #[test]
 fn a_foreign_vm_gets_no_action_on_any_track() {
     let mut stage = Stage::running(json!({}));
+    stage.respecify(json!({"highAvailability": {}, "tags": ["a"]}));
     stage.proxmox.edit(&[("description", ""), ("smbios1", "")]);
+    stage.expect(Track::Edits, "", Reason::VmLost);
     stage.expect(Track::Run, "", Reason::VmLost);
     stage.expect(Track::HighAvailability, "", Reason::VmLost);
     stage.expect(Track::Teardown, "delete_seed", Reason::Deleting);
@@ -111,6 +113,25 @@ fn teardown_waits_out_a_lock_and_deletes_the_seed_last() {
     stage.proxmox.edit(&[("lock", "")]);
     let steps = "unprotect stop destroy delete_seed";
     stage.expect(Track::Teardown, steps, Reason::Deleting);
+}
+
+#[test]
+fn a_guest_that_runs_gets_its_time_to_shut_down_and_no_more() {
+    let running = || Stage::running(json!({"shutdownTimeoutSeconds": 100}));
+    let end = Reason::Deleting;
+    running().expect(Track::Teardown, "shutdown destroy delete_seed", end);
+
+    let mut paused = running();
+    paused.proxmox.power = Power::Halted("io-error".into());
+    paused.expect(Track::Teardown, "stop destroy delete_seed", end);
+
+    let mut deaf = running();
+    deaf.proxmox.ignores_shutdown = true;
+    deaf.expect(Track::Teardown, "shutdown shutdown", end);
+    deaf.now += A_WHILE;
+    deaf.expect(Track::Teardown, "shutdown", end);
+    deaf.now += A_WHILE;
+    deaf.expect(Track::Teardown, "stop destroy delete_seed", end);
 }
 
 #[test]

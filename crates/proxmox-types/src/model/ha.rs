@@ -26,6 +26,8 @@ pub struct HaResource {
     /// The requested state.
     pub state: String,
     pub group: Option<HaName>,
+    pub max_restart: Option<u32>,
+    pub max_relocate: Option<u32>,
     pub comment: Option<String>,
 }
 

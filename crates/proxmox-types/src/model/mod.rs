@@ -3,6 +3,7 @@
 mod access;
 mod agent;
 mod cluster;
+mod firewall;
 mod ha;
 mod node;
 mod replication;
@@ -15,6 +16,7 @@ mod vm;
 pub use access::*;
 pub use agent::*;
 pub use cluster::*;
+pub use firewall::*;
 pub use ha::*;
 pub use node::*;
 pub use replication::*;

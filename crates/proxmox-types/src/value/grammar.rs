@@ -96,6 +96,10 @@ pub fn is_config_id(text: &str) -> bool {
     text.len() >= 2 && text.starts_with(|c: char| c.is_ascii_alphabetic()) && is_word(text, "-_")
 }
 
+pub fn is_security_group(text: &str) -> bool {
+    is_config_id(text) && text.len() <= 18
+}
+
 /// The type of a mediated PCI device.
 pub fn is_mdev(text: &str) -> bool {
     is_word(text, "-_")

@@ -103,6 +103,10 @@ const OS_TYPES: &[&str] = &[
     "l26", "l24", "other", "solaris", "w2k", "w2k3", "w2k8", "win10", "win11", "win7", "win8",
     "wvista", "wxp",
 ];
+const KEYBOARDS: &[&str] = &[
+    "da", "de", "de-ch", "en-gb", "en-us", "es", "fi", "fr", "fr-be", "fr-ca", "fr-ch", "hu", "is",
+    "it", "ja", "lt", "mk", "nl", "no", "pl", "pt", "pt-br", "sl", "sv", "tr",
+];
 const SCSI_CONTROLLERS: &[&str] = &[
     "virtio-scsi-single",
     "virtio-scsi-pci",
@@ -138,7 +142,15 @@ impl Format {
             "description" => Self::Plain(Rule::Text(is_short, "at most 8192 characters")),
             "cores" | "sockets" | "vcpus" => Self::Plain(Rule::Integer(1, LARGE)),
             "balloon" => Self::Plain(Rule::Integer(0, LARGE)),
-            "numa" | "onboot" | "protection" => Self::Plain(Rule::Boolean),
+            "acpi" | "allow-ksm" | "localtime" | "numa" | "onboot" | "protection" | "tablet" => {
+                Self::Plain(Rule::Boolean)
+            }
+            "cpulimit" => Self::Plain(Rule::Text(is_cpu_limit, "0 to 128, written like 2 or 1.5")),
+            "hotplug" => Self::Plain(Rule::Text(
+                is_hotplug,
+                "0, 1, or some of network,disk,cpu,memory,usb,cloudinit",
+            )),
+            "keyboard" => Self::Plain(Rule::OneOf(KEYBOARDS)),
             "bios" => Self::Plain(Rule::OneOf(&["seabios", "ovmf"])),
             "ostype" => Self::Plain(Rule::OneOf(OS_TYPES)),
             "scsihw" => Self::Plain(Rule::OneOf(SCSI_CONTROLLERS)),
@@ -147,6 +159,8 @@ impl Format {
             "machine" => Self::Options("type", None, machine_rule),
             "memory" => Self::Options("current", Some("current"), memory_rule),
             "vga" => Self::Options("type", None, vga_rule),
+            "rng0" => Self::Options("source", Some("source"), rng_rule),
+            "watchdog" => Self::Options("model", None, watchdog_rule),
             "boot" => Self::Boot,
             "smbios1" => Self::Smbios,
             "tags" => Self::Tags,
@@ -263,4 +277,32 @@ fn vga_rule(option: &str) -> Option<Rule> {
         "clipboard" => Rule::OneOf(&["vnc"]),
         _ => return None,
     })
+}
+
+fn rng_rule(option: &str) -> Option<Rule> {
+    Some(match option {
+        "source" => Rule::OneOf(&["/dev/urandom", "/dev/random", "/dev/hwrng"]),
+        "max_bytes" => Rule::Integer(0, LARGE),
+        "period" => Rule::Integer(1, LARGE),
+        _ => return None,
+    })
+}
+
+fn watchdog_rule(option: &str) -> Option<Rule> {
+    Some(match option {
+        "model" => Rule::OneOf(&["i6300esb", "ib700"]),
+        "action" => Rule::OneOf(&["reset", "shutdown", "poweroff", "pause", "debug", "none"]),
+        _ => return None,
+    })
+}
+
+/// Proxmox may report it as a number, so only a spelling that reads back the same will do.
+fn is_cpu_limit(text: &str) -> bool {
+    let is_limit = |limit: f64| limit <= 128.0 && limit.to_string() == text;
+    text.len() <= 6 && grammar::is_number(text) && text.parse().is_ok_and(is_limit)
+}
+
+fn is_hotplug(text: &str) -> bool {
+    let features = ["network", "disk", "cpu", "memory", "usb", "cloudinit"];
+    matches!(text, "0" | "1") || text.split(',').all(|one| features.contains(&one))
 }

@@ -41,12 +41,27 @@ impl Client {
 
     /// Fails with `AlreadyExists` if the VM is in the pool.
     pub async fn add_to_pool(&self, pool: &PoolId, vmid: VmId) -> Result<()> {
-        // Only the newer form takes a nested pool, and early 8 has only the older one.
-        let request = if pool.as_str().contains('/') {
-            Request::put("add_to_pool", path!["pools"]).with("poolid", pool)
-        } else {
-            Request::put("add_to_pool", path!["pools", pool])
-        };
-        self.fetch(request.with("vms", vmid)).await
+        self.fetch(pool_update("add_to_pool", pool, vmid)).await
     }
+
+    /// Also takes the VM out of the pool that it is in. This needs Proxmox VE 8.1.
+    pub async fn move_to_pool(&self, pool: &PoolId, vmid: VmId) -> Result<()> {
+        let request = pool_update("move_to_pool", pool, vmid);
+        self.fetch(request.flag("allow-move", true)).await
+    }
+
+    pub async fn remove_from_pool(&self, pool: &PoolId, vmid: VmId) -> Result<()> {
+        let request = pool_update("remove_from_pool", pool, vmid);
+        self.fetch(request.flag("delete", true)).await
+    }
+}
+
+fn pool_update(call: &'static str, pool: &PoolId, vmid: VmId) -> Request {
+    // Only the newer form takes a nested pool, and early 8 has only the older one.
+    let request = if pool.as_str().contains('/') {
+        Request::put(call, path!["pools"]).with("poolid", pool)
+    } else {
+        Request::put(call, path!["pools", pool])
+    };
+    request.with("vms", vmid)
 }

@@ -51,6 +51,8 @@ fn read_resource(row: Json<'_>) -> Parsed<Option<HaResource>> {
         vmid,
         state: row.optional("state")?.unwrap_or_else(|| "started".into()),
         group: row.optional("group")?,
+        max_restart: row.optional("max_restart")?,
+        max_relocate: row.optional("max_relocate")?,
         comment: row.optional("comment")?,
     }))
 }
@@ -173,6 +175,19 @@ impl Client {
             .maybe("group", group)
             .maybe("max_restart", max_restart)
             .maybe("max_relocate", max_relocate);
+        self.fetch(request).await
+    }
+
+    pub async fn set_ha_limits(
+        &self,
+        vmid: VmId,
+        max_restart: u32,
+        max_relocate: u32,
+    ) -> Result<()> {
+        let path = path!["cluster", "ha", "resources", format!("vm:{vmid}")];
+        let request = Request::put("set_ha_limits", path)
+            .with("max_restart", max_restart)
+            .with("max_relocate", max_relocate);
         self.fetch(request).await
     }
 

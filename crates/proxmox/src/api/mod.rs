@@ -3,6 +3,7 @@
 mod access;
 mod agent;
 mod cluster;
+mod firewall;
 mod ha;
 mod node;
 mod replication;

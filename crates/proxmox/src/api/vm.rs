@@ -175,6 +175,14 @@ impl Client {
         self.fetch(Request::post("start", path)).await
     }
 
+    /// Asks the guest to power off. The task fails if it still runs after `seconds`. Under HA, its
+    /// success means only that this was requested.
+    pub async fn shutdown(&self, node: &NodeName, vmid: VmId, seconds: u64) -> Result<Upid> {
+        let path = path!["nodes", node, "qemu", vmid, "status", "shutdown"];
+        self.fetch(Request::post("shutdown", path).with("timeout", seconds))
+            .await
+    }
+
     /// Pulls the plug. Under HA, the task's success means only that the stop was requested.
     pub async fn stop(&self, node: &NodeName, vmid: VmId) -> Result<Upid> {
         // A shutdown that hangs holds the VM's lock, unless it is overruled.

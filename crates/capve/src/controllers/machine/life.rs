@@ -92,11 +92,12 @@ pub(super) async fn live(
             })
             .await?;
         report.add(status::SEED_RETIRED, seed);
-        if scope.machine.spec.high_availability.is_some() {
-            report.add(
-                status::HIGH_AVAILABILITY,
-                driver.follow(Track::HighAvailability).await?,
-            );
+        for (condition, track) in [
+            (status::FIREWALL, Track::Firewall),
+            (status::EDITS_APPLIED, Track::Edits),
+            (status::HIGH_AVAILABILITY, Track::HighAvailability),
+        ] {
+            report.add_unless_idle(condition, driver.follow(track).await?);
         }
     }
     let record = driver.record().clone();

@@ -25,6 +25,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 const READY: &str = "Ready";
 const PROVISIONED: &str = "VirtualMachineProvisioned";
 pub(super) const SEED_RETIRED: &str = "SeedRetired";
+pub(super) const EDITS_APPLIED: &str = "EditsApplied";
+pub(super) const FIREWALL: &str = "Firewall";
 pub(super) const HIGH_AVAILABILITY: &str = "HighAvailability";
 pub(super) const ADDRESSES_KNOWN: &str = "AddressesKnown";
 pub(super) const NODE_JOINED: &str = "NodeJoined";
@@ -134,6 +136,14 @@ impl Report {
 
     pub fn add(&mut self, condition: &'static str, outcome: Outcome) {
         self.others.push((condition, outcome));
+    }
+
+    /// For a track that ends in [`Reason::Ready`] when it has nothing to say.
+    pub fn add_unless_idle(&mut self, condition: &'static str, outcome: Outcome) {
+        match outcome {
+            Ok(Reason::Ready) => self.withdrawn.push(condition),
+            outcome => self.add(condition, outcome),
+        }
     }
 
     pub fn place_in_domain(&mut self, desired: &VmSpec, machine: &ProxmoxMachine) {

@@ -30,6 +30,8 @@ fn a_write_passes_only_for_a_vm_that_the_scenario_made() {
         "POST /nodes/a/qemu/ID/migrate",
         "POST /nodes/a/qemu/ID/template",
         "POST /nodes/a/qemu/ID/agent/ping",
+        "PUT /nodes/a/qemu/ID/firewall/options",
+        "DELETE /nodes/a/qemu/ID/firewall/ipset/a/192.0.2.0/24",
         "DELETE /nodes/a/qemu/ID",
         "DELETE /nodes/a/storage/s/content/s:vm-ID-disk-0",
         "DELETE /nodes/a/storage/s/content/s:base-500-disk-0/vm-ID-disk-0",
@@ -38,6 +40,9 @@ fn a_write_passes_only_for_a_vm_that_the_scenario_made() {
         "DELETE /cluster/ha/resources/vm:ID",
         &format!("PUT /cluster/ha/rules/capve-{OWN} resources=vm:500,vm:ID"),
         "PUT /pools poolid=k8s vms=500,ID",
+        "PUT /pools/k8s vms=ID allow-move=1",
+        "PUT /pools/k8s vms=ID delete=1",
+        "PUT /cluster/ha/resources/vm:ID max_restart=2",
     ] {
         for (vmid, expected) in [("500", true), ("501", false), ("9000", false), ("", false)] {
             let write = write.replace("ID", vmid);
@@ -79,6 +84,7 @@ fn new_vms_stay_in_the_range_and_unknown_writes_are_held_back() {
         ("POST /nodes/a/storage/s/download-url filename=a.iso", false),
         ("PUT /pools poolid=k8s vms=500 storage=local", false),
         ("POST /nodes/a/status command=reboot", false),
+        ("PUT /cluster/firewall/options enable=1", false),
     ] {
         assert_eq!(admits(&mut guard(), request), expected, "{request}");
     }

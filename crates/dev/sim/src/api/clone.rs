@@ -219,6 +219,7 @@ async fn work(job: Arc<Job>, source_runs: bool) -> Result<()> {
         let file = format!("/etc/pve/nodes/{}/qemu-server/{newid}.conf", job.host);
         error!("close (rename) atomic file '{file}' failed: File exists")
     })?;
+    job.world().firewalls.inherit(source, newid);
     let disks = plan.drives.iter().map(|(.., disk)| disk);
     let _counted = disks
         .min_by_key(|disk| disk.cloudinit)

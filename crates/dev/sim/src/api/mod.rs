@@ -10,6 +10,7 @@ mod config;
 mod create;
 mod destroy;
 mod drives;
+mod firewall;
 mod forward;
 mod ha;
 pub mod ha_manager;
@@ -60,6 +61,7 @@ static ROUTES: LazyLock<Vec<Route>> = LazyLock::new(|| {
         ha_manager::routes(),
         replication::routes(),
         mappings::routes(),
+        firewall::routes(),
     ];
     modules.into_iter().flatten().collect()
 });

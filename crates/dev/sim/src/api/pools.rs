@@ -92,6 +92,10 @@ fn update(call: &Arc<Call>, world: &mut World) -> Result<Value> {
             (Some(old), false) if !call.flag("allow-move") => {
                 format!("belongs already to pool '{old}' and 'allow-move' is not set")
             }
+            (Some(old), false) => {
+                world.require(&call.user, &format!("/pool/{old}"), &["Pool.Allocate"])?;
+                continue;
+            }
             _ => continue,
         };
         return Err(failed(error!("VM {vmid} {refusal}")));

@@ -110,9 +110,13 @@ async fn halt(job: &Job, patience: f64) -> Result<()> {
     if !job.call.flag("skiplock") {
         check_unlocked(&vm)?;
     }
-    job.sleep(job.timings.stop.min(patience)).await;
+    let takes = match vm.ignores_shutdown && patience.is_finite() {
+        true => f64::INFINITY,
+        false => job.timings.stop,
+    };
+    job.sleep(takes.min(patience)).await;
     job.midway().await?;
-    if job.timings.stop > patience && !job.call.flag("forceStop") {
+    if takes > patience && !job.call.flag("forceStop") {
         return Err(error!("VM quit/powerdown failed - got timeout"));
     }
     let mut world = job.world();

@@ -26,6 +26,8 @@ const IN_PATH: Fields = &[
     ("poolid", types::POOL),
     ("group", types::CONFIG_ID),
     ("rule", types::CONFIG_ID),
+    ("name", Type::Short(64, &types::FIREWALL_NAME)),
+    ("pos", types::COUNT),
 ];
 
 #[derive(Clone, Copy)]
@@ -150,11 +152,17 @@ impl Route {
         self.path.ends_with("/upload")
     }
 
-    /// The parameters in a path, if it is this route's. A volume may contain slashes.
+    /// Any host answers these itself, whichever one the path names.
+    pub fn is_forwarded(&self) -> bool {
+        let is_shared_file = self.path.contains("/firewall/") && !self.path.ends_with("/options");
+        !self.is_upload() && !is_shared_file
+    }
+
+    /// The parameters in a path, if it is this route's. A volume or a CIDR block may contain slashes.
     pub fn capture(&self, mut segments: &[&str]) -> Option<Vec<(String, String)>> {
         let mut params = Vec::new();
         for part in self.path.split('/').skip(1) {
-            let taken = if part == "{volume}" {
+            let taken = if matches!(part, "{volume}" | "{cidr}") {
                 segments.len().max(1)
             } else {
                 1
@@ -190,9 +198,10 @@ impl Route {
         if self.path.contains(&format!("{{{name}}}")) {
             return Some(types::find(IN_PATH, name).unwrap_or(types::TEXT));
         }
+        let is_vm_key = self.takes_vm_keys && (name != "allow-ksm" || version == Version::Pve9);
         types::find(self.params, name)
             .or_else(|| types::find(self.params_since_9, name).filter(|_| version == Version::Pve9))
-            .or_else(|| vm_keys::key_type(name).filter(|_| self.takes_vm_keys))
+            .or_else(|| vm_keys::key_type(name).filter(|_| is_vm_key))
     }
 
     pub fn validate(&self, call: &Call, version: Version) -> Result<()> {

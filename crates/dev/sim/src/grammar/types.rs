@@ -54,6 +54,8 @@ pub const POOL: Type = Type::Format(
     "[A-Za-z0-9._-]+(/[A-Za-z0-9._-]+){0,2}",
 );
 pub const CONFIG_ID: Type = Type::Format("invalid configuration ID '{}'", "[a-zA-Z][a-zA-Z0-9_-]+");
+/// Of a security group or an IP set.
+pub const FIREWALL_NAME: Type = Type::Pattern("[A-Za-z][A-Za-z0-9_-]+");
 
 pub const UNKNOWN: &str =
     "property is not defined in schema and the schema does not allow additional properties";

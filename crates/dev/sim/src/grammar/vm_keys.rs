@@ -147,6 +147,27 @@ const SMBIOS: Fields = &[
     ("sku?", BASE64),
     ("version?", BASE64),
 ];
+const RNG: Fields = &[
+    ("source", OneOf("/dev/urandom|/dev/random|/dev/hwrng")),
+    ("max_bytes?", Int(i64::MIN, i64::MAX)),
+    ("period?", Int(i64::MIN, i64::MAX)),
+];
+const VGA: Fields = &[
+    (
+        "type?",
+        OneOf(
+            "cirrus|qxl|qxl2|qxl3|qxl4|none|serial0|serial1|serial2|serial3|std|virtio|virtio-gl|vmware",
+        ),
+    ),
+    ("clipboard?", OneOf("vnc")),
+    ("memory?", Int(4, 512)),
+];
+const WATCHDOG: Fields = &[
+    ("model?", OneOf("i6300esb|ib700")),
+    ("action?", OneOf("reset|shutdown|poweroff|pause|debug|none")),
+];
+const KEYMAPS: &str = "de|de-ch|da|en-gb|en-us|es|fi|fr|fr-be|fr-ca|fr-ch|hu|is|it|ja|lt|mk|nl|no|\
+    pl|pt|pt-br|sv|sl|tr";
 
 /// The type of a config key, if there is such a key.
 pub fn key_type(key: &str) -> Option<Type> {
@@ -171,15 +192,15 @@ pub fn key_type(key: &str) -> Option<Type> {
 
 fn plain_key_type(key: &str) -> Option<Type> {
     Some(match key {
-        "acpi" | "autostart" | "ciupgrade" | "freeze" | "keephugepages" | "kvm" | "localtime"
-        | "numa" | "onboot" | "protection" | "reboot" | "tablet" | "tdf" | "template" => Bool,
+        "acpi" | "allow-ksm" | "autostart" | "ciupgrade" | "freeze" | "keephugepages" | "kvm"
+        | "localtime" | "numa" | "onboot" | "protection" | "reboot" | "tablet" | "tdf"
+        | "template" => Bool,
         "cores" | "smp" | "sockets" | "vcpus" => POSITIVE,
         "balloon" | "migrate_speed" => COUNT,
         "cpulimit" | "migrate_downtime" => Number,
         "affinity" | "args" | "audio0" | "cicustom" | "cipassword" | "ciuser" | "hookscript"
-        | "hotplug" | "hugepages" | "ivshmem" | "keyboard" | "lock" | "nameserver" | "rng0"
-        | "searchdomain" | "spice_enhancements" | "sshkeys" | "startdate" | "startup" | "vga"
-        | "vmgenid" | "watchdog" => TEXT,
+        | "hugepages" | "ivshmem" | "lock" | "nameserver" | "searchdomain"
+        | "spice_enhancements" | "sshkeys" | "startdate" | "startup" | "vmgenid" => TEXT,
         "agent" => Props("enabled", &[AGENT]),
         "arch" => OneOf("x86_64|aarch64"),
         "bios" => OneOf("seabios|ovmf"),
@@ -189,16 +210,24 @@ fn plain_key_type(key: &str) -> Option<Type> {
         "cpu" => Props("cputype", &[CPU]),
         "cpuunits" => Int(1, 262_144),
         "description" => Text(8192),
+        "hotplug" => Format(
+            "invalid hotplug feature '{}'",
+            "[01]|((network|disk|cpu|memory|usb|cloudinit)([,; ]+|$))*",
+        ),
+        "keyboard" => OneOf(KEYMAPS),
         "machine" => Props("type", &[MACHINE]),
         "memory" => Props("current", &[&[("current", Int(16, i64::MAX))]]),
         "name" => DNS_NAME,
         "ostype" => OneOf("other|wxp|w2k|w2k3|w2k8|wvista|win7|win8|win10|win11|l24|l26|solaris"),
+        "rng0" => Props("source", &[RNG]),
         "scsihw" => OneOf("lsi|lsi53c810|virtio-scsi-pci|virtio-scsi-single|megasas|pvscsi"),
         "shares" => Int(0, 50_000),
         "smbios1" => Short(512, &Props("", &[SMBIOS])),
         "tags" => List(&TAG),
+        "vga" => Props("type", &[VGA]),
         "vmstate" => VOLUME,
         "vmstatestorage" => STORAGE,
+        "watchdog" => Props("model", &[WATCHDOG]),
         _ => return None,
     })
 }
@@ -224,7 +253,7 @@ pub fn guard(key: &str) -> Guard {
         | (_, "cores" | "cpu" | "cpulimit" | "cpuunits" | "numa" | "smp" | "sockets" | "vcpus") => {
             &["VM.Config.CPU"]
         }
-        (_, "memory" | "balloon" | "shares") => &["VM.Config.Memory"],
+        (_, "memory" | "balloon" | "shares" | "allow-ksm") => &["VM.Config.Memory"],
         ("hostpci" | "serial" | "usb", _)
         | (_, "acpi" | "audio0" | "hotplug" | "kvm" | "machine" | "rng0" | "scsihw")
         | (_, "smbios1" | "tablet" | "vga" | "watchdog") => &["VM.Config.HWType"],

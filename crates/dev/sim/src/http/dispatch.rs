@@ -223,7 +223,7 @@ impl Exchange {
         let forwarded_to = request
             .node
             .as_ref()
-            .filter(|node| !route.is_upload() && *node != "localhost");
+            .filter(|node| route.is_forwarded() && *node != "localhost");
         let call = Arc::new(Call {
             cluster: cluster.clone(),
             index: request.index,

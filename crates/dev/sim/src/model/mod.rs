@@ -25,6 +25,7 @@ pub use statistics::Stats;
 pub use storage::NewDisk;
 pub use vms::{check_protection, check_unlocked, new_mac, new_uuid};
 
+use crate::firewall::Firewalls;
 use crate::job::FIRST_PID;
 use crate::timings::Clock;
 use crate::{
@@ -54,6 +55,7 @@ pub struct World {
     /// Each login ticket with its user and CSRF token.
     pub tickets: BTreeMap<String, (String, String)>,
     pub ha: Ha,
+    pub firewalls: Firewalls,
     pub replication: BTreeMap<String, ReplicationJob>,
     pub tag_access: TagAccess,
     /// The storages that hold a half-removed image.
@@ -118,6 +120,7 @@ impl World {
                 .collect(),
             tickets: BTreeMap::new(),
             ha: Ha::default(),
+            firewalls: Firewalls::default(),
             replication: BTreeMap::new(),
             tag_access: config.tag_access.clone(),
             broken_listings: BTreeSet::new(),

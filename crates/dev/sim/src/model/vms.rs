@@ -88,7 +88,7 @@ impl World {
         Ok(incarnation)
     }
 
-    /// Removes a config, and the ACL entries for it. Its disks stay.
+    /// Removes a config, and the firewall and the ACL entries for it. Its disks stay.
     pub fn remove_config(&mut self, vmid: u32) {
         self.power_off(vmid);
         self.statistics.changed.insert(vmid);
@@ -96,6 +96,7 @@ impl World {
             self.ha.states.remove(&vm.sid());
             self.destroyed.push(vm);
         }
+        self.firewalls.guests.remove(&vmid);
         for token in self.tokens.values_mut() {
             token.acl.remove(&format!("/vms/{vmid}"));
         }

@@ -8,6 +8,7 @@ mod clone;
 mod cluster;
 mod config;
 mod faults;
+mod firewall;
 mod guest;
 mod ha;
 mod hardware;

@@ -25,6 +25,20 @@ const TOUR: &str = "
     GET /nodes/pve1/qemu/100/config
     GET /nodes/pve1/qemu/9000/config
     GET /nodes/pve1/qemu/100/snapshot
+    GET /cluster/firewall/options
+    GET /cluster/firewall/groups
+    PUT /nodes/pve1/qemu/100/firewall/options enable=1
+    GET /nodes/pve1/qemu/100/firewall/options
+    POST /nodes/pve1/qemu/100/firewall/rules type=group&action=web
+    GET /nodes/pve1/qemu/100/firewall/rules
+    PUT /nodes/pve1/qemu/100/firewall/rules/0 moveto=1
+    DELETE /nodes/pve1/qemu/100/firewall/rules/0
+    POST /nodes/pve1/qemu/100/firewall/ipset name=own
+    POST /nodes/pve1/qemu/100/firewall/ipset/own cidr=192.0.2.0/24
+    GET /nodes/pve1/qemu/100/firewall/ipset
+    GET /nodes/pve1/qemu/100/firewall/ipset/own
+    DELETE /nodes/pve1/qemu/100/firewall/ipset/own/192.0.2.0/24
+    DELETE /nodes/pve1/qemu/100/firewall/ipset/own
     GET /nodes/pve1/qemu/100/status/current
     POST /nodes/pve1/qemu/100/agent/ping
     GET /nodes/pve1/qemu/100/agent/get-osinfo
@@ -153,6 +167,7 @@ async fn every_call_is_served_and_agrees_with_the_schema_of_its_release() {
             "/usb",
             "/dir",
             "/certificates",
+            "/firewall",
         ];
         requests.retain(|request| !uncovered.iter().any(|part| request.route.contains(part)));
         let test = "every_call_is_served_and_agrees_with_the_schema_of_its_release";

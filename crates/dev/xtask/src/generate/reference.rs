@@ -14,7 +14,7 @@ const MACHINE_FIELDS: &str = "
 
 The key is the clone's parameter, or the key in the VM's config. A field that applies at the clone or \
 before the first boot does not reach a VM that has run. `onboot` stays off until the VM first runs. \
-`highAvailability` can be added to a running machine, but later edits to it are not applied. \
+An edit to a live field [reaches the running VM](day-two.md#change-running-machines). \
 [The doctor](doctor.md) tells on which paths the token needs each privilege.
 
 | Field | Proxmox key | Applies | Privileges |

@@ -93,7 +93,10 @@ pub async fn high_availability(bed: &Bed, version: Version) {
             .kind(),
         &AlreadyExists
     );
-    assert_eq!(client.ha_resources().await.unwrap()[0].vmid, vmid);
+    client.set_ha_limits(vmid, 4, 0).await.unwrap();
+    let resource = client.ha_resources().await.unwrap().remove(0);
+    let limits = (resource.max_restart, resource.max_relocate);
+    assert_eq!((resource.vmid, limits), (vmid, (Some(4), Some(0))));
     assert_eq!(client.ha_guests().await.unwrap(), [vmid].into());
     assert!(client.vm_status(&pve1, vmid).await.unwrap().ha_managed);
 

@@ -226,6 +226,20 @@ async fn configure(bed: &Bed, node: &NodeName, vmid: VmId, seed: &VolumeId) {
     assert_eq!(drive("ide2").volume().as_ref(), Some(seed));
 }
 
+pub async fn shutdown(bed: &Bed) {
+    let (client, pve1, vmid) = (&bed.client, parse("pve1"), id(RUNNING));
+    bed.sim.ignore_shutdown(RUNNING, true).unwrap();
+    let ignored = bed.outcome(client.shutdown(&pve1, vmid, 5).await).await;
+    assert!(ignored.unwrap_err().message().contains("got timeout"));
+    assert!(client.vm_status(&pve1, vmid).await.unwrap().is_running());
+
+    bed.sim.ignore_shutdown(RUNNING, false).unwrap();
+    let heeded = bed.outcome(client.shutdown(&pve1, vmid, 5).await).await;
+    heeded.unwrap();
+    assert!(!client.vm_status(&pve1, vmid).await.unwrap().is_running());
+    bed.sim.start_vm(RUNNING).unwrap();
+}
+
 /// Download an image, make a template of it, and clone that to another host.
 pub async fn image(bed: &Bed) {
     const URL: &str = "https://images.example/node.qcow2?a=1&b=2";
@@ -279,6 +293,14 @@ pub async fn image(bed: &Bed) {
     client.add_to_pool(&parse("k8s"), template).await.unwrap();
     let again = client.add_to_pool(&parse("k8s"), template).await;
     assert_eq!(again.unwrap_err().kind(), &AlreadyExists);
+    let (nested, pool) = (parse("k8s/old"), || {
+        bed.sim.vm(template.get()).unwrap().pool
+    });
+    bed.sim.add_pool("k8s/old");
+    client.move_to_pool(&nested, template).await.unwrap();
+    assert_eq!(pool().as_deref(), Some("k8s/old"));
+    client.remove_from_pool(&nested, template).await.unwrap();
+    assert_eq!(pool(), None);
 
     let linked = CloneRequest {
         target: Some(parse("pve3")),

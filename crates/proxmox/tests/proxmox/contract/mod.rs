@@ -2,6 +2,7 @@
 //! the other; all their traffic is then held against Proxmox's own API schemas.
 
 mod cluster;
+mod firewall;
 mod machine;
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
@@ -129,9 +130,11 @@ async fn keeps_the_contract(version: Version, absent: &str, schema: &str) {
     let bed = Bed::start(version).await;
     cluster::beyond_the_schema(&bed).await;
     cluster::identity(&bed).await;
+    firewall::every_edit(&bed).await;
     let unlisted = bed.sim.requests().len();
     cluster::inventory(&bed, version).await;
     machine::life(&bed).await;
+    machine::shutdown(&bed).await;
     machine::image(&bed).await;
     machine::refusals(&bed).await;
     cluster::high_availability(&bed, version).await;
