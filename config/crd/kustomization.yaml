@@ -4,6 +4,7 @@ kind: Kustomization
 resources:
   - bases/infrastructure.cluster.x-k8s.io_proxmoxclusters.yaml
   - bases/infrastructure.cluster.x-k8s.io_proxmoxclustertemplates.yaml
+  - bases/infrastructure.cluster.x-k8s.io_proxmoxhostmaintenances.yaml
   - bases/infrastructure.cluster.x-k8s.io_proxmoxidentities.yaml
   - bases/infrastructure.cluster.x-k8s.io_proxmoximages.yaml
   - bases/infrastructure.cluster.x-k8s.io_proxmoxmachines.yaml

@@ -5,3 +5,10 @@ namespace: capve-system
 resources:
   - monitor.yaml
   - alerts.yaml
+configMapGenerator:
+  - name: capve-dashboard
+    files: [capve.json=dashboard.json]
+    options:
+      disableNameSuffixHash: true
+      # Grafana's sidecar loads the ConfigMaps with this label.
+      labels: {grafana_dashboard: "1"}

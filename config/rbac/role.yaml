@@ -5,7 +5,7 @@ metadata:
   name: capve-manager
 rules:
   - apiGroups: [infrastructure.cluster.x-k8s.io]
-    resources: [proxmoxclusters, proxmoxidentities, proxmoxmachines]
+    resources: [proxmoxclusters, proxmoxhostmaintenances, proxmoxidentities, proxmoxmachines]
     verbs: [get, list, watch, patch]
   - apiGroups: [infrastructure.cluster.x-k8s.io]
     resources: [proxmoximages]
@@ -16,6 +16,7 @@ rules:
   - apiGroups: [infrastructure.cluster.x-k8s.io]
     resources:
       - proxmoxclusters/status
+      - proxmoxhostmaintenances/status
       - proxmoxidentities/status
       - proxmoximages/status
       - proxmoxmachines/status
@@ -24,6 +25,10 @@ rules:
   - apiGroups: [cluster.x-k8s.io]
     resources: [clusters, machines]
     verbs: [get, list, watch]
+  # The maintenance strategy Replace marks Machines for remediation.
+  - apiGroups: [cluster.x-k8s.io]
+    resources: [machines]
+    verbs: [patch]
   - apiGroups: [ipam.cluster.x-k8s.io]
     resources: [ipaddressclaims, ipaddresses]
     verbs: [get, list, watch, create, patch, delete]

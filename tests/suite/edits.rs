@@ -1,16 +1,9 @@
 //! Edits that reach a running VM.
 
 use capve_sim::{Config, Fault, Host, Rule, Sim, TOKEN_ID, Version, VmSpec};
-use serde_json::Value;
 
 use crate::prelude::*;
 use crate::support::*;
-
-async fn lacks_condition(world: &World, condition: &str) -> Result<()> {
-    let what = format!("has no condition {condition}");
-    let lacks = |machine: &Value| machine.condition(condition).is_null();
-    (world.until(kind::PROXMOX_MACHINE, "a", &what, lacks).await).map(drop)
-}
 
 #[tokio::test]
 async fn tags_notes_pool_and_autostart_follow_the_spec_through_lost_replies() -> Result<()> {
@@ -52,8 +45,45 @@ async fn tags_notes_pool_and_autostart_follow_the_spec_through_lost_replies() ->
     world.sim.grant(TOKEN_ID, "/pool/new", &["Pool.Allocate"])?;
     world.edit("a", json!({"pool": null})).await?;
     (world.until_sim("the VM is in no pool", |sim| pool(sim).is_none())).await?;
-    lacks_condition(&world, "EditsApplied").await?;
+    lacks_condition(&world, "a", "EditsApplied").await?;
     world.assert_quiet().await
+}
+
+#[tokio::test]
+async fn the_clusters_defaults_reach_running_machines_and_yield_to_their_own() -> Result<()> {
+    let defaults = json!({"tags": ["old"], "pool": "all", "vmIDRange": {"start": 700, "end": 701}});
+    let setup = World::setup().sim(|sim| sim.pool("all").pool("own"));
+    let world = setup
+        .cluster(json!({"machineDefaults": defaults}))
+        .start()
+        .await?;
+    world.machine("a").await?;
+    let own = json!({"tags": ["own"], "pool": "own", "startOnHostBoot": false});
+    world.machine("b").spec(own).await?;
+    for name in ["a", "b"] {
+        joined(&world, name).await?;
+    }
+    let (a, b) = (world.vm("a").await?, world.vm("b").await?);
+    assert_eq!(
+        (a.vmid + b.vmid, a.pool.as_deref(), b.pool.as_deref()),
+        (1401, Some("all"), Some("own"))
+    );
+
+    let defaults = json!({"tags": ["new"], "startOnHostBoot": true, "restartPolicy": "Always"});
+    world
+        .edit_cluster(CLUSTER, json!({"machineDefaults": defaults}))
+        .await?;
+    let has = |sim: &Sim, vmid, tags, onboot| {
+        let vm = sim.vm(vmid).unwrap();
+        vm.get("tags") == Some(tags) && (vm.get("onboot") == Some("1")) == onboot
+    };
+    let follow =
+        |sim: &Sim| has(sim, a.vmid, "capve;new", true) && has(sim, b.vmid, "capve;new;own", false);
+    world.until_sim("both follow", follow).await?;
+    world.sim.stop_vm(b.vmid)?;
+    (world.until_sim("it is restarted", |sim| sim.vm(b.vmid).unwrap().running)).await?;
+    assert_eq!(sent(&world, "POST", CLONE).len(), 2);
+    Ok(())
 }
 
 /// The hosts that HA may run the VM on; empty for any.
@@ -105,7 +135,7 @@ async fn ha_follows_the_spec(version: Version) -> Result<()> {
     world.sim.add_vm(VmSpec::new(70_000, "pve1", "ceph"))?;
     world.sim.add_to_ha_like(70_000, vmid)?;
     world.edit("a", json!({"highAvailability": null})).await?;
-    lacks_condition(&world, "HighAvailability").await?;
+    lacks_condition(&world, "a", "HighAvailability").await?;
     assert!(world.sim.snapshot().ha.resources.keys().eq(["vm:70000"]));
     assert_eq!(ha_hosts(&world.sim, "vm:70000"), "pve1,pve3");
 

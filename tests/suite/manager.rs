@@ -106,7 +106,8 @@ async fn each_json_log_line_is_an_object() -> Result<()> {
 }
 
 #[tokio::test]
-async fn metrics_follow_a_machine_and_hold_all_that_the_alerts_use() -> Result<()> {
+async fn metrics_follow_a_machine_and_hold_all_that_the_alerts_and_the_dashboard_use() -> Result<()>
+{
     let port = Port::claim()?;
     let setup = World::setup().flag("diagnostics-address", &*format!("127.0.0.1:{port}"));
     let world = setup.flag("insecure-diagnostics", "true").start().await?;
@@ -119,19 +120,30 @@ async fn metrics_follow_a_machine_and_hold_all_that_the_alerts_use() -> Result<(
         .nth(1),
     )?;
     world.machine("a").await?;
-    world.provisioned("a").await?;
+    let host = world.provisioned("a").await?["status"]["proxmoxNode"].take();
+    let image = json!({"clusterName": CLUSTER, "url": "https://images.example/none.qcow2", "checksum": "0".repeat(64), "storage": "ceph"});
+    (world
+        .kube
+        .create(&kind::PROXMOX_IMAGE.object("broken", json!({"spec": image}))))
+    .await?;
 
     let url = format!("http://127.0.0.1:{port}/metrics");
     let look = || async {
         let (_, text) = scrape(&url, None).await?;
-        Ok(text
-            .contains("\ncapve_machine_provision_seconds_count 1\n")
-            .then_some(text))
+        let parts = [
+            "\ncapve_machine_provision_seconds_count 1\n",
+            r#"image="broken",reason="DownloadFailed"} 1"#,
+            "\ncapve_orphaned_vms{",
+        ];
+        Ok(parts.iter().all(|part| text.contains(part)).then_some(text))
     };
     let text = world.eventually("the machine is counted", look).await?;
     let namespace = world.kube.namespace();
     for series in [
         "capve_leader 1\n",
+        &format!(
+            r#"capve_machines{{cluster_namespace="{namespace}",cluster_name="test",site="sim",host={host},reason="Ready"}} 1"#
+        ),
         "capve_machine_step_seconds_count{step=",
         "capve_queue_depth{controller=\"proxmoxcluster\"}",
         &format!(
@@ -141,10 +153,23 @@ async fn metrics_follow_a_machine_and_hold_all_that_the_alerts_use() -> Result<(
         assert!(text.contains(series), "{series} is not in {text}");
     }
     let alerts = include_str!("../../config/prometheus/alerts.yaml");
-    let words = alerts.split(|c: char| !c.is_ascii_lowercase() && c != '_');
-    for metric in words.filter(|word| word.starts_with("capve_")) {
+    let dashboard = include_str!("../../config/prometheus/dashboard.json");
+    assert!(
+        !serde_json::from_str::<serde_json::Value>(dashboard)?
+            .items("/panels")
+            .is_empty()
+    );
+    let words =
+        [alerts, dashboard].map(|file| file.split(|c: char| !c.is_ascii_lowercase() && c != '_'));
+    for metric in words
+        .into_iter()
+        .flatten()
+        .filter(|word| word.starts_with("capve_"))
+    {
         assert!(
-            text.contains(&format!("\n{metric}")),
+            ["{", " "]
+                .iter()
+                .any(|end| text.contains(&format!("\n{metric}{end}"))),
             "{metric} is not in {text}"
         );
     }

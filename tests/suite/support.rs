@@ -12,6 +12,7 @@ use crate::prelude::*;
 
 pub const CLONE: &str = "/nodes/{node}/qemu/{vmid}/clone";
 pub const CONFIG: &str = "/nodes/{node}/qemu/{vmid}/config";
+pub const MIGRATE: &str = "/nodes/{node}/qemu/{vmid}/migrate";
 pub const START: &str = "/nodes/{node}/qemu/{vmid}/status/start";
 pub const STOP: &str = "/nodes/{node}/qemu/{vmid}/status/stop";
 pub const UPLOAD: &str = "/nodes/{node}/storage/{storage}/upload";
@@ -129,6 +130,29 @@ pub async fn assert_nothing_refused(world: &World) -> Result<()> {
         Some(error) => world.fail(&format!("Proxmox said {error:?}")).await,
         None => Ok(()),
     }
+}
+
+/// Runs a command of capve as an administrator, with `input` as what is typed.
+pub async fn capve(world: &World, words: &str, input: &str) -> Result<String> {
+    let mut command = world.capve();
+    command
+        .args(words.split_whitespace())
+        .env("KUBECONFIG", world.bed.kubeconfig())
+        .env("PROXMOX_ROOT_CA", world.sim.ca_pem());
+    world.sandbox.run(command, input).await
+}
+
+/// Creates a ProxmoxHostMaintenance, and returns its name.
+pub async fn maintain(world: &World, host: &str, mut spec: Value) -> Result<String> {
+    let name = format!("{}-{host}", world.kube.namespace());
+    spec["host"] = host.into();
+    world.maintenance(&name, spec).await.map(|_| name)
+}
+
+pub async fn lacks_condition(world: &World, name: &str, condition: &str) -> Result<()> {
+    let what = format!("has no condition {condition}");
+    let lacks = |machine: &Value| machine.condition(condition).is_null();
+    (world.until(kind::PROXMOX_MACHINE, name, &what, lacks).await).map(drop)
 }
 
 /// A file of the outside data. Without that data, says that `test` is skipped.

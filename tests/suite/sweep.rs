@@ -40,3 +40,18 @@ async fn the_promises_hold_across_two_sites_and_against_a_tenant() -> Result<()>
     }
     Ok(())
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_promises_hold_through_drains_and_edits() -> Result<()> {
+    let options = Options {
+        scenario: vec![Scenario::Drain, Scenario::Edits],
+        cast: Some(Vec::new()),
+        mixes_only: true,
+        lives: 7,
+        ..Options::quick()
+    };
+    let summary = sweep(Bed::shared().await?, options).await?;
+    assert!(summary.passed(), "{:#?}\n{summary}", summary.violations);
+    assert!(summary.to_string().contains("/migrate"), "{summary}");
+    Ok(())
+}

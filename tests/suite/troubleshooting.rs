@@ -25,7 +25,7 @@ fn of_events(path: &Path, found: &mut Vec<String>) -> Result<()> {
         return fs::read_dir(path)?.try_for_each(|entry| of_events(&entry?.path(), found));
     }
     let source = fs::read_to_string(path)?;
-    for method in [".warning(", ".normal("] {
+    for method in [".warning(", ".normal(", ".happened("] {
         let calls = source.split(method).skip(1);
         let seconds = calls.filter_map(|call| call.split(',').nth(1));
         let texts = seconds.filter_map(|second| second.trim().strip_prefix('"')?.strip_suffix('"'));

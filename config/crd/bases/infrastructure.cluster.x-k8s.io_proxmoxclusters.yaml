@@ -379,6 +379,114 @@ spec:
                 - gateway
                 - prefix
                 type: object
+              machineDefaults:
+                description: >-
+                  Values for the fields that a machine leaves out. A change reaches running VMs,
+                  and replaces none.
+                properties:
+                  firewall:
+                    description: Turns on Proxmox's firewall for the VMs.
+                    properties:
+                      ipFilter:
+                        description: >-
+                          Lets the guest send only from its own static addresses, and a control-plane
+                          machine from the control plane's address too. Write `{}` for just those.
+                        properties:
+                          allowedRanges:
+                            description: >-
+                              Further addresses and CIDR blocks, such as those of load balancers, of Pods
+                              that are routed natively, and of DHCP.
+                            items:
+                              type: string
+                            maxItems: 32
+                            type: array
+                            x-kubernetes-list-type: set
+                        type: object
+                      policyIn:
+                        description: What happens to incoming traffic that no rule matches. By default `Drop`.
+                        enum:
+                        - Accept
+                        - Drop
+                        - Reject
+                        type: string
+                      policyOut:
+                        description: What happens to outgoing traffic that no rule matches. By default `Accept`.
+                        enum:
+                        - Accept
+                        - Drop
+                        - Reject
+                        type: string
+                      securityGroups:
+                        description: Security groups of the datacenter, in the order in which their rules apply.
+                        items:
+                          type: string
+                        maxItems: 16
+                        type: array
+                        x-kubernetes-list-type: atomic
+                    type: object
+                  highAvailability:
+                    description: Registers the running VMs with Proxmox HA.
+                    properties:
+                      enforceAntiAffinity:
+                        description: >-
+                          Has HA itself keep the machines of one control plane or pool on different
+                          hosts, while each has a spare host to recover on. It needs Proxmox VE 9.
+                        type: boolean
+                      maxRelocate:
+                        description: How often HA then tries another host.
+                        format: int32
+                        maximum: 2147483647.0
+                        minimum: 0.0
+                        type: integer
+                      maxRestart:
+                        description: How often HA tries to start the VM again on the same host.
+                        format: int32
+                        maximum: 2147483647.0
+                        minimum: 0.0
+                        type: integer
+                    type: object
+                  pool:
+                    description: Proxmox resource pool that the VMs join.
+                    type: string
+                  restartPolicy:
+                    description: What to do when a VM is found stopped.
+                    enum:
+                    - Never
+                    - Always
+                    type: string
+                  startOnHostBoot:
+                    description: Whether Proxmox starts the VMs when their host boots.
+                    type: boolean
+                  tags:
+                    description: Proxmox tags, which are added to each machine's own.
+                    items:
+                      pattern: ^(?i)[a-z0-9_][a-z0-9_\-\+\.]*$
+                      type: string
+                    type: array
+                    x-kubernetes-list-type: set
+                  vmIDRange:
+                    description: The VMIDs for new machines.
+                    properties:
+                      end:
+                        description: The highest VMID.
+                        format: int64
+                        maximum: 999999999.0
+                        minimum: 100.0
+                        type: integer
+                      start:
+                        description: The lowest VMID.
+                        format: int64
+                        maximum: 999999999.0
+                        minimum: 100.0
+                        type: integer
+                    required:
+                    - end
+                    - start
+                    type: object
+                    x-kubernetes-validations:
+                    - message: "vmIDRange.end is below start: swap them"
+                      rule: self.end >= self.start
+                type: object
               schedulerHints:
                 description: Tunes placement and cloning.
                 properties:
@@ -882,18 +990,61 @@ spec:
                               x-kubernetes-list-type: map
                             bootVolume:
                               properties:
+                                backup:
+                                  type: boolean
+                                discard:
+                                  type: boolean
                                 disk:
                                   minLength: 1
                                   type: string
+                                iothread:
+                                  type: boolean
                                 sizeGb:
                                   format: int32
                                   maximum: 2147483647.0
                                   minimum: 5.0
                                   type: integer
+                                ssd:
+                                  type: boolean
                               required:
                               - disk
                               - sizeGb
                               type: object
+                          type: object
+                        extraConfig:
+                          additionalProperties:
+                            type: string
+                          maxProperties: 32
+                          type: object
+                        firewall:
+                          properties:
+                            ipFilter:
+                              properties:
+                                allowedRanges:
+                                  items:
+                                    type: string
+                                  maxItems: 32
+                                  type: array
+                                  x-kubernetes-list-type: set
+                              type: object
+                            policyIn:
+                              enum:
+                              - Accept
+                              - Drop
+                              - Reject
+                              type: string
+                            policyOut:
+                              enum:
+                              - Accept
+                              - Drop
+                              - Reject
+                              type: string
+                            securityGroups:
+                              items:
+                                type: string
+                              maxItems: 16
+                              type: array
+                              x-kubernetes-list-type: atomic
                           type: object
                         format:
                           enum:
@@ -906,6 +1057,8 @@ spec:
                           type: boolean
                         highAvailability:
                           properties:
+                            enforceAntiAffinity:
+                              type: boolean
                             maxRelocate:
                               format: int32
                               maximum: 2147483647.0
@@ -1313,6 +1466,11 @@ spec:
                           - Scrub
                           - Keep
                           type: string
+                        shutdownTimeoutSeconds:
+                          format: int32
+                          maximum: 3600.0
+                          minimum: 0.0
+                          type: integer
                         snapName:
                           type: string
                         sourceNode:
@@ -1704,6 +1862,114 @@ spec:
                 required:
                 - addresses
                 - prefix
+                type: object
+              machineDefaults:
+                description: >-
+                  Values for the fields that a machine leaves out. A change reaches running VMs,
+                  and replaces none.
+                properties:
+                  firewall:
+                    description: Turns on Proxmox's firewall for the VMs.
+                    properties:
+                      ipFilter:
+                        description: >-
+                          Lets the guest send only from its own static addresses, and a control-plane
+                          machine from the control plane's address too. Write `{}` for just those.
+                        properties:
+                          allowedRanges:
+                            description: >-
+                              Further addresses and CIDR blocks, such as those of load balancers, of Pods
+                              that are routed natively, and of DHCP.
+                            items:
+                              type: string
+                            maxItems: 32
+                            type: array
+                            x-kubernetes-list-type: set
+                        type: object
+                      policyIn:
+                        description: What happens to incoming traffic that no rule matches. By default `Drop`.
+                        enum:
+                        - Accept
+                        - Drop
+                        - Reject
+                        type: string
+                      policyOut:
+                        description: What happens to outgoing traffic that no rule matches. By default `Accept`.
+                        enum:
+                        - Accept
+                        - Drop
+                        - Reject
+                        type: string
+                      securityGroups:
+                        description: Security groups of the datacenter, in the order in which their rules apply.
+                        items:
+                          type: string
+                        maxItems: 16
+                        type: array
+                        x-kubernetes-list-type: atomic
+                    type: object
+                  highAvailability:
+                    description: Registers the running VMs with Proxmox HA.
+                    properties:
+                      enforceAntiAffinity:
+                        description: >-
+                          Has HA itself keep the machines of one control plane or pool on different
+                          hosts, while each has a spare host to recover on. It needs Proxmox VE 9.
+                        type: boolean
+                      maxRelocate:
+                        description: How often HA then tries another host.
+                        format: int32
+                        maximum: 2147483647.0
+                        minimum: 0.0
+                        type: integer
+                      maxRestart:
+                        description: How often HA tries to start the VM again on the same host.
+                        format: int32
+                        maximum: 2147483647.0
+                        minimum: 0.0
+                        type: integer
+                    type: object
+                  pool:
+                    description: Proxmox resource pool that the VMs join.
+                    type: string
+                  restartPolicy:
+                    description: What to do when a VM is found stopped.
+                    enum:
+                    - Never
+                    - Always
+                    type: string
+                  startOnHostBoot:
+                    description: Whether Proxmox starts the VMs when their host boots.
+                    type: boolean
+                  tags:
+                    description: Proxmox tags, which are added to each machine's own.
+                    items:
+                      pattern: ^(?i)[a-z0-9_][a-z0-9_\-\+\.]*$
+                      type: string
+                    type: array
+                    x-kubernetes-list-type: set
+                  vmIDRange:
+                    description: The VMIDs for new machines.
+                    properties:
+                      end:
+                        description: The highest VMID.
+                        format: int64
+                        maximum: 999999999.0
+                        minimum: 100.0
+                        type: integer
+                      start:
+                        description: The lowest VMID.
+                        format: int64
+                        maximum: 999999999.0
+                        minimum: 100.0
+                        type: integer
+                    required:
+                    - end
+                    - start
+                    type: object
+                    x-kubernetes-validations:
+                    - message: "vmIDRange.end is below start: swap them"
+                      rule: self.end >= self.start
                 type: object
               schedulerHints:
                 description: Tunes placement and cloning.

@@ -166,22 +166,85 @@ spec:
                     - disk
                     x-kubernetes-list-type: map
                   bootVolume:
-                    description: Grows a disk that comes with the template.
+                    description: Size and options of a disk that comes with the template.
                     properties:
+                      backup:
+                        description: Whether Proxmox's backups include the disk.
+                        type: boolean
+                      discard:
+                        description: Whether space that the guest frees goes back to the storage.
+                        type: boolean
                       disk:
                         description: The disk's slot in the template, such as `scsi0`.
                         minLength: 1
                         type: string
+                      iothread:
+                        description: >-
+                          Whether the disk has an I/O thread of its own. Only for `scsi` and `virtio`
+                          slots.
+                        type: boolean
                       sizeGb:
                         description: Size in GiB. A disk is never shrunk.
                         format: int32
                         maximum: 2147483647.0
                         minimum: 5.0
                         type: integer
+                      ssd:
+                        description: Whether the guest sees the disk as an SSD. Not for `virtio` slots.
+                        type: boolean
                     required:
                     - disk
                     - sizeGb
                     type: object
+                type: object
+              extraConfig:
+                additionalProperties:
+                  type: string
+                description: >-
+                  Further keys of the VM's config, with their values as Proxmox writes them.
+                  Allowed are `acpi`, `agent`, `allow-ksm`, `cpulimit`, `hotplug`, `keyboard`,
+                  `localtime`, `ostype`, `rng0`, `serial0` to `serial3`, `tablet`, `vga` and `watchdog`.
+                maxProperties: 32
+                type: object
+              firewall:
+                description: "Turns on Proxmox's firewall for the VM, on each network device that does not have `firewall: false`. The VM does not start before it is in force. Removing this turns it off."
+                properties:
+                  ipFilter:
+                    description: >-
+                      Lets the guest send only from its own static addresses, and a control-plane
+                      machine from the control plane's address too. Write `{}` for just those.
+                    properties:
+                      allowedRanges:
+                        description: >-
+                          Further addresses and CIDR blocks, such as those of load balancers, of Pods
+                          that are routed natively, and of DHCP.
+                        items:
+                          type: string
+                        maxItems: 32
+                        type: array
+                        x-kubernetes-list-type: set
+                    type: object
+                  policyIn:
+                    description: What happens to incoming traffic that no rule matches. By default `Drop`.
+                    enum:
+                    - Accept
+                    - Drop
+                    - Reject
+                    type: string
+                  policyOut:
+                    description: What happens to outgoing traffic that no rule matches. By default `Accept`.
+                    enum:
+                    - Accept
+                    - Drop
+                    - Reject
+                    type: string
+                  securityGroups:
+                    description: Security groups of the datacenter, in the order in which their rules apply.
+                    items:
+                      type: string
+                    maxItems: 16
+                    type: array
+                    x-kubernetes-list-type: atomic
                 type: object
               format:
                 description: >-
@@ -203,6 +266,11 @@ spec:
                   Registers the running VM with Proxmox HA, confined to its allowed hosts. Write
                   `{}` for Proxmox's defaults.
                 properties:
+                  enforceAntiAffinity:
+                    description: >-
+                      Has HA itself keep the machines of one control plane or pool on different
+                      hosts, while each has a spare host to recover on. It needs Proxmox VE 9.
+                    type: boolean
                   maxRelocate:
                     description: How often HA then tries another host.
                     format: int32
@@ -592,6 +660,14 @@ spec:
                 - Scrub
                 - Keep
                 type: string
+              shutdownTimeoutSeconds:
+                description: >-
+                  How long the guest gets to shut down when the machine is deleted, before the VM
+                  is stopped hard. By default it is stopped at once.
+                format: int32
+                maximum: 3600.0
+                minimum: 0.0
+                type: integer
               snapName:
                 description: Snapshot of the template to clone from.
                 type: string
@@ -873,6 +949,9 @@ spec:
                 description: When the phase began.
                 format: date-time
                 type: string
+              previousProxmoxNode:
+                description: The host that it was on before, if it has moved since it first ran.
+                type: string
               proxmoxNode:
                 description: The host that the VM is on.
                 type: string
@@ -917,6 +996,9 @@ spec:
         - spec
         title: ProxmoxMachine
         type: object
+    selectableFields:
+    - jsonPath: .status.proxmoxNode
+    - jsonPath: .spec.virtualMachineID
     served: true
     storage: true
     subresources:
@@ -1067,22 +1149,85 @@ spec:
                     - disk
                     x-kubernetes-list-type: map
                   bootVolume:
-                    description: Grows a disk that comes with the template.
+                    description: Size and options of a disk that comes with the template.
                     properties:
+                      backup:
+                        description: Whether Proxmox's backups include the disk.
+                        type: boolean
+                      discard:
+                        description: Whether space that the guest frees goes back to the storage.
+                        type: boolean
                       disk:
                         description: The disk's slot in the template, such as `scsi0`.
                         minLength: 1
                         type: string
+                      iothread:
+                        description: >-
+                          Whether the disk has an I/O thread of its own. Only for `scsi` and `virtio`
+                          slots.
+                        type: boolean
                       sizeGb:
                         description: Size in GiB. A disk is never shrunk.
                         format: int32
                         maximum: 2147483647.0
                         minimum: 5.0
                         type: integer
+                      ssd:
+                        description: Whether the guest sees the disk as an SSD. Not for `virtio` slots.
+                        type: boolean
                     required:
                     - disk
                     - sizeGb
                     type: object
+                type: object
+              extraConfig:
+                additionalProperties:
+                  type: string
+                description: >-
+                  Further keys of the VM's config, with their values as Proxmox writes them.
+                  Allowed are `acpi`, `agent`, `allow-ksm`, `cpulimit`, `hotplug`, `keyboard`,
+                  `localtime`, `ostype`, `rng0`, `serial0` to `serial3`, `tablet`, `vga` and `watchdog`.
+                maxProperties: 32
+                type: object
+              firewall:
+                description: "Turns on Proxmox's firewall for the VM, on each network device that does not have `firewall: false`. The VM does not start before it is in force. Removing this turns it off."
+                properties:
+                  ipFilter:
+                    description: >-
+                      Lets the guest send only from its own static addresses, and a control-plane
+                      machine from the control plane's address too. Write `{}` for just those.
+                    properties:
+                      allowedRanges:
+                        description: >-
+                          Further addresses and CIDR blocks, such as those of load balancers, of Pods
+                          that are routed natively, and of DHCP.
+                        items:
+                          type: string
+                        maxItems: 32
+                        type: array
+                        x-kubernetes-list-type: set
+                    type: object
+                  policyIn:
+                    description: What happens to incoming traffic that no rule matches. By default `Drop`.
+                    enum:
+                    - Accept
+                    - Drop
+                    - Reject
+                    type: string
+                  policyOut:
+                    description: What happens to outgoing traffic that no rule matches. By default `Accept`.
+                    enum:
+                    - Accept
+                    - Drop
+                    - Reject
+                    type: string
+                  securityGroups:
+                    description: Security groups of the datacenter, in the order in which their rules apply.
+                    items:
+                      type: string
+                    maxItems: 16
+                    type: array
+                    x-kubernetes-list-type: atomic
                 type: object
               format:
                 description: >-
@@ -1104,6 +1249,11 @@ spec:
                   Registers the running VM with Proxmox HA, confined to its allowed hosts. Write
                   `{}` for Proxmox's defaults.
                 properties:
+                  enforceAntiAffinity:
+                    description: >-
+                      Has HA itself keep the machines of one control plane or pool on different
+                      hosts, while each has a spare host to recover on. It needs Proxmox VE 9.
+                    type: boolean
                   maxRelocate:
                     description: How often HA then tries another host.
                     format: int32
@@ -1674,6 +1824,14 @@ spec:
                 - Scrub
                 - Keep
                 type: string
+              shutdownTimeoutSeconds:
+                description: >-
+                  How long the guest gets to shut down when the machine is deleted, before the VM
+                  is stopped hard. By default it is stopped at once.
+                format: int32
+                maximum: 3600.0
+                minimum: 0.0
+                type: integer
               snapName:
                 description: Snapshot of the template to clone from.
                 type: string
@@ -1938,6 +2096,9 @@ spec:
                 description: When the phase began.
                 format: date-time
                 type: string
+              previousProxmoxNode:
+                description: The host that it was on before, if it has moved since it first ran.
+                type: string
               proxmoxNode:
                 description: The host that the VM is on.
                 type: string
@@ -1985,6 +2146,9 @@ spec:
         - spec
         title: ProxmoxMachine
         type: object
+    selectableFields:
+    - jsonPath: .status.proxmoxNode
+    - jsonPath: .spec.virtualMachineID
     served: true
     storage: false
     subresources:

@@ -3,7 +3,7 @@
 //! The types are partial: patch these objects, never replace them.
 
 use kube::CustomResource;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_with::skip_serializing_none;
 
 use crate::{ApiEndpoint, LocalReference};
@@ -21,6 +21,7 @@ pub const MOVE_LABEL: &str = "clusterctl.cluster.x-k8s.io/move";
 
 pub const PAUSED_ANNOTATION: &str = "cluster.x-k8s.io/paused";
 pub const MANAGED_BY_ANNOTATION: &str = "cluster.x-k8s.io/managed-by";
+pub const REMEDIATE_ANNOTATION: &str = "cluster.x-k8s.io/remediate-machine";
 pub const DELETE_FOR_MOVE_ANNOTATION: &str = "clusterctl.cluster.x-k8s.io/delete-for-move";
 pub const BLOCK_MOVE_ANNOTATION: &str = "clusterctl.cluster.x-k8s.io/block-move";
 pub const TOPOLOGY_DRY_RUN_ANNOTATION: &str = "topology.cluster.x-k8s.io/dry-run";
@@ -110,6 +111,33 @@ pub struct Bootstrap {
 #[serde(rename_all = "camelCase")]
 pub struct MachineStatus {
     pub node_ref: Option<LocalReference>,
+    /// Only [`HEALTH_CHECKED`] and [`REMEDIATED`]: the others are many, and change often.
+    #[serde(
+        default,
+        deserialize_with = "of_remediation",
+        skip_serializing_if = "Vec::is_empty"
+    )]
+    pub conditions: Vec<MachineCondition>,
+}
+
+/// A Machine has this condition once a MachineHealthCheck covers it.
+pub const HEALTH_CHECKED: &str = "HealthCheckSucceeded";
+/// Its owner's word on replacing it.
+pub const REMEDIATED: &str = "OwnerRemediated";
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct MachineCondition {
+    #[serde(rename = "type")]
+    pub type_: String,
+    pub status: String,
+    pub message: String,
+}
+
+fn of_remediation<'de, D: Deserializer<'de>>(list: D) -> Result<Vec<MachineCondition>, D::Error> {
+    let mut all = Option::<Vec<MachineCondition>>::deserialize(list)?.unwrap_or_default();
+    all.retain(|one| [HEALTH_CHECKED, REMEDIATED].contains(&one.type_.as_str()));
+    Ok(all)
 }
 
 impl Machine {
@@ -120,6 +148,11 @@ impl Machine {
             .data_secret_name
             .as_deref()
             .filter(|name| !name.is_empty())
+    }
+
+    pub fn condition(&self, type_: &str) -> Option<&MachineCondition> {
+        let mut all = self.status.as_ref()?.conditions.iter();
+        all.find(|condition| condition.type_ == type_)
     }
 
     /// The machine's Node, once it has joined.

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use crate::{
-    ApiEndpoint, DEFAULT_ZONE, FailureDomain, IdentityReference, IpFamily, ProxmoxClusterStatus,
-    SecretReference,
+    ApiEndpoint, DEFAULT_ZONE, FailureDomain, IdentityReference, IpFamily, MachineDefaults,
+    ProxmoxClusterStatus, SecretReference,
     ranges::{AddressSet, RangeError},
     schema::{ZONE, keyed_by, rule, set},
 };
@@ -85,6 +85,8 @@ pub struct ProxmoxClusterSpec {
     /// With neither, a VM stays on its template's host.
     #[schemars(transform = set)]
     pub allowed_nodes: Vec<String>,
+    /// Values for the fields that a machine leaves out. A change reaches running VMs, and replaces none.
+    pub machine_defaults: Option<MachineDefaults>,
     /// Tunes placement and cloning.
     pub scheduler_hints: Option<SchedulerHints>,
     /// Groups of hosts to publish to Cluster API, which then spreads machines over them. Without

@@ -6,8 +6,8 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use kube::{CustomResourceExt, ResourceExt};
 
 use crate::{
-    ProxmoxCluster, ProxmoxClusterTemplate, ProxmoxIdentity, ProxmoxImage, ProxmoxMachine,
-    ProxmoxMachineTemplate,
+    ProxmoxCluster, ProxmoxClusterTemplate, ProxmoxHostMaintenance, ProxmoxIdentity, ProxmoxImage,
+    ProxmoxMachine, ProxmoxMachineTemplate,
     schema::{tidy, walk},
     v1alpha1,
 };
@@ -20,7 +20,8 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
     [
         ProxmoxCluster::crd(),
         ProxmoxClusterTemplate::crd(),
-        moved_with_its_secret(ProxmoxIdentity::crd()),
+        copied_by_move(ProxmoxHostMaintenance::crd()),
+        copied_by_move(ProxmoxIdentity::crd()),
         ProxmoxImage::crd(),
         ProxmoxMachine::crd(),
         ProxmoxMachineTemplate::crd(),
@@ -30,7 +31,7 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
 }
 
 /// No Cluster owns such an object, so `clusterctl move` has to be told to copy it, and what it owns.
-fn moved_with_its_secret(mut crd: CustomResourceDefinition) -> CustomResourceDefinition {
+fn copied_by_move(mut crd: CustomResourceDefinition) -> CustomResourceDefinition {
     let label = "clusterctl.cluster.x-k8s.io/move-hierarchy";
     crd.labels_mut().insert(label.into(), String::new());
     crd

@@ -8,7 +8,7 @@
 //! |---|---|
 //! | [`names`], `schema`, `common`, [`ranges`] | Stored keys, schema helpers and shared types |
 //! | `devices`, `firewall`, `network`, `cluster_status`, `machine_status` | Parts of the kinds |
-//! | `machine`, `image`, `identity`, `failure_domain`, `cluster`, `templates` | The six kinds |
+//! | `machine`, `machine_defaults`, `image`, `identity`, `maintenance`, `failure_domain`, `cluster`, `templates` | The seven kinds |
 //! | [`capi`], [`ipam`], `status` | Cluster API's kinds, and accessors for any kind's status |
 //! | [`fields`], [`extra_config`] | What each field of a machine is in Proxmox, and when it applies |
 //! | [`validate`] | The checks that a schema cannot make, with Proxmox's own grammars |
@@ -34,7 +34,9 @@ mod identity;
 mod image;
 pub mod ipam;
 mod machine;
+mod machine_defaults;
 mod machine_status;
+mod maintenance;
 pub mod names;
 mod network;
 pub mod ranges;
@@ -55,6 +57,8 @@ pub use identity::*;
 pub use image::*;
 pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 pub use machine::*;
+pub use machine_defaults::*;
 pub use machine_status::*;
+pub use maintenance::*;
 pub use network::*;
 pub use templates::*;

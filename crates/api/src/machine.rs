@@ -34,6 +34,8 @@ const PROVIDER_ID: &str =
     category = "cluster-api",
     category = "proxmox",
     shortname = "moxm",
+    selectable = ".status.proxmoxNode",
+    selectable = ".spec.virtualMachineID",
     printcolumn(
         name = "Cluster",
         type_ = "string",
@@ -226,6 +228,10 @@ impl ProxmoxMachineSpec {
         self.anti_affinity.unwrap_or_default()
     }
 
+    pub fn enforces_anti_affinity(&self) -> bool {
+        matches!(&self.high_availability, Some(ha) if ha.enforce_anti_affinity == Some(true))
+    }
+
     pub fn restart_policy(&self) -> RestartPolicy {
         self.restart_policy.unwrap_or_default()
     }
@@ -330,6 +336,9 @@ pub struct HighAvailability {
     pub max_restart: Option<u32>,
     /// How often HA then tries another host.
     pub max_relocate: Option<u32>,
+    /// Has HA itself keep the machines of one control plane or pool on different hosts, while each
+    /// has a spare host to recover on. It needs Proxmox VE 9.
+    pub enforce_anti_affinity: Option<bool>,
 }
 
 /// Which questions are not put to the guest.

@@ -46,6 +46,8 @@ pub struct ProxmoxMachineStatus {
     pub size: Option<VmSize>,
     /// The host that the VM is on.
     pub proxmox_node: Option<String>,
+    /// The host that it was on before, if it has moved since it first ran.
+    pub previous_proxmox_node: Option<String>,
     /// The failure domain that the VM is in.
     #[schemars(length(min = 1, max = 256))]
     pub failure_domain: Option<String>,

@@ -12,6 +12,7 @@ pub const CLUSTER_FINALIZER: &str = "proxmoxcluster.infrastructure.cluster.x-k8s
 pub const SECRET_FINALIZER: &str = "proxmoxcluster.infrastructure.cluster.x-k8s.io/secret";
 
 pub const IMAGE_FINALIZER: &str = "proxmoximage.infrastructure.cluster.x-k8s.io";
+pub const MAINTENANCE_FINALIZER: &str = "proxmoxhostmaintenance.infrastructure.cluster.x-k8s.io";
 pub const IDENTITY_FINALIZER: &str = "proxmoxidentity.infrastructure.cluster.x-k8s.io";
 pub const IDENTITY_SECRET_FINALIZER: &str =
     "proxmoxidentity.infrastructure.cluster.x-k8s.io/secret";
@@ -20,7 +21,10 @@ pub const IDENTITY_SECRET_FINALIZER: &str =
 pub const RECORD_ANNOTATION: &str = "capve.cluster.x-k8s.io/record";
 /// On a ProxmoxMachine: let the deletion finish although the VM's host is dead.
 pub const ABANDON_ANNOTATION: &str = "capve.cluster.x-k8s.io/abandon";
-/// On a ProxmoxCluster: the Proxmox cluster that answered at first contact.
+/// On a ProxmoxMachine: migrate its VM to this host. It is removed when the VM is there.
+pub const MOVE_TO_ANNOTATION: &str = "capve.cluster.x-k8s.io/move-to";
+/// On a ProxmoxCluster: the Proxmox cluster that answered at first contact. On a
+/// ProxmoxHostMaintenance: the one that has its host.
 pub const PROXMOX_CLUSTER_ANNOTATION: &str = "capve.cluster.x-k8s.io/proxmox-cluster";
 /// On a ProxmoxCluster: the same for the credentials of its failure domains.
 pub const SITES_ANNOTATION: &str = "capve.cluster.x-k8s.io/sites";

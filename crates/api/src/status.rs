@@ -1,7 +1,8 @@
 //! Accessors for what the statuses of several kinds have in common.
 
 use crate::{
-    Condition, ProxmoxCluster, ProxmoxIdentity, ProxmoxImage, ProxmoxMachine, ipam::IPAddressClaim,
+    Condition, ProxmoxCluster, ProxmoxHostMaintenance, ProxmoxIdentity, ProxmoxImage,
+    ProxmoxMachine, ipam::IPAddressClaim,
 };
 
 macro_rules! conditions {
@@ -16,6 +17,7 @@ macro_rules! conditions {
 conditions!(
     IPAddressClaim,
     ProxmoxCluster,
+    ProxmoxHostMaintenance,
     ProxmoxIdentity,
     ProxmoxImage,
     ProxmoxMachine

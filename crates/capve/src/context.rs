@@ -17,7 +17,7 @@ use kube::Client;
 use parking_lot::Mutex;
 
 use crate::connections::Connections;
-use crate::credentials::{Credentials, Keyring};
+use crate::credentials::{Credentials, Keyring, SecretCache};
 use crate::k8s::{self, Cache, Cached, Caches, Error, Events, Leadership, Next, Runner, Trigger};
 use crate::metrics::Metrics;
 use crate::options::Options;
@@ -42,6 +42,35 @@ pub struct Context {
 }
 
 impl Context {
+    /// It does not lead yet, and its caches are empty. `identity` names the process in events.
+    pub(crate) fn new(options: Options, client: Client, identity: &str) -> Self {
+        let named = options
+            .manager_namespace
+            .as_deref()
+            .filter(|name| !name.is_empty());
+        let leadership = Leadership::default();
+        Self {
+            caches: Caches::new(&client, &leadership),
+            clock: options.clock,
+            metrics: Arc::default(),
+            events: Events::start(client.clone(), identity),
+            connections: Default::default(),
+            departures: Default::default(),
+            keyring: Keyring::new(
+                SecretCache::new(client.clone(), options.clock, options.namespace()),
+                &options.proxmox,
+                options.credentials_secret.clone(),
+                named.unwrap_or(client.default_namespace()),
+                options.require_identity,
+            ),
+            quotas: Default::default(),
+            orphan_addresses: Default::default(),
+            leadership,
+            client,
+            options,
+        }
+    }
+
     /// The connection that the present credentials of `access` lead to. It sends nothing itself.
     pub(crate) async fn connect(
         &self,

@@ -10,7 +10,7 @@
 //! | `connections`, `context` | The open connections to Proxmox; all that controllers share |
 //! | `controllers` | One for each kind, and one harness for those that own VMs |
 //! | `webhook`, `manager` | Admission and conversion; the process that runs it all |
-//! | `commands` | The command line, and the doctor |
+//! | `commands` | The command line: the doctor, and the commands for a running fleet |
 //!
 //! A watch or a site's poller wakes an object. Its controller gathers what Kubernetes knows, has
 //! `capve_engine` take the steps that `capve_plan` decides, and writes the outcome into the status.

@@ -1,6 +1,6 @@
 //! What the manager measures, in Prometheus's terms.
 //!
-//! Every label comes from a fixed set or names a cluster, so no series grows with the machines.
+//! Every label comes from a fixed set or names a cluster, host or image, so no series grows with the machines.
 
 use std::fmt;
 use std::sync::Arc;
@@ -28,6 +28,32 @@ pub struct Metrics {
     reconciles: Family<Labels<2>, Counter>,
     free_addresses: Family<Labels<4>, Gauge<f64, AtomicU64>>,
     orphans: Family<Labels<2>, Gauge>,
+    machines: Family<Labels<5>, Gauge>,
+    unready: Family<Labels<2>, Gauge>,
+    images: Family<Labels<3>, Gauge>,
+    /// Reading the metrics refills some of them, so two reads must not overlap.
+    rendering: parking_lot::Mutex<()>,
+}
+
+#[derive(Default)]
+pub(crate) struct Fleet {
+    pub machines: Vec<MachineState>,
+    pub images: Vec<ImageState>,
+}
+
+pub(crate) struct MachineState {
+    pub namespace: String,
+    pub cluster: String,
+    pub site: String,
+    pub host: String,
+    pub reason: String,
+    pub unready_for: Duration,
+}
+
+pub(crate) struct ImageState {
+    pub namespace: String,
+    pub name: String,
+    pub reason: String,
 }
 
 /// The series of one controller.
@@ -108,6 +134,25 @@ impl Default for Metrics {
                 "VMs of a cluster that no object holds",
                 Family::default(),
             ),
+            machines: register(
+                into,
+                "machines",
+                "Machines, by the reason of their condition Ready",
+                Family::default(),
+            ),
+            unready: register(
+                into,
+                "machine_unready_seconds",
+                "The longest that a machine of a cluster has not been ready",
+                Family::default(),
+            ),
+            images: register(
+                into,
+                "images",
+                "Images, by the reason of their condition Complete",
+                Family::default(),
+            ),
+            rendering: Default::default(),
             registry,
         }
     }
@@ -180,12 +225,15 @@ impl Metrics {
         }
     }
 
-    /// All metrics as OpenMetrics text, with the two that are measured only when asked for.
+    /// All metrics as OpenMetrics text, with those that are measured only when asked for.
     pub(crate) fn render(
         &self,
         leading: bool,
         ranges: Vec<FreeAddresses>,
+        fleet: Fleet,
     ) -> Result<String, fmt::Error> {
+        let _alone = self.rendering.lock();
+        self.count(fleet);
         self.leader.set(leading.into());
         self.free_addresses.clear();
         for range in ranges {
@@ -193,8 +241,7 @@ impl Metrics {
                 // Prometheus gives `namespace` the manager's own.
                 ("cluster_namespace", range.namespace),
                 ("proxmox_cluster", range.cluster),
-                // The encoder escapes nothing, and only this value is not a Kubernetes name.
-                ("zone", range.zone.replace(['"', '\\', '\n'], "_")),
+                ("zone", plain(&range.zone)),
                 ("family", range.family.to_string()),
             ];
             self.free_addresses
@@ -205,6 +252,46 @@ impl Metrics {
         prometheus_client::encoding::text::encode(&mut text, &self.registry)?;
         Ok(text)
     }
+
+    fn count(&self, fleet: Fleet) {
+        self.machines.clear();
+        self.unready.clear();
+        self.images.clear();
+        for machine in fleet.machines {
+            let cluster = [
+                ("cluster_namespace", machine.namespace),
+                ("cluster_name", machine.cluster),
+            ];
+            let longest = self.unready.get_or_create_owned(&cluster);
+            longest.set(
+                longest
+                    .get()
+                    .max(machine.unready_for.as_secs().try_into().unwrap_or(i64::MAX)),
+            );
+            let [namespace, cluster] = cluster;
+            let labels = [
+                namespace,
+                cluster,
+                ("site", plain(&machine.site)),
+                ("host", plain(&machine.host)),
+                ("reason", plain(&machine.reason)),
+            ];
+            self.machines.get_or_create(&labels).inc();
+        }
+        for image in fleet.images {
+            let labels = [
+                ("cluster_namespace", image.namespace),
+                ("image", image.name),
+                ("reason", plain(&image.reason)),
+            ];
+            self.images.get_or_create(&labels).inc();
+        }
+    }
+}
+
+/// For a label's value that is not a Kubernetes name. The encoder escapes nothing.
+fn plain(text: &str) -> String {
+    text.replace(['"', '\\', '\n'], "_")
 }
 
 impl ControllerMetrics {

@@ -42,6 +42,9 @@ pub enum ActionKind {
     ChangePool,
     EditHa,
     Firewall,
+    /// Migrates a VM that has run.
+    Relocate,
+    Separate,
     /// Listings change nothing, but are retried and given up as actions are.
     ListDisks,
     ListSeeds,
@@ -73,6 +76,8 @@ impl ActionKind {
             Self::ChangePool        => ("change_pool",        Configuring, ConfigurationFailed, "changing the VM's pool"),
             Self::EditHa            => ("edit_ha",            Configuring, ConfigurationFailed, "changing the VM's HA settings"),
             Self::Firewall          => ("firewall",           Configuring, ConfigurationFailed, "setting up the VM's firewall"),
+            Self::Relocate          => ("relocate",           Migrating,   MigrationFailed,     "migrating the VM"),
+            Self::Separate          => ("separate",           Configuring, ConfigurationFailed, "writing the HA rule that keeps the VM apart from its group"),
             Self::Unprotect         => ("unprotect",          Deleting,    DeletionFailed,      "clearing the VM's protection"),
             Self::Download          => ("download",           Downloading, DownloadFailed,      "downloading the image"),
             Self::Import            => ("import",             Importing,   ImportFailed,        "importing the image"),
@@ -121,6 +126,7 @@ impl ActionKind {
             Self::JoinPool
                 | Self::ChangePool
                 | Self::Migrate
+                | Self::Relocate
                 | Self::Start
                 | Self::Shutdown
                 | Self::Stop
@@ -164,7 +170,7 @@ impl ActionKind {
 pub fn diagnose(error: &Error) -> Problem {
     let (reason, advice) =
         cause(error).unwrap_or((Reason::ProxmoxError, "capve keeps trying".into()));
-    Problem::new(reason, format!("{error}; {advice}"))
+    Problem::new(reason, format!("asking Proxmox failed: {error}; {advice}"))
 }
 
 pub fn host_down(host: &NodeName) -> Problem {

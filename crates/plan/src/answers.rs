@@ -10,6 +10,8 @@ use capve_seed::Format;
 
 use crate::orphan::MarkedVm;
 use crate::placement::PlacementFacts;
+use crate::relocation::Move;
+use crate::separation::HaRules;
 use crate::{
     Assigned, HaEntries, HaSetup, HostVolume, OwnedVm, Placement, Power, Problem, Query, Vm,
 };
@@ -30,6 +32,9 @@ pub enum Answer {
     Volumes(BTreeSet<HostVolume>),
     Ha(HaSetup),
     HaEntries(Box<HaEntries>),
+    /// `None` while the cluster has groups in place of rules.
+    HaRules(Option<Box<HaRules>>),
+    Move(Move),
     Pool(Option<String>),
     DatacenterFirewall(DatacenterFirewall),
     FirewallOptions(FirewallOptions),

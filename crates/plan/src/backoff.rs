@@ -10,6 +10,8 @@ const FIRST: Duration = Duration::from_secs(1);
 const LONGEST: Duration = Duration::from_secs(30);
 /// Pauses are this many times as long when each try downloads a whole image.
 pub const COSTLY: u32 = 60;
+/// And this many times when each copies a VM's memory and disks.
+pub const MIGRATING: u32 = 10;
 
 /// The pause after `failures` in a row. `jitter`, from 0 to 1, takes off up to a quarter.
 pub fn after_failures(failures: u32, jitter: f64) -> Duration {
@@ -44,7 +46,7 @@ pub fn gives_up(kind: ActionKind, tries: u32, error: Option<&Error>) -> bool {
     let patience = match kind {
         ActionKind::ListDisks | ActionKind::ListUnfreed | ActionKind::Mark => 5,
         ActionKind::ListSeeds | ActionKind::DeleteSeed | ActionKind::DeleteDisk => 8,
-        ActionKind::RemoveHa | ActionKind::UnconfineHa => 8,
+        ActionKind::RemoveHa | ActionKind::UnconfineHa | ActionKind::Separate => 8,
         // Each try only asks a scheduler that runs once a minute. These span five of its runs.
         ActionKind::RemoveReplication => return tries >= 16 || error.is_some_and(is_forbidden),
         _ => return false,

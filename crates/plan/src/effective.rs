@@ -1,5 +1,5 @@
-//! The specs that a VM is really made from: its own, with its failure domain's overrides and its
-//! identity's defaults, and the cluster's as it holds on the VM's site.
+//! The specs that a VM is really made from: its own, with its failure domain's overrides and the
+//! defaults of its cluster and its identity, and the cluster's as it holds on the VM's site.
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
@@ -46,11 +46,15 @@ pub fn cluster<'a>(
 /// A VM that `has_run` is past the fence's checks, so it cannot ask its way out of the pool.
 pub fn machine<'a>(
     spec: &'a ProxmoxMachineSpec,
+    cluster: &ProxmoxClusterSpec,
     overrides: Option<&Overrides>,
     identity: Option<&ProxmoxIdentity>,
     has_run: bool,
 ) -> Cow<'a, ProxmoxMachineSpec> {
     let mut effective = Cow::Borrowed(spec);
+    if let Some(defaults) = &cluster.machine_defaults {
+        defaults.apply(effective.to_mut());
+    }
     if let Some(overrides) = overrides {
         overwrite(effective.to_mut(), overrides);
     }

@@ -28,10 +28,6 @@ impl<T: Clone + PartialEq> History<T> {
         self.0 == std::slice::from_ref(version)
     }
 
-    pub(crate) fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
     pub(crate) fn iter(&self) -> impl Iterator<Item = &T> {
         self.0.iter()
     }

@@ -14,6 +14,7 @@
 //! | `fence`, `quota`, `allowance` | What a ProxmoxIdentity allows |
 //! | `vm_spec`, `clone`, `hardware`, `boot`, `pci`, `firewall`, `seed_drive`, `seed_name`, `guest` | What is written to it |
 //! | `history`, `edits`, `ha_edits` | What an edit changes once it has run |
+//! | `maintenance`, `relocation`, `rebalance`, `separation` | When it moves to another host, and what keeps a group apart |
 //! | `address`, `claims`, `dhcp` | Its addresses |
 //! | `upkeep`, `abandonment`, `node`, `image`, `capacity` | What the controllers make of an outcome |
 //! | `privileges` | What the token needs |
@@ -43,6 +44,7 @@ mod history;
 mod identity;
 pub mod image;
 mod inventory;
+pub mod maintenance;
 mod marks;
 pub mod node;
 pub mod origin;
@@ -55,11 +57,14 @@ pub mod privileges;
 mod proof;
 pub mod quota;
 mod reason;
+pub mod rebalance;
 mod record;
+pub mod relocation;
 mod renamed;
 pub mod reservation;
 pub mod seed_drive;
 mod seed_name;
+pub mod separation;
 pub mod site;
 mod step;
 mod storage_queue;

@@ -1,4 +1,6 @@
-//! A machine whose Node has not joined: whether to link one, and what cloud-init says of the delay.
+//! A machine's Node: whether to link one, what cloud-init says of its delay, and its host's labels.
+
+use std::collections::BTreeMap;
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -16,6 +18,26 @@ pub struct Node {
     pub name: String,
     pub system_uuid: String,
     pub provider_id: Option<String>,
+    /// Those of [`HOST_LABELS`] that it has.
+    pub labels: BTreeMap<String, String>,
+}
+
+/// The flavor `proxmox-labels` gives both the name of the VM's first host.
+pub const HOST_LABELS: [&str; 2] = [
+    "topology.kubernetes.io/zone",
+    "topology.proxmox.sinextra.dev/node",
+];
+
+impl Node {
+    /// The labels to write for a VM on `host`. A zone is capve's only if the other label agrees.
+    pub fn labels_for(&self, host: &str) -> Option<BTreeMap<&'static str, String>> {
+        let ([zone, node], wanted) = (
+            HOST_LABELS.map(|key| self.labels.get(key)),
+            capve_seed::label_value(host),
+        );
+        let is_stale = zone.is_some_and(|zone| Some(zone) == node && *zone != wanted);
+        is_stale.then(|| HOST_LABELS.map(|key| (key, wanted.clone())).into())
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -119,6 +141,7 @@ mod tests {
             name: "n".into(),
             system_uuid: uuid.into(),
             provider_id: provider_id.map(String::from),
+            labels: BTreeMap::new(),
         }
     }
 
@@ -155,6 +178,26 @@ mod tests {
             link(ID, &[node(ours, Some("talos://x"))]),
             Link::Conflict(_)
         ));
+    }
+
+    #[test]
+    fn only_a_zone_that_names_the_first_host_follows_the_vm() {
+        let follows = |values: &[&str]| {
+            let labels = HOST_LABELS
+                .iter()
+                .zip(values)
+                .map(|(key, value)| (key.to_string(), value.to_string()));
+            let node = Node {
+                labels: labels.collect(),
+                ..node("", None)
+            };
+            node.labels_for("pve2")
+                .map(|labels| Vec::from_iter(labels.into_values()))
+        };
+        assert_eq!(follows(&["pve1", "pve1"]).unwrap(), ["pve2", "pve2"]);
+        for others in [&["pve2", "pve2"][..], &["hall", "pve1"], &["pve1"], &[]] {
+            assert_eq!(follows(others), None);
+        }
     }
 
     #[test]

@@ -1,13 +1,13 @@
 //! Marked VMs that no object holds at their VMID: left by a restore, copied by an admin, or another
-//! management cluster's. They are reported and their addresses are kept, but they are never touched.
+//! management cluster's. They are reported and their addresses are kept, but the manager never touches them.
 
 use std::net::IpAddr;
 
 use capve_api::VmSize;
-use capve_proxmox_types::{NodeName, VmConfig, VmId};
+use capve_proxmox_types::{NodeName, VmConfig, VmId, VolumeId};
 use uuid::Uuid;
 
-use crate::{Marks, Notes, Owner, OwnerKind, Problem, Reason, Record, quota, record};
+use crate::{Marks, Notes, Owner, OwnerKind, Problem, Reason, Record, quota, record, seed_name};
 
 const NAMED_ORPHANS: usize = 10;
 
@@ -86,10 +86,17 @@ pub fn report(orphans: &[MarkedVm]) -> Option<Problem> {
     named.extend((more > 0).then(|| format!("{more} more")));
     let message = format!(
         "No object holds {}. capve gives out none of their addresses, and never touches them: restore their \
-         objects, or destroy them in Proxmox.",
+         objects, or run `capve vms --delete-orphan`.",
         named.join("; ")
     );
     (!orphans.is_empty()).then(|| Problem::new(Reason::OrphanedVms, message))
+}
+
+/// The seed in an orphan's drive, unless the orphan is a copy: then its source may need it.
+pub fn own_seed(orphan: &MarkedVm, config: &VmConfig) -> Option<VolumeId> {
+    let record = Record::new("", "", orphan.notes.id);
+    let mut volumes = config.drives().filter_map(|(_, drive)| drive.volume());
+    volumes.find(|volume| seed_name::is_own(&record, volume) && !orphan.is_copy())
 }
 
 /// The VM that keeps `address` from the machine with the identity `own`. A machine whose guest has

@@ -38,6 +38,8 @@ reasons! {
     Registered,
     AddressesLearnt,
     Filtering,
+    Enforced,
+    Drained,
 
     // The manifest, or what Cluster API has yet to supply.
     InvalidSpec,
@@ -111,6 +113,17 @@ reasons! {
     LocalSeed,
     SettingsIgnored,
     MarkFailed,
+    OutsideAllowedHosts,
+    AntiAffinityBroken,
+    NoSpareHost,
+    WaitingToMigrate,
+    CannotMigrate,
+
+    // The maintenance of a host.
+    Cordoned,
+    Draining,
+    DrainBlocked,
+    Returning,
 
     // Images.
     WaitingForImage,
@@ -150,6 +163,7 @@ impl Reason {
                 | Reason::Downloading
                 | Reason::Importing
                 | Reason::Cloning
+                | Reason::WaitingToMigrate
                 | Reason::Migrating
                 | Reason::Configuring
                 | Reason::Starting

@@ -17,6 +17,8 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use uuid::Uuid;
 
 use crate::identity::{could_belong_to, is_derived};
+use crate::relocation::Move;
+use crate::separation::SeparationRecord;
 use crate::{
     FirewallProgress, HaSettings, History, LiveSettings, Owner, OwnerKind, Problem, Reason,
 };
@@ -81,6 +83,13 @@ pub struct Record {
     pub live: History<LiveSettings>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub firewall: Option<FirewallProgress>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub separation: Option<SeparationRecord>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub moving: Option<Move>,
+    /// The hosts that maintenances have sent the VM away from, the earliest first.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub displaced_from: Vec<NodeName>,
     /// Noted before a destroy, or before a cloud-init drive is replaced. Both succeed even when
     /// they cannot free a volume.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -198,6 +207,9 @@ impl Record {
             ha_settings: History::default(),
             live: History::default(),
             firewall: None,
+            separation: None,
+            moving: None,
+            displaced_from: Vec::new(),
             volumes: BTreeSet::new(),
         }
     }
@@ -253,6 +265,18 @@ impl Record {
 
     pub fn provider_id(&self) -> String {
         format!("{}{}", names::PROVIDER_ID_PREFIX, self.uuid)
+    }
+
+    /// Names the VM, its `host` and its template, for a log line or an event.
+    pub fn describe_vm(&self, host: Option<&str>) -> Option<String> {
+        let placement = self.placement.as_ref();
+        let host = host.or(placement.map(|placed| placed.host.as_str()));
+        let parts = [
+            Some(format!("VM {}", self.vmid?)),
+            host.map(|host| format!(" on {host}")),
+            placement.map(|placed| format!(", from the template {}", placed.template)),
+        ];
+        Some(parts.into_iter().flatten().collect())
     }
 
     /// A copy with `change` made to it.

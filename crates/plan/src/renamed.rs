@@ -150,7 +150,10 @@ impl Seen {
             Query::HaEntries(..) => Answer::HaEntries(Box::default()),
             Query::Pool(_) => Answer::Pool(None),
             Query::DatacenterFirewall => Answer::DatacenterFirewall(Default::default()),
-            Query::Firewall(..) => return None,
+            Query::Firewall(..)
+            | Query::HaRules(_)
+            | Query::MayMigrate(_)
+            | Query::Destination(..) => return None,
             Query::Namesakes => Answer::Namesakes(Vec::new()),
             Query::Recipes => Answer::Recipes(BTreeMap::new(), None),
             Query::ConfigInEffect(..) => Answer::Config(self.owned_vm()?.config().clone()),

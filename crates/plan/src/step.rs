@@ -8,11 +8,12 @@ use std::time::Duration;
 
 use capve_api::HighAvailability;
 use capve_proxmox_types::{
-    CloneRequest, ConfigUpdate, DownloadRequest, FirewallEdit, HaName, NodeName, PoolId,
-    ReplicationJob, Slot, StorageId, VmId, VmStatus,
+    CloneRequest, ConfigUpdate, DownloadRequest, FirewallEdit, HaName, HaSeparation, NodeName,
+    PoolId, ReplicationJob, Slot, StorageId, VmId, VmStatus,
 };
 use capve_seed::Format;
 
+use crate::relocation::Goal;
 use crate::{
     ActionKind, FirewallPart, GuestSettings, HaEdit, HostVolume, OwnedVm, Problem, QueueId, Reason,
     Record,
@@ -88,6 +89,12 @@ pub enum Query {
     Volumes(BTreeSet<HostVolume>),
     Ha(VmId, HaName),
     HaEntries(VmId, HaName),
+    /// The anti-affinity rule of this name, and all that bears on it.
+    HaRules(HaName),
+    /// Whether fewer migrations than this are under way on the site.
+    MayMigrate(usize),
+    /// A host for the VM, on which room is then reserved.
+    Destination(Box<OwnedVm>, Goal),
     /// The pool that the VM is in now.
     Pool(VmId),
     DatacenterFirewall,
@@ -127,6 +134,14 @@ pub enum Action {
         target: NodeName,
         storage: Option<StorageId>,
     },
+    /// Migrates a VM that has run.
+    Relocate {
+        vm: OwnedVm,
+        target: NodeName,
+        is_live: bool,
+        /// The firewall's connections go along.
+        with_connections: bool,
+    },
     Resize {
         vm: OwnedVm,
         slot: Slot,
@@ -161,6 +176,8 @@ pub enum Action {
     },
     UnconfineHa(HaName, VmId),
     EditHa(OwnedVm, HaEdit),
+    /// Writes an anti-affinity rule, or deletes one without members.
+    Separate(HaSeparation),
     EditFirewall(OwnedVm, FirewallEdit),
     Download(DownloadRequest, HostVolume),
     /// Makes a VM whose disk is filled from a download.
@@ -185,6 +202,8 @@ impl Action {
             Self::EditFirewall(..) => ActionKind::Firewall,
             Self::Update(_, _, kind) => *kind,
             Self::Migrate { .. } => ActionKind::Migrate,
+            Self::Relocate { .. } => ActionKind::Relocate,
+            Self::Separate(_) => ActionKind::Separate,
             Self::Resize { .. } => ActionKind::Resize,
             Self::Upload { .. } => ActionKind::Upload,
             Self::Start(_) => ActionKind::Start,

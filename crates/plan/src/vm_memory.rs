@@ -40,7 +40,7 @@ pub struct VmMemory {
     /// that the clone needs, or the clone's migration keeps failing.
     pub(crate) must_start_over: bool,
     pub(crate) failed_migrations: u32,
-    /// The hosts that clones were given up for, the latest last.
+    /// The hosts that the VM or its earlier clones could not be moved to, the latest last.
     pub(crate) unreached: Vec<NodeName>,
     /// The disk and its GiB. The config keeps the old size if an earlier try grew the disk and
     /// then failed.
@@ -63,6 +63,8 @@ pub struct VmMemory {
     pub(crate) firewall_changed: Duration,
     /// When the guest was first asked to shut down.
     pub(crate) shutdown_began: Option<Duration>,
+    /// When Proxmox accepted the record's move. For an HA resource that only queues it.
+    pub(crate) move_requested: Option<Duration>,
     /// The VM's HA group or rule is gone.
     pub(crate) unconfined: bool,
     /// Whether the VM's notes were current after the last try to write them.
@@ -104,6 +106,7 @@ pub enum Effect {
     /// The task frees these volumes, but succeeds even if it cannot.
     Freed(BTreeSet<HostVolume>),
     Marked,
+    MoveRequested,
 }
 
 /// The recent tries of one kind of action.
@@ -180,6 +183,24 @@ impl VmMemory {
         })
     }
 
+    pub(crate) fn last_failure(&self, kind: ActionKind) -> Option<&Problem> {
+        self.attempts.get(&kind)?.problem.as_ref()
+    }
+
+    /// A move has begun, or one to `target` has ended. If it was tried in vain, that counts against the host.
+    pub(crate) fn move_changed(&mut self, target: Option<&NodeName>) {
+        let has_failed = self.failing.remove(&ActionKind::Relocate);
+        let was_tried = self.move_requested.take().is_some() || has_failed;
+        match target {
+            Some(target) if self.host.as_ref() == Some(target) => self.unreached.clear(),
+            Some(target) if was_tried => {
+                self.unreached.retain(|other| other != target);
+                self.unreached.push(target.clone());
+            }
+            _ => {}
+        }
+    }
+
     /// The problem of an action that has failed more than once in a row.
     pub(crate) fn repeated_failure(&self, kind: ActionKind) -> Option<&Problem> {
         let attempts = self.attempts.get(&kind)?;
@@ -216,6 +237,7 @@ impl VmMemory {
             Effect::Unconfined => self.unconfined = true,
             Effect::Freed(volumes) => self.dealt_with.extend(volumes),
             Effect::Marked => self.marked = Some(true),
+            Effect::MoveRequested => self.move_requested = Some(now),
         }
         self.given_up.remove(&kind);
         self.failing.remove(&kind);
@@ -255,6 +277,8 @@ impl VmMemory {
         attempts.delay = backoff::after_failures(attempts.failures, jitter(now));
         if kind.is_costly_to_retry(error) {
             attempts.delay *= backoff::COSTLY;
+        } else if kind == ActionKind::Relocate {
+            attempts.delay *= backoff::MIGRATING;
         }
         if backoff::gives_up(kind, attempts.failures, Some(error)) {
             self.given_up.insert(kind, now);
@@ -271,7 +295,7 @@ impl VmMemory {
     pub(crate) fn forget_provisioning(&mut self) {
         self.forget_attempts();
         (self.uploaded, self.clone_task) = (None, None);
-        (self.failing, self.given_up) = Default::default();
+        (self.failing, self.given_up, self.unreached) = Default::default();
         // The notes have yet to say that the VM has run.
         self.marked = Some(false);
     }

@@ -16,6 +16,8 @@ use capve_proxmox_types::{InvalidValue, PoolId, StorageId, VmConfig, VmId};
 
 use uuid::Uuid;
 
+use crate::maintenance::Cordon;
+use crate::separation::Peer;
 use crate::{Problem, Reason, Record};
 
 /// A finished template, as a machine looks for it.
@@ -44,6 +46,14 @@ pub struct VmSpec<'a> {
     pub template_of: Option<&'a ProxmoxImageSpec>,
     /// What confines the VM.
     pub identity: Option<&'a ProxmoxIdentity>,
+    /// The cordoned hosts of its site.
+    pub cordons: &'a [Cordon],
+    /// The host that a person wants it on.
+    pub move_to: Option<&'a str>,
+    /// Names its control plane or pool within the namespace.
+    pub group_name: Option<&'a str>,
+    /// The machines of that group that HA may keep apart, in order. It may be one of them.
+    pub peers: &'a [Peer],
 }
 
 impl<'a> VmSpec<'a> {
@@ -64,7 +74,10 @@ impl<'a> VmSpec<'a> {
             role: None,
             template_of: None,
             identity: None,
-
+            cordons: &[],
+            move_to: None,
+            group_name: None,
+            peers: &[],
             endpoint: cluster.control_plane_endpoint.as_ref(),
         }
     }
@@ -180,6 +193,10 @@ impl<'a> VmSpec<'a> {
         let uses =
             |device: &NetworkDevice| IpFamily::ALL.iter().any(|family| device.uses_dhcp(*family));
         self.spec.network_devices().iter().any(uses)
+    }
+
+    pub fn is_cordoned(&self, host: &str) -> bool {
+        self.cordons.iter().any(|cordon| cordon.host == host)
     }
 
     /// The hosts that the VM may be on; empty if the manifests leave that to the template.

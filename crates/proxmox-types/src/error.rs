@@ -336,7 +336,7 @@ fn one_line(text: &str) -> String {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} failed: {}", self.call(), self.message())?;
+        f.write_str(self.message())?;
         match self.status() {
             // Proxmox uses 500 for nearly everything, so it says nothing.
             None | Some(500) => Ok(()),

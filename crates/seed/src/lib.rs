@@ -27,6 +27,6 @@ mod talos;
 pub use error::{Error, MAX_BOOTSTRAP_BYTES, MAX_UNPACKED_BYTES};
 pub use format::Format;
 pub use iso::VOLUME_LABEL;
-pub use metadata::{Endpoint, Metadata};
+pub use metadata::{Endpoint, Metadata, label_value};
 pub use network::{Address, Interface, Network, Route, Rule, Vrf};
 pub use seed::{Files, Seed, ignored_settings};

@@ -92,7 +92,7 @@ fn text(value: Option<impl ToString>) -> String {
 }
 
 /// The nearest valid label value. A kubelet refuses to start with an invalid one.
-fn label_value(text: &str) -> String {
+pub fn label_value(text: &str) -> String {
     let is_edge = |c: char| !c.is_ascii_alphanumeric();
     let allowed = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
     let value: String = text

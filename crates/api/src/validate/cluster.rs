@@ -5,9 +5,9 @@ use std::net::{IpAddr, Ipv6Addr};
 use capve_proxmox_types::grammar;
 use ipnet::IpNet;
 
-use super::{Field, failure_domains, limits};
+use super::{Field, failure_domains, limits, machine};
 use crate::{
-    ApiEndpoint, DEFAULT_ZONE, IpConfig, IpFamily, ProxmoxClusterSpec,
+    ApiEndpoint, DEFAULT_ZONE, IpConfig, IpFamily, ProxmoxClusterSpec, ProxmoxMachineSpec,
     ranges::{AddressSet, RangeError, parse_address},
 };
 
@@ -29,6 +29,11 @@ pub(super) fn check_pattern(at: &mut Field<'_>, spec: &ProxmoxClusterSpec) {
         at.child("withdrawAfter").fault(error.to_string());
     }
     failure_domains::secret_is_named(at, &spec.credentials_ref);
+    if let Some(defaults) = &spec.machine_defaults {
+        let mut machine = ProxmoxMachineSpec::default();
+        defaults.apply(&mut machine);
+        machine::check_pattern(&mut at.child("machineDefaults"), &machine);
+    }
 
     ip_configs(at, [&spec.ipv4_config, &spec.ipv6_config]);
     at.dns_servers(&spec.dns_servers);

@@ -1,6 +1,11 @@
 //! The command line.
 
 pub mod doctor;
+mod fleet;
+mod host;
+mod orphan;
+mod rebalance;
+mod vms;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -23,12 +28,21 @@ enum Command {
     Manager(Box<manager::Options>),
     /// List every problem of a Proxmox set-up and a manifest, each with its fix
     Doctor(Box<doctor::Options>),
+    /// Take a Proxmox host out of service, or put it back
+    Host(Box<host::Options>),
+    /// Spread out the machines of control planes and pools that share hosts
+    Rebalance(Box<rebalance::Options>),
+    /// List the VMs of all clusters, as Kubernetes and Proxmox have them
+    Vms(Box<vms::Options>),
 }
 
 pub fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Manager(options) => block_on(manager::run(*options)).map(|()| ExitCode::SUCCESS),
         Command::Doctor(options) => block_on(doctor::run(*options)),
+        Command::Host(options) => block_on(host::run(*options)),
+        Command::Rebalance(options) => block_on(rebalance::run(*options)),
+        Command::Vms(options) => block_on(vms::run(*options)),
     };
     match outcome {
         Ok(code) => code,

@@ -7,6 +7,7 @@ mod holders;
 pub(crate) mod identity;
 pub mod image;
 pub mod machine;
+pub(crate) mod maintenance;
 mod quotas;
 mod secrets;
 pub mod template;

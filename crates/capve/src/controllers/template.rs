@@ -162,7 +162,13 @@ async fn source_in(
     };
     let (name, identity) = (template.name_any(), site.identity.as_deref());
     let overrides = effective::overrides(&cluster.spec, &site.access(), domain);
-    let spec = effective::machine(&template.spec.template.spec, overrides, identity, false);
+    let spec = effective::machine(
+        &template.spec.template.spec,
+        &cluster.spec,
+        overrides,
+        identity,
+        false,
+    );
     let image = (spec.image_ref.as_ref())
         .map(|image| super::image::offers(&ctx.caches, k8s::namespace(template), &image.name));
     let desired = VmSpec {

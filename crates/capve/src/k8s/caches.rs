@@ -7,7 +7,8 @@ use capve_api::capi::{Cluster, Machine};
 use capve_api::ipam::{IPAddress, IPAddressClaim};
 use capve_api::names::RECORD_ANNOTATION;
 use capve_api::{
-    ProxmoxCluster, ProxmoxIdentity, ProxmoxImage, ProxmoxMachine, ProxmoxMachineTemplate,
+    ProxmoxCluster, ProxmoxHostMaintenance, ProxmoxIdentity, ProxmoxImage, ProxmoxMachine,
+    ProxmoxMachineTemplate,
 };
 use capve_plan::Record;
 use capve_plan::access::Access;
@@ -34,6 +35,7 @@ pub struct Caches {
     pub addresses: Cache<IPAddress>,
     pub tombstones: Cache<ConfigMap>,
     pub(crate) identities: Cache<ProxmoxIdentity>,
+    pub(crate) maintenances: Cache<ProxmoxHostMaintenance>,
     pub(crate) namespaces: Cache<Namespace>,
 }
 
@@ -52,6 +54,7 @@ impl Caches {
             identities: Cache::new(client, leadership, |identity| {
                 vec![Key::secret(&identity.spec.secret_name)]
             }),
+            maintenances: Cache::new(client, leadership, |_| Vec::new()),
             namespaces: Cache::new(client, leadership, |_| Vec::new()),
         }
     }
@@ -70,6 +73,7 @@ impl Caches {
             self.tombstones
                 .watch(namespace, Some(TOMBSTONE_LABEL), events),
             self.identities.watch(namespace, None, events),
+            self.maintenances.watch(namespace, None, events),
             self.namespaces.watch(namespace, None, events),
         );
     }
@@ -88,7 +92,7 @@ impl Caches {
         all.into_iter().flatten().collect()
     }
 
-    fn listings(&self) -> [&watch::Sender<Listing>; 11] {
+    fn listings(&self) -> [&watch::Sender<Listing>; 12] {
         [
             &self.clusters.listing,
             &self.machines.listing,
@@ -100,6 +104,7 @@ impl Caches {
             &self.addresses.listing,
             &self.tombstones.listing,
             &self.identities.listing,
+            &self.maintenances.listing,
             &self.namespaces.listing,
         ]
     }

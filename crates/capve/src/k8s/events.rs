@@ -65,6 +65,18 @@ impl Events {
         self.publish(object.object_ref(&()), false, &reason.to_string(), message);
     }
 
+    /// A normal event that is sent even if it has just been sent, since it has happened again.
+    pub(crate) fn happened(
+        &self,
+        object: &impl Resource<DynamicType = ()>,
+        reason: &str,
+        message: &str,
+    ) {
+        let hash = self.hasher.hash_one((&object.meta().uid, reason, message));
+        self.sent.lock().1.remove(&hash);
+        self.normal(object, reason, message);
+    }
+
     pub fn warning(
         &self,
         object: &impl Resource<DynamicType = ()>,

@@ -4,6 +4,7 @@
 
 mod cache;
 mod caches;
+mod client;
 mod conditions;
 pub(crate) mod election;
 mod error;
@@ -20,6 +21,7 @@ mod write;
 pub use crate::renamed::run_controller;
 pub use cache::Cache;
 pub use caches::{Caches, TOMBSTONE_LABEL};
+pub(crate) use client::connect;
 pub use conditions::{find_condition, set_condition, set_paused};
 pub(crate) use conditions::{set_outcome, shortened};
 pub use error::{Error, call};

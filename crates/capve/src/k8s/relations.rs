@@ -7,6 +7,8 @@ use capve_api::ipam::{IPAddress, IPAddressClaim};
 use capve_api::names::MACHINE_FINALIZER;
 use capve_api::{ProxmoxCluster, ProxmoxIdentity, ProxmoxMachine};
 use capve_plan::image::ImageRecord;
+use capve_plan::maintenance::{self, Cordon};
+use capve_plan::site::SiteId;
 use capve_plan::{Record, origin};
 use kube::core::{Selector, SelectorExt};
 use kube::{Resource, ResourceExt};
@@ -39,6 +41,17 @@ impl Caches {
 
     pub(crate) fn identity(&self, name: &str) -> Option<Arc<ProxmoxIdentity>> {
         self.identities.get("", name)
+    }
+
+    /// The cordoned hosts of a site, which is looked up only if there are any.
+    pub(crate) fn cordons(&self, site: impl Fn() -> Option<SiteId>) -> Vec<Cordon> {
+        let mut all = self.maintenances.all();
+        all.retain(|one| {
+            maintenance::noted_site(one)
+                .zip(site())
+                .is_some_and(|(noted, site)| noted.may_be(&site))
+        });
+        all.iter().filter_map(|one| Cordon::of(one)).collect()
     }
 
     /// Whether `namespace` may make new VMs under `identity`.

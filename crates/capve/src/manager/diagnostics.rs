@@ -73,7 +73,11 @@ async fn metrics(
         }
     }
     let leading = ctx.leadership.check().is_ok();
-    let text = ctx.metrics.render(leading, address::free_addresses(&ctx));
+    let text = ctx.metrics.render(
+        leading,
+        address::free_addresses(&ctx),
+        super::fleet::count(&ctx),
+    );
     let text = text.map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
     Ok(([(header::CONTENT_TYPE, CONTENT_TYPE)], text).into_response())
 }

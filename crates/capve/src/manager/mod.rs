@@ -5,6 +5,7 @@
 //! shutdown cancels the work under way and does not wait for it.
 
 mod diagnostics;
+mod fleet;
 mod logging;
 mod probes;
 
@@ -13,17 +14,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context as _, anyhow};
-use kube::config::{KubeConfigOptions, Kubeconfig};
-use kube::{Client, Config};
+
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use crate::context::Context;
-use crate::controllers::{address, cluster, identity, image, machine, template, tombstone};
-use crate::credentials::{Keyring, SecretCache};
-use crate::k8s::election::Elector;
-use crate::k8s::{Caches, Events};
+use crate::controllers::{
+    address, cluster, identity, image, machine, maintenance, template, tombstone,
+};
+
+use crate::k8s::{connect, election::Elector};
+
 pub use crate::k8s::{Leadership, NotLeading};
 pub use crate::options::Options;
 use crate::webhook;
@@ -38,39 +40,16 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let mut interrupt = signal(SignalKind::interrupt())?;
     options.election.check()?;
 
-    let client = connect(&options).await?;
-    let home = match options.manager_namespace.as_deref() {
-        None | Some("") => client.default_namespace().to_owned(),
-        Some(name) => name.to_owned(),
-    };
+    let client = connect(options.kubeconfig.as_deref()).await?;
     let host = std::env::var("POD_NAME").or_else(|_| std::env::var("HOSTNAME"));
     let host = host.as_deref().unwrap_or("capve");
     let identity = format!("{host}_{}", uuid::Uuid::new_v4());
-    let leadership = Leadership::default();
-    let ctx = Arc::new(Context {
-        caches: Caches::new(&client, &leadership),
-        clock: options.clock,
-        metrics: Arc::default(),
-        events: Events::start(client.clone(), &identity),
-        connections: Default::default(),
-        departures: Default::default(),
-        keyring: Keyring::new(
-            SecretCache::new(client.clone(), options.clock, options.namespace()),
-            &options.proxmox,
-            options.credentials_secret.clone(),
-            &home,
-            options.require_identity,
-        ),
-        quotas: Default::default(),
-        orphan_addresses: Default::default(),
-        leadership: leadership.clone(),
-        client: client.clone(),
-        options,
-    });
+    let ctx = Arc::new(Context::new(options, client.clone(), &identity));
+    let (home, leadership) = (ctx.keyring.manager_namespace(), ctx.leadership.clone());
     let election = ctx.options.election;
     let mut elector = election
         .leader_elect
-        .then(|| Elector::new(client, &home, identity, election, leadership));
+        .then(|| Elector::new(client, home, identity, election, leadership));
     tracing::info!(
         version = env!("CARGO_PKG_VERSION"),
         namespace = ctx.options.namespace(),
@@ -98,21 +77,6 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         elector.release().await;
     }
     outcome
-}
-
-async fn connect(options: &Options) -> anyhow::Result<Client> {
-    let mut config = match &options.kubeconfig {
-        Some(path) => {
-            let file = Kubeconfig::read_from(path).context("cannot read --kubeconfig")?;
-            Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await?
-        }
-        None => Config::infer()
-            .await
-            .context("no Kubernetes cluster to talk to; set KUBECONFIG or pass --kubeconfig")?,
-    };
-    // A write is repeated only by a reconcile, which first looks again and checks that it leads.
-    config.default_retry = false;
-    Ok(Client::try_from(config)?)
 }
 
 fn start_servers(ctx: &Arc<Context>, stopping: &CancellationToken) -> JoinSet<anyhow::Result<()>> {
@@ -179,6 +143,7 @@ async fn control(ctx: &Arc<Context>) -> anyhow::Error {
     tasks.spawn(cluster::run(ctx.clone()));
     tasks.spawn(identity::run(ctx.clone()));
     tasks.spawn(machine::run(ctx.clone()));
+    tasks.spawn(maintenance::run(ctx.clone()));
     tasks.spawn(image::run(ctx.clone()));
     tasks.spawn(template::run(ctx.clone()));
     tasks.spawn(tombstone::run(ctx.clone()));

@@ -22,6 +22,8 @@ pub struct Guard {
     vmids: BTreeSet<u32>,
     /// The UUIDs of machines and images. capve names files, HA groups and HA rules after them.
     uuids: BTreeSet<Uuid>,
+    /// The anti-affinity rules that were made for the scenario's VMs.
+    separations: BTreeSet<String>,
 }
 
 impl Guard {
@@ -31,6 +33,7 @@ impl Guard {
             template,
             vmids: BTreeSet::new(),
             uuids: BTreeSet::new(),
+            separations: BTreeSet::new(),
         }
     }
 
@@ -88,6 +91,12 @@ impl Guard {
             }
             ("POST", ["cluster", "ha", "resources"]) => self.own_vms(param("sid")),
             (_, ["cluster", "ha", "resources", sid]) => self.own_vms(sid),
+            // Proxmox lets no new rule replace another.
+            ("POST", ["cluster", "ha", "rules"]) if param("rule").starts_with("capve-apart-") => {
+                self.own_vms(param("resources"))?;
+                self.separations.insert(param("rule").into());
+                Ok(())
+            }
             (_, ["cluster", "ha", kind @ ("groups" | "rules"), name @ ..]) => {
                 let in_body = param(kind.trim_end_matches('s'));
                 self.own_name(name.first().unwrap_or(&in_body))?;
@@ -128,7 +137,8 @@ impl Guard {
 
     /// Whether a file, an HA group or an HA rule is named after one of the scenario's VMs.
     pub(crate) fn is_own_name(&self, name: &str) -> bool {
-        uuid_in_name(name).is_some_and(|uuid| self.uuids.contains(&uuid))
+        self.separations.contains(name)
+            || uuid_in_name(name).is_some_and(|uuid| self.uuids.contains(&uuid))
     }
 
     pub(crate) fn vmids(&self) -> &BTreeSet<u32> {

@@ -15,7 +15,7 @@ use crate::fault::Actor;
 use crate::life::{self, Life, SECRET};
 use crate::scenario::{CREDENTIALS, HOSTS, IMAGE, Scenario};
 use crate::stage::Stage;
-use crate::{copier, manager, orphans, tenant, twin};
+use crate::{copier, day_two, manager, orphans, tenant, twin};
 
 pub fn life_of(vm: &Vm) -> Option<usize> {
     life::named_in(vm.name()?).filter(|_| vm.created_by.is_some())
@@ -115,6 +115,10 @@ pub fn unsettled(stage: &Stage, life: &Life) -> Option<String> {
             disks.count() == scenario.disks(),
             "its VM has the wrong number of disks",
         ),
+        (
+            day_two::follows_defaults(stage, &vm),
+            "its VM lacks the cluster's defaults",
+        ),
         (machine.is_true("SeedRetired"), "its seed is not retired"),
         (
             machine.is_true("HighAvailability") == scenario.uses_ha(),
@@ -209,7 +213,10 @@ fn left_in_proxmox(stage: &Stage, proxmox: &Snapshot) -> Vec<String> {
         found.push(format!("HA has {:?}, not {managed:?}", ha.resources.keys()));
     }
     let confinements = ha.groups.keys().chain(ha.rules.keys());
-    let confinements = confinements.filter(|name| is_known(name)).count();
+    let confinements = confinements
+        .filter(|name| is_known(name) && !day_two::is_separation(name))
+        .count();
+    found.extend(day_two::wrong_rules(proxmox, &wanted));
     if !(managed.len()..=managed.len() + lost.len()).contains(&confinements) {
         let count = managed.len();
         found.push(format!(

@@ -8,6 +8,7 @@ mod actors;
 mod ailments;
 mod cast;
 mod copier;
+mod day_two;
 mod fault;
 mod forgery;
 mod history;

@@ -6,7 +6,7 @@ use capve_sim::{self as sim, Gate, Request, TaskFault};
 
 use crate::fault::{Api, Call, Fault};
 use crate::stage::Stage;
-use crate::{copier, late, life, tenant};
+use crate::{copier, day_two, late, life, tenant};
 
 const IO_ERROR: &str = "Input/output error";
 
@@ -30,6 +30,7 @@ fn intercept(stage: &Stage, request: &Request) -> Option<sim::Fault> {
     if call.is_clone() && !copier::has_sent(request) {
         tenant::check_clone(stage, request, life);
     }
+    day_two::check_start(stage, request);
     let shot = stage.meet(call, life, Some(request))?;
     let delay = || late::delay(stage, request, life, &shot);
     Some(match shot.fault {

@@ -64,8 +64,8 @@ async fn serve(
         !path.contains("/namespaces/"),
     );
     let life = life::named_in(path).or_else(|| life::named_in(&text));
-    // A cluster's status may name its orphans.
-    let life = life.filter(|_| !is_copy && !call.target.starts_with("proxmoxclusters"));
+    // A cluster's status may name its orphans, and a maintenance's names all its machines.
+    let life = life.filter(|_| !is_copy && !names_others(&call.target));
     let shot = stage.meet(call.clone(), life, None);
     let fault = shot.as_ref().map(|shot| shot.fault);
     match (fault, shot) {
@@ -115,6 +115,10 @@ async fn serve(
         Either::Left(Full::new(body.collect_bytes().await?))
     };
     Ok(Response::builder().status(head.status).body(body)?)
+}
+
+fn names_others(target: &str) -> bool {
+    target.starts_with("proxmoxclusters") || target.starts_with("proxmoxhostmaintenances")
 }
 
 fn is_served(stage: &Stage, namespace: &str) -> bool {
@@ -215,7 +219,7 @@ async fn relay(
         }
         let text = String::from_utf8_lossy(&line);
         let call = Call::new(Api::Kubernetes, EVENT, &resource);
-        let whole: Option<Value> = ["namespaces", "proxmoxidentities"]
+        let whole: Option<Value> = ["namespaces", "proxmoxhostmaintenances", "proxmoxidentities"]
             .contains(&&*resource)
             .then(|| serde_json::from_str(&text).unwrap_or_default());
         let namespace = whole.as_ref().map_or_else(
@@ -227,7 +231,7 @@ async fn relay(
             continue;
         }
         let is_own = namespace == Some(stage.world.kube.namespace());
-        let life = life::named_in(&text).filter(|_| is_own && resource != "proxmoxclusters");
+        let life = life::named_in(&text).filter(|_| is_own && !names_others(&resource));
         let shot =
             (!text.starts_with(r#"{"type":"BOOKMARK""#)).then(|| stage.meet(call, life, None));
         if let Some(shot) = shot.flatten() {

@@ -25,8 +25,8 @@ use crate::plan::{Phase, Plan, Points, Shot, Trouble, draw};
 use crate::scenario::{self, CREDENTIALS, Scenario};
 use crate::stage::Stage;
 use crate::{
-    Options, actors, ailments, copier, history, judge, manager, orphans, proxmox, proxy, restorer,
-    tenant, trace, twin,
+    Options, actors, ailments, copier, day_two, history, judge, manager, orphans, proxmox, proxy,
+    restorer, tenant, trace, twin,
 };
 
 const LOOK_AGAIN: Duration = Duration::from_millis(200);
@@ -69,6 +69,7 @@ pub async fn run(bed: Arc<Bed>, options: Arc<Options>, plan: Plan) -> Result<Out
     let stage = Stage::new(plan, world, twin);
     let _over = stage.over.clone().drop_guard();
     ailments::set_in(&stage)?;
+    day_two::prepare(&stage);
     proxmox::attach(&stage);
     twin::attach(&stage);
     let proxy = proxy::start(&stage).await?;
@@ -133,7 +134,8 @@ async fn up(stage: &Stage) -> Result<()> {
     } else {
         lives.await?;
     }
-    twin::join(stage).await
+    twin::join(stage).await?;
+    day_two::play(stage).await
 }
 
 /// A life, and then the one that replaces it, as in a rolling update.
@@ -206,7 +208,9 @@ async fn within(
 /// Grows with each fault and with each milestone of a life. Both are finite, so a manager that
 /// goes round in circles cannot keep it growing.
 fn progress(stage: &Stage) -> usize {
-    stage.milestones() + stage.book.lock().hits.len()
+    let milestones = stage.milestones();
+    let book = stage.book.lock();
+    milestones + book.hits.len() + book.drains
 }
 
 /// Stops the faults, and returns what is still wrong once `patience` is used up.
@@ -283,6 +287,7 @@ fn outcome(stage: &Stage, mut violations: Vec<String>) -> Outcome {
     let (proxmox, requests) = (stage.world.sim.snapshot(), stage.world.sim.requests());
     violations.extend(history::violations(stage, &proxmox, &requests));
     violations.extend(twin::violations(stage));
+    violations.extend(day_two::violations(stage, &proxmox));
     let mut book = std::mem::take(&mut *stage.book.lock());
     violations.append(&mut book.violations);
 

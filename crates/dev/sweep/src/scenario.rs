@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use crate::{tenant, twin};
+use crate::{day_two, tenant, twin};
 
 pub const HOSTS: [&str; 3] = ["pve1", "pve2", "pve3"];
 /// The Secret of the scenarios whose cluster has a `credentialsRef`.
@@ -39,6 +39,10 @@ pub enum Scenario {
     Sites,
     /// A ProxmoxIdentity with no machine to spare, whose tenant first tries each fence.
     Tenant,
+    /// VMs with a local disk, whose hosts are drained one after another.
+    Drain,
+    /// A firewall and enforced anti-affinity, a change of `machineDefaults`, and drains under HA.
+    Edits,
 }
 
 /// Offers a disk image to the simulator, and returns the ProxmoxImage that names it.
@@ -70,7 +74,8 @@ impl Scenario {
         let config = config.timings(timings).vm(neighbour());
         let template = |storage| VmSpec::template(TEMPLATE, "pve1", storage);
         match self {
-            Self::Linked | Self::Disks | Self::HaRules | Self::Sites => config,
+            Self::Linked | Self::Disks | Self::HaRules | Self::Sites | Self::Drain => config,
+            Self::Edits => day_two::configure(config),
             Self::Tenant => tenant::configure(config),
             Self::Full => {
                 let guarded = template("ceph").set("protection", "1").set("onboot", "1");
@@ -98,7 +103,8 @@ impl Scenario {
             Self::Linked | Self::HaRules => json!({"abandonAfter": "30s"}),
             Self::Sites => twin::cluster(),
             Self::Tenant => tenant::cluster(),
-            Self::Disks | Self::HaGroups | Self::Image => json!({}),
+            Self::Edits => day_two::defaults(false),
+            Self::Disks | Self::HaGroups | Self::Image | Self::Drain => json!({}),
         };
         merged(json!({"ipv4Config": {"addresses": [range]}}), &special)
     }
@@ -121,6 +127,11 @@ impl Scenario {
                     {"disk": "scsi2", "storage": "local-lvm", "sizeGb": 5},
                 ]},
             }),
+            Self::Drain => json!({
+                "restartPolicy": "Always",
+                "disks": {"additionalVolumes": [{"disk": "scsi1", "storage": "local-lvm", "sizeGb": 1}]},
+            }),
+            Self::Edits => json!({"restartPolicy": "Always"}),
             Self::HaGroups | Self::HaRules => {
                 json!({"highAvailability": {}, "restartPolicy": "Always"})
             }
@@ -132,11 +143,15 @@ impl Scenario {
     }
 
     pub fn disks(self) -> usize {
-        if self == Self::Disks { 3 } else { 1 }
+        match self {
+            Self::Disks => 3,
+            Self::Drain => 2,
+            _ => 1,
+        }
     }
 
     pub fn uses_ha(self) -> bool {
-        matches!(self, Self::HaGroups | Self::HaRules)
+        matches!(self, Self::HaGroups | Self::HaRules | Self::Edits)
     }
 
     pub fn restarts(self) -> bool {

@@ -57,6 +57,10 @@ pub struct Book {
     /// Violations that were seen as they happened.
     pub violations: Vec<String>,
     pub cluster_deleted: bool,
+    /// The cluster's `machineDefaults` have been changed.
+    pub is_edited: bool,
+    /// How many hosts have been drained.
+    pub drains: usize,
 }
 
 /// A fault that was set off. Only the simulator knows whether one of its own came to anything.

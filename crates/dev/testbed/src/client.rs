@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use crate::object::{Kind, Object, kind};
 
-const CLUSTER_SCOPED: [&str; 11] = [
+const CLUSTER_SCOPED: [&str; 12] = [
     "ClusterRole",
     "ClusterRoleBinding",
     "CustomResourceDefinition",
@@ -20,6 +20,7 @@ const CLUSTER_SCOPED: [&str; 11] = [
     "MutatingWebhookConfiguration",
     "Namespace",
     "Node",
+    "ProxmoxHostMaintenance",
     "ProxmoxIdentity",
     "ValidatingAdmissionPolicy",
     "ValidatingAdmissionPolicyBinding",

@@ -28,4 +28,6 @@ pub use namespace::Namespace;
 pub use object::{CLUSTER_LABEL, Kind, Object, kind, merged, parse_yaml, read_yaml, yaml_stream};
 pub use port::Port;
 pub use sandbox::{Process, Sandbox};
-pub use world::{CLUSTER, NewCluster, NewMachine, Setup, World, cluster_spec, machine_spec};
+pub use world::{
+    CLUSTER, NewCluster, NewMachine, Setup, World, cluster_spec, create_maintenance, machine_spec,
+};

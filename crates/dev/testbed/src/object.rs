@@ -46,6 +46,7 @@ pub mod kind {
     pub const CLAIM: Kind = kind(IPAM, "IPAddressClaim");
     pub const ADDRESS: Kind = kind(IPAM, "IPAddress");
     pub const PROXMOX_CLUSTER: Kind = kind(PROXMOX, "ProxmoxCluster");
+    pub const MAINTENANCE: Kind = kind(PROXMOX, "ProxmoxHostMaintenance");
     pub const PROXMOX_IDENTITY: Kind = kind(PROXMOX, "ProxmoxIdentity");
     pub const PROXMOX_IMAGE: Kind = kind(PROXMOX, "ProxmoxImage");
     pub const PROXMOX_MACHINE: Kind = kind(PROXMOX, "ProxmoxMachine");

@@ -61,6 +61,18 @@ fn optional<T>(
     }
 }
 
+fn add_maintenance(
+    facts: &mut PlacementFacts,
+    read: Result<BTreeSet<NodeName>>,
+) -> Result<(), Problem> {
+    let (unchecked, path) = (
+        "HA maintenance was not checked",
+        "/cluster/ha/status/current",
+    );
+    facts.in_maintenance = optional(facts, read, unchecked, path)?.unwrap_or_default();
+    Ok(())
+}
+
 fn is_outage(error: &Error) -> bool {
     use ErrorKind::{NoQuorum, Tls, Unauthorized, Unreachable, WrongCluster};
     matches!(
@@ -135,12 +147,7 @@ impl Connection {
                 )),
             }
         }
-        let (unchecked, path) = (
-            "HA maintenance was not checked",
-            "/cluster/ha/status/current",
-        );
-        facts.in_maintenance =
-            optional(&mut facts, maintenance, unchecked, path)?.unwrap_or_default();
+        add_maintenance(&mut facts, maintenance)?;
         let (unchecked, path) = (
             "spec.cpuType was not checked",
             "/nodes/localhost/capabilities/qemu/cpu",
@@ -150,6 +157,21 @@ impl Connection {
             let unchecked = "the VMID may lie outside the datacenter's range";
             optional(&mut facts, vmids, unchecked, "/cluster/options")?;
         }
+        Ok(facts)
+    }
+
+    /// What it takes to choose a host for a VM that exists.
+    pub async fn migration_facts(
+        &self,
+        inventory: Arc<Inventory>,
+    ) -> Result<PlacementFacts, Problem> {
+        let hosts = Vec::from_iter(inventory.hosts.keys().map(NodeName::to_string));
+        let (facts, maintenance) = tokio::join!(
+            self.equipment(&hosts, false, inventory),
+            self.in_maintenance()
+        );
+        let mut facts = facts?;
+        add_maintenance(&mut facts, maintenance)?;
         Ok(facts)
     }
 

@@ -12,7 +12,7 @@ use capve_proxmox::{
 };
 use capve_seed::{Format, Seed};
 
-use super::{Driver, Halt, RecordStore, Stop, logged};
+use super::{Driver, Halt, RecordStore, Stop};
 use crate::connection::Connection;
 
 const HA_COMMENT: &str = "Made by capve for one VM, and removed with it";
@@ -27,8 +27,7 @@ impl<S: RecordStore> Driver<'_, S> {
         let iso = self.prepare(&action).await?;
         self.await_storage(kind).await?;
         self.store.may_act().map_err(Halt::Store)?;
-        let vmid = self.record().vmid.map(u32::from);
-        tracing::info!(action = kind.label(), vmid, "{}", kind.under_way().message);
+        self.log(kind, None);
 
         if let Action::Destroy(vm) = &action {
             self.setting.site.note_freed(vm.vmid());
@@ -38,7 +37,7 @@ impl<S: RecordStore> Driver<'_, S> {
         let borrowed = reply
             .as_ref()
             .map(Option::as_ref)
-            .map_err(|error| logged(kind.label(), error));
+            .inspect_err(|error| self.log(kind, Some(error)));
         if let Some(warning) = self.pass.sent(action, effect, borrowed, self.now()) {
             self.store.warn(&warning);
         }
@@ -138,6 +137,28 @@ async fn send(
             .migrate(vm.host(), vm.vmid(), target, storage.as_ref())
             .await
             .map(Some),
+        Action::Relocate {
+            vm,
+            target,
+            is_live: false,
+            ..
+        } => client
+            .migrate(vm.host(), vm.vmid(), target, None)
+            .await
+            .map(Some),
+        Action::Relocate {
+            vm,
+            target,
+            with_connections,
+            ..
+        } => client
+            .migrate_live(vm.host(), vm.vmid(), target, *with_connections)
+            .await
+            .map(Some),
+        Action::Separate(rule) if rule.vms.is_empty() => {
+            client.delete_ha_rule(&rule.name).await.map(done)
+        }
+        Action::Separate(rule) => client.write_ha_separation_rule(rule).await.map(done),
         Action::Resize { vm, slot, gib } => {
             client
                 .resize(vm.host(), vm.vmid(), *slot, gib << 30, vm.config().digest())

@@ -147,6 +147,24 @@ impl<'a, S: RecordStore> Driver<'a, S> {
         Err(Problem::new(Reason::ProxmoxError, message).into())
     }
 
+    /// Says that an action begins, or has failed.
+    fn log(&self, kind: ActionKind, failure: Option<&Error>) {
+        let (record, doing) = (self.record(), kind.under_way().message);
+        let (vmid, host) = (
+            record.vmid.map(u32::from),
+            self.pass.host(&self.inventory).map(|host| host.as_str()),
+        );
+        let template = record
+            .placement
+            .as_ref()
+            .map(|placed| placed.template.get());
+        let target = record.moving.as_ref().map(|moving| moving.to.as_str());
+        match failure {
+            None => tracing::info!(vmid, host, target, template, "{doing}"),
+            Some(error) => tracing::warn!(vmid, host, target, template, "{doing} failed: {error}"),
+        }
+    }
+
     fn now(&self) -> Duration {
         self.setting.connection.clock.elapsed(self.held.origin)
     }
@@ -197,17 +215,15 @@ impl<'a, S: RecordStore> Driver<'a, S> {
                         warnings: task.warnings(),
                     }
                 }
-                Progress::Failed(error) => TaskResult::Failed(logged(kind.label(), error)),
-                Progress::Lost(error) => TaskResult::Lost(logged(kind.label(), error)),
+                Progress::Failed(error) => TaskResult::Failed(error),
+                Progress::Lost(error) => TaskResult::Lost(error),
             };
+            if let TaskResult::Failed(error) | TaskResult::Lost(error) = result {
+                self.log(kind, Some(error));
+            }
             if let Some(warning) = self.pass.task_ended(kind, &task.upid, result, self.now()) {
                 self.store.warn(&warning);
             }
         }
     }
-}
-
-fn logged<'e>(action: &str, error: &'e Error) -> &'e Error {
-    tracing::warn!(action, %error, "an action failed");
-    error
 }

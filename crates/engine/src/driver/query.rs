@@ -2,13 +2,14 @@
 
 use capve_plan::placement::{self, PlacementFacts};
 use capve_plan::reservation::{Choice, Reservations};
+use capve_plan::separation::HaRules;
 use capve_plan::{
     Answer, FirewallPart, HaEntries, Power, Problem, Query, Template, Track, clone_request,
     diagnose, is_own_ha_rule, recipe,
 };
 use capve_proxmox::{ErrorKind, HaName, NodeName, TaskFilter, Upid, VmId};
 
-use super::{Driver, Halt, RecordStore, Setting, Stop, logged};
+use super::{Driver, Halt, RecordStore, Setting, Stop};
 
 impl<S: RecordStore> Driver<'_, S> {
     pub(super) async fn query(
@@ -16,9 +17,12 @@ impl<S: RecordStore> Driver<'_, S> {
         query: Query,
         track: Track<'_>,
     ) -> Result<(), Stop<S::Error>> {
-        use Query::{Addresses, Admission, Format, Namesakes};
+        use Query::{Addresses, Admission, Format, MayMigrate, Namesakes};
         let had_permit = self.call_permit.is_some();
-        if !matches!(query, Addresses | Format | Admission(_) | Namesakes) {
+        if !matches!(
+            query,
+            Addresses | Format | Admission(_) | MayMigrate(_) | Namesakes
+        ) {
             self.permit_calls()?;
         }
         let Setting {
@@ -70,6 +74,24 @@ impl<S: RecordStore> Driver<'_, S> {
             Query::HaEntries(vmid, name) => Ok(Answer::HaEntries(Box::new(
                 self.ha_entries(*vmid, name).await.map_err(failed)?,
             ))),
+            Query::HaRules(name) => Ok(Answer::HaRules(
+                self.ha_rules(name).await.map_err(failed)?.map(Box::new),
+            )),
+            MayMigrate(limit) => Ok(Answer::Flag(site.reserve(|all, now| {
+                all.may_migrate(self.record(), *limit, &self.inventory, now)
+            }))),
+            Query::Destination(vm, goal) => {
+                let mut facts = connection.migration_facts(self.inventory.clone()).await?;
+                facts.unreached = self.pass.unreached_hosts().to_vec();
+                match self.choose(|choice, all| choice.relocate(all, vm, goal, &facts))? {
+                    Some(chosen) => Ok(Answer::Move(chosen)),
+                    None => {
+                        self.pass
+                            .answered(MayMigrate(goal.max_parallel), Answer::Flag(false));
+                        return Ok(());
+                    }
+                }
+            }
             // The inventory may be older than the last move.
             Query::Pool(vmid) => {
                 let resources = client.resources().await.map_err(failed)?;
@@ -140,7 +162,10 @@ impl<S: RecordStore> Driver<'_, S> {
         };
         match answer {
             Ok(answer) => self.pass.answered(query, answer),
-            Err(error) => (self.pass).listing_failed(&query, logged("list", &error), self.now()),
+            Err(error) => {
+                tracing::warn!(vmid = self.record().vmid.map(u32::from), %error, "listing a storage failed");
+                self.pass.listing_failed(&query, &error, self.now());
+            }
         }
         Ok(())
     }
@@ -248,6 +273,22 @@ impl<S: RecordStore> Driver<'_, S> {
             FirewallPart::Rules => Answer::FirewallRules(client.firewall_rules(host, vmid).await?),
             FirewallPart::IpSets => Answer::IpSets(client.ip_sets(host, vmid).await?),
         })
+    }
+
+    /// `None` while the cluster has groups.
+    async fn ha_rules(&self, name: &HaName) -> capve_proxmox::Result<Option<HaRules>> {
+        let client = &self.setting.connection.client;
+        match client.ha_groups().await {
+            Err(error) if *error.kind() == ErrorKind::Unsupported => {}
+            groups => return groups.map(|_| None),
+        }
+        let mut separations = client.ha_separation_rules().await?.into_iter();
+        Ok(Some(HaRules {
+            separation: separations.find(|rule| rule.name == *name),
+            confinements: client.ha_rules().await?,
+            managed: client.ha_guests().await?,
+            in_maintenance: client.ha_status().await?.maintenance,
+        }))
     }
 
     async fn ha_entries(&self, vmid: VmId, name: &HaName) -> capve_proxmox::Result<HaEntries> {

@@ -73,6 +73,7 @@ impl Pass<'_> {
                 memory.editing_firewall(edit);
                 Effect::Nothing
             }
+            Action::Relocate { .. } => Effect::MoveRequested,
             Action::JoinPool(..) => Effect::TriedPool,
             Action::AddHaGroup(..) | Action::AddHaResource { .. } | Action::AddHaRule { .. } => {
                 memory.unconfined = false;
@@ -230,7 +231,7 @@ fn counts_as_success(action: &Action, error: &Error) -> bool {
                 Action::DeleteSeed(_) | Action::DeleteDisk(_),
                 UnknownStorage | UnknownNode
             )
-            | (Action::RemoveHa(_), UnknownHaEntry)
+            | (Action::RemoveHa(_) | Action::Separate(_), UnknownHaEntry)
             | (
                 Action::UnconfineHa(..),
                 UnknownHaEntry | HaGroupInUse | Unsupported

@@ -114,7 +114,7 @@ impl<'a> Pass<'a> {
         self.memory.host.as_ref().or_else(listed).or_else(placed)
     }
 
-    /// The hosts that a clone could not be moved to, the latest last.
+    /// The hosts that the VM could not be moved to, the latest last.
     pub fn unreached_hosts(&self) -> &[NodeName] {
         &self.memory.unreached
     }
@@ -183,6 +183,11 @@ impl<'a> Pass<'a> {
         if record.placement != before.placement {
             self.answers.forget(|asked| *asked == Query::Addresses);
         }
+        if record.moving != before.moving {
+            memory.move_changed(before.moving.as_ref().map(|moving| &moving.to));
+            (self.answers)
+                .forget(|asked| matches!(asked, Query::MayMigrate(_) | Query::Destination(..)));
+        }
         if record.started && !before.started {
             memory.failing.remove(&ActionKind::Start);
         }
@@ -234,7 +239,15 @@ impl<'a> Pass<'a> {
     /// if the track has no say: it never queues, and a place is then for deleting the seed.
     pub fn keeps_permit(&self, track: Track, outcome: &Outcome) -> Option<bool> {
         match (track, outcome) {
-            (Track::HighAvailability | Track::Edits | Track::Firewall | Track::Marks, _) => None,
+            (
+                Track::HighAvailability
+                | Track::Edits
+                | Track::Firewall
+                | Track::Marks
+                | Track::Separation
+                | Track::Relocate,
+                _,
+            ) => None,
             (Track::Run, Ok(_)) if self.record.ran => None,
             (_, Ok(_)) => Some(false),
             // A clone whose reply was lost has no task to go by, but still loads the storage.

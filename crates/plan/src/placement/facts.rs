@@ -38,7 +38,7 @@ pub struct PlacementFacts {
     pub cpu_models: BTreeSet<String>,
     /// A warning for each read that failed, and that placement does without.
     pub unread: Vec<Problem>,
-    /// The hosts that the machine's earlier clones could not be moved to, the latest last.
+    /// The hosts that the VM or its earlier clones could not be moved to, the latest last.
     pub unreached: Vec<NodeName>,
 }
 
@@ -114,11 +114,20 @@ impl PlacementFacts {
     /// Whether `host` has the storages, bridges and PCI mappings of `vm`, as far as is known. What
     /// the VM's own host seems to lack too must be hidden from the token, so it does not count.
     pub fn could_run(&self, host: &NodeName, vm: &OwnedVm) -> bool {
-        self.lacks(host, vm.config())
-            .is_subset(&self.lacks(vm.host(), vm.config()))
+        self.lacks_for(host, vm).next().is_none()
     }
 
-    fn lacks(&self, host: &NodeName, config: &VmConfig) -> BTreeSet<Equipment> {
+    /// What `host` lacks of that, in words.
+    pub(super) fn lacks_for(
+        &self,
+        host: &NodeName,
+        vm: &OwnedVm,
+    ) -> impl Iterator<Item = String> + use<> {
+        let hidden = self.lacks(vm.host(), vm.config());
+        (self.lacks(host, vm.config()).into_iter()).filter(move |missing| !hidden.contains(missing))
+    }
+
+    fn lacks(&self, host: &NodeName, config: &VmConfig) -> BTreeSet<String> {
         let has_bridge = |bridge: &str| match self.bridges.get(host) {
             Some(Ok(bridges)) => bridges.contains(bridge),
             Some(Err(_)) | None => true,
@@ -136,16 +145,9 @@ impl PlacementFacts {
         let mappings = pci::in_config(config)
             .map(|device| device.mapping)
             .filter(|mapping| !has_device(mapping));
-        (storages.map(Equipment::Storage))
-            .chain(bridges.map(Equipment::Bridge))
-            .chain(mappings.map(Equipment::PciMapping))
+        (storages.map(|id| format!("storage {id}")))
+            .chain(bridges.map(|name| format!("bridge {name}")))
+            .chain(mappings.map(|name| format!("device for the PCI mapping {name}")))
             .collect()
     }
-}
-
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-enum Equipment {
-    Storage(StorageId),
-    Bridge(String),
-    PciMapping(String),
 }

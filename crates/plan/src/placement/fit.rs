@@ -11,6 +11,10 @@ use crate::VmSpec;
 use crate::fence::Fence;
 use crate::{Host, Inventory, Storage, pci};
 
+pub(super) const CORDONED: &str = "is cordoned by a ProxmoxHostMaintenance";
+pub(super) const HAS_SAME_GROUP: &str =
+    "has a machine of the same group, which antiAffinity: Required forbids";
+
 pub(super) fn usable_host<'a>(
     name: &str,
     facts: &'a PlacementFacts,
@@ -48,9 +52,23 @@ pub fn same_shortfalls(one: &str, other: &str) -> bool {
     steady(one).eq(steady(other))
 }
 
-impl Candidate<'_> {
-    pub fn check_cpu_and_memory(&self, figures: &Host, taken: &Taken, findings: &mut Findings) {
-        let (host, config, cpus) = (self.host, &self.template.config, figures.cpus);
+/// A host that is checked for room, for a new VM or for one that moves.
+pub(super) struct Target<'a> {
+    pub desired: &'a VmSpec<'a>,
+    pub facts: &'a PlacementFacts,
+    pub host: &'a NodeName,
+    pub figures: &'a Host,
+}
+
+impl Target<'_> {
+    pub fn check_cpu_and_memory(
+        &self,
+        vcpus: u64,
+        mib: u64,
+        taken: &Taken,
+        findings: &mut Findings,
+    ) {
+        let (host, figures, cpus) = (self.host, self.figures, self.figures.cpus);
         if !figures.is_online() {
             return findings.unknown(format!(
                 "{host} sends no statistics, so its CPUs and free memory were not checked: run `systemctl status pvestatd` there"
@@ -60,7 +78,7 @@ impl Candidate<'_> {
                 "the token cannot see the CPUs and memory of {host}, so they were not checked: grant Sys.Audit on /nodes"
             ));
         }
-        let (mib, vcpus) = (self.desired.memory_mib(config), self.desired.vcpus(config));
+
         let percent = self.desired.cluster.memory_adjustment();
         let allowed = figures.memory_mib.saturating_mul(percent) / 100;
         let free = allowed.saturating_sub(taken.memory_mib);
@@ -74,13 +92,8 @@ impl Candidate<'_> {
         }
     }
 
-    pub fn check_storages(
-        &self,
-        figures: &Host,
-        space: &Space,
-        occupancy: &Occupancy,
-        findings: &mut Findings,
-    ) {
+    pub fn check_space(&self, space: &Space, occupancy: &Occupancy, findings: &mut Findings) {
+        let figures = self.figures;
         let (inventory, against) = (&self.facts.inventory, &mut findings.against);
         for (id, gib) in space {
             let Some((_, storage)) = holding(figures, "images").find(|(one, _)| *one == id) else {
@@ -97,9 +110,10 @@ impl Candidate<'_> {
                 ));
             }
         }
-        against.extend(seed_storage_for(self.desired, inventory, self.host).err());
     }
+}
 
+impl Candidate<'_> {
     pub fn check_pci_devices(&self, taken: &Taken, findings: &mut Findings) {
         if self.facts.unread_mappings.contains("pci") {
             return;

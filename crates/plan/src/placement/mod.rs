@@ -5,6 +5,7 @@
 
 mod cpu;
 mod demand;
+mod destination;
 mod facts;
 mod fit;
 mod formats;
@@ -16,6 +17,7 @@ mod usage;
 use capve_api::{AntiAffinity, CloneRoute};
 use capve_proxmox_types::NodeName;
 
+pub use destination::Migrant;
 pub use facts::{Mappings, PlacementFacts, Questions};
 pub(crate) use fit::list;
 pub use fit::{same_shortfalls, seed_storage, seed_storage_for};
@@ -223,6 +225,9 @@ fn examine(
 ) -> Result<(Placement, Rank), Vec<String>> {
     let inventory = &facts.inventory;
     let (host, host_facts) = fit::usable_host(name, facts).map_err(|why| vec![why])?;
+    if desired.is_cordoned(name) {
+        return Err(vec![fit::CORDONED.into()]);
+    }
     let (template, route) = route::best(desired, host, facts)
         .ok_or_else(|| vec!["no copy of the template can be read".into()])?;
     let candidate = Candidate {
@@ -234,8 +239,15 @@ fn examine(
     let (config, taken) = (&template.config, occupancy.on(host));
     let memory_mib = desired.memory_mib(config);
     let space_gib = demand::space(desired, config, host, inventory);
-    candidate.check_cpu_and_memory(host_facts, taken, findings);
-    candidate.check_storages(host_facts, &space_gib, occupancy, findings);
+    let target = fit::Target {
+        desired,
+        facts,
+        host,
+        figures: host_facts,
+    };
+    target.check_cpu_and_memory(desired.vcpus(config), memory_mib, taken, findings);
+    target.check_space(&space_gib, occupancy, findings);
+    (findings.against).extend(seed_storage_for(desired, inventory, host).err());
     candidate.check_pci_devices(taken, findings);
     candidate.check_network(findings);
     candidate.check_data_disk_formats(findings);
@@ -245,8 +257,7 @@ fn examine(
     candidate.check_inherited_devices(findings);
     let mut against = std::mem::take(&mut findings.against);
     if desired.spec.anti_affinity() == AntiAffinity::Required && taken.same_group > 0 {
-        against
-            .push("has a machine of the same group, which antiAffinity: Required forbids".into());
+        against.push(fit::HAS_SAME_GROUP.into());
     }
     let route = match route {
         Ok(route) if against.is_empty() => route,
@@ -258,8 +269,7 @@ fn examine(
         same_generation: taken.same_generation,
         same_group: taken.same_group,
         migrates: route.kind == CloneRoute::Migration,
-        memory_per_mille: (taken.memory_mib.saturating_add(memory_mib)).saturating_mul(1000)
-            / host_facts.memory_mib.max(1),
+        memory_per_mille: taken.memory_per_mille(memory_mib, host_facts),
     };
     let placement = Placement {
         site: inventory.site.clone(),

@@ -6,7 +6,8 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use capve_api::ProxmoxMachineSpec;
 use capve_proxmox_types::{NodeName, StorageId, VmId};
 
-use crate::{Guest, HostStorage, Inventory, Placement, pci};
+use crate::relocation::Move;
+use crate::{Guest, Host, HostStorage, Inventory, Placement, pci};
 
 /// The control plane or worker pool that a machine belongs to, and its generation within that.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -27,6 +28,11 @@ impl SpreadGroup {
             generation: hash(generation),
         }
     }
+
+    /// Whether both are of one control plane or pool, in whichever generation.
+    pub fn is_group_of(self, other: Self) -> bool {
+        self.group == other.group
+    }
 }
 
 /// What one of our VMs, of any cluster, takes on a site.
@@ -35,7 +41,7 @@ pub struct Reservation {
     pub vmid: VmId,
     pub host: Option<NodeName>,
     pub kin: SpreadGroup,
-    /// Counted while the inventory does not show the VM running. Zero for one known to be stopped.
+    /// Counted while the inventory does not show the VM running there. Zero for one known to be stopped.
     pub memory_mib: u64,
     /// Space that the storages' figures do not show yet.
     pub space_gib: BTreeMap<StorageId, u64>,
@@ -73,6 +79,17 @@ impl Reservation {
         }
     }
 
+    /// A VM on its way to another host.
+    pub fn arriving(vmid: VmId, moving: &Move, group: SpreadGroup) -> Self {
+        Self {
+            host: Some(moving.to.clone()),
+            kin: group,
+            memory_mib: moving.memory_mib,
+            space_gib: moving.space_gib.clone(),
+            ..Self::unplaced(vmid)
+        }
+    }
+
     pub fn whole_devices(spec: &ProxmoxMachineSpec, placement: Option<&Placement>) -> Vec<String> {
         let inherited = placement.map(|placed| placed.inherited_devices.clone());
         [
@@ -90,6 +107,13 @@ pub(super) struct Taken {
     pub same_generation: usize,
     space_gib: BTreeMap<StorageId, u64>,
     pub pci_mappings: Vec<String>,
+}
+
+impl Taken {
+    /// The share of a host's memory that would be taken with `more_mib`.
+    pub fn memory_per_mille(&self, more_mib: u64, host: &Host) -> u64 {
+        (self.memory_mib.saturating_add(more_mib)).saturating_mul(1000) / host.memory_mib.max(1)
+    }
 }
 
 /// What is taken on each host, as a machine of one group sees it.
@@ -115,10 +139,12 @@ impl<'a> Occupancy<'a> {
             let Some(taken) = other.host.as_ref().and_then(|host| hosts.get_mut(host)) else {
                 continue;
             };
-            if !guests.get(&other.vmid).is_some_and(Guest::holds_memory) {
+            let runs_there =
+                |guest: &Guest| guest.holds_memory() && Some(&guest.host) == other.host.as_ref();
+            if !guests.get(&other.vmid).is_some_and(runs_there) {
                 taken.memory_mib = taken.memory_mib.saturating_add(other.memory_mib);
             }
-            if other.kin.group == group.group {
+            if other.kin.is_group_of(group) {
                 taken.same_group += 1;
                 taken.same_generation += usize::from(other.kin == group);
             }

@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use capve_proxmox_types::{NodeName, VmId};
 
-use super::{Entry, Others, Reservations};
+use super::{Arrival, Entry, Others, Reservations, path};
 use crate::fence::Fence;
-use crate::placement::{self, PlacementFacts, Reservation, SpreadGroup};
+use crate::placement::{self, Migrant, PlacementFacts, Reservation, SpreadGroup};
+use crate::relocation::{Goal, Move};
 use crate::vmid::{self, Use};
-use crate::{Inventory, Placement, Problem, Reason, Record, VmSpec};
+use crate::{Inventory, OwnedVm, Placement, Problem, Reason, Record, VmSpec};
 
 /// Who chooses, and when.
 #[derive(Clone, Copy)]
@@ -62,6 +63,40 @@ impl Choice<'_> {
             Err(_) => reservations.lapse(record),
         }
         chosen
+    }
+
+    /// Where `vm` goes next. `None` if others have taken the site's last free place to migrate.
+    pub fn relocate(
+        self,
+        reservations: &mut Reservations,
+        vm: &OwnedVm,
+        goal: &Goal,
+        facts: &PlacementFacts,
+    ) -> Result<Option<Move>, Problem> {
+        let Self {
+            desired,
+            record,
+            group,
+            now,
+            ..
+        } = self;
+        if !reservations.may_migrate(record, goal.max_parallel, &facts.inventory, now) {
+            return Ok(None);
+        }
+        let others = reservations.beside(record, &facts.inventory, &[], now);
+        let chosen = Migrant {
+            desired,
+            record,
+            group,
+            vm,
+        }
+        .destination(goal, facts, others.reservations())?;
+        let arrival = Arrival {
+            from: chosen.from.clone(),
+            reservation: Reservation::arriving(vm.vmid(), &chosen, group),
+        };
+        reservations.moves.hold(path(record), arrival, now);
+        Ok(Some(chosen))
     }
 
     /// See [`placement::host_to_leave`]. It reserves nothing.

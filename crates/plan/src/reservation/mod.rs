@@ -4,6 +4,7 @@
 //! Dropping a reservation too soon is cheap: the host is checked again just before each clone.
 
 mod choice;
+mod moves;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -12,6 +13,7 @@ use capve_api::{MachinePhase, ProxmoxMachine, ProxmoxMachineSpec};
 use capve_proxmox_types::{NodeName, StorageId, VmId};
 
 pub use self::choice::Choice;
+use self::moves::{Arrival, Moves};
 use crate::placement::{Reservation, SpreadGroup};
 use crate::vmid::Use;
 use crate::{Guest, Inventory, Record, Template, pci};
@@ -39,6 +41,7 @@ pub struct Entry {
     keeps_vmid: bool,
     lapses_at: Duration,
     source: Source,
+    arrival: Option<Box<Arrival>>,
 }
 
 /// Where a reservation's figures come from.
@@ -63,6 +66,7 @@ impl Entry {
             keeps_vmid: false,
             lapses_at: Duration::ZERO,
             source: Source::Placement,
+            arrival: None,
         }
     }
 
@@ -101,9 +105,22 @@ impl Entry {
                 machine.phase(),
                 MachinePhase::Provisioning | MachinePhase::Running
             );
+        let moving = record.moving.as_ref().filter(|_| has_vm && !is_paused);
+        let arrival = moving.map(|moving| {
+            let reservation = Reservation {
+                memory_mib: (moving.memory_mib).min(spec.memory_mib().map_or(u64::MAX, u64::from)),
+                space_gib: space_within(spec, &moving.space_gib),
+                ..Reservation::arriving(vmid, moving, group)
+            };
+            Box::new(Arrival {
+                from: moving.from.clone(),
+                reservation,
+            })
+        });
         let named = spec.template_id.and_then(|id| u32::try_from(id).ok());
         Some(Self {
             reservation,
+            arrival,
             is_firm: power != Some("lost") && (has_vm || is_under_way),
             keeps_vmid: power == Some("lost") && record.started,
             lapses_at: Duration::ZERO,
@@ -199,6 +216,7 @@ pub struct Reservations {
     placed: BTreeMap<Path, Reservation>,
     /// When each VMID was last freed.
     freed: BTreeMap<VmId, Duration>,
+    moves: Moves,
 }
 
 impl Reservations {
@@ -207,6 +225,8 @@ impl Reservations {
     /// Otherwise its VMID is merely the last that others choose.
     pub fn enter(&mut self, record: &Record, mut new: Entry, has_access: bool, now: Duration) {
         let path = path(record);
+        let arrival = new.arrival.take().map(|arrival| *arrival);
+        self.moves.enter(&path, arrival, &new.reservation.host, now);
         new.lapses_at = match self.all.get(&path) {
             Some(old) if !old.is_firm => old.lapses_at,
             None if !new.is_firm && !has_access => WITHDRAWN,
@@ -233,6 +253,7 @@ impl Reservations {
             keeps_vmid: false,
             lapses_at: now + HOLD,
             source: Source::Placement,
+            arrival: None,
         };
         self.placed.insert(path.clone(), reservation);
         self.all.insert(path, entry);
@@ -240,6 +261,7 @@ impl Reservations {
 
     /// Leaves a machine its reservation for no longer than [`HOLD`].
     pub fn let_lapse(&mut self, record: &Record, now: Duration) {
+        self.moves.remove(&path(record));
         if let Some(old) = self.all.get_mut(&path(record)).filter(|old| old.is_firm) {
             (old.is_firm, old.lapses_at) = (false, now + HOLD);
         }
@@ -256,6 +278,18 @@ impl Reservations {
         let path = (namespace.to_owned(), name.to_owned());
         self.all.remove(&path);
         self.placed.remove(&path);
+        self.moves.remove(&path);
+    }
+
+    /// Whether fewer than `limit` other machines are migrating.
+    pub fn may_migrate(
+        &self,
+        record: &Record,
+        limit: usize,
+        inventory: &Inventory,
+        now: Duration,
+    ) -> bool {
+        self.moves.under_way(&path(record), inventory, now) < limit
     }
 
     /// Makes `vmid` the last resort of every machine for a while.
@@ -285,6 +319,18 @@ impl Reservations {
             .iter()
             .filter(|(_, since)| now < **since + JUST_FREED);
         others.lapsed_vmids.extend(freed.map(|(vmid, _)| *vmid));
+        for arriving in self.moves.reservations(&own, now) {
+            // A record cannot claim more memory than Proxmox shows.
+            let listed = inventory
+                .guests
+                .get(&arriving.vmid)
+                .map(|guest| guest.memory_mib);
+            let memory_mib = arriving.memory_mib.min(listed.unwrap_or_default());
+            others.arriving.push(Reservation {
+                memory_mib,
+                ..arriving.clone()
+            });
+        }
         for (path, entry) in self.all.iter_mut().filter(|(path, _)| **path != own) {
             (others.kept_vmids).extend(entry.keeps_vmid.then_some(entry.reservation.vmid));
             if entry.holds(&path.1, inventory, now) {
@@ -319,6 +365,8 @@ pub struct Others<'a> {
     holding: Vec<(&'a Path, &'a Reservation)>,
     /// They hold no room, but their own groups are still spread around them.
     waiting: Vec<Reservation>,
+    /// Each is also where it comes from.
+    arriving: Vec<Reservation>,
     vmids: BTreeMap<VmId, &'a Path>,
     /// Those of reservations that have lapsed, and those that were just freed.
     lapsed_vmids: BTreeSet<VmId>,
@@ -328,7 +376,7 @@ pub struct Others<'a> {
 impl Others<'_> {
     pub fn reservations(&self) -> impl Iterator<Item = &Reservation> {
         let holding = self.holding.iter().map(|(_, reservation)| *reservation);
-        holding.chain(&self.waiting)
+        holding.chain(&self.waiting).chain(&self.arriving)
     }
 
     /// A machine whose reservation has lapsed loses its VMID only when no other is left.

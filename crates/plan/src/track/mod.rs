@@ -25,8 +25,10 @@ mod locks;
 mod marks;
 mod power;
 mod provision;
+mod relocate;
 mod retire_seed;
 mod seed_files;
+mod separation;
 mod teardown;
 
 use std::time::Duration;
@@ -43,6 +45,8 @@ use crate::{
 use crate::{Answers, Evidence, Inventory, Record, VmMemory, VmSpec};
 
 const ADDRESS_RECHECK: Duration = Duration::from_mins(1);
+/// For what only an upgrade of Proxmox changes.
+const SELDOM: Retry = Retry::After(Duration::from_mins(10));
 
 /// `Ok` means that this part is as it should be.
 type Needs<T = ()> = Result<T, Step>;
@@ -59,6 +63,10 @@ pub enum Track<'a> {
     Edits,
     /// A VM that has run has the manifest's firewall. It ends in [`Reason::Ready`] if that has none.
     Firewall,
+    /// HA keeps the VM apart from its group. It ends in [`Reason::Ready`] if that is not asked for.
+    Separation,
+    /// No maintenance and no person wants a VM that has run on another host.
+    Relocate,
     /// A finished VM's notes are current, and it has capve's tag.
     Marks,
     /// Nothing of the machine is left on Proxmox.
@@ -93,6 +101,8 @@ impl Track<'_> {
             Self::Marks => marks::kept(world),
             Self::Edits => edits::followed(world),
             Self::Firewall => firewall::followed(world),
+            Self::Separation => separation::followed(world),
+            Self::Relocate => relocate::settled(world),
             Self::Teardown => teardown::gone(world),
             Self::Import { image, host } => import::template_ready(world, image, host),
         };

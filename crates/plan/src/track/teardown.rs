@@ -2,7 +2,10 @@
 
 use capve_proxmox_types::ConfigUpdate;
 
-use super::{Needs, World, applied, disks, high_availability::confinement_name, locks, seed_files};
+use super::{
+    Needs, World, applied, disks, high_availability::confinement_name, locks, seed_files,
+    separation,
+};
 use crate::{
     Action, ActionKind, HostVolume, Load, OwnedVm, Power, Query, Reason, Step, Vm,
     hardware::invalid,
@@ -26,6 +29,7 @@ pub(super) fn gone(world: &World) -> Needs<Reason> {
     world.settled(Reason::Deleting)?;
     seed_files::cleared(world, None)?;
     world.vmid_settled(Reason::Deleting)?;
+    separation::left(world)?;
     unconfined(world)?;
     Ok(Reason::Deleting)
 }
@@ -49,6 +53,7 @@ pub(super) fn destroyed(world: &World, vm: &OwnedVm) -> Needs<Step> {
         ));
     }
     seed_files::noted(world, vm)?;
+    separation::left(world)?;
     out_of_ha(world, vm)?;
     unprotected(world, vm)?;
     stopped(world, vm)?;

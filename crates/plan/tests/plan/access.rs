@@ -98,7 +98,7 @@ fn overrides_replace_the_whole_choice_of_template_and_leave_the_rest() {
     }))
     .unwrap();
     assert_eq!(
-        *effective::machine(&spec, Some(&overrides), None, false),
+        *effective::machine(&spec, &Default::default(), Some(&overrides), None, false),
         expected
     );
 }

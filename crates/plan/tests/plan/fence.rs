@@ -16,7 +16,14 @@ pub fn identity(mut spec: Value) -> ProxmoxIdentity {
 /// The refusals of a machine whose template has `changes`.
 fn refusals(fence: Value, spec: Value, changes: &[(&str, &str)]) -> String {
     let (identity, mut manifests) = (identity(fence), Manifests::new(spec));
-    manifests.spec = effective::machine(&manifests.spec, None, Some(&identity), false).into_owned();
+    manifests.spec = effective::machine(
+        &manifests.spec,
+        &manifests.cluster,
+        None,
+        Some(&identity),
+        false,
+    )
+    .into_owned();
     let desired = VmSpec {
         identity: Some(&identity),
         ..manifests.desired()

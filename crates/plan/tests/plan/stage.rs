@@ -3,11 +3,12 @@
 use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
-use capve_plan::placement::PlacementFacts;
+use capve_plan::maintenance::Cordon;
+use capve_plan::placement::{Migrant, PlacementFacts};
 use capve_plan::{
     Action, ActionKind, Answer, Assigned, Evidence, FirewallProgress, HaSetup, HostVolume,
     Inventory, Outcome, Pass, Power, Query, Reason, Record, Step, TaskResult, Track, Vm, VmMemory,
-    examine,
+    VmSpec, examine,
 };
 use capve_proxmox_types::{Error, ErrorKind, NodeName, Upid, VmConfig};
 use capve_seed::Format;
@@ -35,6 +36,8 @@ pub struct Proxmox {
     pub vm: Option<(NodeName, VmConfig)>,
     pub power: Power,
     pub ignores_shutdown: bool,
+    /// As HA may, which only takes a request.
+    pub ignores_migrations: bool,
     pub ha: HaSetup,
     pub pool: Option<String>,
     pub firewall: Firewall,
@@ -47,6 +50,7 @@ pub struct Proxmox {
 
 pub struct Stage {
     pub manifests: Manifests,
+    pub cordons: Vec<Cordon>,
     pub record: Record,
     pub proxmox: Proxmox,
     memory: VmMemory,
@@ -67,6 +71,7 @@ impl Stage {
             vm: None,
             power: Power::Stopped,
             ignores_shutdown: false,
+            ignores_migrations: false,
             ha: HaSetup {
                 uses_rules: true,
                 has_resource: false,
@@ -80,6 +85,7 @@ impl Stage {
         };
         Self {
             manifests: Manifests::new(spec),
+            cordons: Vec::new(),
             record: record(),
             proxmox,
             memory: VmMemory::new(),
@@ -157,18 +163,34 @@ impl Stage {
     /// `None` after a crash.
     fn pass(&mut self, track: Track, actions: &mut Vec<&'static str>) -> Option<Outcome> {
         let (proxmox, now, record) = (&mut self.proxmox, self.now, self.record.clone());
-        let mut pass = Pass::new(
-            self.manifests.desired(),
-            Evidence::default(),
-            record,
-            &mut self.memory,
-        );
+        let desired = VmSpec {
+            cordons: &self.cordons,
+            ..self.manifests.desired()
+        };
+        let mut pass = Pass::new(desired, Evidence::default(), record, &mut self.memory);
         for _ in 0..200 {
             self.steps += 1;
             let fault = self
                 .fault
                 .and_then(|(at, fault)| (at == self.steps).then_some(fault));
             match pass.next(track, &proxmox.inventory, now) {
+                Step::Look(ref query @ Query::Destination(ref vm, ref goal)) => {
+                    let migrant = Migrant {
+                        desired: &desired,
+                        record: &self.record,
+                        group: Default::default(),
+                        vm,
+                    };
+                    let facts = PlacementFacts {
+                        inventory: proxmox.inventory.clone().into(),
+                        unreached: pass.unreached_hosts().to_vec(),
+                        ..PlacementFacts::default()
+                    };
+                    match migrant.destination(goal, &facts, []) {
+                        Ok(chosen) => pass.answered(query.clone(), Answer::Move(chosen)),
+                        Err(problem) => return Some(Err(problem.into())),
+                    }
+                }
                 Step::Look(query) => match proxmox.answer(&query, &self.record) {
                     Ok(answer) => pass.answered(query, answer),
                     Err(error) => pass.listing_failed(&query, &error, now),
@@ -267,9 +289,10 @@ impl Proxmox {
             Query::HaEntries(..) => Answer::HaEntries(Box::default()),
             Query::DatacenterFirewall | Query::Firewall(..) => self.firewall.answer(query),
             Query::Pool(_) => Answer::Pool(self.pool.clone()),
-            Query::Admission(_) | Query::LockTask { .. } | Query::GuestTask(..) => {
-                Answer::Flag(true)
-            }
+            Query::Admission(_)
+            | Query::MayMigrate(_)
+            | Query::LockTask { .. }
+            | Query::GuestTask(..) => Answer::Flag(true),
             other => panic!("unexpected {other:?}"),
         })
     }
@@ -316,6 +339,15 @@ impl Proxmox {
                 self.vm = Some((vm.host().clone(), updated(vm.config(), &update)))
             }
             Action::Migrate { vm, target, .. } => self.vm = Some((target, vm.config().clone())),
+            Action::Relocate { vm, target, .. } => {
+                assert_eq!(
+                    stored.moving.as_ref().map(|moving| &moving.to),
+                    Some(&target)
+                );
+                if !self.ignores_migrations {
+                    self.vm = Some((target, vm.config().clone()));
+                }
+            }
             Action::Resize { gib, .. } => {
                 self.edit(&[("scsi0", &format!("ceph:vm-100-disk-0,size={gib}G"))])
             }

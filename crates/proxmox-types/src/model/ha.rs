@@ -60,3 +60,12 @@ pub struct HaRule {
     /// Of all rules, as read. An update that carries it fails if any has changed since.
     pub digest: Option<String>,
 }
+
+/// A resource-affinity rule that keeps its VMs on different hosts.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct HaSeparation {
+    pub name: HaName,
+    pub vms: BTreeSet<VmId>,
+    /// Of all rules, as read. `None` for a rule that has yet to be made.
+    pub digest: Option<String>,
+}

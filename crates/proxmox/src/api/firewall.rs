@@ -57,12 +57,13 @@ fn below(node: &NodeName, vmid: VmId, rest: Vec<String>) -> Vec<String> {
 
 impl Client {
     pub async fn datacenter_firewall(&self) -> Result<DatacenterFirewall> {
-        let get = |part| Request::get("datacenter_firewall", path!["cluster", "firewall", part]);
+        let get =
+            |part: &str| Request::get("datacenter_firewall", path!["cluster", "firewall", part]);
         // It may hold the time at which it was turned on.
         let enable = self.call(get("options"), |r| r.data().or_default::<u64>("enable"));
         let is_enabled = enable.await? > 0;
         let groups = self.call(get("groups"), |r| {
-            r.data().rows(|row| row.required("group"))
+            r.data().rows(|row| row.required::<String>("group"))
         });
         Ok(DatacenterFirewall {
             is_enabled,

@@ -4,12 +4,13 @@
 use std::collections::BTreeSet;
 
 use crate::{
-    Client, Error, ErrorKind, HaGroup, HaName, HaNodes, HaResource, HaRule, HaService, HaStatus,
-    Result, VmId,
+    Client, Error, ErrorKind, HaGroup, HaName, HaNodes, HaResource, HaRule, HaSeparation,
+    HaService, HaStatus, Result, VmId,
     client::{FromJson, Json, Malformed, Parsed, Request, path},
 };
 
 const NODE_AFFINITY: &str = "node-affinity";
+const RESOURCE_AFFINITY: &str = "resource-affinity";
 
 impl FromJson for HaStatus {
     fn read(data: Json<'_>) -> Parsed<Self> {
@@ -106,18 +107,29 @@ fn with_group(request: Request, group: &HaGroup) -> Result<Request> {
         .flag("nofailback", group.nofailback))
 }
 
+fn read_members(row: Json<'_>, prefix: &str) -> Parsed<BTreeSet<VmId>> {
+    let members: Vec<String> = row.words("resources")?;
+    let ids = members.iter().filter_map(|sid| sid.strip_prefix(prefix));
+    ids.map(parse_id).collect()
+}
+
+/// `None` for a rule that keeps its members together.
+fn read_separation(row: Json<'_>) -> Parsed<Option<HaSeparation>> {
+    let rule = HaSeparation {
+        name: row.required("rule")?,
+        vms: read_members(row, "vm:")?,
+        digest: row.optional("digest")?,
+    };
+    Ok((row.required::<String>("affinity")? == "negative").then_some(rule))
+}
+
 impl FromJson for HaRule {
     fn read(row: Json<'_>) -> Parsed<Self> {
-        let members: Vec<String> = row.words("resources")?;
-        let ids = |prefix: &str| {
-            let ids = members.iter().filter_map(|sid| sid.strip_prefix(prefix));
-            ids.map(parse_id).collect::<Parsed<_>>()
-        };
         Ok(Self {
             name: row.required("rule")?,
             nodes: read_nodes(row)?,
-            vms: ids("vm:")?,
-            containers: ids("ct:")?,
+            vms: read_members(row, "vm:")?,
+            containers: read_members(row, "ct:")?,
             strict: row.flag("strict")?,
             comment: row.optional("comment")?,
             digest: row.optional("digest")?,
@@ -243,6 +255,29 @@ impl Client {
         let path = path!["cluster", "ha", "rules", rule.name];
         let request = Request::put("update_ha_rule", path).maybe("digest", rule.digest.as_ref());
         self.fetch(with_rule(request, rule)?).await
+    }
+
+    pub async fn ha_separation_rules(&self) -> Result<Vec<HaSeparation>> {
+        let request = Request::get("ha_separation_rules", path!["cluster", "ha", "rules"]);
+        let request = request.with("type", RESOURCE_AFFINITY);
+        let rows = self.call(request, |r| r.data().rows(read_separation));
+        Ok(rows.await?.into_iter().flatten().collect())
+    }
+
+    /// Updates a rule that has a digest, and otherwise creates it. It needs two HA resources or more.
+    pub async fn write_ha_separation_rule(&self, rule: &HaSeparation) -> Result<()> {
+        const CALL: &str = "write_ha_separation_rule";
+        let request = match &rule.digest {
+            Some(digest) => Request::put(CALL, path!["cluster", "ha", "rules", rule.name])
+                .with("digest", digest),
+            None => Request::post(CALL, path!["cluster", "ha", "rules"]).with("rule", &rule.name),
+        };
+        let members = Vec::from_iter(rule.vms.iter().map(|id| format!("vm:{id}")));
+        let request = request
+            .with("type", RESOURCE_AFFINITY)
+            .with("affinity", "negative")
+            .with("resources", members.join(","));
+        self.fetch(request).await
     }
 
     pub async fn delete_ha_rule(&self, name: &HaName) -> Result<()> {

@@ -210,6 +210,26 @@ impl Client {
         self.fetch(request).await
     }
 
+    /// Moves a running VM with its local disks. For an HA resource the task only queues a request.
+    /// `with_connections` takes the firewall's connections along, and needs Proxmox 9.
+    pub async fn migrate_live(
+        &self,
+        node: &NodeName,
+        vmid: VmId,
+        target: &NodeName,
+        with_connections: bool,
+    ) -> Result<Upid> {
+        let request = Request::post(
+            "migrate_live",
+            path!["nodes", node, "qemu", vmid, "migrate"],
+        )
+        .with("target", target)
+        .flag("online", true)
+        .flag("with-local-disks", true)
+        .maybe("with-conntrack-state", with_connections.then_some(1));
+        self.fetch(request).await
+    }
+
     /// Moves a stopped VM. Its local disks go to `storage`, or to storages of the same names.
     pub async fn migrate(
         &self,

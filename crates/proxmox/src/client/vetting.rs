@@ -78,6 +78,17 @@ impl Client {
         .await
     }
 
+    /// A client that keeps to the endpoint that last showed the right identity, and does not ask it
+    /// again. It is for a read that does not rest on quorum.
+    pub fn as_last_vetted(&self) -> Option<Self> {
+        let mut targets = self.targets().into_iter();
+        let target = targets.find(|target| target.vetted.lock().is_some_and(|it| it.has_quorum))?;
+        Some(Self {
+            shared: self.shared.clone(),
+            pinned: Some(target),
+        })
+    }
+
     /// `None` if asking again would not help, as behind a proxy that lets only some calls through.
     async fn authority(&self, target: &Target) -> Result<Option<String>> {
         let (request, read) = (status::authority_request(), status::read_authority);

@@ -24,7 +24,7 @@ const SUPERUSER: &str = "root@pam";
 /// What needs privileges beyond those of every machine.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Feature {
-    /// Clones on other hosts than that of a template on local storage
+    /// Draining a host, rebalancing, and clones on other hosts than that of a template on local storage
     Migration,
     /// ProxmoxImages
     Images,

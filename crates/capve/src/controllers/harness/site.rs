@@ -5,6 +5,7 @@ use std::sync::Arc;
 use capve_api::{ProxmoxCluster, ProxmoxIdentity};
 use capve_engine::Connection;
 use capve_plan::access::Access;
+use capve_plan::site::SiteId;
 use capve_plan::{Inventory, Problem, Record, fence};
 use kube::ResourceExt;
 
@@ -42,6 +43,11 @@ impl SiteAccess {
         let mut all = Access::all(&self.cluster.spec).into_iter();
         let own = all.find(|access| access.key == self.key);
         own.unwrap_or_else(|| Access::default_of(&self.cluster.spec))
+    }
+
+    /// `None` before first contact.
+    pub fn id(&self) -> Option<SiteId> {
+        self.access().site(&self.cluster).ok()
     }
 
     /// Names the site and the identity in a record that has yet to be stored.

@@ -1,22 +1,27 @@
 //! A machine that is not being deleted: bringing its VM up, and then its upkeep.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
+use capve_api::names::MOVE_TO_ANNOTATION;
 use capve_engine::RecordStore;
 use capve_plan::upkeep::{self, LastSeen};
 use capve_plan::{
-    Inventory, Outcome, Problem, Reason, Record, Retry, Track, Wait, derived_uuid, origin,
-    planned_network,
+    Inventory, Outcome, Problem, Reason, Record, Retry, Track, VmSpec, Wait, derived_uuid, origin,
+    planned_network, relocation,
 };
+use serde_json::json;
 use uuid::Uuid;
 
 use super::scope::MachineScope;
 use super::state::MachineMemory;
 use super::status::{self, Report};
-use super::{addresses, dhcp, refuse, stored};
+use super::{addresses, dhcp, group, refuse, stored};
 use crate::context::Context;
 use crate::controllers::harness::{Halt, Link, Scope, Store};
 use crate::k8s;
+
+/// Nothing announces that a host without our VMs has gone down. A look costs no request.
+const PEERS_RECHECK: Duration = Duration::from_secs(15);
 
 pub(super) async fn live(
     ctx: &Context,
@@ -68,6 +73,11 @@ pub(super) async fn live(
     let had_run = record.ran;
     let unchanged = still_runs(ctx, scope, memory, &record, &link.inventory);
     let desired = scope.desired(&link.proxmox_cluster);
+    let peers = group::peers(ctx, scope, &desired, &record);
+    let desired = VmSpec {
+        peers: &peers,
+        ..desired
+    };
     let mut driver = store.driver(&link, desired, memory.vm(&record, stored.is_some()), record);
     let mut run = match unchanged {
         Some(_) => Ok(Reason::Ready),
@@ -85,6 +95,7 @@ pub(super) async fn live(
     let has_upkeep = driver.record().ran && !is_unproven(&run);
     let mut report =
         Report::new(Some(driver.record()), run).with_answers(&answers, &link.inventory);
+    let mut has_arrived = false;
     if has_upkeep {
         let seed = driver
             .follow(Track::RetireSeed {
@@ -96,12 +107,42 @@ pub(super) async fn live(
             (status::FIREWALL, Track::Firewall),
             (status::EDITS_APPLIED, Track::Edits),
             (status::HIGH_AVAILABILITY, Track::HighAvailability),
+            (status::ANTI_AFFINITY_ENFORCED, Track::Separation),
         ] {
             report.add_unless_idle(condition, driver.follow(track).await?);
         }
+        let moved = driver.follow(Track::Relocate).await?;
+        if let Some(vm) = driver.answers().owned_vm() {
+            report.host = Some(vm.host().to_string());
+        }
+        let reported = || scope.machine.status.as_ref()?.proxmox_node.clone();
+        let (record, host) = (
+            driver.record(),
+            report.host.clone().or_else(reported).unwrap_or_default(),
+        );
+        has_arrived = moved.is_ok() && desired.move_to == Some(&host);
+        let misplaced = || {
+            relocation::misplacement(
+                &desired,
+                record,
+                &host,
+                &group::neighbours(ctx, scope, record, &host),
+            )
+        };
+        let placed = moved
+            .and_then(|idle| misplaced().map_or(Ok(idle), |problem| Err(Wait::on_event(problem))));
+        report.add_unless_idle(status::PLACED, placed);
     }
     let record = driver.record().clone();
     drop(driver);
+    if has_arrived {
+        let patch = json!({"metadata": {"annotations": {MOVE_TO_ANNOTATION: null}}});
+        store.object = ctx
+            .caches
+            .proxmox_machines
+            .patch(&store.object, patch)
+            .await?;
+    }
 
     if record.ran && !had_run {
         memory.state.first_ran = Some(Instant::now());
@@ -114,7 +155,10 @@ pub(super) async fn live(
     let retry = status::publish(ctx, &store.object, memory, report).await?;
     memory.state.is_due_for_audit = false;
     let learn = dhcp::learn(ctx, scope, &link, memory, &record).await;
-    Ok(retry.sooner(recheck).sooner(learn).sooner(marks))
+    let apart = (record.separation).map_or(Retry::OnEvent, |_| Retry::After(PEERS_RECHECK));
+    Ok([recheck, learn, marks, apart]
+        .into_iter()
+        .fold(retry, Retry::sooner))
 }
 
 fn is_unproven(outcome: &Outcome) -> bool {

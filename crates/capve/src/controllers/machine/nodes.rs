@@ -1,4 +1,5 @@
 //! Looks after running machines whose Node has not joined: links the Node, or explains the delay.
+//! It also gives `node_labels` its turn.
 //!
 //! It works cluster by cluster, beside the machine controller, since a workload cluster or a guest
 //! can take many seconds not to answer. A cluster whose Nodes have all joined costs no request.
@@ -83,6 +84,13 @@ async fn look_after(ctx: &Context, harness: &Machines, cluster: &Cluster) {
         .caches
         .proxmox_machines
         .lookup(&Key::cluster(k8s::namespace(cluster), &cluster.name_any()));
+    let labelling = harness.shared.labelled.follow(ctx, cluster, &machines);
+    if let Err(error) = (timeout(TIME_LIMIT, labelling).await).unwrap_or_else(|_| Err(too_slow())) {
+        let message = format!(
+            "a VM has moved, but its Node's zone label cannot be checked; capve keeps trying: {error}"
+        );
+        ctx.events.warning(cluster, "NodeNotLabelled", &message);
+    }
     let is_waiting = |machine: &Arc<ProxmoxMachine>| {
         let has_no_node = ctx
             .caches
@@ -143,10 +151,10 @@ async fn link(
         .iter()
         .filter_map(|machine| Some(machine.spec.provider_id.as_ref()?.to_lowercase()))
         .collect();
-    let too_slow = |_| Error::Unknown(format!("it took over {} s", TIME_LIMIT.as_secs()));
+
     let nodes = timeout(TIME_LIMIT, workload.nodes(&wanted))
         .await
-        .map_err(too_slow)??;
+        .map_err(|_| too_slow())??;
     let mut unlinked = Vec::new();
     waiting.retain(|machine| {
         let provider_id = machine.spec.provider_id.as_deref().unwrap_or_default();
@@ -165,7 +173,11 @@ async fn link(
         stream::iter(unlinked).for_each_concurrent(PATCHES_AT_ONCE, |(machine, node)| async move {
             give_provider_id(ctx, harness, workload, &machine, &node).await;
         });
-    timeout(TIME_LIMIT, patches).await.map_err(too_slow)
+    timeout(TIME_LIMIT, patches).await.map_err(|_| too_slow())
+}
+
+fn too_slow() -> Error {
+    Error::Unknown(format!("it took over {} s", TIME_LIMIT.as_secs()))
 }
 
 async fn give_provider_id(

@@ -4,17 +4,18 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use capve_api::capi::{self, Cluster, Machine};
-use capve_api::names::MACHINE_FINALIZER;
+use capve_api::names::{MACHINE_FINALIZER, MOVE_TO_ANNOTATION};
 use capve_api::{ProxmoxCluster, ProxmoxClusterSpec, ProxmoxMachine, ProxmoxMachineSpec, validate};
 use capve_engine::Bootstrap;
 use capve_plan::access::Access;
 use capve_plan::image::Offer;
+use capve_plan::maintenance::Cordon;
 use capve_plan::placement::SpreadGroup;
 use capve_plan::{Assigned, Evidence, Problem, Reason, Record, Retry, VmSpec, effective, origin};
 use serde_json::Value;
 
 use super::state::{Inbox, MachineMemory, State};
-use super::{addresses, status, stored, triggers};
+use super::{addresses, group, status, stored, triggers};
 use crate::context::Context;
 use crate::controllers::harness::{Halt, Scope, SiteAccess};
 use crate::k8s::{self, Cache, Caches, Change, Error};
@@ -32,6 +33,8 @@ pub(super) struct MachineScope {
     spec: Option<Box<ProxmoxMachineSpec>>,
     cluster_spec: Option<Box<ProxmoxClusterSpec>>,
     image: Option<Result<Vec<Offer>, Problem>>,
+    cordons: Vec<Cordon>,
+    pub group_name: String,
 }
 
 impl Scope for MachineScope {
@@ -73,6 +76,7 @@ impl Scope for MachineScope {
             (
                 changed(effective::machine(
                     &machine.spec,
+                    cluster,
                     overrides,
                     site.identity.as_deref(),
                     has_run,
@@ -82,6 +86,8 @@ impl Scope for MachineScope {
         });
         let image = spec.as_deref().unwrap_or(&machine.spec).image_ref.as_ref();
         Self {
+            cordons: caches.cordons(|| site.as_ref().ok()?.id()),
+            group_name: group::name(&machine, owner.as_deref()),
             image: image
                 .map(|image| crate::controllers::image::offers(caches, namespace, &image.name)),
             site,
@@ -141,22 +147,9 @@ impl Scope for MachineScope {
         evidence
     }
 
-    /// A cluster's machines that belong to no control plane or pool are one group.
     fn group(&self) -> SpreadGroup {
         let label = |key| self.label(key);
-        let pool = [
-            capi::DEPLOYMENT_NAME_LABEL,
-            capi::SET_NAME_LABEL,
-            capi::POOL_NAME_LABEL,
-        ]
-        .into_iter()
-        .find_map(label);
-        let group = (
-            k8s::namespace(&*self.machine),
-            &self.cluster_name,
-            label(capi::CONTROL_PLANE_LABEL).is_some(),
-            pool,
-        );
+        let group = (k8s::namespace(&*self.machine), &self.group_name);
         let version = self
             .owner
             .as_ref()
@@ -277,6 +270,9 @@ impl MachineScope {
                 .filter(|endpoint| endpoint.is_valid())
                 .or(desired.endpoint),
             image: self.image.as_ref(),
+            cordons: &self.cordons,
+            move_to: k8s::annotation(&*self.machine, MOVE_TO_ANNOTATION).map(str::trim),
+            group_name: Some(&self.group_name),
             cluster_name: self.cluster_name.as_deref(),
             role: Some(match self.label(capi::CONTROL_PLANE_LABEL) {
                 Some(_) => "control-plane",
@@ -287,11 +283,7 @@ impl MachineScope {
     }
 
     fn label(&self, key: &str) -> Option<&str> {
-        let of_owner = self
-            .owner
-            .as_deref()
-            .and_then(|owner| k8s::label(owner, key));
-        of_owner.or_else(|| k8s::label(&*self.machine, key))
+        group::label(&self.machine, self.owner.as_deref(), key)
     }
 }
 

@@ -7,6 +7,7 @@ use capve_plan::{Problem, Reason};
 use parking_lot::Mutex;
 
 use super::dhcp::DhcpLeases;
+use super::node_labels::Labelled;
 use super::nodes::MissingNodes;
 use crate::controllers::harness::ObjectMemory;
 
@@ -32,4 +33,5 @@ pub(crate) struct State {
 pub(crate) struct Inbox {
     pub audits: Mutex<HashSet<Option<String>>>,
     pub(super) missing_nodes: MissingNodes,
+    pub(super) labelled: Labelled,
 }

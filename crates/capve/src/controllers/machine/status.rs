@@ -22,12 +22,14 @@ use crate::k8s;
 use capve_engine::Memory;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
-const READY: &str = "Ready";
+pub(super) const READY: &str = "Ready";
 const PROVISIONED: &str = "VirtualMachineProvisioned";
 pub(super) const SEED_RETIRED: &str = "SeedRetired";
 pub(super) const EDITS_APPLIED: &str = "EditsApplied";
 pub(super) const FIREWALL: &str = "Firewall";
 pub(super) const HIGH_AVAILABILITY: &str = "HighAvailability";
+pub(super) const ANTI_AFFINITY_ENFORCED: &str = "AntiAffinityEnforced";
+pub(super) const PLACED: &str = "Placed";
 pub(super) const ADDRESSES_KNOWN: &str = "AddressesKnown";
 pub(super) const NODE_JOINED: &str = "NodeJoined";
 pub(super) const SETTINGS_APPLIED: &str = "GuestSettingsApplied";
@@ -41,7 +43,7 @@ pub(super) struct Report {
     ready: Outcome,
     others: Vec<(&'static str, Outcome)>,
     pub site: Option<String>,
-    host: Option<String>,
+    pub host: Option<String>,
     vm_status: Option<String>,
     config: Option<VmConfig>,
     failure_domain: Option<String>,
@@ -211,7 +213,12 @@ impl Report {
             status.bootstrap_data_provided = Some(true);
         }
         status.site = self.site.clone().or(status.site);
-        status.proxmox_node = self.host.clone().or(status.proxmox_node);
+        if let Some(host) = &self.host {
+            let before = status.proxmox_node.replace(host.clone());
+            if before.as_ref().is_some_and(|before| before != host) && machine.is_provisioned() {
+                status.previous_proxmox_node = before;
+            }
+        }
         // CAPMOX's word may be all that proves its VM, so it stays until the VM has been seen.
         if self.vm_status.as_deref() != Some("unknown")
             || !Evidence::of_machine(machine).left_by_capmox
@@ -406,25 +413,40 @@ pub(super) async fn publish(
         .write_status(machine, &status)
         .await?;
 
+    let vm = (report.record.as_ref())
+        .and_then(|record| record.describe_vm(status.proxmox_node.as_deref()));
     if written.is_provisioned() && !machine.is_provisioned() && memory.state.first_ran.is_some() {
         if let Some(created) = &machine.metadata.creation_timestamp {
             ctx.metrics.provisioned(ctx.clock.since(created.0));
         }
-        let (vmid, host) = (
-            machine.spec.vmid().unwrap_or_default(),
-            report.host.as_deref().unwrap_or_default(),
-        );
         ctx.events.normal(
             &**machine,
             Reason::Provisioned,
-            &format!("VM {vmid} runs on {host}"),
+            &format!("started {}", vm.as_deref().unwrap_or("the VM")),
+        );
+    }
+    let known = machine
+        .status
+        .as_ref()
+        .and_then(|status| status.proxmox_node.as_ref());
+    if let (Some(from), Some(to)) = (known, &status.proxmox_node)
+        && from != to
+        && machine.is_provisioned()
+    {
+        let vmid = machine.spec.vmid().unwrap_or_default();
+        ctx.events.happened(
+            &**machine,
+            "HostChanged",
+            &format!("VM {vmid} has moved from {from} to {to}"),
         );
     }
     if let Err(Wait { problem, .. }) = &report.ready
         && before != Some(reason.as_str())
         && !reason.is_progress()
     {
-        ctx.events.warning(&**machine, reason, &problem.message);
+        let subject = vm.map(|vm| format!(" ({vm})")).unwrap_or_default();
+        ctx.events
+            .warning(&**machine, reason, &format!("{}{subject}", problem.message));
     }
     Ok(report.retry())
 }

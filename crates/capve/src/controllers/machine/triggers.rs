@@ -7,7 +7,8 @@ use capve_api::capi::{Cluster, Machine};
 use capve_api::names::{
     PROXMOX_CLUSTER_ANNOTATION, RECORD_ANNOTATION, SITES_ANNOTATION, USED_BY_ANNOTATION,
 };
-use capve_api::{ProxmoxCluster, ProxmoxIdentity, ProxmoxMachine};
+use capve_api::{AntiAffinity, ProxmoxCluster, ProxmoxIdentity, ProxmoxMachine};
+use capve_plan::maintenance::{self, Cordon};
 use futures::stream::{self, Stream, StreamExt, select_all};
 use kube::runtime::reflector::ObjectRef;
 use kube::{Resource, ResourceExt};
@@ -77,6 +78,11 @@ pub(super) fn all<'a>(
         caches
             .identities
             .triggers(move |change| of_identity(ctx, change)),
+        caches.maintenances.triggers(move |change| {
+            let changed = change.touches(|it| (Cordon::of(it), maintenance::noted_site(it)));
+            references(if changed { machines.all() } else { Vec::new() })
+        }),
+        machines.triggers(move |change| of_neighbour(ctx, change)),
     ]);
     let urgent = select_all([
         caches.claims.triggers(|change| {
@@ -102,6 +108,7 @@ pub(super) fn changed(ctx: &Context, inbox: &Inbox, change: &Change<ProxmoxMachi
     if let Some(gone) = change.gone() {
         inbox.audits.lock().remove(&gone.metadata.uid);
         inbox.missing_nodes.forget(gone);
+        inbox.labelled.forget(gone);
         ctx.departures.fetch_add(1, Ordering::Relaxed);
         (ctx.connections.sites).release(k8s::namespace(gone), super::name(gone));
         (ctx.quotas.lock()).remove(k8s::namespace(gone), super::name(gone));
@@ -155,6 +162,31 @@ fn of_proxmox_cluster(ctx: &Context, change: &Change<ProxmoxCluster>) -> Woken {
 
 fn notes(cluster: &ProxmoxCluster) -> [Option<&str>; 2] {
     [PROXMOX_CLUSTER_ANNOTATION, SITES_ANNOTATION].map(|key| k8s::annotation(cluster, key))
+}
+
+/// Machines that must keep apart have to say when one joins or leaves their host.
+fn of_neighbour(ctx: &Context, change: &Change<ProxmoxMachine>) -> Woken {
+    fn host(machine: &ProxmoxMachine) -> Option<&String> {
+        let status = machine
+            .status
+            .as_ref()
+            .filter(|_| machine.is_provisioned() && !k8s::is_deleting(machine));
+        status?.proxmox_node.as_ref()
+    }
+    let must_keep_apart =
+        |machine: &ProxmoxMachine| machine.spec.anti_affinity() == AntiAffinity::Required;
+    let moved = change
+        .versions()
+        .filter(|it| must_keep_apart(it) && change.touches(host));
+    let neighbours = moved.flat_map(|moved| {
+        let key = Key::cluster(
+            k8s::namespace(&**moved),
+            k8s::cluster_name(&**moved).unwrap_or_default(),
+        );
+        let all = ctx.caches.proxmox_machines.lookup(&key).into_iter();
+        all.filter(move |other| host(other).is_some() && host(other) == host(moved))
+    });
+    references(neighbours)
 }
 
 fn of_identity(ctx: &Context, change: &Change<ProxmoxIdentity>) -> Woken {

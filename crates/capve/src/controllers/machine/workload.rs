@@ -2,9 +2,9 @@
 //!
 //! Whoever runs that cluster decides what it answers, so every reply is bounded before it is read.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
-use capve_plan::node::Node;
+use capve_plan::node::{HOST_LABELS, Node};
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::{ListParams, Patch};
 use kube::config::{KubeConfigOptions, Kubeconfig};
@@ -54,6 +54,8 @@ struct Listed {
 #[derive(Deserialize)]
 struct Named {
     name: String,
+    #[serde(default)]
+    labels: BTreeMap<String, String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -153,7 +155,21 @@ impl Workload {
 
     /// Kubernetes refuses to change a providerID, so this cannot undo a cloud controller's work.
     pub async fn set_provider_id(&self, node: &str, provider_id: &str) -> Result<(), Error> {
-        let patch = Patch::Merge(json!({"spec": {"providerID": provider_id}}));
+        self.patch(node, json!({"spec": {"providerID": provider_id}}))
+            .await
+    }
+
+    pub async fn set_labels(
+        &self,
+        node: &str,
+        labels: &BTreeMap<&str, String>,
+    ) -> Result<(), Error> {
+        self.patch(node, json!({"metadata": {"labels": labels}}))
+            .await
+    }
+
+    async fn patch(&self, node: &str, patch: serde_json::Value) -> Result<(), Error> {
+        let patch = Patch::Merge(patch);
         let request = Request::new(NODES).patch(node, &k8s::patch_params(), &patch);
         self.send(request).await.map(drop)
     }
@@ -189,13 +205,16 @@ impl Workload {
 
 /// `None` for a Node whose name could not be one, since the name becomes part of a URL.
 fn summary(node: Listed) -> Option<Node> {
-    let name = node.metadata.name;
+    let Named { name, mut labels } = node.metadata;
+    labels
+        .retain(|key, value| HOST_LABELS.contains(&key.as_str()) && value.len() <= MAX_TEXT_BYTES);
     let is_name = name.len() <= MAX_TEXT_BYTES
         && name.starts_with(|first: char| first.is_ascii_alphanumeric())
         && (name.bytes()).all(|byte| byte.is_ascii_alphanumeric() || b"-.".contains(&byte));
     let short = |text: String| k8s::shortened(&text, MAX_TEXT_BYTES);
     is_name.then(|| Node {
         name,
+        labels,
         system_uuid: short(node.status.node_info.system_uuid),
         provider_id: node.spec.provider_id.filter(|id| !id.is_empty()).map(short),
     })

@@ -2,6 +2,7 @@
 
 mod burst;
 mod clones;
+mod day_two;
 mod high_availability;
 mod image;
 mod stale_endpoint;
@@ -72,6 +73,24 @@ pub(crate) static SCENARIOS: &[Scenario] = &[
         run: |run| Box::pin(image::run(run)),
     },
     Scenario {
+        name: "drain",
+        about: "Running VMs that leave a host and return",
+        needs: day_two::needs_for_drain,
+        run: |run| Box::pin(day_two::drain(run)),
+    },
+    Scenario {
+        name: "edits",
+        about: "Edits that reach a running VM, and its graceful shutdown",
+        needs: |_| Ok(()),
+        run: |run| Box::pin(day_two::edits(run)),
+    },
+    Scenario {
+        name: "firewall",
+        about: "A VM's firewall, set up and removed",
+        needs: |_| Ok(()),
+        run: |run| Box::pin(day_two::firewall(run)),
+    },
+    Scenario {
         name: "stale-endpoint",
         about: "The manager's only URL is a host whose corosync has stopped",
         needs: |live| stale_endpoint::hosts(live).map(drop),
@@ -83,6 +102,12 @@ pub(crate) static SCENARIOS: &[Scenario] = &[
         about: "A machine under Proxmox's HA manager",
         needs: high_availability::needs,
         run: |run| Box::pin(high_availability::run(run)),
+    },
+    Scenario {
+        name: "ha-apart",
+        about: "Anti-affinity that HA enforces, through a drain",
+        needs: day_two::needs_for_separation,
+        run: |run| Box::pin(day_two::separation(run)),
     },
 ];
 

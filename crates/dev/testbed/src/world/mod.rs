@@ -23,7 +23,7 @@ use tokio::task::JoinSet;
 
 pub use self::clusterctl::NewCluster;
 pub(crate) use self::objects::create_cluster;
-pub use self::objects::{CLUSTER, NewMachine, cluster_spec, machine_spec};
+pub use self::objects::{CLUSTER, NewMachine, cluster_spec, create_maintenance, machine_spec};
 pub(crate) use self::report::describe_objects;
 use crate::bed::{Bed, Level};
 use crate::client::{Access, Kube};

@@ -173,6 +173,15 @@ pub(crate) async fn create_cluster(kube: &Kube, name: &str, spec: Value) -> Resu
     kube.create(&object).await
 }
 
+/// Every manager on a bed sees the object, so its site is named by what no other site has.
+pub async fn create_maintenance(kube: &Kube, name: &str, spec: Value) -> Result<Value> {
+    let cluster = kube.get(kind::PROXMOX_CLUSTER, CLUSTER).await?;
+    let note = cluster.text("/metadata/annotations/capve.cluster.x-k8s.io~1proxmox-cluster");
+    let site = json!({"site": serde_json::from_str::<Value>(note)?["authority"]});
+    kube.create(&kind::MAINTENANCE.object(name, json!({"spec": merged(site, &spec)})))
+        .await
+}
+
 async fn bootstrap_secret(kube: &Kube, machine: &Value, format: &str, data: &str) -> Result<Value> {
     let body = json!({
         "metadata": {
@@ -235,6 +244,11 @@ impl World {
         self.kube
             .apply(&kind::PROXMOX_IDENTITY.object(name, body))
             .await
+    }
+
+    /// Creates a ProxmoxHostMaintenance on the site of [`CLUSTER`].
+    pub async fn maintenance(&self, name: &str, spec: Value) -> Result<Value> {
+        create_maintenance(&self.kube, name, spec).await
     }
 
     /// Merges into the spec of a ProxmoxMachine.

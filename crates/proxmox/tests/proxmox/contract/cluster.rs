@@ -1,8 +1,8 @@
 //! Calls about the cluster.
 
 use capve_proxmox::{
-    Client, Content, Endpoint, ErrorKind::*, GuestKind, HaGroup, HaName, HaNodes, HaRule, NodeName,
-    Power, Settings,
+    Client, Content, Endpoint, ErrorKind::*, GuestKind, HaGroup, HaName, HaNodes, HaRule,
+    HaSeparation, NodeName, Power, Settings,
 };
 use capve_sim::{Config, Sim, Token, Version, VmSpec};
 
@@ -117,6 +117,40 @@ pub async fn high_availability(bed: &Bed, version: Version) {
         client.remove_ha_resource(vmid).await.unwrap_err().kind(),
         &UnknownHaEntry
     );
+}
+
+pub async fn moving_apart(bed: &Bed, version: Version) {
+    let (client, vms) = (&bed.client, [510, 511, 512].map(id));
+    for vmid in vms {
+        bed.sim
+            .add_vm(VmSpec::new(vmid.get(), "pve1", "local-lvm").running())
+            .unwrap();
+    }
+    let (from, to) = (parse("pve1"), parse("pve2"));
+    let moved = client.migrate_live(&from, vms[0], &to, version == Version::Pve9);
+    bed.outcome(moved.await).await.unwrap();
+    assert!(client.vm_status(&to, vms[0]).await.unwrap().is_running());
+    if version == Version::Pve8 {
+        return;
+    }
+    for vmid in vms {
+        client
+            .add_ha_resource(vmid, None, None, None)
+            .await
+            .unwrap();
+    }
+    let mut rule = HaSeparation {
+        name: parse("apart"),
+        vms: vms.into(),
+        digest: None,
+    };
+    client.write_ha_separation_rule(&rule).await.unwrap();
+    rule.digest = client.ha_separation_rules().await.unwrap().remove(0).digest;
+    rule.vms.pop_last();
+    client.write_ha_separation_rule(&rule).await.unwrap();
+    assert_eq!(client.ha_separation_rules().await.unwrap()[0].vms, rule.vms);
+    let stale = client.write_ha_separation_rule(&rule).await.unwrap_err();
+    assert_eq!(stale.kind(), &DigestMismatch);
 }
 
 async fn groups(client: &Client, name: HaName, nodes: HaNodes) {

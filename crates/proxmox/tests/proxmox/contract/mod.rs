@@ -138,6 +138,7 @@ async fn keeps_the_contract(version: Version, absent: &str, schema: &str) {
     machine::image(&bed).await;
     machine::refusals(&bed).await;
     cluster::high_availability(&bed, version).await;
+    cluster::moving_apart(&bed, version).await;
     cluster::credentials(&bed).await;
     cluster::outages(&bed).await;
 

@@ -125,8 +125,9 @@ impl Manifest {
             {
                 let overrides = effective::overrides(cluster, access, domain);
                 let spec = &mut group.machine.spec;
-                *spec = effective::machine(spec, overrides, identity.map(|it| &**it), false)
-                    .into_owned();
+                *spec =
+                    effective::machine(spec, cluster, overrides, identity.map(|it| &**it), false)
+                        .into_owned();
                 group.identity = identity.cloned();
                 group.cluster = Some(plain);
                 if let Cow::Owned(spec) = effective::cluster(cluster, access, overrides)

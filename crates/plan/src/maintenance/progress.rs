@@ -1,0 +1,107 @@
+//! Each machine's part in a maintenance, and what they add up to.
+
+use capve_api::{MachineProgress, MaintenanceState};
+use capve_proxmox_types::NodeName;
+
+use super::{Cordon, Order};
+use crate::{Problem, Reason, Record};
+
+const NAMED_MACHINES: usize = 3;
+
+/// A machine on the maintenance's site.
+#[derive(Clone, Copy, Debug)]
+pub struct Resident<'a> {
+    pub record: &'a Record,
+    /// Where its VM was last seen. `None` while it has none, and once that is lost.
+    pub host: Option<&'a str>,
+    pub is_paused: bool,
+    pub is_deleting: bool,
+    /// What the machine itself reports as standing in its way.
+    pub obstacle: Option<&'a Problem>,
+}
+
+impl Resident<'_> {
+    /// A VM that has yet to run may be on its way to or from the host.
+    pub fn is_on(&self, host: &str) -> bool {
+        let record = self.record;
+        let placed = record.placement.as_ref().filter(|_| !record.started);
+        self.host == Some(host)
+            || placed.is_some_and(|placed| placed.host.as_str() == host)
+            || (record.moving.as_ref()).is_some_and(|moving| moving.touches(host))
+    }
+
+    /// `None` if the maintenance does not concern the machine.
+    pub fn progress(&self, cordon: &Cordon) -> Option<MachineProgress> {
+        use MaintenanceState::*;
+        let record = self.record;
+        let is_its_host = |host: &NodeName| host.as_str() == cordon.host;
+        let was_moved = record.displaced_from.iter().any(is_its_host) && self.host.is_some();
+        let is_due = match cordon.order {
+            Order::Return => was_moved && self.host != Some(&cordon.host),
+            Order::Stay | Order::Leave => self.is_on(&cordon.host),
+        };
+        let (state, message) = match self.obstacle {
+            _ if !is_due && (!was_moved || cordon.order == Order::Return) => return None,
+            _ if !is_due => (Moved, None),
+            _ if self.is_deleting => (Pending, Some("it is being deleted".into())),
+            _ if cordon.order == Order::Stay && record.moving.is_none() => (Staying, None),
+            _ if self.is_paused => (Blocked, Some("it or its Cluster is paused".into())),
+            Some(problem) if !problem.reason.is_progress() => (Blocked, Some(problem.to_string())),
+            _ => match &record.moving {
+                Some(moving) => (Migrating, Some(format!("to {}", moving.to))),
+                None => (
+                    Pending,
+                    (!record.ran).then(|| "its VM is being made".into()),
+                ),
+            },
+        };
+        Some(MachineProgress {
+            namespace: record.namespace.clone(),
+            name: record.name.clone(),
+            vmid: record.vmid.map(u32::from),
+            host: self.host.unwrap_or(&cordon.host).into(),
+            state,
+            message,
+        })
+    }
+}
+
+/// The machines that have yet to leave, or to return.
+pub fn remaining(all: &[MachineProgress]) -> impl Iterator<Item = &MachineProgress> {
+    all.iter()
+        .filter(|one| one.state != MaintenanceState::Moved)
+}
+
+/// Why the host is not drained, if it is not.
+pub fn verdict(cordon: &Cordon, all: &[MachineProgress]) -> Option<Problem> {
+    let (host, count) = (&cordon.host, remaining(all).count());
+    let is_in = |state| move |one: &&MachineProgress| one.state == state;
+    let blocked = Vec::from_iter(all.iter().filter(is_in(MaintenanceState::Blocked)));
+    let (reason, mut message) = match cordon.order {
+        Order::Return => (
+            Reason::Returning,
+            format!("machines yet to return to {host}: {count}"),
+        ),
+        _ if count == 0 => return None,
+        _ if all.iter().filter(is_in(MaintenanceState::Staying)).count() == count => (
+            Reason::Cordoned,
+            format!("machines that stay on {host}: {count}"),
+        ),
+        _ if blocked.len() == count => (
+            Reason::DrainBlocked,
+            format!("machines that cannot leave {host}: {count}"),
+        ),
+        _ => (
+            Reason::Draining,
+            format!("machines yet to leave {host}: {count}"),
+        ),
+    };
+    for one in blocked.iter().take(NAMED_MACHINES) {
+        let why = one.message.as_deref().unwrap_or_default();
+        message += &format!(". {}/{}: {why}", one.namespace, one.name);
+    }
+    if cordon.order == Order::Return && !blocked.is_empty() {
+        message += ". To leave them where they are, set spec.returnMachines to false";
+    }
+    Some(Problem::new(reason, message))
+}
