@@ -2146,9 +2146,6 @@ spec:
         - spec
         title: ProxmoxMachine
         type: object
-    selectableFields:
-    - jsonPath: .status.proxmoxNode
-    - jsonPath: .spec.virtualMachineID
     served: true
     storage: false
     subresources:

@@ -2,29 +2,14 @@
 //!
 //! Only a field that was edited is written, and of it only what the manifest put there goes.
 
-use std::collections::BTreeSet;
 use std::ops::Range;
 
 use capve_proxmox_types::{ConfigUpdate, Tags, VmConfig, grammar};
-use serde::{Deserialize, Serialize};
 
 use crate::claims::short_digest;
 use crate::hardware::{self, invalid};
-use crate::{History, Problem, Record, TAG, VmSpec, marks};
-
-/// One version of the fields that follow the spec, apart from HA and the firewall.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct LiveSettings {
-    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
-    tags: BTreeSet<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    description: Option<Fingerprint>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    start_on_host_boot: Option<bool>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) pool: Option<String>,
-}
+use crate::record::Fingerprint;
+use crate::{History, LiveSettings, Problem, Record, TAG, VmSpec, marks};
 
 impl LiveSettings {
     pub(crate) fn of(desired: &VmSpec) -> Self {
@@ -37,13 +22,6 @@ impl LiveSettings {
             pool: desired.pool().map(String::from),
         }
     }
-}
-
-/// Finds a description among a VM's notes, and is far shorter. Proxmox may trim each line.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-struct Fingerprint {
-    lines: usize,
-    digest: String,
 }
 
 impl Fingerprint {

@@ -12,7 +12,6 @@ use capve_proxmox_types::{
     ConfigUpdate, FirewallEdit, FirewallOptions, FirewallRule, IpSet, IpSetEntry, Nic, VmConfig,
 };
 use ipnet::IpNet;
-use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::claims::short_digest;
@@ -21,15 +20,6 @@ use crate::{Problem, Reason, VmSpec};
 
 /// VMs carry it, so it never changes.
 const COMMENT: &str = "Managed by capve";
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub enum FirewallProgress {
-    /// The VM may have any part of a firewall of capve's.
-    Begun,
-    /// It was seen in force, for the manifests with this digest.
-    InForce(String),
-}
 
 /// What is read in one query. A write changes only one of them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,25 +1,12 @@
 //! What an edit of `highAvailability`, or of the allowed hosts, changes for a VM that is in HA.
 
 use capve_proxmox_types::{HaGroup, HaName, HaNodes, HaResource, HaRule, NodeName, VmId};
-use serde::{Deserialize, Serialize};
 
 use crate::claims::short_digest;
-use crate::{HaSetup, History, Inventory, Problem, Record, VmSpec};
+use crate::{HaSettings, History, Inventory, Problem, Record, VmSpec};
 
 /// Proxmox's default for both `max_restart` and `max_relocate`.
 const DEFAULT_TRIES: u32 = 1;
-
-/// One version of what is asked of HA.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct HaSettings {
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    max_restart: Option<u32>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    max_relocate: Option<u32>,
-    /// A digest of the allowed hosts that the site has.
-    hosts: String,
-}
 
 type HaHistory = History<Option<HaSettings>>;
 
@@ -56,6 +43,15 @@ pub(crate) fn allowed_hosts(
 
 pub(crate) fn are_hosts_edited(history: &HaHistory) -> bool {
     history.is_edited(|one| one.as_ref().map(|one| &one.hosts))
+}
+
+/// What Proxmox HA has for one VM.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct HaSetup {
+    /// PVE 9 confines by rules, PVE 8 by groups.
+    pub uses_rules: bool,
+    pub has_resource: bool,
+    pub has_confinement: bool,
 }
 
 /// A VM's HA resource, and the group or rule that capve made for it.

@@ -14,7 +14,7 @@
 //! | `fence`, `quota`, `allowance` | What a ProxmoxIdentity allows |
 //! | `vm_spec`, `clone`, `hardware`, `boot`, `pci`, `firewall`, `seed_drive`, `seed_name`, `guest` | What is written to it |
 //! | `history`, `edits`, `ha_edits` | What an edit changes once it has run |
-//! | `maintenance`, `relocation`, `rebalance`, `separation` | When it moves to another host, and what keeps a group apart |
+//! | `maintenance`, `cordon`, `relocation`, `rebalance`, `separation` | When it moves to another host, and what keeps a group apart |
 //! | `address`, `claims`, `dhcp` | Its addresses |
 //! | `upkeep`, `abandonment`, `node`, `image`, `capacity` | What the controllers make of an outcome |
 //! | `privileges` | What the token needs |
@@ -32,6 +32,7 @@ pub mod boot;
 mod capacity;
 mod claims;
 mod clone;
+mod cordon;
 pub mod dhcp;
 mod edits;
 pub mod effective;
@@ -83,10 +84,10 @@ pub use claims::{
     AddressSource, Assigned, NicAddress, WantedClaim, device_of_claim, wanted_claims,
 };
 pub use clone::{clone_request, recipe};
-pub use edits::LiveSettings;
-pub use firewall::{FirewallPart, FirewallProgress};
+
+pub use firewall::FirewallPart;
 pub use guest::{GuestSettings, planned_network};
-pub use ha_edits::{HaEdit, HaEntries, HaSettings};
+pub use ha_edits::{HaEdit, HaEntries, HaSetup};
 pub use history::History;
 pub use identity::derived_uuid;
 pub use inventory::{Guest, Host, Inventory, Storage};
@@ -96,11 +97,12 @@ pub use pass::{ConfigView, HaRuleEdit, Pass, TaskResult, VmLookup, ha_rule_edit,
 pub use proof::{Evidence, Rival, prove};
 pub use reason::{Problem, Reason};
 pub use record::{
-    HaProgress, HostStorage, HostVolume, Placement, Record, SeedRecord, TOMBSTONE_RECORD,
+    FirewallProgress, HaProgress, HaSettings, HostStorage, HostVolume, LiveSettings, Placement,
+    Record, SeedRecord, TOMBSTONE_RECORD,
 };
 #[allow(deprecated)]
 pub use renamed::root::*;
-pub use step::{Action, HaSetup, Outcome, Power, Query, Retry, Step, Wait};
+pub use step::{Action, Outcome, Power, Query, Retry, Step, Wait};
 pub use storage_queue::{Load, LockPacer, Queue, QueueId, TaskEnd};
 pub use template::{Template, TemplateQuery};
 pub use track::Track;

@@ -8,7 +8,8 @@ use std::cmp::Reverse;
 use capve_proxmox_types::NodeName;
 
 use crate::placement::{Migrant, PlacementFacts, Reservation};
-use crate::relocation::{Goal, Move, check_movable, misplacement};
+use crate::placement::{check_movable, misplacement};
+use crate::relocation::{Goal, Move};
 
 /// Each move with its machine's place in `machines`. `reservations` are all machines of the site.
 pub fn moves(

@@ -1,26 +1,11 @@
-//! Whether a VM that has run should be on another host, and what keeps it where it is.
+//! Whether a VM that has run should be on another host.
 
-use std::collections::BTreeMap;
+use capve_api::ProxmoxHostMaintenanceSpec;
+use capve_proxmox_types::NodeName;
 
-use capve_api::{AntiAffinity, ProxmoxHostMaintenanceSpec};
-use capve_proxmox_types::{NodeName, StorageId};
-use serde::{Deserialize, Serialize};
-
-use crate::maintenance::{Cordon, Order};
-use crate::placement::list;
-use crate::template::{HostDevice, host_devices};
-use crate::{Inventory, OwnedVm, Problem, Reason, Record, VmSpec, pci};
-
-/// A migration that was decided on, and what it takes on its target.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Move {
-    pub from: NodeName,
-    pub to: NodeName,
-    pub memory_mib: u64,
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub space_gib: BTreeMap<StorageId, u64>,
-}
+use crate::cordon::{Cordon, Order};
+pub use crate::record::Move;
+use crate::{Record, VmSpec};
 
 impl Move {
     pub fn touches(&self, host: &str) -> bool {
@@ -93,62 +78,4 @@ pub(crate) fn still_displaced_from(
     left.filter(|home| desired.is_cordoned(home.as_str()))
         .cloned()
         .collect()
-}
-
-/// Fails if Proxmox would refuse to migrate `vm`, to whichever host.
-pub fn check_movable(vm: &OwnedVm, inventory: &Inventory) -> Result<(), Problem> {
-    let config = vm.config();
-    let mut ties = Vec::from_iter(
-        pci::in_config(config).map(|device| format!("the PCI device {}", device.mapping)),
-    );
-    for (key, device) in host_devices(config) {
-        if !matches!(device, HostDevice::Iso(_) | HostDevice::Hookscript(_)) {
-            ties.push(format!("{key}, a device of its host"));
-        }
-    }
-    let volumes = config.drives().filter_map(|(_, drive)| drive.volume());
-    for volume in volumes.filter(|volume| !inventory.is_shared(volume.storage())) {
-        if volume.is_iso() {
-            ties.push(format!(
-                "the local ISO {volume} (an ejected seed goes when the Node joins, and others need a shared seedStorage)"
-            ));
-        } else if volume.base_owner().is_some() {
-            ties.push(format!("{volume}, a linked clone on local storage"));
-        } else if volume.owner().is_some_and(|owner| owner != vm.vmid()) {
-            ties.push(format!(
-                "{volume}, a local disk that is not its own, such as the CSI plugin's"
-            ));
-        }
-    }
-    let message = format!(
-        "VM {} is tied to {} by {}, and is left as it is: remove that, or replace the machine",
-        vm.vmid(),
-        vm.host(),
-        ties.join(", and ")
-    );
-    (ties.is_empty().then_some(())).ok_or_else(|| Problem::new(Reason::CannotMigrate, message))
-}
-
-/// What is wrong with a VM being on `host`, where the machines `neighbours` of its group are too.
-pub fn misplacement(
-    desired: &VmSpec,
-    record: &Record,
-    host: &str,
-    neighbours: &[String],
-) -> Option<Problem> {
-    let allowed = desired.allowed_hosts(desired.binding_domain(record)).ok()?;
-    if !allowed.is_empty() && !allowed.contains(&host) {
-        let message = format!(
-            "the VM is on {host}, but is allowed only {}: run `capve rebalance`, or allow that host",
-            list(allowed)
-        );
-        return Some(Problem::new(Reason::OutsideAllowedHosts, message));
-    }
-    let is_broken =
-        desired.spec.anti_affinity() == AntiAffinity::Required && !neighbours.is_empty();
-    let message = format!(
-        "the VM shares {host} with {}, which antiAffinity: Required forbids: run `capve rebalance`",
-        list(neighbours)
-    );
-    is_broken.then(|| Problem::new(Reason::AntiAffinityBroken, message))
 }

@@ -6,24 +6,12 @@
 use std::collections::BTreeSet;
 
 use capve_proxmox_types::{HaName, HaRule, HaSeparation, NodeName, VmId};
-use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use crate::hardware::invalid;
+pub use crate::record::SeparationRecord;
+pub use crate::vm_spec::Peer;
 use crate::{HaProgress, Problem, Record};
-
-/// What a record keeps of its group's rule.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct SeparationRecord {
-    /// Names the control plane or pool within the namespace.
-    pub group: String,
-    /// A digest of what the rule was last made to follow.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub followed: Option<String>,
-    #[serde(default)]
-    pub is_member: bool,
-}
 
 impl SeparationRecord {
     /// The namespace is part of it, so that no record can name another's rule.
@@ -32,13 +20,6 @@ impl SeparationRecord {
         let digest = hex::encode(Vec::from_iter(digest.into_iter().take(12)));
         HaName::new(format!("capve-apart-{digest}")).map_err(invalid("highAvailability"))
     }
-}
-
-/// A running machine that may be put in its group's rule.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Peer {
-    pub vmid: VmId,
-    pub host: NodeName,
 }
 
 impl Peer {

@@ -42,15 +42,6 @@ impl Power {
     }
 }
 
-/// What Proxmox HA has for one VM.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct HaSetup {
-    /// PVE 9 confines by rules, PVE 8 by groups.
-    pub uses_rules: bool,
-    pub has_resource: bool,
-    pub has_confinement: bool,
-}
-
 #[derive(Clone, Debug, PartialEq)]
 pub enum Step {
     Look(Query),

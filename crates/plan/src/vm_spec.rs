@@ -12,12 +12,12 @@ use capve_api::{
     NetworkDevice, ProxmoxClusterSpec, ProxmoxIdentity, ProxmoxImageSpec, ProxmoxMachineSpec,
     RestartPolicy, SeedPolicy, VmIdRange, Zone,
 };
-use capve_proxmox_types::{InvalidValue, PoolId, StorageId, VmConfig, VmId};
+use capve_proxmox_types::{InvalidValue, NodeName, PoolId, StorageId, VmConfig, VmId};
 
 use uuid::Uuid;
 
-use crate::maintenance::Cordon;
-use crate::separation::Peer;
+use crate::cordon::Cordon;
+
 use crate::{Problem, Reason, Record};
 
 /// A finished template, as a machine looks for it.
@@ -25,6 +25,13 @@ use crate::{Problem, Reason, Record};
 pub struct Offer {
     pub vmid: VmId,
     pub uuid: Uuid,
+}
+
+/// A running machine that may be put in its group's rule.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Peer {
+    pub vmid: VmId,
+    pub host: NodeName,
 }
 
 #[derive(Clone, Copy, Debug)]

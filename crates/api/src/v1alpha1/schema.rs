@@ -24,6 +24,8 @@ pub(crate) fn version(
     let mut version = CustomResourceDefinitionVersion {
         name: "v1alpha1".into(),
         storage: false,
+        // The API server refuses versions that have the same selectable fields and different schemas.
+        selectable_fields: None,
         ..stored.clone()
     };
     let root = version.schema.as_mut()?.open_api_v3_schema.as_mut()?;

@@ -7,45 +7,12 @@ pub mod progress;
 pub mod replacement;
 
 use capve_api::names::PROXMOX_CLUSTER_ANNOTATION;
-use capve_api::{MaintenanceStrategy, ProxmoxHostMaintenance, ProxmoxHostMaintenanceSpec};
+use capve_api::{ProxmoxHostMaintenance, ProxmoxHostMaintenanceSpec};
 
+pub use crate::cordon::{Cordon, Order};
 use crate::placement::list;
 use crate::site::SiteId;
 use crate::{Problem, Reason};
-
-/// A cordoned host of a machine's site.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Cordon {
-    pub host: String,
-    pub order: Order,
-    pub max_parallel: usize,
-}
-
-/// What the machines of a cordoned host are to do.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Order {
-    Stay,
-    Leave,
-    Return,
-}
-
-impl Cordon {
-    /// `None` once it is lifted.
-    pub fn of(maintenance: &ProxmoxHostMaintenance) -> Option<Self> {
-        let spec = &maintenance.spec;
-        let order = match (&maintenance.metadata.deletion_timestamp, spec.strategy) {
-            (Some(_), _) if spec.return_machines == Some(true) => Order::Return,
-            (Some(_), _) => return None,
-            (None, MaintenanceStrategy::Migrate) => Order::Leave,
-            (None, _) => Order::Stay,
-        };
-        Some(Self {
-            host: spec.host.clone(),
-            order,
-            max_parallel: spec.max_parallel(),
-        })
-    }
-}
 
 /// The site that was found for `maintenance`. It is noted, so that a site that comes later with the
 /// same host name cannot lift the cordon.

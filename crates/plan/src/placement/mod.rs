@@ -12,6 +12,7 @@ mod formats;
 mod inherited;
 mod network;
 mod route;
+mod standing;
 mod usage;
 
 use capve_api::{AntiAffinity, CloneRoute};
@@ -21,6 +22,7 @@ pub use destination::Migrant;
 pub use facts::{Mappings, PlacementFacts, Questions};
 pub(crate) use fit::list;
 pub use fit::{same_shortfalls, seed_storage, seed_storage_for};
+pub use standing::{check_movable, misplacement};
 pub use usage::{Reservation, SpreadGroup};
 
 #[allow(deprecated)]

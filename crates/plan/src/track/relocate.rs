@@ -50,7 +50,7 @@ pub(super) fn settled(world: &World) -> Needs<Reason> {
         }));
     }
     let vm = world.own_vm()?;
-    relocation::check_movable(vm, world.inventory)?;
+    crate::placement::check_movable(vm, world.inventory)?;
     world.unlocked(vm)?;
     let is_drained = goal.host.is_none();
     let moving =

@@ -25,8 +25,10 @@ pub struct Firewall {
 
 impl Firewall {
     pub fn answer(&mut self, query: &Query) -> Answer {
+        // As in Proxmox, each rule carries a digest of the whole list.
+        let digest = self.groups().join(" ");
         for (position, rule) in (0..).zip(&mut self.rules) {
-            rule.position = position;
+            (rule.position, rule.digest) = (position, digest.clone());
         }
         match query {
             Query::Firewall(.., FirewallPart::Options) => {

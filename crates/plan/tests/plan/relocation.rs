@@ -1,8 +1,9 @@
 //! Moving a VM that has run.
 
 use capve_plan::maintenance::{Cordon, Order};
+use capve_plan::placement::check_movable;
 use capve_plan::placement::{Migrant, PlacementFacts, Reservation, SpreadGroup};
-use capve_plan::relocation::{Goal, check_movable};
+use capve_plan::relocation::Goal;
 use capve_plan::{ActionKind, OwnedVm, Reason, Track, Vm, VmSpec, description, examine, rebalance};
 use capve_proxmox_types::ErrorKind;
 use proptest::prelude::*;

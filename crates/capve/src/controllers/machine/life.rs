@@ -7,7 +7,7 @@ use capve_engine::RecordStore;
 use capve_plan::upkeep::{self, LastSeen};
 use capve_plan::{
     Inventory, Outcome, Problem, Reason, Record, Retry, Track, VmSpec, Wait, derived_uuid, origin,
-    planned_network, relocation,
+    placement, planned_network,
 };
 use serde_json::json;
 use uuid::Uuid;
@@ -122,7 +122,7 @@ pub(super) async fn live(
         );
         has_arrived = moved.is_ok() && desired.move_to == Some(&host);
         let misplaced = || {
-            relocation::misplacement(
+            placement::misplacement(
                 &desired,
                 record,
                 &host,

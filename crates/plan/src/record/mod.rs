@@ -6,6 +6,8 @@
 //!
 //! A record is input: anyone who may create the object can write it, and a restore can rewind it.
 
+mod changes;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
@@ -17,11 +19,9 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use uuid::Uuid;
 
 use crate::identity::{could_belong_to, is_derived};
-use crate::relocation::Move;
-use crate::separation::SeparationRecord;
-use crate::{
-    FirewallProgress, HaSettings, History, LiveSettings, Owner, OwnerKind, Problem, Reason,
-};
+use crate::{History, Owner, OwnerKind, Problem, Reason};
+pub(crate) use changes::Fingerprint;
+pub use changes::{FirewallProgress, HaSettings, LiveSettings, Move, SeparationRecord};
 
 /// Its UUID is random, as CAPMOX's are, so the VM has to show more than that to count as its own.
 pub(crate) const FIRST_VERSION: u32 = 1;
