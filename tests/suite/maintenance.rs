@@ -53,9 +53,16 @@ async fn three_hosts_are_patched_in_turn_under_two_clusters() -> Result<()> {
     let world = World::setup()
         .on(&Bed::start().await?)
         .sim(|sim| sim.cephfs())
+        .no_cluster()
         .start()
         .await?;
+    // Each host is rebooted, so no one URL will do.
+    world.credentials_for("hosts", &world.sim).await?;
+    world
+        .cluster(CLUSTER, json!({"credentialsRef": {"name": "hosts"}}))
+        .await?;
     let other = json!({
+        "credentialsRef": {"name": "hosts"},
         "controlPlaneEndpoint": {"host": "192.0.2.5"},
         "ipv4Config": {"addresses": ["192.0.2.60-192.0.2.70"]},
         "machineDefaults": {"highAvailability": {}},
@@ -140,7 +147,7 @@ async fn a_cordon_stops_new_placements_and_changes_nothing_else() -> Result<()> 
 
 #[tokio::test]
 async fn a_vm_that_cannot_move_is_listed_with_the_reason_and_left_running() -> Result<()> {
-    let local = VmSpec::template(TEMPLATE + 1, "pve1", "local");
+    let local = VmSpec::template(TEMPLATE + 1, "pve1", "local-lvm");
     let world = World::setup()
         .sim(|sim| sim.pci_mapping("gpu", &HOSTS).vm(local))
         .start()
@@ -319,12 +326,12 @@ async fn a_host_name_that_two_sites_have_needs_a_site() -> Result<()> {
         .await?;
     settled_on(&world, "near", "pve1", json!({})).await?;
     world
-        .machine("far")
+        .machine("remote")
         .failure_domain("far")
         .spec(on("pve1"))
         .await?;
-    joined(&world, "far").await?;
-    world.edit("far", json!({"allowedNodes": null})).await?;
+    joined(&world, "remote").await?;
+    world.edit("remote", json!({"allowedNodes": null})).await?;
 
     let refusal = capve(&world, "host drain pve1", "")
         .await

@@ -213,7 +213,7 @@ async fn a_lost_site_delays_no_other_and_its_machine_is_abandoned_and_later_dest
             .starts_with("On the site of far:")
     );
     world.kube.delete(kind::MACHINE, "a").await?;
-    says(&world, "a", "ProxmoxUnreachable", "abandonAfter").await?;
+    says(&world, "a", "ProxmoxError", "abandonAfter").await?;
     world
         .edit_cluster(CLUSTER, json!({"abandonAfter": "30s"}))
         .await?;
@@ -294,7 +294,13 @@ async fn admission_warns_of_a_site_that_is_taken_from_its_machines() -> Result<(
         .cluster(spec)
         .start()
         .await?;
-    let patch = json!({"spec": {"failureDomains": [near()]}}).to_string();
+    let provisioned = json!({"initialization": {"provisioned": true}});
+    world
+        .kube
+        .patch_status(kind::PROXMOX_CLUSTER, CLUSTER, provisioned)
+        .await?;
+    let patch = json!({"spec": {"failureDomains": [near()], "credentialsRef": {"name": "other"}}})
+        .to_string();
     let mut kubectl = world.sandbox.command(&world.bed.programs().kubectl);
     kubectl.env("KUBECONFIG", world.bed.kubeconfig());
     kubectl.args([
@@ -310,7 +316,9 @@ async fn admission_warns_of_a_site_that_is_taken_from_its_machines() -> Result<(
     let output = tokio::process::Command::from(kubectl).output().await?;
     let warning = String::from_utf8(output.stderr)?;
     assert!(
-        output.status.success() && warning.contains("the domain far is removed"),
+        output.status.success()
+            && warning.contains("the domain far is removed")
+            && warning.contains("spec.credentialsRef: has changed"),
         "{warning}"
     );
 

@@ -42,7 +42,7 @@ spec:
                 items:
                   type: string
                 type: array
-                x-kubernetes-list-type: set
+                x-kubernetes-list-type: atomic
               allowImages:
                 description: >-
                   Whether ProxmoxImages may be made and used. By default true, unless `templates`
@@ -106,7 +106,7 @@ spec:
                 items:
                   type: string
                 type: array
-                x-kubernetes-list-type: set
+                x-kubernetes-list-type: atomic
               limits:
                 description: The most that all its machines may take together.
                 properties:
@@ -148,20 +148,18 @@ spec:
                         minimum: 0.0
                         type: integer
                       type: array
-                      x-kubernetes-list-type: set
+                      x-kubernetes-list-type: atomic
                   required:
                   - bridge
                   type: object
                 type: array
-                x-kubernetes-list-map-keys:
-                - bridge
-                x-kubernetes-list-type: map
+                x-kubernetes-list-type: atomic
               pciMappings:
                 description: The PCI resource mappings that may be passed through.
                 items:
                   type: string
                 type: array
-                x-kubernetes-list-type: set
+                x-kubernetes-list-type: atomic
               pool:
                 description: The resource pool that every VM joins.
                 minLength: 1
@@ -179,7 +177,7 @@ spec:
                 items:
                   type: string
                 type: array
-                x-kubernetes-list-type: set
+                x-kubernetes-list-type: atomic
               templates:
                 description: >-
                   The templates that may be cloned. Whatever this says, a VM that is no template

@@ -937,6 +937,12 @@ spec:
                   The object that this status was written for. One restored from a backup has
                   another UID.
                 type: string
+              observedVMID:
+                description: The VMID at which the VM was last found with its marks.
+                format: int32
+                maximum: 2147483647.0
+                minimum: 0.0
+                type: integer
               phase:
                 description: "`Provisioning` while the VM is being made, `Running` while it is known to run, `Deleting`, and otherwise `Waiting`. The condition `Ready` says why."
                 enum:
@@ -2084,6 +2090,12 @@ spec:
                   The object that this status was written for. One restored from a backup has
                   another UID.
                 type: string
+              observedVMID:
+                description: The VMID at which the VM was last found with its marks.
+                format: int32
+                maximum: 2147483647.0
+                minimum: 0.0
+                type: integer
               phase:
                 description: "`Provisioning` while the VM is being made, `Running` while it is known to run, `Deleting`, and otherwise `Waiting`. The condition `Ready` says why."
                 enum:

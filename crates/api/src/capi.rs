@@ -50,6 +50,7 @@ pub struct ClusterSpec {
 #[serde(rename_all = "camelCase")]
 pub struct ClusterStatus {
     pub initialization: Option<ClusterInitialization>,
+    pub control_plane: Option<Replicas>,
 }
 
 #[skip_serializing_none]
@@ -58,6 +59,13 @@ pub struct ClusterStatus {
 pub struct ClusterInitialization {
     pub infrastructure_provisioned: Option<bool>,
     pub control_plane_initialized: Option<bool>,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Replicas {
+    pub desired_replicas: Option<i32>,
 }
 
 impl Cluster {

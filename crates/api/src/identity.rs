@@ -60,24 +60,24 @@ pub struct ProxmoxIdentitySpec {
     #[serde(rename = "vmIDRange")]
     pub vm_id_range: Option<VmIdRange>,
     /// The hosts that VMs may be on.
-    #[schemars(transform = set)]
+    #[schemars(transform = atomic_list)]
     pub allowed_nodes: Option<Vec<String>>,
     /// The storages for disks, bootstrap ISOs and images.
-    #[schemars(transform = set)]
+    #[schemars(transform = atomic_list)]
     pub storages: Option<Vec<String>>,
     /// The bridges that network devices may be connected to.
-    #[schemars(transform = keyed_by("bridge"))]
+    #[schemars(transform = atomic_list)]
     pub networks: Option<Vec<AllowedNetwork>>,
     /// The addresses that machines and control planes may be given: ranges, CIDR blocks or single
     /// addresses, of either family.
-    #[schemars(transform = set)]
+    #[schemars(transform = atomic_list)]
     pub addresses: Option<Vec<String>>,
     /// The templates that may be cloned. Whatever this says, a VM that is no template may not.
     pub templates: Option<AllowedTemplates>,
     /// Whether ProxmoxImages may be made and used. By default true, unless `templates` is set.
     pub allow_images: Option<bool>,
     /// The PCI resource mappings that may be passed through.
-    #[schemars(transform = set)]
+    #[schemars(transform = atomic_list)]
     pub pci_mappings: Option<Vec<String>>,
 }
 
@@ -145,7 +145,7 @@ pub struct AllowedNetwork {
     #[schemars(length(min = 1))]
     pub bridge: String,
     /// The VLAN tags that devices may have on it, with 0 for no tag. By default any.
-    #[schemars(inner(range(max = 4094)), transform = set)]
+    #[schemars(inner(range(max = 4094)), transform = atomic_list)]
     pub vlans: Option<Vec<u16>>,
 }
 

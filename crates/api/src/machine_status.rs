@@ -46,6 +46,9 @@ pub struct ProxmoxMachineStatus {
     pub size: Option<VmSize>,
     /// The host that the VM is on.
     pub proxmox_node: Option<String>,
+    /// The VMID at which the VM was last found with its marks.
+    #[serde(rename = "observedVMID")]
+    pub observed_vmid: Option<u32>,
     /// The host that it was on before, if it has moved since it first ran.
     pub previous_proxmox_node: Option<String>,
     /// The failure domain that the VM is in.

@@ -43,7 +43,10 @@ impl Deletion {
         let is_blocked = !reason.is_progress() || reason == Reason::WaitingForClusterInfrastructure;
         let is_down = reason == Reason::HostUnreachable
             || (self.is_site_lost
-                && matches!(reason, Reason::ProxmoxUnreachable | Reason::NoQuorum));
+                && matches!(
+                    reason,
+                    Reason::ProxmoxUnreachable | Reason::NoQuorum | Reason::ProxmoxError
+                ));
         let is_overdue =
             is_down && (self.abandon_after).is_some_and(|patience| self.has_lasted >= patience);
         match (reason, PATIENCE_WITH_TASKS.checked_sub(self.has_lasted)) {

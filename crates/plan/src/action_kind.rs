@@ -212,9 +212,9 @@ fn cause(error: &Error) -> Option<(Reason, String)> {
             "an earlier guest left that volume: remove it with `pvesm free`. capve tries another VMID if it may",
         ),
         ErrorKind::WrongCluster => {
-            let annotation = capve_api::names::PROXMOX_CLUSTER_ANNOTATION;
+            use capve_api::names::{PROXMOX_CLUSTER_ANNOTATION, SITES_ANNOTATION};
             let advice = format!(
-                "correct the URL, or if the cluster was renamed or its certificate authority regenerated, remove the ProxmoxCluster's annotation {annotation}"
+                "correct the URL, or if the cluster was renamed or its certificate authority regenerated, remove the ProxmoxCluster's annotation {PROXMOX_CLUSTER_ANNOTATION}; for a failure domain's credentials, their entry in {SITES_ANNOTATION}"
             );
             return Some((Reason::WrongProxmoxCluster, advice));
         }

@@ -55,12 +55,14 @@ impl Inheritance<'_> {
 
     /// The record, given what has the VMID. A machine that has no VM gets a UUID from `random`.
     pub fn record(&self, found: Option<&Occupant>, random: Uuid) -> Result<Record, Problem> {
-        let mut record = adopted_record(self.machine, self.vmid, random, false);
+        let unmade = adopted_record(self.machine, self.vmid, random, false);
         let uuid = match (self.uuid, found) {
-            (None, Some(vm)) => self.uuid_of_clone(&record, vm)?,
+            (None, Some(vm)) => self.uuid_of_clone(&unmade, vm)?,
             (uuid, _) => uuid,
         };
-        record.uuid = uuid.unwrap_or_else(|| derived_uuid(&record.namespace, &record.name, random));
+        let uuid = uuid.unwrap_or_else(|| derived_uuid(&unmade.namespace, &unmade.name, random));
+        // The record's version follows from its UUID.
+        let mut record = adopted_record(self.machine, self.vmid, uuid, false);
         // CAPMOX may have started it, and then waited for the guest agent.
         let has_run = found.is_some_and(|vm| runs_seeded(&record, vm));
         (record.started, record.ran) = (has_run, has_run);

@@ -22,6 +22,9 @@ pub fn needed(
             Vec::from_iter(fence.vmid(Some(*vmid)).err()),
             VmSize::default(),
         ),
+        Action::Upload { file, .. } => {
+            return fence.storage(file.volume.storage().as_str()).map(|()| None);
+        }
         _ if record.ran || desired.template_of.is_some() => return Ok(None),
         Action::Start(vm) => (
             fence.start(vm.config()),

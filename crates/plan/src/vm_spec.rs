@@ -301,7 +301,7 @@ impl<'a> VmSpec<'a> {
         })
     }
 
-    fn domain(&self, name: &str) -> Result<&'a FailureDomain, Problem> {
+    pub(crate) fn domain(&self, name: &str) -> Result<&'a FailureDomain, Problem> {
         self.cluster.failure_domain(name).ok_or_else(|| {
             let message = format!(
                 "the Machine asks for the failure domain {name:?}: add it to the ProxmoxCluster's spec.failureDomains"

@@ -53,6 +53,17 @@ async fn three_control_planes_outlive_the_loss_of_a_site_and_a_move() -> Result<
         let patch = json!({"spec": {"checks": {"unhealthyNodeConditions": silent}}});
         world.kube.patch(HEALTH_CHECK, CLUSTER, patch).await?;
         HOSTS.iter().try_for_each(|host| b.host_down(host))?;
+        let is_unhealthy = |it: &Value| it.condition("HealthCheckSucceeded")["status"] == "False";
+        world
+            .until(
+                kind::MACHINE,
+                lost.name(),
+                "is found unhealthy",
+                is_unhealthy,
+            )
+            .await?;
+        // The control plane would delete it, but asks etcd for its members first, and guests run none.
+        world.kube.delete(kind::MACHINE, lost.name()).await?;
         world.gone(kind::MACHINE, lost.name()).await?;
         let machines = world.running(3).await?;
         assert!(

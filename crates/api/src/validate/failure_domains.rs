@@ -61,11 +61,20 @@ fn region(at: &mut Field<'_>, spec: &ProxmoxClusterSpec, domain: &FailureDomain)
     }
 }
 
-/// Warns of each domain whose credentials the cluster no longer has.
+/// Warns of credentials that the cluster no longer has: its own, and each domain's.
 pub(super) fn sites_left(at: &mut Field<'_>, new: &ProxmoxClusterSpec, old: &ProxmoxClusterSpec) {
     let default = |spec: &'_ ProxmoxClusterSpec, other: Credentials| {
         (&spec.credentials_ref, &spec.identity_ref) == other
     };
+    let has_sites = (old.failure_domains.iter()).any(|one| !default(old, credentials(old, one)));
+    if !default(new, (&old.credentials_ref, &old.identity_ref))
+        && (has_sites || old.identity_ref.is_some())
+    {
+        at.child(if new.identity_ref.is_some() { "identityRef" } else { "credentialsRef" }).fault(
+        "has changed, and now also serves the machines that the default site has: unless it leads to that \
+         site and has rights on their VMs, they can be neither watched nor deleted",
+    );
+    }
     for domain in &old.failure_domains {
         let before = credentials(old, domain);
         let is_kept = default(new, before)

@@ -62,7 +62,7 @@ pub async fn run(options: Options) -> Result<ExitCode> {
     }
     let (mut moves, mut is_whole) = (Vec::new(), true);
     for site in &sites {
-        match plan(&ctx, &options, site).await {
+        match plan(&ctx, &options, site, &mut is_whole).await {
             Ok(found) => moves.extend(found),
             Err(problem) => {
                 is_whole = false;
@@ -101,11 +101,17 @@ fn describe(machine: &ProxmoxMachine) -> String {
     )
 }
 
+fn warn(one: &Resident, problem: &Problem) {
+    let (machine, message) = (describe(one.machine()), printable(&problem.message));
+    let _ = writeln!(io::stderr(), "capve: {machine}: {message}");
+}
+
 /// The moves on one site. Only VMs that share a host with their group, or are misplaced, are read.
 async fn plan(
     ctx: &Context,
     options: &Options,
     site: &[Resident],
+    is_whole: &mut bool,
 ) -> Result<Vec<(Arc<ProxmoxMachine>, Move)>, Problem> {
     let reservations = Vec::from_iter(site.iter().filter_map(|one| {
         // A move that is asked for counts as made.
@@ -143,19 +149,24 @@ async fn plan(
         {
             continue;
         }
-        let connection = one.connect(ctx).await?;
-        let inventory = connection.snapshot().await?;
-        if let Vm::Ours(vm) = connection
-            .locate(record.uuid, vmid, &[host], false, ConfigView::InEffect)
-            .await?
-        {
+        let looked = async {
+            let connection = one.connect(ctx).await?;
+            let inventory = connection.snapshot().await?;
+            let vm = (connection.locate(record.uuid, vmid, &[host], false, ConfigView::InEffect))
+                .await?;
+            Ok((connection, inventory, vm))
+        };
+        let (connection, inventory, vm) = match looked.await {
+            Ok(found) => found,
+            Err(problem) => {
+                *is_whole = false;
+                warn(one, &problem);
+                continue;
+            }
+        };
+        if let Vm::Ours(vm) = vm {
             if let Err(problem) = check_movable(&vm, &inventory) {
-                let _ = writeln!(
-                    io::stderr(),
-                    "capve: {}: {}",
-                    describe(one.machine()),
-                    printable(&problem.message)
-                );
+                warn(one, &problem);
             }
             read.push((one, desired, vm));
         }
@@ -196,16 +207,16 @@ async fn follow(ctx: &Context, mut moves: Vec<(Arc<ProxmoxMachine>, Move)>) -> R
                 .caches
                 .proxmox_machines
                 .get(k8s::namespace(&*machine), &machine.name_any());
-            match current.and_then(|current| Resident::of(ctx, current)) {
-                Some(now) if now.host() == Some(chosen.to.as_str()) => {
-                    writeln!(out, "{} is on {}", describe(&machine), chosen.to)?
-                }
-                Some(now) if !k8s::is_deleting(&**now.machine()) => {
-                    let obstacle = now.obstacle().filter(|it| !it.reason.is_progress());
-                    stuck.extend(obstacle.map(|problem| (open.len(), problem)));
-                    open.push((machine, chosen));
-                }
-                _ => writeln!(out, "{} is deleted", describe(&machine))?,
+            let Some(current) = current.filter(|current| !k8s::is_deleting(&**current)) else {
+                writeln!(out, "{} is deleted", describe(&machine))?;
+                continue;
+            };
+            let now = Resident::of(ctx, current);
+            if now.as_ref().and_then(Resident::host) == Some(chosen.to.as_str()) {
+                writeln!(out, "{} is on {}", describe(&machine), chosen.to)?;
+            } else {
+                stuck.extend(standstill(now.as_ref(), &chosen.to).map(|why| (open.len(), why)));
+                open.push((machine, chosen));
             }
         }
         stuck_rounds = if stuck.len() == open.len() {
@@ -217,11 +228,26 @@ async fn follow(ctx: &Context, mut moves: Vec<(Arc<ProxmoxMachine>, Move)>) -> R
         if LOOK_AGAIN * stuck_rounds > ctx.clock.scaled(capve_plan::Wait::RECHECK * 2) {
             for (at, (machine, _)) in std::mem::take(&mut moves).iter().enumerate() {
                 ask(ctx, machine, None).await?;
-                let why = stuck.get(&at).map(ToString::to_string).unwrap_or_default();
+                let why = stuck.remove(&at).unwrap_or_default();
                 writeln!(out, "{} stays: {}", describe(machine), printable(&why))?;
                 is_whole = false;
             }
         }
     }
     Ok(is_whole)
+}
+
+/// Why a machine is not on its way to `host`.
+fn standstill(machine: Option<&Resident>, host: &NodeName) -> Option<String> {
+    let Some(machine) = machine else {
+        return Some("capve does not look after its VM at present: see its conditions".into());
+    };
+    if machine.is_paused() {
+        return Some("it or its Cluster is paused".into());
+    }
+    if machine.desired().move_to != Some(host.as_str()) && machine.record.moving.is_none() {
+        return Some("the request was taken back".into());
+    }
+    let obstacle = machine.obstacle().filter(|it| !it.reason.is_progress());
+    obstacle.map(|problem| problem.to_string())
 }

@@ -1,5 +1,6 @@
 //! `capve vms`: one line for each machine and each orphan, from Kubernetes and from Proxmox.
 
+use std::collections::BTreeSet;
 use std::io::{self, Write};
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -77,11 +78,12 @@ struct Row {
     reason: String,
 }
 
-/// A site, through the first credentials that reach it.
+/// A site, through each set of credentials that leads to it: they may see different guests.
 struct Site {
     id: SiteId,
     name: String,
-    reached: Result<Reached, Problem>,
+    reached: Vec<Reached>,
+    problems: BTreeSet<String>,
 }
 
 /// With its orphans.
@@ -99,23 +101,19 @@ pub async fn run(options: Options) -> Result<ExitCode> {
     };
     let (mut orphans, mut is_whole) = (Vec::new(), true);
     for site in &sites {
-        match &site.reached {
-            Ok((connection, inventory, found)) => {
-                orphans.extend(
-                    found
-                        .iter()
-                        .map(|vm| (of_orphan(site, inventory, vm), connection, vm)),
-                );
-            }
-            Err(problem) => {
-                is_whole = false;
-                writeln!(
-                    io::stderr(),
-                    "capve: the site {}: {}",
-                    printable(&site.name),
-                    printable(&problem.to_string())
-                )?;
-            }
+        let mut seen = BTreeSet::new();
+        for (connection, inventory, found) in &site.reached {
+            let new = found.iter().filter(|vm| seen.insert(vm.vmid));
+            orphans.extend(new.map(|vm| (of_orphan(site, inventory, vm), connection, vm)));
+        }
+        for problem in &site.problems {
+            is_whole = false;
+            writeln!(
+                io::stderr(),
+                "capve: the site {}: {}",
+                printable(&site.name),
+                printable(problem)
+            )?;
         }
     }
     orphans.retain(|(row, ..)| is_wanted(row));
@@ -172,30 +170,41 @@ async fn sites(ctx: &Context, wanted: &fleet::Access) -> Vec<Site> {
         }
     }
     let reach = ways.into_iter().map(|(id, all)| async move {
-        let mut site = None;
-        for (cluster, access) in all {
-            let reached = async {
-                let connection = ctx.connect(cluster, &access).await?;
-                let inventory = connection.snapshot().await?;
-                let orphans = connection.orphans(ctx).await?;
-                Ok((connection, inventory, orphans))
+        let name = all
+            .iter()
+            .find_map(|(cluster, access)| access.site_name(cluster));
+        let reach = all.iter().map(|(cluster, access)| async move {
+            let connection = ctx.connect(cluster, access).await?;
+            let inventory = connection.snapshot().await?;
+            Ok::<_, Problem>((connection, inventory))
+        });
+        let mut site = Site {
+            id,
+            name: name.unwrap_or_default(),
+            reached: Vec::new(),
+            problems: BTreeSet::new(),
+        };
+        for outcome in join_all(reach).await {
+            let found = async {
+                let (connection, inventory) = outcome?;
+                // Tokens that see the same guests share an inventory.
+                if !site
+                    .reached
+                    .iter()
+                    .any(|(_, known, _)| Arc::ptr_eq(known, &inventory))
+                {
+                    let orphans = connection.orphans(ctx).await?;
+                    site.reached.push((connection, inventory, orphans));
+                }
+                Ok::<_, Problem>(())
             };
-            let name = access.site_name(cluster).unwrap_or_default();
-            if site
-                .insert(Site {
-                    id: id.clone(),
-                    name,
-                    reached: reached.await,
-                })
-                .reached
-                .is_ok()
-            {
-                break;
+            if let Err(problem) = found.await {
+                site.problems.insert(problem.to_string());
             }
         }
         site
     });
-    join_all(reach).await.into_iter().flatten().collect()
+    join_all(reach).await
 }
 
 fn of_machine(ctx: &Context, sites: &[Site], machine: Arc<ProxmoxMachine>) -> Row {
@@ -204,8 +213,15 @@ fn of_machine(ctx: &Context, sites: &[Site], machine: Arc<ProxmoxMachine>) -> Ro
     let site = resident
         .as_ref()
         .and_then(|one| sites.iter().find(|site| site.id.may_be(&one.site)));
-    let inventory = site.and_then(|site| Some(&site.reached.as_ref().ok()?.1));
     let vmid = resident.as_ref().and_then(|one| one.record.vmid);
+    let inventory = site.and_then(|site| {
+        let mut all = site.reached.iter().map(|(_, inventory, _)| inventory);
+        let listing = all
+            .clone()
+            .find(|one| vmid.is_some_and(|vmid| one.guests.contains_key(&vmid)));
+        // Only the credentials that failed might have shown it.
+        listing.or(all.next().filter(|_| site.problems.is_empty()))
+    });
     // The VMID of a lost VM may be another guest's by now.
     let is_lost = status.vm_status.as_deref() == Some("lost");
     let guest = inventory

@@ -3,16 +3,19 @@
 //! It finds the host's site, marks Machines for replacement, and reports. Machines migrate their own
 //! VMs. All is derived afresh in each pass, from the objects and without a request to Proxmox.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use capve_api::capi::REMEDIATE_ANNOTATION;
 use capve_api::names::{MAINTENANCE_FINALIZER, PROXMOX_CLUSTER_ANNOTATION};
-use capve_api::{MachineProgress, MaintenanceState, MaintenanceStrategy, ProxmoxHostMaintenance};
+use capve_api::{
+    MachineProgress, MaintenanceState, MaintenanceStrategy, ProxmoxHostMaintenance, ProxmoxMachine,
+};
 use capve_plan::access::Access;
-use capve_plan::maintenance::replacement::{Candidate, Verdict};
+use capve_plan::maintenance::replacement::{Candidate, Verdict, has_other_host};
 use capve_plan::maintenance::{self, Cordon, KnownSite, Order, progress};
-use capve_plan::site::SiteId;
+
 use capve_plan::{Problem, Reason};
 use kube::ResourceExt;
 use serde_json::json;
@@ -49,7 +52,10 @@ async fn reconcile(ctx: &Context, mut object: Maintenance) -> Result<Next, Error
     if is_deleting && !k8s::has_finalizer(&*object, MAINTENANCE_FINALIZER) {
         return Ok(Next::Idle);
     }
-    let (known, noted) = (known_sites(ctx).await, maintenance::noted_site(&object));
+    let (known, noted) = (
+        known_sites(ctx, &object.spec.host).await,
+        maintenance::noted_site(&object),
+    );
     let site = match (&noted, maintenance::find_site(&object.spec, &known)) {
         (Some(noted), _) => noted.clone(),
         (None, Ok(found)) => found.id.clone(),
@@ -60,10 +66,10 @@ async fn reconcile(ctx: &Context, mut object: Maintenance) -> Result<Next, Error
             return publish(ctx, &object, None, Vec::new(), Some(problem)).await;
         }
     };
-    let name = known
-        .iter()
-        .find(|one| one.id.may_be(&site))
-        .map(|one| one.name.clone());
+    let views = Vec::from_iter(known.iter().filter(|one| one.id.may_be(&site)));
+    let names = Vec::from_iter(views.iter().map(|one| one.name.as_str()));
+    let guests = BTreeSet::from_iter(views.iter().flat_map(|one| &one.guests).copied());
+    let name = names.first().map(ToString::to_string);
     if name.is_none() && ctx.options.namespace().is_some() && !has_own_lines(ctx, &object) {
         return Ok(Next::After(RECHECK));
     }
@@ -75,7 +81,13 @@ async fn reconcile(ctx: &Context, mut object: Maintenance) -> Result<Next, Error
         object = cache.patch(&object, json!({"metadata": metadata})).await?;
     }
 
-    let residents = residents(ctx, &object, &site);
+    let (mut residents, mut unplaceable) = (Vec::new(), Vec::new());
+    for machine in concerned(ctx, &object.spec.host, &guests) {
+        match Resident::of(ctx, machine.clone()) {
+            Some(resident) => residents.extend(resident.site.may_be(&site).then_some(resident)),
+            None => unplaceable.extend(progress::unplaceable(&machine, &object.spec.host, &names)),
+        }
+    }
     let is_replacing = !is_deleting && object.spec.strategy == MaintenanceStrategy::Replace;
     if !is_replacing {
         unmark(ctx, &object, &residents).await?;
@@ -84,9 +96,15 @@ async fn reconcile(ctx: &Context, mut object: Maintenance) -> Result<Next, Error
         return release(ctx, &object).await;
     };
     let mut lines = lines_of_other_managers(ctx, &object);
+    if cordon.order != Order::Return {
+        lines.extend(unplaceable);
+    }
     for resident in &residents {
+        let is_listed = (resident.record.vmid).is_some_and(|vmid| guests.contains(&vmid.get()));
+        let listed =
+            (is_listed && !resident.is_watched() && !resident.is_lost()).then_some(&*cordon.host);
         let obstacle = resident.obstacle();
-        let Some(mut line) = view(resident, obstacle.as_ref()).progress(&cordon) else {
+        let Some(mut line) = view(resident, listed, obstacle.as_ref()).progress(&cordon) else {
             continue;
         };
         if is_replacing && line.state != MaintenanceState::Moved {
@@ -103,7 +121,7 @@ async fn reconcile(ctx: &Context, mut object: Maintenance) -> Result<Next, Error
 }
 
 /// Each site once for every cluster that has reached it.
-async fn known_sites(ctx: &Context) -> Vec<KnownSite> {
+async fn known_sites(ctx: &Context, host: &str) -> Vec<KnownSite> {
     let mut known = Vec::new();
     for cluster in ctx.caches.proxmox_clusters.all() {
         for access in Access::all(&cluster.spec) {
@@ -111,36 +129,49 @@ async fn known_sites(ctx: &Context) -> Vec<KnownSite> {
                 continue;
             };
             let connection = ctx.connect(&cluster, &access).await.ok();
-            let hosts = match connection.and_then(|connection| connection.inventory()?.ok()) {
+            let inventory = connection.and_then(|connection| connection.inventory()?.ok());
+            let hosts = match &inventory {
                 Some(inventory) => inventory.hosts.keys().map(ToString::to_string).collect(),
                 None => id.0.nodes.iter().map(ToString::to_string).collect(),
             };
-            known.push(KnownSite { id, name, hosts });
+            let guests = inventory.iter().flat_map(|inventory| &inventory.guests);
+            let guests = guests.filter(|(_, guest)| guest.host.as_str() == host);
+            known.push(KnownSite {
+                id,
+                name,
+                hosts,
+                guests: guests.map(|(vmid, _)| vmid.get()).collect(),
+            });
         }
     }
     known
 }
 
-/// The site's machines whose status or record names the host.
-fn residents(ctx: &Context, object: &Maintenance, site: &SiteId) -> Vec<Resident> {
-    let host = &object.spec.host;
+/// The machines whose status or record names the host, or that have the VMID of one of its `guests`.
+fn concerned(ctx: &Context, host: &str, guests: &BTreeSet<u32>) -> Vec<Arc<ProxmoxMachine>> {
     let mut machines = ctx.caches.proxmox_machines.all();
     // A search of the text spares parsing the records of a whole fleet.
     machines.retain(|machine| {
         let record = k8s::annotation(&**machine, capve_api::names::RECORD_ANNOTATION);
-        (machine.status.as_ref()).is_some_and(|status| status.proxmox_node.as_ref() == Some(host))
+        (machine.status.as_ref()).is_some_and(|status| status.proxmox_node.as_deref() == Some(host))
             || record.is_some_and(|text| text.contains(host))
+            || machine
+                .spec
+                .vmid()
+                .is_some_and(|vmid| guests.contains(&vmid))
     });
-    let all = machines
-        .into_iter()
-        .filter_map(|machine| Resident::of(ctx, machine));
-    all.filter(|resident| resident.site.may_be(site)).collect()
+    machines
 }
 
-fn view<'a>(resident: &'a Resident, obstacle: Option<&'a Problem>) -> progress::Resident<'a> {
+fn view<'a>(
+    resident: &'a Resident,
+    listed: Option<&'a str>,
+    obstacle: Option<&'a Problem>,
+) -> progress::Resident<'a> {
     progress::Resident {
         record: &resident.record,
         host: resident.host(),
+        listed,
         is_paused: resident.is_paused(),
         is_deleting: k8s::is_deleting(&**resident.machine()),
         obstacle,
@@ -177,15 +208,40 @@ async fn replace(
     if resident.is_paused() {
         return blocked("it or its Cluster is paused");
     }
+    let inventory = match resident
+        .connect(ctx)
+        .await
+        .ok()
+        .and_then(|it| it.inventory())
+    {
+        Some(Ok(inventory)) => inventory,
+        _ => {
+            return Ok((
+                MaintenanceState::Pending,
+                Some("its cluster cannot reach the site".into()),
+            ));
+        }
+    };
     let (desired, fellows) = (resident.desired(), resident.fellows(ctx));
-    let allowed = desired
-        .allowed_hosts(desired.failure_domain)
-        .unwrap_or_default();
+    let owners = Vec::from_iter(
+        fellows
+            .iter()
+            .filter_map(|one| ctx.caches.machines.owner_of(&**one)),
+    );
+    let others = Vec::from_iter(fellows.into_iter().filter_map(|one| Resident::of(ctx, one)));
+    let beside = others
+        .iter()
+        .filter(|other| other.site.may_be(&resident.site));
+    let taken = Vec::from_iter(beside.filter_map(Resident::host));
+    let is_control_plane = desired.role == Some("control-plane");
     let candidate = Candidate {
         machine: owner,
-        is_control_plane: desired.role == Some("control-plane"),
-        group: &Vec::from_iter(fellows.iter().map(Arc::as_ref)),
-        has_other_host: allowed.iter().any(|host| !desired.is_cordoned(host)) || allowed.is_empty(),
+        is_control_plane,
+        group: &Vec::from_iter(owners.iter().map(Arc::as_ref)),
+        replicas: resident
+            .control_plane_replicas()
+            .filter(|_| is_control_plane),
+        has_other_host: has_other_host(&desired, &resident.record, &inventory, &taken),
     };
     match candidate.verdict(object.spec.max_parallel()) {
         Verdict::Refuse(why) => blocked(why),

@@ -32,6 +32,8 @@ pub struct KnownSite {
     /// Its region, or else Proxmox's own name.
     pub name: String,
     pub hosts: Vec<String>,
+    /// The VMIDs of the guests on the host in question.
+    pub guests: Vec<u32>,
 }
 
 /// The one site that `spec` can mean.

@@ -1,6 +1,6 @@
 //! Each machine's part in a maintenance, and what they add up to.
 
-use capve_api::{MachineProgress, MaintenanceState};
+use capve_api::{MachineProgress, MaintenanceState, ProxmoxMachine};
 use capve_proxmox_types::NodeName;
 
 use super::{Cordon, Order};
@@ -14,6 +14,8 @@ pub struct Resident<'a> {
     pub record: &'a Record,
     /// Where its VM was last seen. `None` while it has none, and once that is lost.
     pub host: Option<&'a str>,
+    /// Where the inventory has its VMID, if its status may be out of date.
+    pub listed: Option<&'a str>,
     pub is_paused: bool,
     pub is_deleting: bool,
     /// What the machine itself reports as standing in its way.
@@ -25,7 +27,7 @@ impl Resident<'_> {
     pub fn is_on(&self, host: &str) -> bool {
         let record = self.record;
         let placed = record.placement.as_ref().filter(|_| !record.started);
-        self.host == Some(host)
+        [self.host, self.listed].contains(&Some(host))
             || placed.is_some_and(|placed| placed.host.as_str() == host)
             || (record.moving.as_ref()).is_some_and(|moving| moving.touches(host))
     }
@@ -37,7 +39,9 @@ impl Resident<'_> {
         let is_its_host = |host: &NodeName| host.as_str() == cordon.host;
         let was_moved = record.displaced_from.iter().any(is_its_host) && self.host.is_some();
         let is_due = match cordon.order {
-            Order::Return => was_moved && self.host != Some(&cordon.host),
+            Order::Return => {
+                was_moved && (self.host != Some(&cordon.host) || record.moving.is_some())
+            }
             Order::Stay | Order::Leave => self.is_on(&cordon.host),
         };
         let (state, message) = match self.obstacle {
@@ -59,11 +63,32 @@ impl Resident<'_> {
             namespace: record.namespace.clone(),
             name: record.name.clone(),
             vmid: record.vmid.map(u32::from),
-            host: self.host.unwrap_or(&cordon.host).into(),
+            host: self.listed.or(self.host).unwrap_or(&cordon.host).into(),
             state,
             message,
         })
     }
+}
+
+/// The line of a machine whose record or site is unknown, if its status has it on the host of a site
+/// with one of these names.
+pub fn unplaceable(
+    machine: &ProxmoxMachine,
+    host: &str,
+    site_names: &[&str],
+) -> Option<MachineProgress> {
+    let status = machine.status.as_ref()?;
+    let is_there = status.proxmox_node.as_deref() == Some(host)
+        && status.vm_status.as_deref() != Some("lost")
+        && (status.site.as_deref()).is_none_or(|site| site_names.contains(&site));
+    is_there.then(|| MachineProgress {
+        namespace: machine.metadata.namespace.clone().unwrap_or_default(),
+        name: machine.metadata.name.clone().unwrap_or_default(),
+        vmid: machine.spec.vmid(),
+        host: host.into(),
+        state: MaintenanceState::Blocked,
+        message: Some("capve does not look after its VM at present: see its conditions".into()),
+    })
 }
 
 /// The machines that have yet to leave, or to return.

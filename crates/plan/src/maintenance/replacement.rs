@@ -3,7 +3,12 @@
 //! Their owners then drain and replace them, within their own limits. Marking many at once would
 //! make a MachineHealthCheck stop all remediation, so a group is never short of more than a few.
 
+use capve_api::AntiAffinity;
 use capve_api::capi::{HEALTH_CHECKED, Machine, REMEDIATE_ANNOTATION, REMEDIATED};
+
+use capve_proxmox_types::NodeName;
+
+use crate::{Guest, Inventory, Record, VmSpec};
 
 /// A Machine on the host.
 #[derive(Clone, Copy, Debug)]
@@ -12,7 +17,9 @@ pub struct Candidate<'a> {
     pub is_control_plane: bool,
     /// The other Machines of its control plane or pool.
     pub group: &'a [&'a Machine],
-    /// Whether it is allowed a host that is not cordoned.
+    /// How many Machines its group should have, if that is known.
+    pub replicas: Option<usize>,
+    /// See [`has_other_host`].
     pub has_other_host: bool,
 }
 
@@ -23,6 +30,41 @@ pub enum Verdict {
     UnderWay(Option<String>),
     Wait(&'static str),
     Refuse(&'static str),
+}
+
+/// Whether a new machine like this one is allowed a host that is up and not cordoned. The others of
+/// its group are on the hosts `taken`.
+pub fn has_other_host(
+    desired: &VmSpec,
+    record: &Record,
+    inventory: &Inventory,
+    taken: &[&str],
+) -> bool {
+    let Ok(allowed) = desired.allowed_hosts(desired.failure_domain) else {
+        return false;
+    };
+    let source =
+        (record.placement.as_ref()).and_then(|placed| inventory.guests.get(&placed.template));
+    // A VMID names one guest, and a name or a selector also its copies.
+    let is_copy = |guest: &Guest, source: &Guest| {
+        guest.is_template && guest.name == source.name && desired.spec.template_id.is_none()
+    };
+    let holds_template = |host: &NodeName| {
+        source.is_some_and(|source| {
+            source.host == *host
+                || (inventory.guests.values())
+                    .any(|guest| guest.host == *host && is_copy(guest, source))
+        })
+    };
+    let is_exclusive = desired.spec.anti_affinity() == AntiAffinity::Required;
+    inventory.hosts.iter().any(|(name, host)| {
+        let is_allowed = match allowed.as_slice() {
+            [] => desired.spec.image_ref.is_some() || holds_template(name),
+            listed => listed.contains(&name.as_str()),
+        };
+        let is_taken = is_exclusive && taken.contains(&name.as_str());
+        is_allowed && !is_taken && !host.is_down() && !desired.is_cordoned(name.as_str())
+    })
 }
 
 pub fn is_marked(machine: &Machine) -> bool {
@@ -46,6 +88,8 @@ impl Candidate<'_> {
         let machine = self.machine;
         let mut owners = machine.metadata.owner_references.iter().flatten();
         let short = self.group.iter().filter(|other| !is_in_service(other));
+        // One that is gone has no successor for a moment.
+        let missing = (self.replicas.unwrap_or_default()).saturating_sub(self.group.len() + 1);
         let limit = if self.is_control_plane {
             1
         } else {
@@ -64,7 +108,7 @@ impl Candidate<'_> {
             )
         } else if !self.has_other_host {
             Verdict::Refuse(
-                "its replacement would have no host: allow another, in its failure domain if it has one",
+                "its replacement would have no host: list another in allowedNodes, within its failure domain and its anti-affinity",
             )
         } else if machine.node_name().is_none() {
             Verdict::Wait("its Node has yet to join")
@@ -72,7 +116,7 @@ impl Candidate<'_> {
             Verdict::Refuse(
                 "no MachineHealthCheck covers its Machine: add one, or delete the Machine",
             )
-        } else if short.count() >= limit {
+        } else if short.count() + missing >= limit {
             Verdict::Wait("other machines of its group are being replaced, or are not healthy")
         } else {
             Verdict::Mark

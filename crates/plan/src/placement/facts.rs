@@ -136,9 +136,11 @@ impl PlacementFacts {
             let hosts = self.pci_mappings.get(mapping);
             hosts.is_none_or(|hosts| hosts.contains_key(host))
         };
+        // A host that is off, or has only just joined, shows no storage at all.
+        let is_known = (self.inventory.hosts.get(host)).is_some_and(|host| host.is_online());
         let storages = (config.drives())
             .filter_map(|(_, drive)| Some(drive.volume()?.storage().clone()))
-            .filter(|storage| self.inventory.storage(host, storage).is_none());
+            .filter(|storage| is_known && self.inventory.storage(host, storage).is_none());
         let bridges = (config.nics())
             .filter_map(|(_, nic)| nic.bridge().map(String::from))
             .filter(|bridge| !has_bridge(bridge));

@@ -105,7 +105,11 @@ impl Entry {
                 machine.phase(),
                 MachinePhase::Provisioning | MachinePhase::Running
             );
-        let moving = record.moving.as_ref().filter(|_| has_vm && !is_paused);
+        let is_kept = machine.metadata.deletion_timestamp.is_none();
+        let moving = record
+            .moving
+            .as_ref()
+            .filter(|_| has_vm && is_kept && !is_paused);
         let arrival = moving.map(|moving| {
             let reservation = Reservation {
                 memory_mib: (moving.memory_mib).min(spec.memory_mib().map_or(u64::MAX, u64::from)),
@@ -225,7 +229,12 @@ impl Reservations {
     /// Otherwise its VMID is merely the last that others choose.
     pub fn enter(&mut self, record: &Record, mut new: Entry, has_access: bool, now: Duration) {
         let path = path(record);
-        let arrival = new.arrival.take().map(|arrival| *arrival);
+        // A machine that cannot reach Proxmox cannot end its move either.
+        let arrival = new
+            .arrival
+            .take()
+            .filter(|_| has_access)
+            .map(|arrival| *arrival);
         self.moves.enter(&path, arrival, &new.reservation.host, now);
         new.lapses_at = match self.all.get(&path) {
             Some(old) if !old.is_firm => old.lapses_at,

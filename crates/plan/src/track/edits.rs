@@ -33,6 +33,10 @@ pub(super) fn followed(world: &World) -> Needs<Reason> {
 
 /// Without a pool in the manifest, the VM leaves only one that the manifest put it in.
 fn in_its_pool(world: &World, vm: &OwnedVm) -> Needs {
+    // A failure domain that is gone has taken its pool with it, which is no edit.
+    if let Some(name) = world.desired.failure_domain {
+        world.desired.domain(name)?;
+    }
     let present = ask!(world, Query::Pool(vm.vmid()), Pool(pool) => pool)?;
     let was_asked = |pool| {
         world

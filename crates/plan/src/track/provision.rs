@@ -278,6 +278,10 @@ fn written_vmid(world: &World) -> Result<Option<VmId>, Problem> {
 fn another_vmid(world: &World, holder: &str) -> Needs<Step> {
     let (record, written) = (world.record, written_vmid(world)?);
     if written == record.vmid {
+        // A tenant learns nothing of guests outside its fence, and no name of one inside it.
+        let fence = world.desired.identity.map(crate::fence::Fence::of);
+        fence.map_or(Ok(()), |fence| fence.vmid(written))?;
+        let holder = fence.map_or(holder, |_| "another guest");
         let vmid = record.vmid.map(VmId::get).unwrap_or_default();
         let message = format!(
             "spec.virtualMachineID: {vmid} belongs to {holder}: choose another, or remove that guest"

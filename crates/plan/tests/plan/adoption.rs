@@ -34,6 +34,12 @@ fn adopted(vm_status: Option<&str>, uuid: Option<Uuid>, vm: &Occupant) -> Result
 }
 
 #[test]
+fn a_machine_whose_vmid_a_stranger_has_gets_a_record_that_is_its_own() {
+    let record = adopted(None, None, &clone(true, &[("name", "other")])).unwrap();
+    assert!(record.proves_itself() && record.check_identity().is_ok());
+}
+
+#[test]
 fn a_vm_of_the_machines_name_is_its_clone_only_if_capmox_says_so_and_it_is_stopped() {
     let pending = Some("pending");
     assert_eq!(

@@ -49,10 +49,12 @@ fn a_silent_site_is_given_up_only_while_another_answers() {
             abandon_after: Some(Duration::from_mins(30)),
         };
         let verdict = |reason| deletion.verdict(Err(Problem::new(reason, "").into()));
-        assert_eq!(
-            matches!(verdict(Reason::ProxmoxUnreachable), Verdict::Tombstone(_)),
-            is_site_lost
-        );
+        for reason in [Reason::ProxmoxUnreachable, Reason::ProxmoxError] {
+            assert_eq!(
+                matches!(verdict(reason), Verdict::Tombstone(_)),
+                is_site_lost
+            );
+        }
         assert!(matches!(verdict(Reason::Unauthorized), Verdict::Wait(_)));
     }
 }

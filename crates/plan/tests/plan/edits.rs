@@ -138,6 +138,14 @@ fn a_vm_leaves_only_a_pool_that_the_manifest_named() {
 }
 
 #[test]
+fn a_failure_domain_that_is_removed_takes_no_vm_out_of_its_pool() {
+    let mut stage = at_rest(json!({"pool": "a"}));
+    stage.respecify(json!({}));
+    stage.failure_domain = Some("gone");
+    stage.expect(Track::Edits, "", Reason::InvalidSpec);
+}
+
+#[test]
 fn an_edit_waits_out_a_lock_and_one_that_is_refused_can_be_taken_back() {
     let mut stage = at_rest(json!({}));
     stage.respecify(json!({"tags": ["a"], "pool": "typo"}));

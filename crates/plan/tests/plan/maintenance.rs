@@ -1,8 +1,13 @@
-//! Which Machines the strategy `Replace` marks.
+//! Which machines a maintenance counts, and which Machines the strategy `Replace` marks.
 
 use capve_api::capi::Machine;
-use capve_plan::maintenance::replacement::{Candidate, Verdict};
+use capve_plan::VmSpec;
+use capve_plan::maintenance::replacement::{Candidate, Verdict, has_other_host};
+use capve_plan::maintenance::{Cordon, Order, progress};
+use capve_plan::relocation::Move;
 use serde_json::{Value, from_value, json};
+
+use crate::stage::Stage;
 
 /// A healthy Machine of a pool, with `changes`.
 fn machine(changes: Value) -> Machine {
@@ -24,6 +29,7 @@ fn verdict(own: Value, is_control_plane: bool, others: &[&Machine]) -> String {
         machine: &machine(own),
         is_control_plane,
         group: others,
+        replicas: None,
         has_other_host: true,
     };
     format!("{:?}", candidate.verdict(2))
@@ -60,7 +66,81 @@ fn a_machine_that_nothing_could_replace_is_refused() {
         machine: &machine(json!({})),
         is_control_plane: false,
         group: &[],
+        replicas: None,
         has_other_host: false,
     };
     assert!(matches!(pinned.verdict(2), Verdict::Refuse(why) if why.contains("no host")));
+}
+
+fn cordon(host: &str, order: Order) -> Cordon {
+    Cordon {
+        host: host.into(),
+        order,
+        max_parallel: 2,
+    }
+}
+
+#[test]
+fn a_control_plane_that_is_gone_counts_until_its_successor_exists() {
+    let well = machine(json!({}));
+    let candidate = Candidate {
+        machine: &well,
+        is_control_plane: true,
+        group: &[&well],
+        replicas: Some(3),
+        has_other_host: true,
+    };
+    assert!(matches!(candidate.verdict(2), Verdict::Wait(_)));
+}
+
+#[test]
+fn a_replacement_needs_the_template_or_a_listed_host_that_its_group_leaves_free() {
+    let mut stage = Stage::running(json!({}));
+    stage.manifests.cluster.allowed_nodes.clear();
+    let placed = stage.record.placement.clone().unwrap();
+    let mut has_host = |spec, host: &str, taken: &[&str]| {
+        stage.respecify(spec);
+        let cordons = [cordon(host, Order::Stay)];
+        let desired = VmSpec {
+            cordons: &cordons,
+            ..stage.manifests.desired()
+        };
+        has_other_host(&desired, &stage.record, &stage.proxmox.inventory, taken)
+    };
+    let by_id = json!({"templateID": placed.template.get()});
+    assert!(!has_host(by_id.clone(), placed.template_host.as_str(), &[]));
+    assert!(has_host(by_id, "elsewhere", &[]));
+    let listed = |rule| json!({"allowedNodes": ["pve1", "pve2"], "antiAffinity": rule});
+    assert!(has_host(listed("Preferred"), "pve1", &["pve2"]));
+    assert!(!has_host(listed("Required"), "pve1", &["pve2"]));
+}
+
+#[test]
+fn a_vm_counts_where_its_status_may_not_show_it() {
+    let mut record = Stage::running(json!({})).record;
+    let counts = |record: &_, listed, cordon| {
+        let resident = progress::Resident {
+            record,
+            host: Some("pve7"),
+            listed,
+            is_paused: false,
+            is_deleting: false,
+            obstacle: None,
+        };
+        resident.progress(&cordon).is_some()
+    };
+    assert!(!counts(&record, None, cordon("pve8", Order::Leave)));
+    assert!(counts(&record, Some("pve8"), cordon("pve8", Order::Leave)));
+
+    // The cordon is lifted while the VM is on its way out.
+    let moving: Move = from_value(json!({"from": "pve7", "to": "pve8", "memoryMib": 1})).unwrap();
+    (record.displaced_from, record.moving) = (vec![moving.from.clone()], Some(moving));
+    assert!(counts(&record, None, cordon("pve7", Order::Return)));
+
+    let unread = |site: &str| {
+        let machine =
+            json!({"metadata": {}, "spec": {}, "status": {"proxmoxNode": "pve7", "site": site}});
+        progress::unplaceable(&from_value(machine).unwrap(), "pve7", &["north"]).is_some()
+    };
+    assert!(unread("north") && !unread("south"));
 }

@@ -51,6 +51,7 @@ pub struct Proxmox {
 pub struct Stage {
     pub manifests: Manifests,
     pub cordons: Vec<Cordon>,
+    pub failure_domain: Option<&'static str>,
     pub record: Record,
     pub proxmox: Proxmox,
     memory: VmMemory,
@@ -86,6 +87,7 @@ impl Stage {
         Self {
             manifests: Manifests::new(spec),
             cordons: Vec::new(),
+            failure_domain: None,
             record: record(),
             proxmox,
             memory: VmMemory::new(),
@@ -165,6 +167,7 @@ impl Stage {
         let (proxmox, now, record) = (&mut self.proxmox, self.now, self.record.clone());
         let desired = VmSpec {
             cordons: &self.cordons,
+            failure_domain: self.failure_domain,
             ..self.manifests.desired()
         };
         let mut pass = Pass::new(desired, Evidence::default(), record, &mut self.memory);

@@ -104,7 +104,10 @@ pub(super) fn peers(
     }
     let peer = |machine: &Arc<ProxmoxMachine>| {
         let its = origin::own_record(machine).filter(|its| its.site == record.site)?;
+        // A record can be rewritten to name any guest, but a status cannot.
+        let proven = machine.status.as_ref()?.observed_vmid;
         Peer::of(&its, &scope.group_name, proven_host(machine)?)
+            .filter(|peer| proven == Some(peer.vmid.get()))
     };
     members(ctx, scope, |_| true)
         .iter()

@@ -52,24 +52,40 @@ impl Resident {
         self.scope.group()
     }
 
-    /// The Machines of the others in its group, on any site.
-    pub fn fellows(&self, ctx: &Context) -> Vec<Arc<Machine>> {
-        let others = group::members(ctx, &self.scope, |other| {
+    /// The others in its group, on any site.
+    pub fn fellows(&self, ctx: &Context) -> Vec<Arc<ProxmoxMachine>> {
+        group::members(ctx, &self.scope, |other| {
             other.metadata.name != self.machine().metadata.name
-        });
-        others
-            .iter()
-            .filter_map(|other| ctx.caches.machines.owner_of(&**other))
-            .collect()
+        })
+    }
+
+    /// How many machines its cluster's control plane should have.
+    pub fn control_plane_replicas(&self) -> Option<usize> {
+        let replicas = self
+            .scope
+            .cluster()?
+            .status
+            .as_ref()?
+            .control_plane
+            .as_ref()?;
+        replicas.desired_replicas?.try_into().ok()
+    }
+
+    /// Whether its status keeps up with its VM.
+    pub fn is_watched(&self) -> bool {
+        let ready = k8s::find_condition(self.machine().conditions(), status::READY);
+        !self.is_paused() && ready.is_some_and(|it| it.status == "True")
     }
 
     /// Where its status has the VM, unless that is lost.
     pub fn host(&self) -> Option<&str> {
         let status = self.machine().status.as_ref()?;
-        status
-            .proxmox_node
-            .as_deref()
-            .filter(|_| status.vm_status.as_deref() != Some("lost"))
+        status.proxmox_node.as_deref().filter(|_| !self.is_lost())
+    }
+
+    pub fn is_lost(&self) -> bool {
+        (self.machine().status.as_ref())
+            .is_some_and(|status| status.vm_status.as_deref() == Some("lost"))
     }
 
     pub fn is_paused(&self) -> bool {

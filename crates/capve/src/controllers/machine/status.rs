@@ -245,6 +245,7 @@ impl Report {
         let shows_nics = provisioned || record.is_some_and(|record| !record.proves_itself());
         if let Some(config) = self.config.as_ref().filter(|_| shows_nics) {
             status.network = nics(config);
+            status.observed_vmid = record.and_then(|record| record.vmid).map(u32::from);
         }
         // A running guest keeps its addresses even if its claims are deleted or have yet to be moved.
         if !self.addresses.is_empty() && !is_copy {

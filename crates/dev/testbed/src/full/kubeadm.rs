@@ -19,6 +19,8 @@ pub(super) struct Run {
     pub name: String,
     is_control_plane: bool,
     provider_id: String,
+    /// The kubelet's `--node-labels`.
+    labels: String,
     version: String,
     address: Option<IpAddr>,
 }
@@ -61,9 +63,11 @@ impl Run {
         };
 
         // Without the kubelet's flag, a cloud controller would set the providerID.
-        let mut flags = own.items("/nodeRegistration/kubeletExtraArgs").iter();
-        let flag = flags.find(|flag| flag["name"] == "provider-id");
-        let provider_id = flag.map_or(meta_data.text("/provider-id"), |flag| flag.text("/value"));
+        let flag = |name: &str| {
+            let mut flags = own.items("/nodeRegistration/kubeletExtraArgs").iter();
+            Some(flags.find(|flag| flag["name"] == name)?.text("/value"))
+        };
+        let provider_id = flag("provider-id").unwrap_or(meta_data.text("/provider-id"));
         let name = own["nodeRegistration"]["name"].as_str();
         let version = meta_data["kubernetes-version"].as_str();
         Ok(Self {
@@ -73,6 +77,7 @@ impl Run {
             init,
             name: name.unwrap_or(meta_data.text("/local-hostname")).to_owned(),
             provider_id: provider_id.to_owned(),
+            labels: flag("node-labels").unwrap_or_default().to_owned(),
             version: version.map_or(format!("v{KUBERNETES_VERSION}"), Into::into),
             address: first_address(&document(network_config).context("network-config")?),
         })
@@ -83,6 +88,13 @@ impl Run {
             "metadata": {"labels": {"kubernetes.io/hostname": self.name}},
             "spec": {"providerID": self.provider_id},
         });
+        for (key, value) in self
+            .labels
+            .split(',')
+            .filter_map(|label| label.split_once('='))
+        {
+            node["metadata"]["labels"][key] = value.into();
+        }
         if self.is_control_plane {
             node["metadata"]["labels"][CONTROL_PLANE] = "".into();
             node["spec"]["taints"] = json!([{"key": CONTROL_PLANE, "effect": "NoSchedule"}]);
