@@ -52,6 +52,7 @@ async fn lift(world: &World, name: &str) -> Result<()> {
 async fn three_hosts_are_patched_in_turn_under_two_clusters() -> Result<()> {
     let world = World::setup()
         .on(&Bed::start().await?)
+        .flag("namespace", None)
         .sim(|sim| sim.cephfs())
         .no_cluster()
         .start()
@@ -182,7 +183,12 @@ async fn a_vm_that_cannot_move_is_listed_with_the_reason_and_left_running() -> R
         "No other host is allowed",
         "the local ISO",
     ];
-    assert_eq!(object["status"]["remaining"], reasons.len());
+    assert_eq!(
+        object["status"]["remaining"],
+        reasons.len(),
+        "{}",
+        object["status"]
+    );
     for (line, words) in object.items("/status/machines").iter().zip(reasons) {
         assert!(
             line["state"] == "Blocked" && line.text("/message").contains(words),

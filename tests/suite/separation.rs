@@ -43,6 +43,8 @@ async fn the_rule_always_leaves_a_spare_host_and_goes_with_its_members() -> Resu
     assert_eq!(rules(&world.sim), [2]);
 
     world.sim.add_host(Host::new("pve4"))?;
+    // Its storages and memory show with its first statistics.
+    world.inventory_rounds(3).await?;
     holds(&[3]).await?;
     for name in ["a", "b", "c"] {
         world.reason(name, "Enforced").await?;

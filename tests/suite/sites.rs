@@ -195,7 +195,12 @@ async fn a_note_with_only_names_stays_valid_is_completed_and_keeps_the_region() 
 
 #[tokio::test]
 async fn an_authority_that_a_proxy_hides_is_asked_for_once() -> Result<()> {
-    let world = World::setup().no_cluster().start().await?;
+    // Known by its names alone, the site would be under the maintenances of other tests.
+    let renamed = |sim| Config {
+        name: "behind-a-proxy".into(),
+        ..sim
+    };
+    let world = World::setup().sim(renamed).no_cluster().start().await?;
     let hidden = Rule::on("GET", CERTIFICATES, Fault::refuse(403, "Forbidden"));
     world.sim.inject(hidden.always())?;
     cluster(&world, CLUSTER, json!({})).await?;

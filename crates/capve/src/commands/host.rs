@@ -19,6 +19,7 @@ use serde_json::json;
 
 use super::fleet::printable;
 use crate::k8s::{self, call};
+use tokio::time::{Instant, timeout_at};
 
 #[derive(Debug, Args)]
 pub struct Options {
@@ -196,6 +197,9 @@ impl Target {
     }
 }
 
+/// A manager that serves one namespace says nothing of a host that it does not know.
+const ANSWER_WITHIN: Duration = Duration::from_mins(1);
+
 /// Prints each machine's state when it changes, until `verb` has had its effect.
 async fn follow(
     api: Api<ProxmoxHostMaintenance>,
@@ -205,7 +209,15 @@ async fn follow(
 ) -> Result<()> {
     let (mut out, mut shown) = (io::stdout(), HashMap::new());
     let mut versions = pin!(watch_object(api, name).default_backoff());
-    while let Some(version) = versions.next().await {
+    let mut unanswered = Some(Instant::now() + ANSWER_WITHIN);
+    loop {
+        let next = match unanswered {
+            Some(deadline) => timeout_at(deadline, versions.next()).await.with_context(|| {
+                format!("no manager has taken up the ProxmoxHostMaintenance {name}: check that capve runs, and that one of its clusters has the host {host}")
+            })?,
+            None => versions.next().await,
+        };
+        let version = next.context("the watch has ended")?;
         // The watch recovers by itself.
         let Ok(version) = version else { continue };
         let object = match (version, verb) {
@@ -219,6 +231,7 @@ async fn follow(
         else {
             continue;
         };
+        unanswered = None;
         if [Reason::UnknownHost, Reason::InvalidSpec]
             .iter()
             .any(|reason| reason.as_str() == drained.reason)
@@ -254,5 +267,4 @@ async fn follow(
             _ => {}
         }
     }
-    bail!("the watch has ended")
 }

@@ -139,7 +139,7 @@ fn stop_of_node(stage: &Stage, life: &Life, requests: &[Request]) -> Option<Stri
             let is_by_ha = request.path.ends_with(&format!("/vm:{}", join.vmid))
                 && request.param("state").is_some_and(|to| to != "started");
             let is_direct = request.incarnation == Some(join.incarnation)
-                && (request.method == "DELETE"
+                && (request.is("DELETE", "/nodes/{node}/qemu/{vmid}")
                     || ["/stop", "/shutdown", "/reboot", "/reset", "/suspend"]
                         .iter()
                         .any(|end| request.route.ends_with(end)));

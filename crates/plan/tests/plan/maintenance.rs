@@ -98,6 +98,10 @@ fn a_replacement_needs_the_template_or_a_listed_host_that_its_group_leaves_free(
     let mut stage = Stage::running(json!({}));
     stage.manifests.cluster.allowed_nodes.clear();
     let placed = stage.record.placement.clone().unwrap();
+    stage.proxmox.inventory.guests.insert(
+        placed.template,
+        crate::support::guest(placed.template_host.as_str()),
+    );
     let mut has_host = |spec, host: &str, taken: &[&str]| {
         stage.respecify(spec);
         let cordons = [cordon(host, Order::Stay)];
