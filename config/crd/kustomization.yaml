@@ -9,6 +9,7 @@ resources:
   - bases/infrastructure.cluster.x-k8s.io_proxmoximages.yaml
   - bases/infrastructure.cluster.x-k8s.io_proxmoxmachines.yaml
   - bases/infrastructure.cluster.x-k8s.io_proxmoxmachinetemplates.yaml
+  - bases/infrastructure.cluster.x-k8s.io_proxmoxwarmpools.yaml
 patches:
   - path: conversion.yaml
     target:

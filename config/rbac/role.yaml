@@ -8,7 +8,7 @@ rules:
     resources: [proxmoxclusters, proxmoxhostmaintenances, proxmoxidentities, proxmoxmachines]
     verbs: [get, list, watch, patch]
   - apiGroups: [infrastructure.cluster.x-k8s.io]
-    resources: [proxmoximages]
+    resources: [proxmoximages, proxmoxwarmpools]
     verbs: [get, list, watch, patch, delete]
   - apiGroups: [infrastructure.cluster.x-k8s.io]
     resources: [proxmoxmachinetemplates]
@@ -21,9 +21,10 @@ rules:
       - proxmoximages/status
       - proxmoxmachines/status
       - proxmoxmachinetemplates/status
+      - proxmoxwarmpools/status
     verbs: [patch]
   - apiGroups: [cluster.x-k8s.io]
-    resources: [clusters, machines]
+    resources: [clusters, machinedeployments, machines]
     verbs: [get, list, watch]
   # The maintenance strategy Replace marks Machines for remediation.
   - apiGroups: [cluster.x-k8s.io]

@@ -6,7 +6,14 @@ metadata:
   name: capve-viewer
 rules:
   - apiGroups: [infrastructure.cluster.x-k8s.io]
-    resources: [proxmoxclusters, proxmoxclustertemplates, proxmoximages, proxmoxmachines, proxmoxmachinetemplates]
+    resources:
+      - proxmoxclusters
+      - proxmoxclustertemplates
+      - proxmoximages
+      - proxmoxmachines
+      - proxmoxmachinetemplates
+      - proxmoxwarmpools
+      - proxmoxwarmpools/scale
     verbs: [get, list, watch]
   - apiGroups:
       - addons.cluster.x-k8s.io
@@ -26,7 +33,14 @@ metadata:
   name: capve-editor
 rules:
   - apiGroups: [infrastructure.cluster.x-k8s.io]
-    resources: [proxmoxclusters, proxmoxclustertemplates, proxmoximages, proxmoxmachines, proxmoxmachinetemplates]
+    resources:
+      - proxmoxclusters
+      - proxmoxclustertemplates
+      - proxmoximages
+      - proxmoxmachines
+      - proxmoxmachinetemplates
+      - proxmoxwarmpools
+      - proxmoxwarmpools/scale
     verbs: [get, list, watch, create, update, patch, delete]
   - apiGroups: [cluster.x-k8s.io]
     resources:

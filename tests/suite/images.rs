@@ -367,7 +367,7 @@ async fn a_changed_image_is_rebuilt_and_the_old_template_waits_for_its_machine()
 }
 
 #[tokio::test]
-async fn the_image_flavor_comes_up_and_survives_a_move() -> Result<()> {
+async fn the_image_flavor_comes_up_and_survives_a_move_with_a_warm_pool() -> Result<()> {
     isolated(async {
         let (from, to) = tokio::try_join!(Bed::start_full(), Bed::start_full())?;
         let source = World::setup().on(&from).sim(empty_hosts).start().await?;
@@ -387,8 +387,11 @@ async fn the_image_flavor_comes_up_and_survives_a_move() -> Result<()> {
                 .await?;
         }
 
-        let target = World::setup()
-            .on(&to)
+        let spec = json!({"clusterName": CLUSTER, "machineDeployment": source.kube.list(kind::MACHINE_DEPLOYMENT).await?[0].name(), "replicas": 1});
+        source.kube.create(&kind::WARM_POOL.object("pool", json!({"spec": spec}))).await?;
+        let before = source.until(kind::WARM_POOL, "pool", "is full", Value::is_full).await?;
+
+        let target = World::setup().on(&to)
             .proxmox_of(&source)
             .namespace(source.kube.namespace())
             .start()
@@ -406,6 +409,8 @@ async fn the_image_flavor_comes_up_and_survives_a_move() -> Result<()> {
                 .await?
                 .is_none()
         );
+        let after = target.until(kind::WARM_POOL, "pool", "is full", Value::is_full).await?;
+        assert_eq!(after["status"]["spares"], before["status"]["spares"]);
         assert_eq!(target.proxmox_writes().len(), writes);
 
         target.delete_cluster(CLUSTER).await?;

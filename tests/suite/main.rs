@@ -59,6 +59,7 @@ mod truthful_status;
 mod upgrade;
 mod uploads;
 mod vm_options;
+mod warm_pools;
 mod webhooks;
 mod whole_life;
 

@@ -55,3 +55,21 @@ async fn the_promises_hold_through_drains_and_edits() -> Result<()> {
     assert!(summary.to_string().contains("/migrate"), "{summary}");
     Ok(())
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_promises_hold_beside_a_warm_pool() -> Result<()> {
+    let options = Options {
+        scenario: vec![Scenario::Warm],
+        cast: Some(Vec::new()),
+        mixes_only: true,
+        lives: 4,
+        ..Options::quick()
+    };
+    let summary = sweep(Bed::shared().await?, options).await?;
+    assert!(summary.passed(), "{:#?}\n{summary}", summary.violations);
+    assert!(
+        summary.to_string().contains("proxmoxwarmpools"),
+        "{summary}"
+    );
+    Ok(())
+}

@@ -170,6 +170,27 @@ impl Machine {
     }
 }
 
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[kube(
+    group = "cluster.x-k8s.io",
+    version = "v1beta2",
+    kind = "MachineDeployment",
+    namespaced,
+    schema = "disabled",
+    derive = "Default",
+    derive = "PartialEq"
+)]
+pub struct MachineDeploymentSpec {
+    #[serde(default)]
+    pub template: MachineTemplate,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct MachineTemplate {
+    #[serde(default)]
+    pub spec: MachineSpec,
+}
+
 /// A reference without a version: the contract label of the CRD supplies that.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

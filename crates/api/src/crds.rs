@@ -7,7 +7,7 @@ use kube::{CustomResourceExt, ResourceExt};
 
 use crate::{
     ProxmoxCluster, ProxmoxClusterTemplate, ProxmoxHostMaintenance, ProxmoxIdentity, ProxmoxImage,
-    ProxmoxMachine, ProxmoxMachineTemplate,
+    ProxmoxMachine, ProxmoxMachineTemplate, ProxmoxWarmPool,
     schema::{tidy, walk},
     v1alpha1,
 };
@@ -25,6 +25,7 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
         ProxmoxImage::crd(),
         ProxmoxMachine::crd(),
         ProxmoxMachineTemplate::crd(),
+        ProxmoxWarmPool::crd(),
     ]
     .map(finish)
     .into()

@@ -8,7 +8,7 @@
 //! |---|---|
 //! | [`names`], `schema`, `common`, [`ranges`] | Stored keys, schema helpers and shared types |
 //! | `devices`, `firewall`, `network`, `cluster_status`, `machine_status` | Parts of the kinds |
-//! | `machine`, `machine_defaults`, `image`, `identity`, `maintenance`, `failure_domain`, `cluster`, `templates` | The seven kinds |
+//! | `machine`, `machine_defaults`, `image`, `identity`, `maintenance`, `failure_domain`, `cluster`, `templates`, `warm_pool` | The kinds |
 //! | [`capi`], [`ipam`], `status` | Cluster API's kinds, and accessors for any kind's status |
 //! | [`fields`], [`extra_config`] | What each field of a machine is in Proxmox, and when it applies |
 //! | [`validate`] | The checks that a schema cannot make, with Proxmox's own grammars |
@@ -45,6 +45,7 @@ mod status;
 mod templates;
 pub mod v1alpha1;
 pub mod validate;
+mod warm_pool;
 
 pub use cluster::*;
 pub use cluster_status::*;
@@ -62,3 +63,4 @@ pub use machine_status::*;
 pub use maintenance::*;
 pub use network::*;
 pub use templates::*;
+pub use warm_pool::*;

@@ -12,12 +12,13 @@ pub const CLUSTER_FINALIZER: &str = "proxmoxcluster.infrastructure.cluster.x-k8s
 pub const SECRET_FINALIZER: &str = "proxmoxcluster.infrastructure.cluster.x-k8s.io/secret";
 
 pub const IMAGE_FINALIZER: &str = "proxmoximage.infrastructure.cluster.x-k8s.io";
+pub const WARM_POOL_FINALIZER: &str = "proxmoxwarmpool.infrastructure.cluster.x-k8s.io";
 pub const MAINTENANCE_FINALIZER: &str = "proxmoxhostmaintenance.infrastructure.cluster.x-k8s.io";
 pub const IDENTITY_FINALIZER: &str = "proxmoxidentity.infrastructure.cluster.x-k8s.io";
 pub const IDENTITY_SECRET_FINALIZER: &str =
     "proxmoxidentity.infrastructure.cluster.x-k8s.io/secret";
 
-/// On a ProxmoxMachine or ProxmoxImage: what the controller chose and cannot observe.
+/// On a ProxmoxMachine, ProxmoxImage or ProxmoxWarmPool: what the controller chose and cannot observe.
 pub const RECORD_ANNOTATION: &str = "capve.cluster.x-k8s.io/record";
 /// On a ProxmoxMachine: let the deletion finish although the VM's host is dead.
 pub const ABANDON_ANNOTATION: &str = "capve.cluster.x-k8s.io/abandon";

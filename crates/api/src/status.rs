@@ -2,7 +2,7 @@
 
 use crate::{
     Condition, ProxmoxCluster, ProxmoxHostMaintenance, ProxmoxIdentity, ProxmoxImage,
-    ProxmoxMachine, ipam::IPAddressClaim,
+    ProxmoxMachine, ProxmoxWarmPool, ipam::IPAddressClaim,
 };
 
 macro_rules! conditions {
@@ -20,7 +20,8 @@ conditions!(
     ProxmoxHostMaintenance,
     ProxmoxIdentity,
     ProxmoxImage,
-    ProxmoxMachine
+    ProxmoxMachine,
+    ProxmoxWarmPool
 );
 
 macro_rules! is_provisioned {

@@ -31,6 +31,7 @@ pub struct Metrics {
     machines: Family<Labels<5>, Gauge>,
     unready: Family<Labels<2>, Gauge>,
     images: Family<Labels<3>, Gauge>,
+    spares_wanted: Family<Labels<3>, Counter>,
     /// Reading the metrics refills some of them, so two reads must not overlap.
     rendering: parking_lot::Mutex<()>,
 }
@@ -152,6 +153,12 @@ impl Default for Metrics {
                 "Images, by the reason of their condition Complete",
                 Family::default(),
             ),
+            spares_wanted: register(
+                into,
+                "warm_pool_requests",
+                "Machines beside a warm pool that took a spare, or were cloned",
+                Family::default(),
+            ),
             rendering: Default::default(),
             registry,
         }
@@ -179,6 +186,15 @@ impl Metrics {
     /// A machine became provisioned after this long.
     pub fn provisioned(&self, took: Duration) {
         self.provision.observe(took.as_secs_f64());
+    }
+
+    pub(crate) fn spare_wanted(&self, namespace: &str, cluster: &str, is_hit: bool) {
+        let labels = [
+            ("cluster_namespace", namespace.into()),
+            ("cluster_name", plain(cluster)),
+            ("result", if is_hit { "hit" } else { "miss" }.into()),
+        ];
+        self.spares_wanted.get_or_create(&labels).inc();
     }
 
     /// `None` once the ProxmoxCluster is gone.

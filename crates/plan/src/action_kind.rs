@@ -45,6 +45,10 @@ pub enum ActionKind {
     /// Migrates a VM that has run.
     Relocate,
     Separate,
+    OfferSpare,
+    /// The first write of a machine to a spare, which makes that its VM.
+    TakeSpare,
+    WithdrawSpare,
     /// Listings change nothing, but are retried and given up as actions are.
     ListDisks,
     ListSeeds,
@@ -78,6 +82,9 @@ impl ActionKind {
             Self::Firewall          => ("firewall",           Configuring, ConfigurationFailed, "setting up the VM's firewall"),
             Self::Relocate          => ("relocate",           Migrating,   MigrationFailed,     "migrating the VM"),
             Self::Separate          => ("separate",           Configuring, ConfigurationFailed, "writing the HA rule that keeps the VM apart from its group"),
+            Self::OfferSpare        => ("offer_spare",        Configuring, ConfigurationFailed, "putting the spare on offer"),
+            Self::TakeSpare         => ("take_spare",         Configuring, ConfigurationFailed, "taking a spare VM"),
+            Self::WithdrawSpare     => ("withdraw_spare",     Deleting,    DeletionFailed,      "withdrawing the spare"),
             Self::Unprotect         => ("unprotect",          Deleting,    DeletionFailed,      "clearing the VM's protection"),
             Self::Download          => ("download",           Downloading, DownloadFailed,      "downloading the image"),
             Self::Import            => ("import",             Importing,   ImportFailed,        "importing the image"),
@@ -114,7 +121,12 @@ impl ActionKind {
     pub fn makes_something(self) -> bool {
         matches!(
             self,
-            Self::Clone | Self::Upload | Self::ConfineHa | Self::Download | Self::Import
+            Self::Clone
+                | Self::TakeSpare
+                | Self::Upload
+                | Self::ConfineHa
+                | Self::Download
+                | Self::Import
         )
     }
 

@@ -30,7 +30,11 @@ pub fn needed(
             fence.start(vm.config()),
             quota::size_of(vm.vmid(), vm.config()),
         ),
-        Action::Update(vm, _, ActionKind::Configure | ActionKind::AddDisks)
+        Action::Update(
+            vm,
+            _,
+            ActionKind::Configure | ActionKind::TakeSpare | ActionKind::AddDisks,
+        )
         | Action::Resize { vm, .. }
         | Action::JoinPool(vm, _)
         | Action::Migrate { vm, .. } => {

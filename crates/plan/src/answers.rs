@@ -20,6 +20,7 @@ use crate::{
 #[non_exhaustive]
 pub enum Answer {
     Vm(Vm),
+    Spare(Vm),
     /// With whether HA manages the VM.
     Power(Power, bool),
     /// For the queries about tasks, downloads and queues.

@@ -5,7 +5,7 @@ use capve_proxmox_types::{CloneRequest, VmId};
 
 use crate::claims::short_digest;
 use crate::hardware::{self, invalid};
-use crate::{Placement, Problem, Reason, Record, Template, VmSpec, description};
+use crate::{Placement, Problem, Reason, Record, Template, VmSpec, description, spare};
 
 pub fn clone_request(
     desired: &VmSpec,
@@ -37,6 +37,9 @@ pub fn clone_request(
 /// A digest of all that a clone of `template` would be made from. It differs once the manifest or
 /// the template has been mended. Records store it, so what goes into it never changes.
 pub fn recipe(desired: &VmSpec, record: &Record, template: &Template) -> String {
+    if record.is_spare() {
+        return spare::edition(desired, template);
+    }
     let config = &template.config;
     let is_hardware = |key: &str| !matches!(key, "digest" | "lock" | "description" | "tags");
     let updates = [

@@ -15,8 +15,29 @@ pub(crate) use crate::vm_spec::invalid;
 use crate::vm_spec::{bridge_and_tag, own_storage};
 use crate::{Problem, Reason, Record, VmSpec, boot, seed_drive};
 
-/// The first write: identity, CPU, memory, NICs and devices. It also turns off what a clone
-/// inherits that would block later steps, or boot the VM without its seed.
+/// The record's UUID. It also turns off what a clone inherits that would block later steps, or boot
+/// the VM without its seed.
+pub(crate) fn identity(
+    record: &Record,
+    config: &VmConfig,
+    update: &mut ConfigUpdate,
+) -> Result<(), Problem> {
+    if config.smbios_uuid() != Some(record.uuid) {
+        let mut smbios = config.smbios();
+        smbios.set_uuid(record.uuid);
+        update
+            .set("smbios1", smbios)
+            .map_err(invalid("providerID"))?;
+    }
+    for (field, key) in [("templateID", "protection"), ("startOnHostBoot", "onboot")] {
+        if config.flag(key) {
+            update.set(key, false).map_err(invalid(field))?;
+        }
+    }
+    Ok(())
+}
+
+/// The first write: identity, CPU, memory, NICs and devices.
 pub fn settings(
     desired: &VmSpec,
     record: &Record,
@@ -30,19 +51,10 @@ pub fn settings(
     for (key, value) in &spec.extra_config {
         extra_config::write(key, value, config, &mut update).map_err(invalid("extraConfig"))?;
     }
+    identity(record, config, &mut update)?;
     let mut set = |field: &str, key: &str, value: &dyn Display| {
         update.set(key, value).map_err(invalid(field))
     };
-    if config.smbios_uuid() != Some(record.uuid) {
-        let mut smbios = config.smbios();
-        smbios.set_uuid(record.uuid);
-        set("providerID", "smbios1", &smbios)?;
-    }
-    for (field, key) in [("templateID", "protection"), ("startOnHostBoot", "onboot")] {
-        if config.flag(key) {
-            set(field, key, &false)?;
-        }
-    }
     let memory = desired.memory_mib(config);
     if memory != config.memory_mib() {
         set("memoryMiB", "memory", &memory)?;

@@ -15,6 +15,7 @@
 //! | `vm_spec`, `clone`, `hardware`, `boot`, `pci`, `firewall`, `seed_drive`, `seed_name`, `guest` | What is written to it |
 //! | `history`, `edits`, `ha_edits` | What an edit changes once it has run |
 //! | `maintenance`, `cordon`, `relocation`, `rebalance`, `separation` | When it moves to another host, and what keeps a group apart |
+//! | `warm_pool`, `spare` | Which clones are kept ahead of need, and who may take one |
 //! | `address`, `claims`, `dhcp` | Its addresses |
 //! | `upkeep`, `abandonment`, `node`, `image`, `capacity` | What the controllers make of an outcome |
 //! | `privileges` | What the token needs |
@@ -67,6 +68,7 @@ pub mod seed_drive;
 mod seed_name;
 pub mod separation;
 pub mod site;
+pub mod spare;
 mod step;
 mod storage_queue;
 mod template;
@@ -75,6 +77,7 @@ pub mod upkeep;
 mod vm_memory;
 mod vm_spec;
 pub mod vmid;
+pub mod warm_pool;
 
 pub use action_kind::{ActionKind, diagnose, host_down};
 pub use answers::{Answer, Answers};
@@ -98,7 +101,7 @@ pub use proof::{Evidence, Rival, prove};
 pub use reason::{Problem, Reason};
 pub use record::{
     FirewallProgress, HaProgress, HaSettings, HostStorage, HostVolume, LiveSettings, Placement,
-    Record, SeedRecord, TOMBSTONE_RECORD,
+    Record, SeedRecord, SpareId, TOMBSTONE_RECORD,
 };
 #[allow(deprecated)]
 pub use renamed::root::*;

@@ -34,6 +34,7 @@ pub struct Owner {
 pub enum OwnerKind {
     Machine,
     Image,
+    WarmPool,
 }
 
 impl Owner {
@@ -51,6 +52,7 @@ impl OwnerKind {
         match self {
             Self::Machine => "machine",
             Self::Image => "image",
+            Self::WarmPool => "warm-pool",
         }
     }
 }
@@ -94,7 +96,7 @@ impl Notes {
                 (name == key).then(|| value.trim())
             })
         };
-        let owner = [OwnerKind::Machine, OwnerKind::Image]
+        let owner = [OwnerKind::Machine, OwnerKind::Image, OwnerKind::WarmPool]
             .into_iter()
             .find_map(|kind| Some(Owner::new(kind, item("namespace")?, item(kind.key())?)));
         let addresses = item("addresses").unwrap_or_default().split_whitespace();

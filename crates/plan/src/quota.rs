@@ -4,7 +4,7 @@
 //! is input, so the size in it counts against other machines but grants its own nothing. Only this
 //! manager's decision, or a status that a manager wrote, does that.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use capve_api::{Limits, ProxmoxIdentity, ProxmoxMachine, Usage, VmSize};
 use capve_proxmox_types::{VmConfig, VmId};
@@ -62,6 +62,40 @@ pub struct Charge {
     pub identity: String,
     pub size: VmSize,
     is_granted: bool,
+    stake: Stake,
+}
+
+/// What a charge is for.
+#[derive(Clone, Debug, PartialEq)]
+enum Stake {
+    Machine,
+    /// A spare, with its VMID. Only its disks count.
+    Spare(Option<VmId>),
+    /// A machine whose VM is the spare of this name and VMID, which then does not count beside it.
+    Taker(String, Option<VmId>),
+}
+
+impl Stake {
+    fn of(record: &Record) -> Self {
+        match &record.spare {
+            _ if record.is_spare() => Self::Spare(record.vmid),
+            Some(spare) => Self::Taker(spare.name.clone(), record.vmid),
+            None => Self::Machine,
+        }
+    }
+
+    fn usage(&self, size: VmSize) -> Usage {
+        match self {
+            Self::Spare(_) => Usage {
+                machines: 0,
+                size: VmSize {
+                    disk_gib: size.disk_gib,
+                    ..VmSize::default()
+                },
+            },
+            Self::Machine | Self::Taker(..) => Usage { machines: 1, size },
+        }
+    }
 }
 
 #[derive(Debug, Default)]
@@ -79,11 +113,21 @@ impl Quotas {
         record: &Record,
         may_claim: impl Fn(&str) -> bool,
     ) {
+        let status = machine.status.as_ref().filter(|_| machine.has_own_status());
+        let reported = status.and_then(|status| status.identity.clone().zip(status.size));
+        self.enter_record(record, reported, may_claim);
+    }
+
+    /// Takes in a stored record, with the identity and the size that a manager has `reported` for it.
+    pub fn enter_record(
+        &mut self,
+        record: &Record,
+        reported: Option<(String, VmSize)>,
+        may_claim: impl Fn(&str) -> bool,
+    ) {
         if self.granted(record).is_some() {
             return;
         }
-        let status = machine.status.as_ref().filter(|_| machine.has_own_status());
-        let reported = status.and_then(|status| status.identity.clone().zip(status.size));
         let recorded = (record.identity.clone().filter(|name| may_claim(name))).map(|name| {
             (
                 name,
@@ -132,23 +176,29 @@ impl Quotas {
         size: VmSize,
     ) -> Result<(), Problem> {
         let name = identity.metadata.name.as_deref().unwrap_or_default();
-        let held = self.granted(record).filter(|held| held.identity == name);
-        let held = held.map(|held| Usage {
-            machines: 1,
-            size: held.size,
+        let stake = Stake::of(record);
+        // What was granted on the strength of a spare is void without that spare.
+        let held = self.granted(record).filter(|held| {
+            held.identity == name
+                && (held.stake == stake || !matches!(held.stake, Stake::Taker(..)))
         });
-        let held = held.unwrap_or_default();
+        let held = held.map(|held| stake.usage(held.size)).unwrap_or_default();
         let size = combined(size, held.size, u64::max);
-        let others = self.usage_beside(name, Some(&path(record)));
+        let others = self.usage_beside(name, Some((&path(record), &stake)));
         let limits = identity.spec.limits.clone().unwrap_or_default();
-        let [wanted, held, others] = [Usage { machines: 1, size }, held, others].map(figures);
+        let [wanted, held, others] = [stake.usage(size), held, others].map(figures);
+        let what = if record.is_spare() {
+            "a spare"
+        } else {
+            "this machine"
+        };
         let rows = RESOURCES.iter().zip(ceilings(&limits));
         let rows = rows.zip(wanted.into_iter().zip(held).zip(others));
         let over = rows.filter_map(|(((field, unit), limit), ((wanted, held), used))| {
             let limit =
                 limit.filter(|limit| wanted > held && used.saturating_add(wanted) > *limit)?;
             Some(format!(
-                "{field}: {used} of {limit}{unit} are used, and this machine needs {wanted}"
+                "{field}: {used} of {limit}{unit} are used, and {what} needs {wanted}"
             ))
         });
         let over = Vec::from_iter(over).join("; ");
@@ -165,14 +215,33 @@ impl Quotas {
         self.usage_beside(identity, None)
     }
 
-    fn usage_beside(&self, identity: &str, own: Option<&Path>) -> Usage {
-        let others = (self.machines.iter())
-            .filter(|(path, charge)| charge.identity == identity && Some(*path) != own);
-        let orphans = self.orphans.get(identity).into_iter().flatten();
-        let sizes = others.map(|(_, charge)| &charge.size).chain(orphans);
-        sizes.fold(Usage::default(), |used, size| Usage {
-            machines: used.machines + 1,
-            size: combined(used.size, *size, u64::saturating_add),
+    fn usage_beside(&self, identity: &str, own: Option<(&Path, &Stake)>) -> Usage {
+        let others = (self.machines.iter()).filter(|(path, charge)| {
+            charge.identity == identity && own.is_none_or(|(own, _)| own != *path)
+        });
+        let stakes = others
+            .clone()
+            .map(|(path, charge)| (path, &charge.stake))
+            .chain(own);
+        let taken = BTreeSet::from_iter(stakes.filter_map(|((namespace, _), stake)| match stake {
+            Stake::Taker(spare, vmid) => Some((namespace, spare, vmid)),
+            _ => None,
+        }));
+        let others = others.filter(|((namespace, name), charge)| {
+            !matches!(&charge.stake, Stake::Spare(vmid) if taken.contains(&(namespace, name, vmid)))
+        });
+        let orphans = self
+            .orphans
+            .get(identity)
+            .into_iter()
+            .flatten()
+            .map(|size| Stake::Machine.usage(*size));
+        let all = others
+            .map(|(_, charge)| charge.stake.usage(charge.size))
+            .chain(orphans);
+        all.fold(Usage::default(), |used, one| Usage {
+            machines: used.machines + one.machines,
+            size: combined(used.size, one.size, u64::saturating_add),
         })
     }
 
@@ -181,6 +250,7 @@ impl Quotas {
             identity,
             size,
             is_granted,
+            stake: Stake::of(record),
         };
         self.machines.insert(path(record), charge);
     }

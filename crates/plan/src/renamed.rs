@@ -117,6 +117,7 @@ impl Seen {
     fn answer(&self, query: &Query) -> Option<Answer> {
         Some(match query {
             Query::Vm(_) => Answer::Vm(self.vm.clone()?),
+            Query::Spare(_) => Answer::Spare(Vm::Absent),
             Query::Power(..) => Answer::Power(self.power.clone()?, false),
             Query::LockTask { .. } => Answer::Flag(self.lock_has_task?),
             Query::Addresses => Answer::Addresses(self.addresses.clone()?),

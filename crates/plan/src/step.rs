@@ -62,6 +62,8 @@ pub enum Step {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Query {
     Vm(VmId),
+    /// The same, as the spare that the record names would find it.
+    Spare(VmId),
     Power(NodeName, VmId),
     /// Whether a task of this kind runs on the host. The VM is then read again, as it may have ended.
     LockTask {

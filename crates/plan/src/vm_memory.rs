@@ -8,7 +8,9 @@ use std::time::Duration;
 use capve_proxmox_types::{Error, ErrorKind, FirewallEdit, NodeName, Slot, Upid};
 use capve_seed::Format;
 
-use crate::{ActionKind, GuestSettings, HostVolume, Problem, Record, Retry, Wait, backoff};
+use crate::{
+    ActionKind, GuestSettings, HostVolume, Problem, Record, Retry, SpareId, Wait, backoff,
+};
 
 /// How long a request that got no answer may still take effect. Proxmox gives up forwarding one
 /// after 30 s, and one that it took may run for a while longer.
@@ -34,6 +36,10 @@ pub struct VmMemory {
     /// The clone's task succeeded, so the VM is whole and in its pool.
     pub(crate) cloned: bool,
     pub(crate) tried_pool: bool,
+    /// The write that takes the record's spare was sent.
+    pub(crate) tried_spare: bool,
+    /// The spares that turned out not to be had, whatever their pool still says.
+    pub(crate) missed_spares: Vec<SpareId>,
     /// No change to the VM has failed since its clone, so none is left pending.
     pub(crate) nothing_pending: bool,
     /// The VMID or the host stands in the way: an earlier guest's cloud-init volume has the name

@@ -18,13 +18,24 @@ use uuid::Uuid;
 
 use crate::cordon::Cordon;
 
-use crate::{Problem, Reason, Record};
+use crate::{Problem, Reason, Record, SpareId};
 
 /// A finished template, as a machine looks for it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Offer {
     pub vmid: VmId,
     pub uuid: Uuid,
+}
+
+/// A finished spare, as its pool's record describes it.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct SpareOffer {
+    pub id: SpareId,
+    pub vmid: VmId,
+    pub host: NodeName,
+    pub template: VmId,
+    pub edition: String,
 }
 
 /// A running machine that may be put in its group's rule.
@@ -61,6 +72,8 @@ pub struct VmSpec<'a> {
     pub group_name: Option<&'a str>,
     /// The machines of that group that HA may keep apart, in order. It may be one of them.
     pub peers: &'a [Peer],
+    /// The spares of its namespace, site and identity.
+    pub spares: &'a [SpareOffer],
 }
 
 impl<'a> VmSpec<'a> {
@@ -85,6 +98,7 @@ impl<'a> VmSpec<'a> {
             move_to: None,
             group_name: None,
             peers: &[],
+            spares: &[],
             endpoint: cluster.control_plane_endpoint.as_ref(),
         }
     }

@@ -89,8 +89,10 @@ async fn still_an_orphan(
         "an object holds VM {vmid}, so it is left as it is"
     );
     ensure!(
-        machines.malformed().is_empty() && ctx.caches.images.malformed().is_empty(),
-        "a ProxmoxMachine or ProxmoxImage cannot be read, and may hold VM {vmid}: see the events with the reason Malformed"
+        machines.malformed().is_empty()
+            && ctx.caches.images.malformed().is_empty()
+            && ctx.caches.warm_pools.malformed().is_empty(),
+        "a ProxmoxMachine, ProxmoxImage or ProxmoxWarmPool cannot be read, and may hold VM {vmid}: see the events with the reason Malformed"
     );
     ensure!(
         !vm.config().is_protected(),

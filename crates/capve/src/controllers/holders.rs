@@ -1,10 +1,11 @@
-//! Which objects hold a UUID: machines, tombstones and images, in every namespace that is watched.
+//! Which objects hold a UUID: machines, tombstones, images and warm pools, in every namespace that is watched.
 
 use std::sync::atomic::Ordering;
 
 use capve_engine::Holders;
 use capve_plan::image::ImageRecord;
 use capve_plan::orphan::MarkedVm;
+use capve_plan::warm_pool::PoolRecord;
 use capve_plan::{Guest, Owner, Record, Rival, origin, upkeep};
 use capve_proxmox::VmId;
 use kube::api::ObjectMeta;
@@ -49,7 +50,7 @@ pub(crate) fn rival(ctx: &Context, record: &Record, own: &ObjectMeta) -> Option<
     origin::rival(record, own, holders)
 }
 
-/// The sound records with `uuid` that tombstones and images hold.
+/// The sound records with `uuid` that tombstones, images and warm pools hold.
 fn other_records(ctx: &Context, uuid: Uuid) -> Vec<(Record, ObjectMeta)> {
     let mut records = Vec::new();
     for object in ctx.caches.tombstones.lookup(&Key::uuid(uuid)) {
@@ -61,6 +62,12 @@ fn other_records(ctx: &Context, uuid: Uuid) -> Vec<(Record, ObjectMeta)> {
             .into_iter()
             .flat_map(|image| image.templates);
         records.extend(templates.map(|template| (template.record, object.metadata.clone())));
+    }
+    for object in ctx.caches.warm_pools.lookup(&Key::uuid(uuid)) {
+        let spares = PoolRecord::of(&object)
+            .into_iter()
+            .flat_map(|pool| pool.spares);
+        records.extend(spares.map(|spare| (spare.record, object.metadata.clone())));
     }
     records.retain(|(record, _)| record.uuid == uuid);
     records

@@ -12,3 +12,4 @@ mod quotas;
 mod secrets;
 pub mod template;
 pub mod tombstone;
+pub(crate) mod warm_pool;

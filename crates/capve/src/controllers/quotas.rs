@@ -10,11 +10,20 @@ use kube::ResourceExt;
 use crate::context::Context;
 
 pub(super) fn enter(ctx: &Context, machine: &ProxmoxMachine, record: &Record) {
-    let may_claim = |name: &str| {
-        let identity = ctx.caches.identity(name);
-        identity.is_some_and(|identity| fence::users(&identity).contains(&*record.namespace))
-    };
-    ctx.quotas.lock().enter(machine, record, may_claim);
+    ctx.quotas
+        .lock()
+        .enter(machine, record, |name| may_claim(ctx, record, name));
+}
+
+pub(super) fn enter_spare(ctx: &Context, record: &Record) {
+    ctx.quotas
+        .lock()
+        .enter_record(record, None, |name| may_claim(ctx, record, name));
+}
+
+fn may_claim(ctx: &Context, record: &Record, identity: &str) -> bool {
+    let identity = ctx.caches.identity(identity);
+    identity.is_some_and(|identity| fence::users(&identity).contains(&*record.namespace))
 }
 
 /// Counts those of a site's `orphans` that may have been made under `identity`, so that removing a
@@ -23,7 +32,7 @@ pub(super) fn count_orphans(ctx: &Context, identity: &ProxmoxIdentity, orphans: 
     let users = fence::users(identity);
     let own = orphans.iter().filter(|vm| {
         let owner = vm.notes.owner.as_ref();
-        owner.is_some_and(|it| it.kind == OwnerKind::Machine && users.contains(&*it.namespace))
+        owner.is_some_and(|it| it.kind != OwnerKind::Image && users.contains(&*it.namespace))
             && Fence::of(identity).vmid(Some(vm.vmid)).is_ok()
     });
     let sizes = own.map(|vm| vm.size).collect();

@@ -3,17 +3,18 @@
 //! The watch filter does not apply here: placement and the allocator must see every machine and
 //! address. Secrets are never cached.
 
-use capve_api::capi::{Cluster, Machine};
+use capve_api::capi::{Cluster, Machine, MachineDeployment};
 use capve_api::ipam::{IPAddress, IPAddressClaim};
 use capve_api::names::RECORD_ANNOTATION;
 use capve_api::{
     ProxmoxCluster, ProxmoxHostMaintenance, ProxmoxIdentity, ProxmoxImage, ProxmoxMachine,
-    ProxmoxMachineTemplate,
+    ProxmoxMachineTemplate, ProxmoxWarmPool,
 };
 use capve_plan::Record;
 use capve_plan::access::Access;
 use capve_plan::address::{UsesAddresses, serving_cluster};
 use capve_plan::image::ImageRecord;
+use capve_plan::warm_pool::PoolRecord;
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace};
 use kube::Client;
 use tokio::sync::watch;
@@ -37,6 +38,8 @@ pub struct Caches {
     pub(crate) identities: Cache<ProxmoxIdentity>,
     pub(crate) maintenances: Cache<ProxmoxHostMaintenance>,
     pub(crate) namespaces: Cache<Namespace>,
+    pub(crate) deployments: Cache<MachineDeployment>,
+    pub(crate) warm_pools: Cache<ProxmoxWarmPool>,
 }
 
 impl Caches {
@@ -56,6 +59,8 @@ impl Caches {
             }),
             maintenances: Cache::new(client, leadership, |_| Vec::new()),
             namespaces: Cache::new(client, leadership, |_| Vec::new()),
+            deployments: Cache::new(client, leadership, |_| Vec::new()),
+            warm_pools: Cache::new(client, leadership, warm_pool_keys),
         }
     }
 
@@ -75,6 +80,8 @@ impl Caches {
             self.identities.watch(namespace, None, events),
             self.maintenances.watch(namespace, None, events),
             self.namespaces.watch(namespace, None, events),
+            self.deployments.watch(namespace, None, events),
+            self.warm_pools.watch(namespace, None, events),
         );
     }
 
@@ -92,7 +99,7 @@ impl Caches {
         all.into_iter().flatten().collect()
     }
 
-    fn listings(&self) -> [&watch::Sender<Listing>; 12] {
+    fn listings(&self) -> [&watch::Sender<Listing>; 14] {
         [
             &self.clusters.listing,
             &self.machines.listing,
@@ -106,6 +113,8 @@ impl Caches {
             &self.identities.listing,
             &self.maintenances.listing,
             &self.namespaces.listing,
+            &self.deployments.listing,
+            &self.warm_pools.listing,
         ]
     }
 }
@@ -147,6 +156,14 @@ fn image_keys(image: &ProxmoxImage) -> Vec<Key> {
     templates
         .map(|template| Key::uuid(template.record.uuid))
         .collect()
+}
+
+fn warm_pool_keys(pool: &ProxmoxWarmPool) -> Vec<Key> {
+    let spares = PoolRecord::of(pool)
+        .into_iter()
+        .flat_map(|record| record.spares);
+    let uuids = spares.map(|spare| Key::uuid(spare.record.uuid));
+    uuids.chain([Key::warm_pools(namespace(pool))]).collect()
 }
 
 fn claim_keys(claim: &IPAddressClaim) -> Vec<Key> {

@@ -28,7 +28,7 @@ impl Key {
         Self(format!("p/{}", provider_id.to_lowercase()).into())
     }
 
-    /// ProxmoxMachines whose providerID is this UUID, and tombstones and images whose records hold it.
+    /// ProxmoxMachines whose providerID is this UUID, and tombstones, images and pools whose records hold it.
     pub(crate) fn uuid(uuid: uuid::Uuid) -> Self {
         Self::provider_id(&format!("{}{uuid}", capve_api::names::PROVIDER_ID_PREFIX))
     }
@@ -41,6 +41,11 @@ impl Key {
     /// ProxmoxMachines that may use a ProxmoxImage, which a failure domain can name for them.
     pub fn image_users(namespace: &str) -> Self {
         Self(format!("i/{namespace}").into())
+    }
+
+    /// The ProxmoxWarmPools of a namespace.
+    pub(crate) fn warm_pools(namespace: &str) -> Self {
+        Self(format!("n/{namespace}").into())
     }
 
     /// ProxmoxClusters that name this ProxmoxIdentity.

@@ -9,6 +9,7 @@ use capve_api::{ProxmoxCluster, ProxmoxIdentity, ProxmoxMachine};
 use capve_plan::image::ImageRecord;
 use capve_plan::maintenance::{self, Cordon};
 use capve_plan::site::SiteId;
+use capve_plan::warm_pool::PoolRecord;
 use capve_plan::{Record, origin};
 use kube::core::{Selector, SelectorExt};
 use kube::{Resource, ResourceExt};
@@ -36,6 +37,10 @@ impl Caches {
             || self.images.lookup(&owned).iter().any(|image| {
                 let all = ImageRecord::of(image).ok();
                 all.is_none_or(|all| all.templates.iter().any(|one| one.record.site == *site))
+            })
+            || self.warm_pools.lookup(&owned).iter().any(|pool| {
+                let all = PoolRecord::of(pool).ok();
+                all.is_none_or(|all| all.records().any(|one| one.site == *site))
             })
     }
 
@@ -105,6 +110,9 @@ impl Caches {
         }
         for image in self.images.lookup(&owned) {
             holders.push(format!("ProxmoxImage {}", image.name_any()));
+        }
+        for pool in self.warm_pools.lookup(&owned) {
+            holders.push(format!("ProxmoxWarmPool {}", pool.name_any()));
         }
         holders
     }

@@ -4,12 +4,12 @@
 //! wrote. A manager that loses its Lease exits. Every step can be interrupted safely, so
 //! shutdown cancels the work under way and does not wait for it.
 
+mod campaign;
 mod diagnostics;
 mod fleet;
 mod logging;
 mod probes;
 
-use std::future::pending;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -21,10 +21,11 @@ use tokio_util::sync::CancellationToken;
 
 use crate::context::Context;
 use crate::controllers::{
-    address, cluster, identity, image, machine, maintenance, template, tombstone,
+    address, cluster, identity, image, machine, maintenance, template, tombstone, warm_pool,
 };
 
-use crate::k8s::{connect, election::Elector};
+use self::campaign::Campaign;
+use crate::k8s::connect;
 
 pub use crate::k8s::{Leadership, NotLeading};
 pub use crate::options::Options;
@@ -44,12 +45,14 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let host = std::env::var("POD_NAME").or_else(|_| std::env::var("HOSTNAME"));
     let host = host.as_deref().unwrap_or("capve");
     let identity = format!("{host}_{}", uuid::Uuid::new_v4());
-    let ctx = Arc::new(Context::new(options, client.clone(), &identity));
-    let (home, leadership) = (ctx.keyring.manager_namespace(), ctx.leadership.clone());
-    let election = ctx.options.election;
-    let mut elector = election
-        .leader_elect
-        .then(|| Elector::new(client, home, identity, election, leadership));
+    let ctx = Arc::new(Context::new(options, client, &identity));
+    let (kubeconfig, election) = (ctx.options.kubeconfig.clone(), ctx.options.election);
+    let (home, leadership) = (
+        ctx.keyring.manager_namespace().into(),
+        ctx.leadership.clone(),
+    );
+    let campaign = || Campaign::start(kubeconfig, home, identity, election, leadership);
+    let mut campaign = election.leader_elect.then(campaign).transpose()?;
     tracing::info!(
         version = env!("CARGO_PKG_VERSION"),
         namespace = ctx.options.namespace(),
@@ -62,19 +65,22 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         _ = terminate.recv() => Ok(()),
         _ = interrupt.recv() => Ok(()),
         Some(ended) = servers.join_next() => ended?.and(Err(anyhow!("a server stopped"))),
-        failure = lead(&ctx, elector.as_mut()) => Err(failure),
+        failure = lead(&ctx, campaign.as_mut()) => Err(failure),
     };
 
     tracing::info!("stopping");
-    let was_leading = ctx.leadership.check().is_ok();
+    let resignation = match campaign {
+        Some(campaign) => Some(campaign.resign().await),
+        None => None,
+    };
     ctx.leadership.resign();
     stopping.cancel();
     let _ = tokio::time::timeout(WEBHOOK_GRACE, async {
         while servers.join_next().await.is_some() {}
     })
     .await;
-    if let Some(elector) = elector.as_mut().filter(|_| was_leading) {
-        elector.release().await;
+    if let Some(resignation) = resignation {
+        resignation.release().await;
     }
     outcome
 }
@@ -110,19 +116,16 @@ async fn until(
 }
 
 /// Runs the controllers for one term, and returns why it ended.
-async fn lead(ctx: &Arc<Context>, mut elector: Option<&mut Elector>) -> anyhow::Error {
-    match &mut elector {
-        Some(elector) => elector.acquire().await,
-        None => ctx.leadership.lead_unopposed(),
-    }
-    let term = async {
-        match elector {
-            Some(elector) => elector.hold().await,
-            None => pending().await,
-        }
+async fn lead(ctx: &Arc<Context>, campaign: Option<&mut Campaign>) -> anyhow::Error {
+    let Some(campaign) = campaign else {
+        ctx.leadership.lead_unopposed();
+        return control(ctx).await;
     };
+    if let Err(failure) = campaign.won().await {
+        return failure;
+    }
     tokio::select! {
-        () = term => anyhow!("lost the Lease; exiting, so that another manager can lead"),
+        () = campaign.lost() => anyhow!("lost the Lease; exiting, so that another manager can lead"),
         failure = control(ctx) => failure,
     }
 }
@@ -139,6 +142,7 @@ async fn control(ctx: &Arc<Context>) -> anyhow::Error {
     let watcher = ctx.clone();
     tasks.spawn(async move { watcher.keyring.secrets.watch().await });
     ctx.caches.synced().await;
+    tasks.spawn(warm_pool::run(ctx.clone()));
     tasks.spawn(address::run(ctx.clone()));
     tasks.spawn(cluster::run(ctx.clone()));
     tasks.spawn(identity::run(ctx.clone()));

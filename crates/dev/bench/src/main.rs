@@ -15,7 +15,7 @@ use anyhow::{Context, Result};
 use clap::{Parser, value_parser};
 
 use crate::peer::Peer;
-use crate::profile::{CloneKind, Profile};
+use crate::profile::Profile;
 use crate::report::Comparison;
 
 /// Provisions machines on a simulated Proxmox in real time. Then their Nodes join, the manager
@@ -28,11 +28,8 @@ struct Options {
     /// In place of that, count the requests at rest of this many clusters, each with its own token.
     #[arg(long, value_name = "N", conflicts_with_all = ["machines", "peer", "chart"], value_parser = value_parser!(u8).range(1..=250))]
     tenants: Option<u8>,
-    #[arg(long, value_enum, default_value = "linked")]
-    profile: CloneKind,
-    /// How long each volume holds the storage lock.
-    #[arg(long, value_name = "SECONDS", default_value = "0.2", value_parser = profile::lock_hold)]
-    lock_hold: f64,
+    #[command(flatten)]
+    profile: Profile,
     /// Stop once the machines are provisioned.
     #[arg(long)]
     provision_only: bool,
@@ -43,7 +40,12 @@ struct Options {
     #[arg(long, value_name = "FILE")]
     chart: Option<PathBuf>,
     /// Another provider's manager, to take turns with capve. It must take CAPMOX's flags.
-    #[arg(long, value_name = "BINARY", requires = "peer_crds")]
+    #[arg(
+        long,
+        value_name = "BINARY",
+        requires = "peer_crds",
+        conflicts_with = "warm"
+    )]
     peer: Option<PathBuf>,
     /// A directory with the peer's CRDs.
     #[arg(long, value_name = "DIR", requires = "peer")]
@@ -56,7 +58,7 @@ struct Options {
 #[tokio::main]
 async fn main() -> Result<()> {
     let options = Options::parse();
-    let profile = Profile::new(options.profile, options.lock_hold);
+    let profile = options.profile;
     if let Some(count) = options.tenants {
         return report::print(&tenants::run(profile, count, 1.0).await?, options.json);
     }

@@ -1,10 +1,15 @@
 //! The simulated cluster, and the least time that any client could take on it.
 
-use capve_sim::{Config, Timings};
+use capve_sim::{Config, Timings, VmSpec};
+use clap::value_parser;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-const HOSTS: usize = 5;
+const HOSTS: u16 = 5;
+/// The seconds for which an upload to another host holds a worker.
+const UPLOAD_SSH: f64 = 1.0;
+/// Beyond the VMIDs that a provider is likely to choose.
+const FIRST_GUEST: u32 = 100_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
@@ -13,10 +18,41 @@ pub enum CloneKind {
     Full,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Urls {
+    One,
+    All,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, clap::Args)]
 pub struct Profile {
+    #[arg(
+        long = "profile",
+        value_name = "CLONES",
+        value_enum,
+        default_value = "linked"
+    )]
+    #[serde(rename = "profile")]
     pub clones: CloneKind,
-    pub timings: Timings,
+    /// How long each volume holds the storage lock.
+    #[arg(long, value_name = "SECONDS", default_value = "0.2", value_parser = lock_hold)]
+    #[serde(rename = "lock_hold_seconds")]
+    pub lock_hold: f64,
+    /// The hosts whose URLs the credentials list. Seeds are on each host's own storage.
+    #[arg(long, value_enum, default_value = "all")]
+    pub urls: Urls,
+    /// Fill a warm pool of this size before the clock starts.
+    #[arg(long, value_name = "N", default_value_t = 0, value_parser = value_parser!(u16).range(..=100))]
+    pub warm: u16,
+    #[arg(long, value_name = "N", default_value_t = HOSTS, value_parser = value_parser!(u16).range(1..=200))]
+    pub hosts: u16,
+    /// Running guests that are not the provider's, spread over the hosts.
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub guests: u16,
+    /// Allow one more host, whose API hangs from the moment that the clock starts.
+    #[arg(long)]
+    pub hung_host: bool,
 }
 
 /// Parses `--lock-hold`. A linked clone's time includes one hold, which bounds it.
@@ -30,47 +66,85 @@ pub fn lock_hold(text: &str) -> Result<f64, String> {
 }
 
 impl Profile {
+    #[cfg(test)]
     pub fn new(clones: CloneKind, lock_hold: f64) -> Self {
-        let timings = Timings {
+        Self {
+            clones,
             lock_hold,
-            // The limit has no term for an upload's way to another host.
-            upload_ssh: 0.0,
+            urls: Urls::All,
+            warm: 0,
+            hosts: HOSTS,
+            guests: 0,
+            hung_host: false,
+        }
+    }
+
+    fn timings(self) -> Timings {
+        Timings {
+            lock_hold: self.lock_hold,
+            upload_ssh: UPLOAD_SSH,
             ..Timings::default()
-        };
-        Self { clones, timings }
+        }
+    }
+
+    /// The one that hangs comes last.
+    pub fn host_names(self) -> Vec<String> {
+        (1..=self.hosts + u16::from(self.hung_host))
+            .map(|host| format!("pve{host}"))
+            .collect()
     }
 
     pub fn configure(self, config: Config) -> Config {
+        let hosts = self.host_names();
+        let mut config = config
+            .host_count(hosts.len())
+            .timings(self.timings())
+            .time_scale(1.0);
+        let places = (FIRST_GUEST..)
+            .zip(hosts.iter().cycle())
+            .take(self.guests.into());
+        (config.vms)
+            .extend(places.map(|(vmid, host)| VmSpec::new(vmid, host, "local-lvm").running()));
         config
-            .host_count(HOSTS)
-            .timings(self.timings)
-            .time_scale(1.0)
     }
 
-    /// The soonest that `count` machines can run.
+    /// The soonest that `count` machines can run, spread evenly over the hosts.
     ///
     /// Linked clones pass the lock one at a time. Full clones share the bandwidth, so `count` of
     /// them take `count` times as long in any order. Resizing and starting both lock the VM, and so
-    /// follow each other; the upload can overlap the clone, and API calls are taken as free.
+    /// follow each other. Uploads can overlap the clones, but with one URL those for other hosts
+    /// share its workers. Other API calls are taken as free.
     pub fn limit(self, count: u16) -> f64 {
-        let (timings, count) = (self.timings, f64::from(count));
-        let cloned = match self.clones {
-            CloneKind::Linked => (count - 1.0) * timings.lock_hold + timings.linked_clone,
-            CloneKind::Full => timings.clone_setup + timings.lock_hold + count * timings.full_copy,
+        let (timings, clones) = (self.timings(), f64::from(count.saturating_sub(self.warm)));
+        let grown = match self.clones {
+            _ if count <= self.warm => 0.0,
+            CloneKind::Linked => {
+                (clones - 1.0) * timings.lock_hold + timings.linked_clone + timings.resize
+            }
+            CloneKind::Full => {
+                timings.clone_setup
+                    + timings.lock_hold
+                    + clones * timings.full_copy
+                    + timings.resize
+            }
         };
-        cloned + timings.resize + timings.start
+        let relayed = match self.urls {
+            Urls::One => count - count.div_ceil(self.hosts),
+            Urls::All => 0,
+        };
+        let rounds = usize::from(relayed).div_ceil(timings.api_workers) as f64;
+        grown.max(rounds * timings.upload_ssh + timings.upload) + timings.start
     }
 
-    /// The limit of each machine, first to last. One schedule meets them all.
+    /// The limit of each machine, first to last.
     pub fn limits(self, machines: u16) -> Vec<f64> {
         (1..=machines).map(|count| self.limit(count)).collect()
     }
 
     pub fn cluster_spec(self) -> Value {
-        let hosts: Vec<_> = (1..=HOSTS).map(|host| format!("pve{host}")).collect();
         // This network is set aside for benchmarks.
         json!({
-            "allowedNodes": hosts,
+            "allowedNodes": self.host_names(),
             "controlPlaneEndpoint": {"host": "198.18.0.2"},
             "ipv4Config": {
                 "addresses": ["198.18.1.0-198.18.63.255"],
@@ -81,11 +155,12 @@ impl Profile {
         })
     }
 
+    /// It differs from the template, since CAPMOX never starts a VM that needs no change.
     pub fn machine_spec(self) -> Value {
         json!({
             "full": self.clones == CloneKind::Full,
-            "numCores": 2,
-            "memoryMiB": 2048,
+            "numCores": 4,
+            "memoryMiB": 1024,
             "disks": {"bootVolume": {"disk": "scsi0", "sizeGb": 20}},
             "network": {"networkDevices": [{"name": "net0", "bridge": "vmbr0", "defaultIPv4": true}]},
             "checks": {"skipCloudInitStatus": true, "skipQemuGuestAgent": true},
@@ -106,6 +181,27 @@ mod tests {
             (CloneKind::Full, 0.2, 20, 202.75),
         ] {
             let limit = Profile::new(clones, hold).limit(machines);
+            assert!((limit - seconds).abs() < 1e-9, "{limit} for {seconds}");
+        }
+    }
+
+    #[test]
+    fn one_url_bounds_the_uploads_and_a_spare_needs_only_its_seed() {
+        let one_url = Profile {
+            urls: Urls::One,
+            ..Profile::new(CloneKind::Linked, 0.2)
+        };
+        let warm = Profile {
+            warm: 10,
+            ..Profile::new(CloneKind::Full, 0.2)
+        };
+        for (profile, machines, seconds) in [
+            (one_url, 1, 5.5),
+            (one_url, 100, 29.3),
+            (warm, 10, 2.3),
+            (warm, 11, 12.75),
+        ] {
+            let limit = profile.limit(machines);
             assert!((limit - seconds).abs() < 1e-9, "{limit} for {seconds}");
         }
     }

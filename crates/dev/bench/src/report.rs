@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde::{Serialize, Serializer};
 
-use crate::profile::CloneKind;
+use crate::profile::Profile;
 
 /// A measured value. It is printed with two decimals, since the rest is noise.
 #[derive(Clone, Copy, Debug)]
@@ -19,9 +19,9 @@ impl Serialize for Figure {
 #[derive(Debug, Serialize)]
 pub struct Report {
     pub provider: &'static str,
-    pub profile: CloneKind,
+    #[serde(flatten)]
+    pub profile: Profile,
     pub machines: u16,
-    pub lock_hold_seconds: f64,
     pub seconds: Figure,
     pub limit_seconds: Figure,
     pub ratio: Figure,
@@ -36,6 +36,7 @@ pub struct Report {
     pub delete_seconds: Option<Figure>,
     pub restart_seconds: Option<Figure>,
     pub lock_timeouts: u64,
+    pub uploads_cut_off: usize,
     /// When each machine was provisioned, first to last.
     #[serde(skip)]
     pub times: Vec<f64>,

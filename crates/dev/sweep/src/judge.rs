@@ -15,7 +15,7 @@ use crate::fault::Actor;
 use crate::life::{self, Life, SECRET};
 use crate::scenario::{CREDENTIALS, HOSTS, IMAGE, Scenario};
 use crate::stage::Stage;
-use crate::{copier, day_two, manager, orphans, tenant, twin};
+use crate::{copier, day_two, manager, orphans, tenant, twin, warm};
 
 pub fn life_of(vm: &Vm) -> Option<usize> {
     life::named_in(vm.name()?).filter(|_| vm.created_by.is_some())
@@ -152,6 +152,7 @@ pub async fn differences(stage: &Stage) -> Result<Vec<String>> {
     if found.is_empty() {
         found.extend(left_in_kubernetes(stage).await?);
     }
+    found.extend(warm::differences(stage, &proxmox).await?);
     found.extend(twin::differences(stage).await?);
     found.extend(tenant::differences(stage).await?);
     if stage.plan.has(Role::Copier) {
@@ -175,7 +176,10 @@ fn left_in_proxmox(stage: &Stage, proxmox: &Snapshot) -> Vec<String> {
     let mut lacking: BTreeSet<_> = HOSTS.into_iter().filter(|_| has_image).collect();
     for vm in proxmox.created() {
         let is_template = vm.is_template() && lacking.remove(vm.host.as_str());
-        if !is_template && !wanted.iter().any(|one| one.incarnation == vm.incarnation) {
+        if !is_template
+            && !warm::is_spare(vm)
+            && !wanted.iter().any(|one| one.incarnation == vm.incarnation)
+        {
             let name = vm.name().unwrap_or("no name");
             found.push(format!("VM {} ({name}) is left over", vm.vmid));
         }

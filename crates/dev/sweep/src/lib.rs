@@ -30,6 +30,7 @@ pub mod tenant;
 mod trace;
 mod turns;
 mod twin;
+mod warm;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

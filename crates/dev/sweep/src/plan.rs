@@ -87,10 +87,12 @@ impl Plan {
 
     /// The size of the machines' range. With spares, it holds each machine and a stranger for each.
     pub fn vmids(&self) -> usize {
-        match self.has_no_spare_vmid() {
+        let machines = match self.has_no_spare_vmid() {
             true => self.first_wave(),
             false => 2 * self.lives,
-        }
+        };
+        // A pool has as many spares as the first wave, and as many on their way out.
+        machines + 2 * self.first_wave() * usize::from(self.scenario == Scenario::Warm)
     }
 
     /// What a role does to one life.

@@ -18,15 +18,17 @@ use crate::forgery::RECORD;
 use crate::life::Life;
 use crate::plan::draw;
 use crate::stage::Stage;
-use crate::{judge, orphans};
+use crate::{judge, orphans, warm};
 
 /// Owners come before what they own.
-const KINDS: [Kind; 9] = [
+const KINDS: [Kind; 11] = [
     kind::CLUSTER,
     kind::PROXMOX_CLUSTER,
     kind::MACHINE,
     kind::PROXMOX_MACHINE,
     kind::PROXMOX_IMAGE,
+    kind::PROXMOX_MACHINE_TEMPLATE,
+    kind::WARM_POOL,
     kind::CONFIG_MAP,
     kind::SECRET,
     kind::CLAIM,
@@ -132,6 +134,15 @@ impl Stage {
                 }
             }
         }
+        for vm in proxmox.vms.values().filter(|vm| warm::is_spare(vm)) {
+            let notes = vm.get("description").unwrap_or_default();
+            if !records
+                .iter()
+                .any(|record| notes.contains(record.text("/uuid")))
+            {
+                orphans::note_orphan(self, vm);
+            }
+        }
         let vmids: BTreeSet<_> = records.iter().filter_map(|r| r["vmid"].as_u64()).collect();
         for vm in proxmox.created() {
             let has_moved = |record: &Value| {
@@ -182,15 +193,20 @@ impl Backup {
         found.map(|(_, machine)| machine)
     }
 
-    /// Those of machines, tombstones and templates.
+    /// Those of machines, tombstones, templates and spares.
     fn records(&self) -> Vec<Value> {
         let stored = self.objects().filter_map(|(_, object)| {
             let annotation = object["metadata"]["annotations"][RECORD].as_str();
             serde_json::from_str::<Value>(annotation.or(object["data"]["record"].as_str())?).ok()
         });
-        let each = stored.flat_map(|record| match record.items("/templates") {
-            [] => vec![record.clone()],
-            templates => templates.iter().map(|t| t["record"].clone()).collect(),
+        let each = stored.flat_map(|record| {
+            match record["templates"]
+                .as_array()
+                .or(record["spares"].as_array())
+            {
+                Some(all) => all.iter().map(|one| one["record"].clone()).collect(),
+                None => vec![record.clone()],
+            }
         });
         each.collect()
     }

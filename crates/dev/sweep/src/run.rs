@@ -26,7 +26,7 @@ use crate::scenario::{self, CREDENTIALS, Scenario};
 use crate::stage::Stage;
 use crate::{
     Options, actors, ailments, copier, day_two, history, judge, manager, orphans, proxmox, proxy,
-    restorer, tenant, trace, twin,
+    restorer, tenant, trace, twin, warm,
 };
 
 const LOOK_AGAIN: Duration = Duration::from_millis(200);
@@ -119,6 +119,7 @@ async fn up(stage: &Stage) -> Result<()> {
     if stage.plan.has(Role::Copier) {
         copier::move_in(stage).await?;
     }
+    warm::fill(stage).await?;
     twin::lose(stage, Phase::Up);
     let (first, successors) = stage.lives.split_at(wave);
     let slots = first
@@ -127,13 +128,14 @@ async fn up(stage: &Stage) -> Result<()> {
     let (slots, played) = (slots.collect::<Vec<_>>(), CancellationToken::new());
     let lives = async {
         let _played = played.drop_guard_ref();
-        try_join_all(slots).await
+        tokio::try_join!(try_join_all(slots), warm::vary(stage))
     };
     if stage.plan.has(Role::Restorer) {
         tokio::try_join!(lives, restorer::play(stage, &played))?;
     } else {
         lives.await?;
     }
+    warm::settle(stage).await?;
     twin::join(stage).await?;
     day_two::play(stage).await
 }
@@ -288,6 +290,7 @@ fn outcome(stage: &Stage, mut violations: Vec<String>) -> Outcome {
     violations.extend(history::violations(stage, &proxmox, &requests));
     violations.extend(twin::violations(stage));
     violations.extend(day_two::violations(stage, &proxmox));
+    violations.extend(warm::violations(&proxmox));
     let mut book = std::mem::take(&mut *stage.book.lock());
     violations.append(&mut book.violations);
 

@@ -43,6 +43,8 @@ pub enum Scenario {
     Drain,
     /// A firewall and enforced anti-affinity, a change of `machineDefaults`, and drains under HA.
     Edits,
+    /// A warm pool, whose spares the machines take.
+    Warm,
 }
 
 /// Offers a disk image to the simulator, and returns the ProxmoxImage that names it.
@@ -74,7 +76,9 @@ impl Scenario {
         let config = config.timings(timings).vm(neighbour());
         let template = |storage| VmSpec::template(TEMPLATE, "pve1", storage);
         match self {
-            Self::Linked | Self::Disks | Self::HaRules | Self::Sites | Self::Drain => config,
+            Self::Linked | Self::Disks | Self::HaRules | Self::Sites | Self::Drain | Self::Warm => {
+                config
+            }
             Self::Edits => day_two::configure(config),
             Self::Tenant => tenant::configure(config),
             Self::Full => {
@@ -104,14 +108,16 @@ impl Scenario {
             Self::Sites => twin::cluster(),
             Self::Tenant => tenant::cluster(),
             Self::Edits => day_two::defaults(false),
-            Self::Disks | Self::HaGroups | Self::Image | Self::Drain => json!({}),
+            Self::Disks | Self::HaGroups | Self::Image | Self::Drain | Self::Warm => json!({}),
         };
         merged(json!({"ipv4Config": {"addresses": [range]}}), &special)
     }
 
     pub fn machine(self, vmids: usize) -> Value {
         let mut spec = match self {
-            Self::Linked => json!({"disks": {"bootVolume": {"disk": "scsi0", "sizeGb": 20}}}),
+            Self::Linked | Self::Warm => {
+                json!({"disks": {"bootVolume": {"disk": "scsi0", "sizeGb": 20}}})
+            }
             Self::Full => json!({"pool": "k8s", "seedPolicy": "Scrub"}),
             Self::Migration => json!({}),
             // The identity gives it its range.

@@ -20,6 +20,7 @@ use crate::manager::Manager;
 use crate::plan::{Phase, Plan, Point, Shot, Trouble, mixed};
 
 use crate::scenario::{IMAGE, Scenario};
+use crate::warm::POOL;
 
 pub struct Stage {
     pub plan: Plan,
@@ -242,13 +243,14 @@ impl Stage {
         }
     }
 
-    /// Erases the status of a machine and its claims, as a move does; or else of the image or
+    /// Erases the status of a machine and its claims, as a move does; or else of the image, the pool or
     /// the cluster.
     pub async fn erase_status(&self, shot: Shot) {
         let (kube, life) = (&self.world.kube, shot.point.life);
         let (kind, name) = match self.life(life) {
             Some(life) => (kind::PROXMOX_MACHINE, life.name.as_str()),
             None if self.plan.scenario == Scenario::Image => (kind::PROXMOX_IMAGE, IMAGE),
+            None if self.plan.scenario == Scenario::Warm => (kind::WARM_POOL, POOL),
             None => (kind::PROXMOX_CLUSTER, CLUSTER),
         };
         // It may be gone already.

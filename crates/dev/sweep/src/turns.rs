@@ -26,10 +26,11 @@ pub fn all(seed: u64, clean: &BTreeMap<Scenario, Vec<Points>>) -> Vec<Turn> {
                 life: point.life.map(|_| 0),
                 ..point.clone()
             };
-            // Templates belong to no life, but are made in steps as machines are.
+            // Templates and spares belong to no life, but are made in steps as machines are.
             let call = &point.call;
             let is_step = point.life.is_some()
-                || (*scenario == Scenario::Image && (call.is_write() || call.is_lookup()));
+                || (matches!(scenario, Scenario::Image | Scenario::Warm)
+                    && (call.is_write() || call.is_lookup()));
             // A call that goes to each host in turn is repeated only later, and its stale read
             // waits for that.
             let is_late = !is_step && point.nth > SHARED_CALLS_BROKEN;

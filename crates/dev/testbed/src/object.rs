@@ -51,6 +51,7 @@ pub mod kind {
     pub const PROXMOX_IMAGE: Kind = kind(PROXMOX, "ProxmoxImage");
     pub const PROXMOX_MACHINE: Kind = kind(PROXMOX, "ProxmoxMachine");
     pub const PROXMOX_MACHINE_TEMPLATE: Kind = kind(PROXMOX, "ProxmoxMachineTemplate");
+    pub const WARM_POOL: Kind = kind(PROXMOX, "ProxmoxWarmPool");
     pub const CONFIG_MAP: Kind = kind("v1", "ConfigMap");
     pub const EVENT: Kind = kind("v1", "Event");
     pub const NAMESPACE: Kind = kind("v1", "Namespace");
@@ -119,6 +120,9 @@ pub trait Object {
 
     fn is_provisioned(&self) -> bool;
 
+    /// Whether a ProxmoxWarmPool has the spares that its spec asks for, and no others.
+    fn is_full(&self) -> bool;
+
     /// The VMID of a ProxmoxMachine.
     fn vmid(&self) -> Result<u32>;
 
@@ -157,6 +161,12 @@ impl Object for Value {
 
     fn is_provisioned(&self) -> bool {
         self["status"]["initialization"]["provisioned"] == true
+    }
+
+    fn is_full(&self) -> bool {
+        self.is_true("Ready")
+            && self.condition("Ready")["observedGeneration"] == self["metadata"]["generation"]
+            && self["spec"]["replicas"] == self.items("/status/spares").len()
     }
 
     fn vmid(&self) -> Result<u32> {

@@ -4,8 +4,8 @@ use capve_plan::placement::{self, PlacementFacts};
 use capve_plan::reservation::{Choice, Reservations};
 use capve_plan::separation::HaRules;
 use capve_plan::{
-    Answer, FirewallPart, HaEntries, Power, Problem, Query, Template, Track, clone_request,
-    diagnose, is_own_ha_rule, recipe,
+    Answer, ConfigView, FirewallPart, HaEntries, Power, Problem, Query, Template, Track,
+    clone_request, diagnose, is_own_ha_rule, recipe,
 };
 use capve_proxmox::{ErrorKind, HaName, NodeName, TaskFilter, Upid, VmId};
 
@@ -37,6 +37,17 @@ impl<S: RecordStore> Driver<'_, S> {
                 let found =
                     connection.locate(uuid, *vmid, &how.hints, how.absence_needs_quorum, how.view);
                 Ok(Answer::Vm(found.await?))
+            }
+            Query::Spare(vmid) => {
+                let uuid = self
+                    .record()
+                    .spare
+                    .as_ref()
+                    .map(|spare| spare.uuid)
+                    .unwrap_or_default();
+                let hints = Vec::from_iter(self.pass.host(&self.inventory).cloned());
+                let found = connection.locate(uuid, *vmid, &hints, false, ConfigView::Intended);
+                Ok(Answer::Spare(found.await?))
             }
             Query::Power(host, vmid) => {
                 let status = client.vm_status(host, *vmid).await;
@@ -142,8 +153,11 @@ impl<S: RecordStore> Driver<'_, S> {
             Admission(queue) => {
                 let held = &mut *self.held;
                 held.permit.take_if(|permit| permit.queue() != queue);
-                let join =
-                    || (site.queues).join(connection.clock, queue.clone(), held.wake.clone());
+                let (clock, wake) = (connection.clock, held.wake.clone());
+                let join = || match self.pass.record().is_spare() {
+                    true => site.queues.join_behind(clock, queue.clone(), wake),
+                    false => site.queues.join(clock, queue.clone(), wake),
+                };
                 Ok(Answer::Flag(
                     held.permit.get_or_insert_with(join).is_admitted(),
                 ))
@@ -205,11 +219,19 @@ impl<S: RecordStore> Driver<'_, S> {
 
     async fn placement(&self) -> Result<Answer, Problem> {
         let (facts, range) = tokio::join!(self.facts(), self.setting.connection.vmid_range());
-        let (facts, range, desired) = (facts?, range?, &self.setting.desired);
+        let (mut facts, range, desired) = (facts?, range?, &self.setting.desired);
+        facts.spares = self.pass.spares();
         let (vmid, placement) = self.choose(|choice, all| choice.place(all, &facts, &range))?;
         clone_request(desired, self.record(), vmid, &placement)?;
         if let Some(size) = placement.size {
-            let charged = self.store.charge(self.record(), size).await;
+            let spare = facts
+                .spares
+                .iter()
+                .find(|spare| spare.vmid == vmid && self.record().vmid.is_none());
+            let chosen = (self.record()).with(|record| {
+                (record.vmid, record.spare) = (Some(vmid), spare.map(|it| it.id.clone()))
+            });
+            let charged = self.store.charge(&chosen, size).await;
             // A machine that waits for its limit holds no room on a host.
             charged.inspect_err(|_| self.choose(|choice, all| all.lapse(choice.record)))?;
         }

@@ -47,10 +47,25 @@ pub struct Permit {
 impl StorageQueues {
     /// Joins the queue. Unless the permit is admitted at once, `wake` is called when it is.
     pub fn join(&self, clock: Clock, queue: QueueId, wake: Wake) -> Permit {
+        self.line_up(clock, queue, wake, Queue::join)
+    }
+
+    /// Like [`Self::join`], but it yields to all that join that way.
+    pub fn join_behind(&self, clock: Clock, queue: QueueId, wake: Wake) -> Permit {
+        self.line_up(clock, queue, wake, Queue::join_behind)
+    }
+
+    fn line_up(
+        &self,
+        clock: Clock,
+        queue: QueueId,
+        wake: Wake,
+        join: fn(&mut Queue<u64>, u64),
+    ) -> Permit {
         let permit = self.issue(clock, queue);
         let mut queues = permit.storage.queues.lock();
         let queue = queues.queue(permit.queue.load);
-        queue.join(permit.number);
+        join(queue, permit.number);
         if queue.admit().is_none() {
             queues.waiting.insert(permit.number, wake);
         }

@@ -74,13 +74,12 @@ impl ImageRecord {
     /// Fails unless the record, and that of each template, was written for the image `namespace/name`.
     pub fn check_identity(&self, namespace: &str, name: &str) -> Result<(), Problem> {
         let own = Owner::new(OwnerKind::Image, namespace, name);
-        let records = || self.templates.iter().map(|template| &template.record);
-        let whole = Owner::new(OwnerKind::Image, &self.namespace, &self.name);
-        let mut owners = std::iter::once(whole).chain(records().map(Record::owner));
-        match owners.find(|owner| *owner != own) {
-            Some(other) => Err(record::copy(&format!("its record was written for {other}"))),
-            None => records().try_for_each(Record::check_identity),
-        }
+        let written_for = Owner::new(OwnerKind::Image, &self.namespace, &self.name);
+        record::check_all(
+            &own,
+            written_for,
+            self.templates.iter().map(|template| &template.record),
+        )
     }
 
     pub fn offers(&self) -> Vec<Offer> {

@@ -49,6 +49,12 @@ impl Pass<'_> {
                 volumes.retain(|file| file.volume.is_cloud_init());
                 Effect::Freed(volumes)
             }
+            Action::Update(vm, _, ActionKind::TakeSpare) => {
+                (memory.host, memory.tried_spare, memory.resized) =
+                    (Some(vm.host().clone()), true, None);
+                memory.failing.clear();
+                Effect::Cloned
+            }
             Action::Update(_, _, ActionKind::Mark) => {
                 memory.marked = Some(false);
                 Effect::Marked

@@ -12,6 +12,7 @@ use capve_proxmox_types::{Error, NodeName, Upid, VmId};
 
 pub use self::actions::TaskResult;
 pub use self::ha_rules::{HaRuleEdit, ha_rule_edit, is_own_ha_rule};
+use crate::spare::SpareOffer;
 use crate::track::World;
 use crate::vm_memory::Running;
 use crate::{
@@ -119,6 +120,15 @@ impl<'a> Pass<'a> {
         &self.memory.unreached
     }
 
+    /// The spares that are worth asking for.
+    pub fn spares(&self) -> Vec<SpareOffer> {
+        let offers = self.desired.spares.iter();
+        offers
+            .filter(|offer| !self.memory.missed_spares.contains(&offer.id))
+            .cloned()
+            .collect()
+    }
+
     pub fn vm_lookup(&mut self, vmid: VmId, track: Track, inventory: &Inventory) -> VmLookup {
         let listed = inventory.guests.get(&vmid).map(|guest| guest.host.clone());
         let mut hints: Vec<_> = self.memory.host.take().into_iter().chain(listed).collect();
@@ -152,6 +162,12 @@ impl<'a> Pass<'a> {
                 Vm::Absent | Vm::Foreign(_) | Vm::Unproven(_) => None,
             };
             answer = Answer::Vm(vm);
+        }
+        if let Answer::Spare(found) = answer {
+            let spare = self.record.of_spare();
+            answer = Answer::Spare(spare.map_or(Vm::Absent, |spare| {
+                prove(&spare, &Evidence::default(), found)
+            }));
         }
         if let Answer::Format(format) = &answer {
             self.memory.format = format.as_ref().ok().copied();
@@ -188,6 +204,10 @@ impl<'a> Pass<'a> {
             (self.answers)
                 .forget(|asked| matches!(asked, Query::MayMigrate(_) | Query::Destination(..)));
         }
+        if record.spare != before.spare {
+            memory.missed_spares.extend(before.spare);
+            (memory.tried_spare, memory.cloned) = (false, false);
+        }
         if record.started && !before.started {
             memory.failing.remove(&ActionKind::Start);
         }
@@ -204,7 +224,7 @@ impl<'a> Pass<'a> {
             Some(Answer::Placement(vmid, ..)) if Some(*vmid) == record.vmid
         );
         self.answers.forget(|asked| match asked {
-            Query::Vm(_) | Query::Namesakes => true,
+            Query::Vm(_) | Query::Spare(_) | Query::Namesakes => true,
             Query::Placement => !is_offered,
             _ => false,
         });

@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use capve_proxmox_types::{Bridge, NodeName, StorageId, VmConfig, VolumeId};
+use capve_proxmox_types::{Bridge, NodeName, StorageId, VmConfig, VmId, VolumeId};
 
 use super::{demand, formats, network};
+use crate::spare::SpareOffer;
 use crate::template::{HostDevice, host_devices};
 use crate::{Inventory, OwnedVm, Problem, Template, VmSpec, pci};
 
@@ -40,6 +41,8 @@ pub struct PlacementFacts {
     pub unread: Vec<Problem>,
     /// The hosts that the VM or its earlier clones could not be moved to, the latest last.
     pub unreached: Vec<NodeName>,
+    /// The spares that the machine could take in place of a clone.
+    pub spares: Vec<SpareOffer>,
 }
 
 /// The further reads that placing one machine takes. Most machines need none.
@@ -101,6 +104,12 @@ impl Questions {
 }
 
 impl PlacementFacts {
+    pub fn spare_on(&self, host: &NodeName, template: VmId) -> Option<&SpareOffer> {
+        self.spares
+            .iter()
+            .find(|spare| spare.host == *host && spare.template == template)
+    }
+
     pub fn add_bridges(&mut self, host: &NodeName, listed: Result<Vec<Bridge>, String>) {
         let names = listed.map(|bridges| {
             let active = bridges.iter().filter(|bridge| bridge.active);

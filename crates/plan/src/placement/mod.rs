@@ -153,7 +153,7 @@ pub fn warnings(desired: &VmSpec, facts: &PlacementFacts, placement: &Placement)
 }
 
 /// The best host. The one in the record is kept while it fits and clones can be moved to it, unless
-/// it does not list a bridge of the VM's and another host does.
+/// it does not list a bridge of the VM's and another host does, or another has a spare.
 pub fn place<'a>(
     desired: &VmSpec,
     record: &Record,
@@ -170,10 +170,21 @@ pub fn place<'a>(
     let fitting = verdicts
         .iter()
         .filter_map(|verdict| Some((verdict.outcome.as_ref().ok()?, verdict.rank)));
-    let best = fitting.min_by_key(|(Placement { host, .. }, rank)| {
+    let best = fitting.min_by_key(|(Placement { host, template, .. }, rank)| {
+        // Keeping a control plane apart is worth the wait for a clone.
+        let spread = (desired.role == Some("control-plane"))
+            .then_some((rank.same_generation, rank.same_group));
+        let haste =
+            (!facts.spares.is_empty()).then(|| (spread, facts.spare_on(host, *template).is_none()));
         let last_failure = facts.unreached.iter().rposition(|other| other == host);
         let is_unlisted = rank.doubt == Doubt::Unlisted;
-        (last_failure, is_unlisted, Some(host) != chosen, *rank)
+        (
+            last_failure,
+            is_unlisted,
+            haste,
+            Some(host) != chosen,
+            *rank,
+        )
     });
     best.map(|(placement, _)| placement.clone()).ok_or_else(|| {
         let against = |Verdict { host, outcome, .. }: &Verdict| {
@@ -240,7 +251,11 @@ fn examine(
     };
     let (config, taken) = (&template.config, occupancy.on(host));
     let memory_mib = desired.memory_mib(config);
-    let space_gib = demand::space(desired, config, host, inventory);
+    // A spare has its disks already.
+    let space_gib = match facts.spare_on(host, template.vmid) {
+        Some(_) => demand::Space::new(),
+        None => demand::space(desired, config, host, inventory),
+    };
     let target = fit::Target {
         desired,
         facts,

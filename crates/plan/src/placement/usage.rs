@@ -79,6 +79,15 @@ impl Reservation {
         }
     }
 
+    /// The same for a VM that is not to be started.
+    pub fn at_rest(self) -> Self {
+        Self {
+            memory_mib: 0,
+            pci_mappings: Vec::new(),
+            ..self
+        }
+    }
+
     /// A VM on its way to another host.
     pub fn arriving(vmid: VmId, moving: &Move, group: SpreadGroup) -> Self {
         Self {

@@ -28,6 +28,9 @@ pub(crate) const FIRST_VERSION: u32 = 1;
 /// Its UUID is derived from its namespace and name. Releases that cannot check that refuse it.
 pub(crate) const VERSION: u32 = 2;
 
+/// Between a warm pool's name and the suffix of one of its spares. No object's name has it.
+pub(crate) const SPARE_SEPARATOR: char = '+';
+
 pub(crate) const ELSEWHERE: &str = "an object of another namespace";
 
 /// In a tombstone: its machine's record.
@@ -62,6 +65,9 @@ pub struct Record {
     pub recipe: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub clone_task: Option<Upid>,
+    /// The spare that stands at `vmid`, and is taken in place of a clone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub spare: Option<SpareId>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub seed: SeedRecord,
     /// Set before the first start. From then on the VM is cloned or configured again only if
@@ -129,6 +135,13 @@ pub struct Placement {
     /// What it counts as, under a ProxmoxIdentity.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub size: Option<VmSize>,
+}
+
+/// The name and the UUID in a spare's own record.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SpareId {
+    pub name: String,
+    pub uuid: Uuid,
 }
 
 /// A storage, with its host unless all hosts share it.
@@ -199,6 +212,7 @@ impl Record {
             placement: None,
             recipe: None,
             clone_task: None,
+            spare: None,
             seed: SeedRecord::default(),
             started: false,
             ran: false,
@@ -235,12 +249,29 @@ impl Record {
         record.check_identity().map(|()| record)
     }
 
-    /// An image's template is named `<image>/<suffix>`, which no machine can be.
+    /// An image's template is named `<image>/<suffix>` and a spare `<pool>+<suffix>`, which no
+    /// machine can be.
     pub fn owner(&self) -> Owner {
-        match self.name.split_once('/') {
-            Some((image, _)) => Owner::new(OwnerKind::Image, &self.namespace, image),
-            None => Owner::new(OwnerKind::Machine, &self.namespace, &self.name),
-        }
+        let (kind, name) = match (
+            self.name.split_once('/'),
+            self.name.split_once(SPARE_SEPARATOR),
+        ) {
+            (Some((image, _)), _) => (OwnerKind::Image, image),
+            (None, Some((pool, _))) => (OwnerKind::WarmPool, pool),
+            (None, None) => (OwnerKind::Machine, &*self.name),
+        };
+        Owner::new(kind, &self.namespace, name)
+    }
+
+    pub fn is_spare(&self) -> bool {
+        self.owner().kind == OwnerKind::WarmPool
+    }
+
+    /// What it takes to prove the spare that this names. Its UUID ties it to this namespace.
+    pub fn of_spare(&self) -> Option<Self> {
+        let SpareId { name, uuid } = self.spare.as_ref()?;
+        Some(Self::new(&self.namespace, name, *uuid))
+            .filter(|spare| spare.is_spare() && spare.proves_itself())
     }
 
     /// `other` in words for the record's namespace, which is not told another's names.
@@ -332,6 +363,19 @@ pub(crate) fn parse_versioned<T: DeserializeOwned>(text: &str) -> Result<T, Prob
         other => Err(unreadable(format!(
             "has version {other}: run the capve that wrote it"
         ))),
+    }
+}
+
+/// Fails unless a list of `records` was `written_for` its holder `own`, and so was each of them.
+pub(crate) fn check_all<'a>(
+    own: &Owner,
+    written_for: Owner,
+    mut records: impl Iterator<Item = &'a Record> + Clone,
+) -> Result<(), Problem> {
+    let mut owners = std::iter::once(written_for).chain(records.clone().map(Record::owner));
+    match owners.find(|owner| owner != own) {
+        Some(other) => Err(copy(&format!("its record was written for {other}"))),
+        None => records.try_for_each(Record::check_identity),
     }
 }
 

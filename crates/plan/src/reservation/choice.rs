@@ -1,5 +1,6 @@
 //! Chooses a host and a VMID around what others have reserved, and reserves them.
 
+use std::borrow::Cow;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
@@ -39,6 +40,7 @@ impl Choice<'_> {
         } = self;
         let inventory = &*facts.inventory;
         let others = reservations.beside(record, inventory, &facts.templates, now);
+        let facts = &*self.with_free_spares(facts, &others);
         let placed = placement::place(desired, record, group, facts, others.reservations());
         let placed = placed.map_err(|mut problem| {
             if problem.reason == Reason::NoHostFits {
@@ -53,16 +55,44 @@ impl Choice<'_> {
             let fence = desired.identity.map(Fence::of);
             let kept = (others.left_to(record))
                 .filter(|vmid| fence.is_none_or(|fence| fence.vmid(Some(*vmid)).is_ok()));
-            Ok((kept.map_or_else(free, Ok)?, placement))
+            let spare = facts
+                .spare_on(&placement.host, placement.template)
+                .map(|spare| spare.vmid);
+            Ok((spare.or(kept).map_or_else(free, Ok)?, placement))
         });
         match &chosen {
             Ok((vmid, placement)) => {
                 let reservation = Reservation::placed(*vmid, placement, group, desired.spec);
+                let reservation = if record.is_spare() {
+                    reservation.at_rest()
+                } else {
+                    reservation
+                };
                 reservations.hold(record, reservation, now);
             }
             Err(_) => reservations.lapse(record),
         }
         chosen
+    }
+
+    /// Leaves only the spares that suit the machine and that no other has chosen. One that has a VMID
+    /// may have a clone on its way there, and takes none.
+    fn with_free_spares<'f>(
+        self,
+        facts: &'f PlacementFacts,
+        others: &Others,
+    ) -> Cow<'f, PlacementFacts> {
+        let mut free = Cow::Borrowed(facts);
+        if !facts.spares.is_empty() {
+            let chosen = others.vmids_of_machines();
+            free.to_mut().spares.retain(|spare| {
+                self.record.vmid.is_none()
+                    && !chosen.contains(&spare.vmid)
+                    && spare.is_listed(&facts.inventory)
+                    && spare.suits(self.desired, &facts.templates)
+            });
+        }
+        free
     }
 
     /// Where `vm` goes next. `None` if others have taken the site's last free place to migrate.
@@ -136,7 +166,8 @@ impl Choice<'_> {
         datacenter: &RangeInclusive<u32>,
     ) -> Result<VmId, Problem> {
         let guests = &inventory.guests;
-        let use_of = |vmid| match guests.contains_key(&vmid) {
+        let is_spare = |vmid| self.desired.spares.iter().any(|spare| spare.vmid == vmid);
+        let use_of = |vmid| match guests.contains_key(&vmid) || is_spare(vmid) {
             true => Use::Taken,
             false => others.use_of(vmid),
         };

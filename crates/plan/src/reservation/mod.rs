@@ -15,6 +15,7 @@ use capve_proxmox_types::{NodeName, StorageId, VmId};
 pub use self::choice::Choice;
 use self::moves::{Arrival, Moves};
 use crate::placement::{Reservation, SpreadGroup};
+use crate::record::SPARE_SEPARATOR;
 use crate::vmid::Use;
 use crate::{Guest, Inventory, Record, Template, pci};
 
@@ -386,6 +387,14 @@ impl Others<'_> {
     pub fn reservations(&self) -> impl Iterator<Item = &Reservation> {
         let holding = self.holding.iter().map(|(_, reservation)| *reservation);
         holding.chain(&self.waiting).chain(&self.arriving)
+    }
+
+    fn vmids_of_machines(&self) -> BTreeSet<VmId> {
+        let machines = self
+            .holding
+            .iter()
+            .filter(|((_, name), _)| !name.contains(SPARE_SEPARATOR));
+        machines.map(|(_, reservation)| reservation.vmid).collect()
     }
 
     /// A machine whose reservation has lapsed loses its VMID only when no other is left.

@@ -53,6 +53,8 @@ pub enum Load {
 pub struct Queue<T> {
     load: Load,
     waiting: VecDeque<T>,
+    /// Those that nobody waits for.
+    yielding: VecDeque<T>,
     /// Admitted, and yet to start.
     ready: Vec<T>,
     running: Vec<T>,
@@ -63,6 +65,7 @@ impl<T: Clone + PartialEq> Queue<T> {
         Self {
             load,
             waiting: VecDeque::new(),
+            yielding: VecDeque::new(),
             ready: Vec::new(),
             running: Vec::new(),
         }
@@ -70,6 +73,11 @@ impl<T: Clone + PartialEq> Queue<T> {
 
     pub fn join(&mut self, permit: T) {
         self.waiting.push_back(permit);
+    }
+
+    /// Joins behind all others, those that come later included.
+    pub fn join_behind(&mut self, permit: T) {
+        self.yielding.push_back(permit);
     }
 
     /// Lets in the next in line, if there is room.
@@ -82,7 +90,10 @@ impl<T: Clone + PartialEq> Queue<T> {
         if self.ready.len() >= AHEAD || self.ready.len() + self.running.len() >= limit {
             return None;
         }
-        let next = self.waiting.pop_front()?;
+        // A copy takes minutes, so one that yields also leaves a place free, if there are two.
+        let is_slack = self.ready.is_empty() && self.running.len() < (limit - 1).max(1);
+        let next =
+            (self.waiting.pop_front()).or_else(|| self.yielding.pop_front_if(|_| is_slack))?;
         self.ready.push(next.clone());
         Some(next)
     }
@@ -102,6 +113,8 @@ impl<T: Clone + PartialEq> Queue<T> {
                 return;
             }
         }
-        self.waiting.retain(|waiting| waiting != permit);
+        for line in [&mut self.waiting, &mut self.yielding] {
+            line.retain(|waiting| waiting != permit);
+        }
     }
 }

@@ -61,6 +61,15 @@ pub(super) fn notes(world: &World, vmid: VmId, addresses: &[Assigned]) -> Notes 
     }
 }
 
+/// The write that gives a spare another role.
+pub(super) fn with_role(world: &World, vm: &OwnedVm, role: &str) -> Result<ConfigUpdate, Problem> {
+    let notes = Notes {
+        role: Some(role.into()),
+        ..notes(world, vm.vmid(), &[])
+    };
+    added(world, vm, ConfigUpdate::new(), &notes)
+}
+
 /// `update`, and with it what the VM lacks of `notes` and the tag.
 pub(super) fn added(
     world: &World,
@@ -71,9 +80,13 @@ pub(super) fn added(
     let config = vm.config();
     let present = vm.notes(notes.id);
     if present.map(|present| present.to_string()) != Some(notes.to_string()) {
-        let text = match config.description() {
+        let is_spares = |text: &&str| {
+            let id = Notes::read(text).map(|notes| notes.id);
+            (world.record.spare.as_ref()).is_some_and(|spare| Some(spare.uuid) == id)
+        };
+        let text = match config.description().filter(|text| !is_spares(text)) {
             Some(text) => notes.written_into(text),
-            // CAPMOX writes the manifest's description only when it configures a clone.
+            // A spare lacks the manifest's description, and so does a clone that CAPMOX never configured.
             None if !world.record.started => notes.after(world.desired.description()),
             None => notes.to_string(),
         };

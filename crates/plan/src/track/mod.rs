@@ -29,6 +29,7 @@ mod relocate;
 mod retire_seed;
 mod seed_files;
 mod separation;
+mod spare;
 mod teardown;
 
 use std::time::Duration;
@@ -69,6 +70,8 @@ pub enum Track<'a> {
     Relocate,
     /// A finished VM's notes are current, and it has capve's tag.
     Marks,
+    /// A warm pool's clone is on offer. It ends in [`Reason::VmLost`] once that is over.
+    Spare,
     /// Nothing of the machine is left on Proxmox.
     Teardown,
     /// `host` has a template of `image`.
@@ -103,6 +106,7 @@ impl Track<'_> {
             Self::Firewall => firewall::followed(world),
             Self::Separation => separation::followed(world),
             Self::Relocate => relocate::settled(world),
+            Self::Spare => spare::on_offer(world),
             Self::Teardown => teardown::gone(world),
             Self::Import { image, host } => import::template_ready(world, image, host),
         };
@@ -176,7 +180,7 @@ impl<'a> World<'a> {
         match namesakes.find(is_own) {
             Some(vm) => Err(Step::Save(self.record.with(|record| {
                 record.vmid = Some(vm.vmid);
-                record.vmid_from_user = false;
+                (record.vmid_from_user, record.spare) = (false, None);
                 record.volumes.clear();
             }))),
             None => Ok(()),
@@ -209,6 +213,13 @@ impl<'a> World<'a> {
 
     fn power(&self, vm: &OwnedVm) -> Needs<&'a Power> {
         ask!(self, Query::Power(vm.host().clone(), vm.vmid()), Power(power, _) => power)
+    }
+
+    /// Whether a spare is stopped, on the host that was chosen for it.
+    fn is_idle_in_place(&self, vm: &OwnedVm) -> Needs<bool> {
+        let is_in_place =
+            (self.record.placement.as_ref()).is_some_and(|placement| placement.host == *vm.host());
+        Ok(is_in_place && *self.power(vm)? == Power::Stopped)
     }
 
     fn format(&self) -> Needs<Result<Format, Problem>> {

@@ -11,28 +11,11 @@ use crate::orphan::MarkedVm;
 use crate::{
     Action, ActionKind, Guest, GuestSettings, History, LiveSettings, OwnedVm, Placement, Power,
     Problem, Query, Reason, Step, Vm, boot, clone_request, planned_network, seed_drive, seed_name,
+    spare,
 };
 
 pub(super) fn ready_to_start(world: &World) -> Needs<Reason> {
-    clone_task_recorded(world)?;
-    // Only the resize and the upload run side by side, and they begin in one pass.
-    if world.answers.vm().is_none() {
-        world.idle()?;
-        queued_before_looking(world)?;
-    }
-    let (desired, record) = (&world.desired, world.record);
-    let vm = match world.vm()? {
-        Vm::Ours(vm) => vm,
-        Vm::Undecided { host, vmid, lock } => return Err(world.locked(host, *vmid, lock)),
-        Vm::Foreign(holder) => {
-            never_made(world)?;
-            return Err(another_vmid(world, holder)?);
-        }
-        Vm::Absent | Vm::Unproven(_) => {
-            never_made(world)?;
-            return Err(cloned(world)?);
-        }
-    };
+    let (desired, record, vm) = (&world.desired, world.record, made(world)?);
     if has_run(world, vm)? {
         // A restore may have brought the machine without its claims.
         world.addresses()?;
@@ -60,17 +43,7 @@ pub(super) fn ready_to_start(world: &World) -> Needs<Reason> {
         vm,
         world.addresses()?,
     )?;
-    if let Some((slot, gib)) = hardware::growth(desired, config)?
-        && world.memory.resized != Some((slot, gib))
-        && world.finished(&[ActionKind::Resize]).is_ok()
-    {
-        return Err(Action::Resize {
-            vm: vm.clone(),
-            slot,
-            gib,
-        }
-        .into());
-    }
+    grown(world, vm)?;
     let seed = seed_files::uploaded(world, vm, settings, None)?;
     world.idle()?;
     let attach = seed_drive::attach(desired, config, &seed.volume)?;
@@ -85,6 +58,76 @@ pub(super) fn ready_to_start(world: &World) -> Needs<Reason> {
     cloud_init_drive::freed(world, vm)?;
     firewall::ready_for_start(world, vm)?;
     Err(started(world, Some(world.format()??)))
+}
+
+/// The record's VM, which is cloned or taken from a warm pool if need be.
+pub(super) fn made<'a>(world: &World<'a>) -> Needs<&'a OwnedVm> {
+    clone_task_recorded(world)?;
+    // Only the resize and the upload run side by side, and they begin in one pass.
+    if world.answers.vm().is_none() {
+        world.idle()?;
+        queued_before_looking(world)?;
+        spare_taken(world)?;
+    }
+    match world.vm()? {
+        Vm::Ours(vm) => Ok(vm),
+        Vm::Undecided { host, vmid, lock } => Err(world.locked(host, *vmid, lock)),
+        Vm::Foreign(holder) => {
+            never_made(world)?;
+            Err(another_vmid(world, holder)?)
+        }
+        Vm::Absent | Vm::Unproven(_) => {
+            never_made(world)?;
+            Err(cloned(world)?)
+        }
+    }
+}
+
+/// The record's spare is no longer on offer: it is this machine's VM by now, or out of its reach.
+fn spare_taken(world: &World) -> Needs {
+    let (record, memory) = (world.record, world.memory);
+    let (Some(spare), Some(vmid), Some(placement)) =
+        (record.of_spare(), record.vmid, &record.placement)
+    else {
+        return Ok(());
+    };
+    if memory.cloned || world.evidence.has_run {
+        return Ok(());
+    }
+    if world.inventory.is_down(&placement.host) && memory.is_first_hand && !memory.tried_spare {
+        return Err(with_vmid(world, None)?);
+    }
+    planned_network(&world.desired, record, world.addresses()?)?;
+    world.format()??;
+    world.reachable(&placement.host)?;
+    match ask!(world, Query::Spare(vmid), Spare(vm) => vm)? {
+        Vm::Ours(vm)
+            if spare::is_on_offer(vm, &spare)
+                && vm.config().lock().is_none()
+                && world.is_idle_in_place(vm)? =>
+        {
+            applied(vm, settings(world, vm)?, ActionKind::TakeSpare)
+        }
+        _ => Ok(()),
+    }
+}
+
+/// The boot disk has its size, or is on its way there.
+pub(super) fn grown(world: &World, vm: &OwnedVm) -> Needs {
+    match hardware::growth(&world.desired, vm.config())? {
+        Some((slot, gib))
+            if world.memory.resized != Some((slot, gib))
+                && world.finished(&[ActionKind::Resize]).is_ok() =>
+        {
+            Err(Action::Resize {
+                vm: vm.clone(),
+                slot,
+                gib,
+            }
+            .into())
+        }
+        _ => Ok(()),
+    }
 }
 
 fn started(world: &World, format: Option<capve_seed::Format>) -> Step {
@@ -142,7 +185,12 @@ fn stopped(world: &World, vm: &OwnedVm) -> Needs {
 }
 
 fn settings(world: &World, vm: &OwnedVm) -> Needs<ConfigUpdate> {
-    let update = hardware::settings(&world.desired, world.record, vm.config())?;
+    let mut update = hardware::settings(&world.desired, world.record, vm.config())?;
+    if (world.record.spare.as_ref())
+        .is_some_and(|spare| vm.config().name() == Some(&spare::vm_name(&spare.name)))
+    {
+        (update.set("name", world.desired.name)).map_err(hardware::invalid("name"))?;
+    }
     let notes = marks::notes(world, vm.vmid(), world.addresses()?);
     Ok(marks::added(world, vm, update, &notes)?)
 }
@@ -197,7 +245,7 @@ fn clone_task_recorded(world: &World) -> Needs {
         .placement
         .as_ref()
         .map(|placement| &placement.host)
-        .filter(|_| record.seed.files.is_empty());
+        .filter(|_| record.seed.files.is_empty() && !record.is_spare());
     let named = host.and_then(|host| seed_files::with_next_name(world, &record, host, false).ok());
     Err(named.unwrap_or(Step::Save(record)))
 }
@@ -212,6 +260,7 @@ fn queued_before_looking(world: &World) -> Needs {
         Some(placement)
             if !listed
                 && record.clone_task.is_none()
+                && record.spare.is_none()
                 && !world.memory.may_still_make(world.now) =>
         {
             has_permit(world, placement)
@@ -221,7 +270,9 @@ fn queued_before_looking(world: &World) -> Needs {
 }
 
 fn has_permit(world: &World, placement: &Placement) -> Needs {
-    planned_network(&world.desired, world.record, world.addresses()?)?;
+    if !world.record.is_spare() {
+        planned_network(&world.desired, world.record, world.addresses()?)?;
+    }
     world.admitted(&placement.clone_storage, world.clone_load())
 }
 
@@ -237,14 +288,17 @@ fn cloned(world: &World) -> Needs<Step> {
     let written = written_vmid(world)?;
     let is_spent = match record.vmid_from_user {
         true => written != record.vmid,
-        false => world.memory.must_start_over && record.vmid.is_some(),
+        // A spare's VMID is its pool's to clear.
+        false => (world.memory.must_start_over || record.spare.is_some()) && record.vmid.is_some(),
     };
     if is_spent {
         return with_vmid(world, written);
     }
     if let Some(placement) = &record.placement {
         has_permit(world, placement)?;
-        world.format()??;
+        if !record.is_spare() {
+            world.format()??;
+        }
     }
     let (vmid, placement, recipe) = ask!(world, Query::Placement, Placement(vmid, at, recipe) => (vmid, &**at, recipe.as_ref()))?;
     let is_placed = (record.vmid, record.placement.as_ref()) == (Some(*vmid), Some(placement));
@@ -259,8 +313,11 @@ fn cloned(world: &World) -> Needs<Step> {
     if record.placement.is_some() && !is_placed {
         world.settled(Reason::Cloning)?;
     }
+    let spare =
+        (world.desired.spares.iter()).find(|spare| spare.vmid == *vmid && record.vmid.is_none());
     Ok(Step::Save(record.with(|record| {
         record.vmid = Some(*vmid);
+        record.spare = spare.map(|spare| spare.id.clone());
         record.placement = Some(placement.clone());
         record.recipe = recipe.cloned();
         record.live = History::only(&live);
@@ -298,14 +355,14 @@ fn with_vmid(world: &World, written: Option<VmId>) -> Needs<Step> {
     world.vmid_settled(Reason::Cloning)?;
     Ok(Step::Save(world.record.with(|record| {
         record.vmid = written;
-        record.vmid_from_user = written.is_some();
+        (record.vmid_from_user, record.spare) = (written.is_some(), None);
         record.volumes.clear();
     })))
 }
 
 /// A clone that failed late can leave a VM whose disks are freed or were never made, or one
 /// outside its pool. Without a success to go by, both are checked.
-fn whole(world: &World, vm: &OwnedVm) -> Needs {
+pub(super) fn whole(world: &World, vm: &OwnedVm) -> Needs {
     if world.memory.cloned {
         return Ok(());
     }
@@ -329,7 +386,7 @@ fn whole(world: &World, vm: &OwnedVm) -> Needs {
 }
 
 /// Moves a VM that is still where it was cloned. One that an admin put elsewhere stays there.
-fn on_its_host(world: &World, vm: &OwnedVm) -> Needs {
+pub(super) fn on_its_host(world: &World, vm: &OwnedVm) -> Needs {
     let Some(placement) = &world.record.placement else {
         return Ok(());
     };

@@ -167,7 +167,7 @@ fn listed<'a>(world: &World<'a>, vm: Option<&OwnedVm>) -> Needs<&'a BTreeSet<Hos
     let (record, inventory) = (world.record, world.inventory);
 
     let content = match record.owner().kind {
-        OwnerKind::Machine => "iso",
+        OwnerKind::Machine | OwnerKind::WarmPool => "iso",
         OwnerKind::Image => "import",
     };
     let hosts = (vm.map(OwnedVm::host).into_iter())

@@ -3,12 +3,12 @@
 use capve_proxmox_types::ConfigUpdate;
 
 use super::{
-    Needs, World, applied, disks, high_availability::confinement_name, locks, seed_files,
+    Needs, World, applied, disks, high_availability::confinement_name, locks, marks, seed_files,
     separation,
 };
 use crate::{
     Action, ActionKind, HostVolume, Load, OwnedVm, Power, Query, Reason, Step, Vm,
-    hardware::invalid,
+    hardware::invalid, spare,
 };
 
 /// The storage plugins that Proxmox can replicate.
@@ -38,6 +38,14 @@ pub(super) fn gone(world: &World) -> Needs<Reason> {
 pub(super) fn destroyed(world: &World, vm: &OwnedVm) -> Needs<Step> {
     world.idle()?;
     world.unlocked_or_hibernated(vm)?;
+    // A destroy carries no digest, so it must not race a machine for a spare.
+    if spare::is_on_offer(vm, world.record) && !locks::is_hibernated(vm) {
+        applied(
+            vm,
+            marks::with_role(world, vm, spare::WITHDRAWN)?,
+            ActionKind::WithdrawSpare,
+        )?;
+    }
     let mut volumes = vm.own_volumes();
     // One that was replaced is in no config, and may still exist.
     let is_own = |noted: &&HostVolume| volumes.iter().any(|own| noted.is(&own.volume));

@@ -28,3 +28,4 @@ mod support;
 mod template;
 mod tracks;
 mod vmid;
+mod warm_pool;

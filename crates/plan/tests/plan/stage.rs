@@ -5,14 +5,16 @@ use std::time::Duration;
 
 use capve_plan::maintenance::Cordon;
 use capve_plan::placement::{Migrant, PlacementFacts};
+use capve_plan::spare::{SpareOffer, UNFINISHED};
 use capve_plan::{
     Action, ActionKind, Answer, Assigned, Evidence, FirewallProgress, HaSetup, HostVolume,
     Inventory, Outcome, Pass, Power, Query, Reason, Record, Step, TaskResult, Track, Vm, VmMemory,
     VmSpec, examine,
 };
-use capve_proxmox_types::{Error, ErrorKind, NodeName, Upid, VmConfig};
+use capve_proxmox_types::{Error, ErrorKind, NodeName, Upid, VmConfig, VmId};
 use capve_seed::Format;
 use serde_json::{Value, from_value, json};
+use uuid::Uuid;
 
 use crate::firewall::Firewall;
 use crate::support::*;
@@ -52,6 +54,7 @@ pub struct Stage {
     pub manifests: Manifests,
     pub cordons: Vec<Cordon>,
     pub failure_domain: Option<&'static str>,
+    pub spares: Vec<SpareOffer>,
     pub record: Record,
     pub proxmox: Proxmox,
     memory: VmMemory,
@@ -88,6 +91,7 @@ impl Stage {
             manifests: Manifests::new(spec),
             cordons: Vec::new(),
             failure_domain: None,
+            spares: Vec::new(),
             record: record(),
             proxmox,
             memory: VmMemory::new(),
@@ -168,6 +172,8 @@ impl Stage {
         let desired = VmSpec {
             cordons: &self.cordons,
             failure_domain: self.failure_domain,
+            spares: &self.spares,
+            role: self.record.is_spare().then_some(UNFINISHED),
             ..self.manifests.desired()
         };
         let mut pass = Pass::new(desired, Evidence::default(), record, &mut self.memory);
@@ -243,13 +249,18 @@ impl Proxmox {
         self.done.iter().filter(|done| **done == kind).count()
     }
 
+    pub fn find(&self, uuid: Uuid, vmid: VmId) -> Vm {
+        let found = self.vm.clone();
+        found.map_or(Vm::Absent, |(host, config)| {
+            examine(uuid, host, vmid, config)
+        })
+    }
+
     fn answer(&mut self, query: &Query, record: &Record) -> Result<Answer, Error> {
         Ok(match query {
-            Query::Vm(vmid) => {
-                let found = self.vm.clone();
-                Answer::Vm(found.map_or(Vm::Absent, |(host, config)| {
-                    examine(UUID, host, *vmid, config)
-                }))
+            Query::Vm(vmid) => Answer::Vm(self.find(record.uuid, *vmid)),
+            Query::Spare(vmid) => {
+                Answer::Spare(self.find(record.spare.as_ref().unwrap().uuid, *vmid))
             }
             Query::Placement => {
                 let placement = json!({
@@ -260,7 +271,7 @@ impl Proxmox {
                 Answer::Placement(
                     record.vmid.unwrap_or(id(100)),
                     from_value(placement).unwrap(),
-                    None,
+                    record.is_spare().then(String::new),
                 )
             }
             Query::Addresses => Answer::Addresses(Ok(vec![Assigned {
@@ -331,6 +342,7 @@ impl Proxmox {
                 assert!(stored.vmid == Some(request.new_id) && self.vm.is_none());
                 let own = config(&[
                     ("template", ""),
+                    ("name", &request.name.unwrap()),
                     ("description", &request.description.unwrap()),
                     ("scsi0", "ceph:vm-100-disk-0,size=20G"),
                     ("boot", "c"),

@@ -37,6 +37,7 @@ pub(super) fn all(ctx: &Context) -> impl Stream<Item = ObjectRef<ProxmoxCluster>
         caches.claims.triggers(owners),
         caches.tombstones.triggers(owners),
         caches.images.triggers(owners),
+        caches.warm_pools.triggers(owners),
         caches.identities.triggers(|change| {
             let changed = change.touches(|it| (&it.spec, it.annotations()));
             let identity = change.versions().find(|_| changed);

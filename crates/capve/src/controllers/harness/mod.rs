@@ -1,6 +1,7 @@
 //! What the controllers of all objects that own VMs have in common: wake-ups, memory for each
 //! object, pause and move, connecting, the guarded save, and giving back places in queues.
 
+pub(super) mod companion;
 mod memory;
 mod site;
 mod store;
@@ -13,7 +14,7 @@ use capve_api::capi::Cluster;
 use capve_api::names::RECORD_ANNOTATION;
 use capve_engine::Bootstrap;
 use capve_plan::placement::SpreadGroup;
-use capve_plan::{Assigned, Evidence, Problem, Reason, Record, Retry};
+use capve_plan::{ActionKind, Assigned, Evidence, Problem, Reason, Record, Retry};
 use futures::channel::mpsc;
 use futures::stream::{self, Stream, StreamExt};
 use kube::ResourceExt;
@@ -81,6 +82,9 @@ pub(super) trait Scope: Sized + Send + Sync + 'static {
     fn group(&self) -> SpreadGroup {
         SpreadGroup::default()
     }
+
+    /// Told of each action that Proxmox has carried out.
+    fn succeeded(&self, _ctx: &Context, _kind: ActionKind) {}
 
     /// See [`capve_engine::RecordStore::addresses`].
     fn addresses(

@@ -130,7 +130,7 @@ impl<S: Scope> RecordStore for Store<'_, S> {
             return Ok(());
         };
         match record.owner().kind {
-            OwnerKind::Machine => {
+            OwnerKind::Machine | OwnerKind::WarmPool => {
                 quotas::charge(ctx, identity, &*site.connect(ctx).await?, record, size).await
             }
             _ => quotas::admitted(ctx, identity, &record.namespace),
@@ -147,5 +147,6 @@ impl<S: Scope> RecordStore for Store<'_, S> {
 
     fn timed(&self, kind: ActionKind, took: Duration) {
         self.ctx.metrics.step(kind.label(), took);
+        self.scope.succeeded(self.ctx, kind);
     }
 }

@@ -1,7 +1,6 @@
 //! The ProxmoxImage controller: keeps an image's templates on the hosts that should have one.
 
 mod status;
-mod stored;
 
 use std::sync::Arc;
 
@@ -13,6 +12,7 @@ use capve_plan::access::Access;
 use capve_plan::fence::Fence;
 use capve_plan::image::readiness::{self, Finding};
 use capve_plan::image::{self, ImageRecord, ImageTemplate, Offer};
+use capve_plan::warm_pool::PoolRecord;
 use capve_plan::{
     Evidence, Outcome, Problem, Reason, Record, Retry, Track, VmSpec, Wait, effective, origin,
 };
@@ -21,7 +21,7 @@ use kube::ResourceExt;
 use serde_json::Value;
 use uuid::Uuid;
 
-use super::harness::{Halt, Harness, Link, ObjectMemory, Scope, SiteAccess, Store};
+use super::harness::{Halt, Harness, Link, ObjectMemory, Scope, SiteAccess, Store, companion};
 use crate::context::Context;
 use crate::k8s::{self, Cache, Caches, Error, Key};
 
@@ -73,9 +73,7 @@ impl Scope for ImageScope {
         let (namespace, name) = (k8s::namespace(&*image), &image.spec.cluster_name);
         let proxmox_cluster = ctx.caches.proxmox_cluster_of(namespace, name);
         let site = || {
-            let message = "spec.clusterName names no Cluster with a ProxmoxCluster, which says how to reach Proxmox";
-            let cluster = (proxmox_cluster.as_ref())
-                .ok_or_else(|| Problem::new(Reason::WaitingForClusterInfrastructure, message))?;
+            let cluster = companion::required(&proxmox_cluster)?;
             // All its templates are on one site.
             let first = ImageRecord::of(&image)?.templates.into_iter().next();
             let record = first.map(|template| template.record);
@@ -128,12 +126,9 @@ impl Scope for ImageScope {
             |problem| problem.reason == Reason::CopiedObject,
             |record| record.templates.is_empty(),
         );
-        // The cluster waits for its images, since their templates cannot be destroyed without it.
-        let is_awaited = (self.proxmox_cluster.as_deref())
-            .is_some_and(|cluster| k8s::is_deleting(cluster) && !k8s::is_being_moved(cluster));
         if deleting && (owns_nothing || k8s::is_abandoned(&**image)) {
             Store::new(ctx, self).remove_finalizer().await?;
-        } else if !deleting && is_awaited {
+        } else if !deleting && companion::is_awaited_by(&self.proxmox_cluster) {
             ctx.caches.images.delete(image).await?;
         } else {
             match async { Ok((record?, self.site()?, Link::of(ctx, self).await?)) }.await {
@@ -152,7 +147,7 @@ impl Scope for ImageScope {
 
     fn patch(&self, image: &ProxmoxImage, record: &Record) -> Result<(String, Value), Error> {
         let cluster = self.proxmox_cluster.as_ref().ok_or(Error::NotFound)?;
-        stored::patch(image, cluster, |all| {
+        patch(image, cluster, |all| {
             let own = all
                 .templates
                 .iter_mut()
@@ -215,9 +210,9 @@ impl ImageScope {
             );
         }
         let mut store = Store::new(ctx, self);
-        if aimed != record || !stored::is_held(image, cluster) {
+        if aimed != record || !companion::is_held::<Self>(image, cluster) {
             store
-                .write(stored::patch(image, cluster, |all| all.clone_from(&aimed))?)
+                .write(patch(image, cluster, |all| all.clone_from(&aimed))?)
                 .await?;
         }
 
@@ -239,9 +234,7 @@ impl ImageScope {
             if template.retired && is_gone {
                 let forget =
                     |all: &mut ImageRecord| all.templates.retain(|one| one.record.uuid != *uuid);
-                store
-                    .write(stored::patch(&store.object, cluster, forget)?)
-                    .await?;
+                store.write(patch(&store.object, cluster, forget)?).await?;
                 ctx.connections.sites.release(namespace, name);
             } else {
                 let progress = memory.task().and_then(|(_, percent)| percent);
@@ -307,9 +300,38 @@ impl ImageScope {
     }
 }
 
-/// Names the machines that were made from `template`. Proxmox itself guards other linked clones.
+/// Stores the image's record with `change` made to it.
+fn patch(
+    image: &ProxmoxImage,
+    cluster: &ProxmoxCluster,
+    change: impl FnOnce(&mut ImageRecord),
+) -> Result<(String, Value), Error> {
+    let mut record = ImageRecord::of(image).map_err(|_| Error::Conflict)?;
+    change(&mut record);
+    companion::patch::<ImageScope>(image, (&image.spec.cluster_name, cluster), &record)
+}
+
+/// Names the machines or spares that were made from `template`. Proxmox itself guards other linked clones.
 fn in_use(ctx: &Context, template: &ImageTemplate, link: &Link) -> Option<Problem> {
     let vmid = template.record.vmid?;
+    let is_source = |record: &Record| {
+        (record.placement.as_ref())
+            .is_some_and(|it| it.template == vmid && it.site == link.inventory.site)
+    };
+    let pools = ctx
+        .caches
+        .warm_pools
+        .lookup(&Key::warm_pools(&template.record.namespace));
+    if let Some(pool) = pools
+        .iter()
+        .find(|pool| PoolRecord::of(pool).is_ok_and(|all| all.records().any(is_source)))
+    {
+        let message = format!(
+            "the template {vmid} stays while the warm pool {} has spares made from it",
+            pool.name_any()
+        );
+        return Some(Problem::new(Reason::InUse, message));
+    }
     let mut users = ctx
         .caches
         .proxmox_machines
@@ -332,9 +354,7 @@ fn in_use(ctx: &Context, template: &ImageTemplate, link: &Link) -> Option<Proble
                 .proxmox_cluster_of(&record.namespace, k8s::cluster_name(&**machine)?)?;
             site_of(&cluster, &record)
         };
-        (record.placement.as_ref())
-            .is_some_and(|it| it.template == vmid && it.site == link.inventory.site)
-            && site().is_none_or(|site| site.may_be(&own))
+        is_source(&record) && site().is_none_or(|site| site.may_be(&own))
     });
     let more = if users.len() > 1 {
         format!(" and {} more", users.len() - 1)

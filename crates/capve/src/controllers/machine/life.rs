@@ -18,6 +18,7 @@ use super::status::{self, Report};
 use super::{addresses, dhcp, group, refuse, stored};
 use crate::context::Context;
 use crate::controllers::harness::{Halt, Link, Scope, Store};
+use crate::controllers::warm_pool;
 use crate::k8s;
 
 /// Nothing announces that a host without our VMs has gone down. A look costs no request.
@@ -74,8 +75,16 @@ pub(super) async fn live(
     let unchanged = still_runs(ctx, scope, memory, &record, &link.inventory);
     let desired = scope.desired(&link.proxmox_cluster);
     let peers = group::peers(ctx, scope, &desired, &record);
+    let way = scope
+        .site()
+        .ok()
+        .filter(|_| !record.started && (record.vmid.is_none() || record.spare.is_some()));
+    let spares = way
+        .map(|way| warm_pool::offers(ctx, &record.namespace, way))
+        .unwrap_or_default();
     let desired = VmSpec {
         peers: &peers,
+        spares: &spares,
         ..desired
     };
     let mut driver = store.driver(&link, desired, memory.vm(&record, stored.is_some()), record);

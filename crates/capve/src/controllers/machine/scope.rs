@@ -11,14 +11,16 @@ use capve_plan::access::Access;
 use capve_plan::image::Offer;
 use capve_plan::maintenance::Cordon;
 use capve_plan::placement::SpreadGroup;
-use capve_plan::{Assigned, Evidence, Problem, Reason, Record, Retry, VmSpec, effective, origin};
+use capve_plan::{
+    ActionKind, Assigned, Evidence, Problem, Reason, Record, Retry, VmSpec, effective, origin,
+};
 use serde_json::Value;
 
 use super::state::{Inbox, MachineMemory, State};
 use super::{addresses, group, status, stored, triggers};
 use crate::context::Context;
 use crate::controllers::harness::{Halt, Scope, SiteAccess};
-use crate::k8s::{self, Cache, Caches, Change, Error};
+use crate::k8s::{self, Cache, Caches, Change, Error, Key};
 
 const CLONED_FROM_ANNOTATION: &str = "cluster.x-k8s.io/cloned-from-name";
 
@@ -162,6 +164,21 @@ impl Scope for MachineScope {
                 version,
             ),
         )
+    }
+
+    fn succeeded(&self, ctx: &Context, kind: ActionKind) {
+        let namespace = k8s::namespace(&*self.machine);
+        let has_pools = || {
+            ctx.caches
+                .warm_pools
+                .first(&Key::warm_pools(namespace))
+                .is_some()
+        };
+        if kind == ActionKind::TakeSpare || (kind == ActionKind::Clone && has_pools()) {
+            let cluster = self.cluster_name.as_deref().unwrap_or_default();
+            ctx.metrics
+                .spare_wanted(namespace, cluster, kind == ActionKind::TakeSpare);
+        }
     }
 
     async fn addresses(

@@ -251,6 +251,23 @@ impl World {
         create_maintenance(&self.kube, name, spec).await
     }
 
+    /// Creates a ProxmoxMachineTemplate with `spec` merged into [`machine_spec`].
+    pub async fn machine_template(&self, name: &str, spec: Value) -> Result<Value> {
+        let body = json!({"spec": {"template": {"spec": merged(machine_spec(), &spec)}}});
+        self.kube
+            .create(&kind::PROXMOX_MACHINE_TEMPLATE.object(name, body))
+            .await
+    }
+
+    /// Creates a ProxmoxWarmPool of [`CLUSTER`], and a machine template of the same name for it.
+    pub async fn warm_pool(&self, name: &str, replicas: usize, machine: Value) -> Result<Value> {
+        self.machine_template(name, machine).await?;
+        let spec = json!({"clusterName": CLUSTER, "machineTemplate": name, "replicas": replicas});
+        self.kube
+            .create(&kind::WARM_POOL.object(name, json!({"spec": spec})))
+            .await
+    }
+
     /// Merges into the spec of a ProxmoxMachine.
     pub async fn edit(&self, name: &str, spec: Value) -> Result<Value> {
         let patch = json!({"spec": spec});

@@ -44,7 +44,8 @@ impl World {
         self.poll(what, look).await
     }
 
-    async fn metric(&self, series: &str) -> Result<u64> {
+    /// The sum of the series whose name and labels start like this.
+    pub async fn metric(&self, series: &str) -> Result<u64> {
         Ok(sum(&self.metrics().await?, series))
     }
 

@@ -363,10 +363,12 @@ impl Objects {
                 }
                 self.images.push(origin.with(spec));
             }
-            _ => {
+            "ProxmoxClusterTemplate" => {
                 with_faults::<ProxmoxClusterTemplate>(value, &mut faults)?;
                 self.others.push(origin.with(Value::Null));
             }
+            // Their schemas say all that there is to check.
+            _ => self.others.push(origin.with(Value::Null)),
         }
         // Where the webhook repeats a rule, its message is the more exact one.
         let refused = BTreeSet::from_iter(faults.iter().map(|fault| &fault.path));
