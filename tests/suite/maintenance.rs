@@ -4,7 +4,7 @@ mod full;
 
 use std::collections::BTreeMap;
 
-use capve_sim::{Fault, Gate, Rule, Sim, TEMPLATE, TaskFault, VmSpec};
+use capve_sim::{Fault, Gate, Rule, Sim, Storage, StorageKind, TEMPLATE, TaskFault, VmSpec};
 use serde_json::Value;
 
 use crate::prelude::*;
@@ -148,9 +148,11 @@ async fn a_cordon_stops_new_placements_and_changes_nothing_else() -> Result<()> 
 
 #[tokio::test]
 async fn a_vm_that_cannot_move_is_listed_with_the_reason_and_left_running() -> Result<()> {
-    let local = VmSpec::template(TEMPLATE + 1, "pve1", "local-lvm");
+    let local = VmSpec::template(TEMPLATE + 1, "pve1", "zfs");
+// On LVM-thin, a linked clone can move.
+let zfs = Storage::new("zfs", StorageKind::ZfsPool);
     let world = World::setup()
-        .sim(|sim| sim.pci_mapping("gpu", &HOSTS).vm(local))
+        .sim(|sim| sim.pci_mapping("gpu", &HOSTS).storage(zfs).vm(local))
         .start()
         .await?;
     settled_on(
