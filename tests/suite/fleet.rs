@@ -60,6 +60,15 @@ async fn vms_are_listed_and_only_a_confirmed_orphan_is_destroyed() -> Result<()>
         );
     }
 
+    for (typo, words) in [
+        ("vms --host pve9", "pve1, pve2"),
+        ("vms --site smi", "[sim]"),
+        ("rebalance --cluster nobody", "no machine belongs"),
+    ] {
+        let refusal = capve(&world, typo, "").await.unwrap_err().to_string();
+        assert!(refusal.contains(words), "{refusal}");
+    }
+
     let writes = world.proxmox_writes().len();
     let delete = async |vmid: u32, answer: &str| {
         capve(&world, &format!("vms --delete-orphan {vmid}"), answer).await

@@ -149,8 +149,8 @@ async fn a_cordon_stops_new_placements_and_changes_nothing_else() -> Result<()> 
 #[tokio::test]
 async fn a_vm_that_cannot_move_is_listed_with_the_reason_and_left_running() -> Result<()> {
     let local = VmSpec::template(TEMPLATE + 1, "pve1", "zfs");
-// On LVM-thin, a linked clone can move.
-let zfs = Storage::new("zfs", StorageKind::ZfsPool);
+    // On LVM-thin, a linked clone can move.
+    let zfs = Storage::new("zfs", StorageKind::ZfsPool);
     let world = World::setup()
         .sim(|sim| sim.pci_mapping("gpu", &HOSTS).storage(zfs).vm(local))
         .start()

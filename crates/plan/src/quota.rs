@@ -4,13 +4,14 @@
 //! is input, so the size in it counts against other machines but grants its own nothing. Only this
 //! manager's decision, or a status that a manager wrote, does that.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use capve_api::{Limits, ProxmoxIdentity, ProxmoxMachine, Usage, VmSize};
 use capve_proxmox_types::{VmConfig, VmId};
 
 use crate::inventory::GIB;
-use crate::{Problem, Reason, Record, VmSpec, boot, hardware};
+
+use crate::{OwnerKind, Problem, Reason, Record, VmSpec, boot, hardware};
 
 /// The size of the VM `vmid` as it stands. Volumes that a CSI plugin has attached are not its own.
 pub fn size_of(vmid: VmId, config: &VmConfig) -> VmSize {
@@ -71,7 +72,8 @@ enum Stake {
     Machine,
     /// A spare, with its VMID. Only its disks count.
     Spare(Option<VmId>),
-    /// A machine whose VM is the spare of this name and VMID, which then does not count beside it.
+    /// A machine whose VM is the spare of this name and VMID, which then does not count beside it,
+    /// unless it is the larger.
     Taker(String, Option<VmId>),
 }
 
@@ -102,7 +104,7 @@ impl Stake {
 pub struct Quotas {
     machines: BTreeMap<Path, Charge>,
     /// By identity, the orphans that were last found of the namespaces that use it.
-    orphans: BTreeMap<String, Vec<VmSize>>,
+    orphans: BTreeMap<String, Vec<Usage>>,
 }
 
 impl Quotas {
@@ -164,8 +166,18 @@ impl Quotas {
         }
     }
 
-    pub fn set_orphans(&mut self, identity: &str, sizes: Vec<VmSize>) {
-        self.orphans.insert(identity.into(), sizes);
+    /// Each with the kind of owner that its notes name.
+    pub fn set_orphans(
+        &mut self,
+        identity: &str,
+        orphans: impl IntoIterator<Item = (Option<OwnerKind>, VmSize)>,
+    ) {
+        let usage = |(kind, size)| match kind {
+            Some(OwnerKind::WarmPool) => Stake::Spare(None).usage(size),
+            _ => Stake::Machine.usage(size),
+        };
+        self.orphans
+            .insert(identity.into(), orphans.into_iter().map(usage).collect());
     }
 
     /// Grants the record's machine `size`, unless that takes more of something that is used up.
@@ -184,7 +196,7 @@ impl Quotas {
         });
         let held = held.map(|held| stake.usage(held.size)).unwrap_or_default();
         let size = combined(size, held.size, u64::max);
-        let others = self.usage_beside(name, Some((&path(record), &stake)));
+        let others = self.usage_beside(name, Some((&path(record), &stake, size)));
         let limits = identity.spec.limits.clone().unwrap_or_default();
         let [wanted, held, others] = [stake.usage(size), held, others].map(figures);
         let what = if record.is_spare() {
@@ -215,27 +227,25 @@ impl Quotas {
         self.usage_beside(identity, None)
     }
 
-    fn usage_beside(&self, identity: &str, own: Option<(&Path, &Stake)>) -> Usage {
+    fn usage_beside(&self, identity: &str, own: Option<(&Path, &Stake, VmSize)>) -> Usage {
         let others = (self.machines.iter()).filter(|(path, charge)| {
-            charge.identity == identity && own.is_none_or(|(own, _)| own != *path)
+            charge.identity == identity && own.is_none_or(|(own, ..)| own != *path)
         });
         let stakes = others
             .clone()
-            .map(|(path, charge)| (path, &charge.stake))
+            .map(|(path, charge)| (path, &charge.stake, charge.size))
             .chain(own);
-        let taken = BTreeSet::from_iter(stakes.filter_map(|((namespace, _), stake)| match stake {
-            Stake::Taker(spare, vmid) => Some((namespace, spare, vmid)),
-            _ => None,
-        }));
+        let taken =
+            BTreeMap::from_iter(
+                stakes.filter_map(|((namespace, _), stake, size)| match stake {
+                    Stake::Taker(spare, vmid) => Some(((namespace, spare, vmid), size.disk_gib)),
+                    _ => None,
+                }),
+            );
         let others = others.filter(|((namespace, name), charge)| {
-            !matches!(&charge.stake, Stake::Spare(vmid) if taken.contains(&(namespace, name, vmid)))
+            !matches!(&charge.stake, Stake::Spare(vmid) if taken.get(&(namespace, name, vmid)) >= Some(&charge.size.disk_gib))
         });
-        let orphans = self
-            .orphans
-            .get(identity)
-            .into_iter()
-            .flatten()
-            .map(|size| Stake::Machine.usage(*size));
+        let orphans = self.orphans.get(identity).into_iter().flatten().copied();
         let all = others
             .map(|(_, charge)| charge.stake.usage(charge.size))
             .chain(orphans);

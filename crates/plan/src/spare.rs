@@ -85,8 +85,15 @@ pub fn edition(desired: &VmSpec, template: &Template) -> String {
     short_digest(&serde_json::to_string(&parts).unwrap_or_default())
 }
 
-/// `vm` was proven to be that of the spare's `record`.
+/// Whether a machine may be taking `vm`, which was proven to be the spare's. Proxmox saves keys one
+/// by one, so its notes may be the machine's already.
+pub(crate) fn may_be_taken(vm: &OwnedVm, record: &Record) -> bool {
+    let role = vm.notes(record.uuid).and_then(|notes| notes.role);
+    record.is_spare() && !matches!(role.as_deref(), Some(UNFINISHED | WITHDRAWN))
+}
+
+/// `vm` was proven to be the spare's.
 pub(crate) fn is_on_offer(vm: &OwnedVm, record: &Record) -> bool {
     let role = vm.notes(record.uuid).and_then(|notes| notes.role);
-    record.is_spare() && role.as_deref() == Some(ON_OFFER)
+    role.as_deref() == Some(ON_OFFER) && vm.config().name() == Some(&vm_name(&record.name))
 }

@@ -3,6 +3,8 @@
 //! Each spare has a [`Record`] of its own, so it is placed, cloned, owned and destroyed exactly as a
 //! machine's VM is. In that record `started` means that it is on offer, and `recipe` is its edition.
 
+use std::collections::BTreeSet;
+
 use capve_api::names::{ABANDON_ANNOTATION, RECORD_ANNOTATION};
 use capve_api::{MAX_SPARES, ProxmoxWarmPool, SpareStatus};
 use serde::{Deserialize, Serialize};
@@ -11,7 +13,8 @@ use uuid::Uuid;
 use crate::record::{self, SPARE_SEPARATOR};
 use crate::spare::{self, SpareOffer};
 use crate::{
-    Inventory, Outcome, Owner, OwnerKind, Problem, Reason, Record, Template, VmSpec, derived_uuid,
+    Inventory, Outcome, Owner, OwnerKind, Problem, Reason, Record, Template, TemplateQuery, VmSpec,
+    derived_uuid,
 };
 
 /// More would only wait in the storage's queue, each holding a VMID and room.
@@ -57,6 +60,12 @@ impl PoolRecord {
         let [own, written_for] = [(&namespace, &name), (&stored.namespace, &stored.name)]
             .map(|(namespace, name)| Owner::new(OwnerKind::WarmPool, namespace, name));
         record::check_all(&own, written_for, stored.records())?;
+        // Limits and reservations go by these names.
+        if BTreeSet::from_iter(stored.records().map(|spare| &spare.name)).len()
+            < stored.spares.len()
+        {
+            return Err(record::copy("its record has two spares of one name"));
+        }
         Ok(stored)
     }
 
@@ -121,13 +130,20 @@ impl PoolRecord {
 }
 
 /// Whether no machine of `desired` could take the spare. `templates` are the copies that could be
-/// read; with none, the source is not judged.
+/// read.
 pub fn is_outdated(
     record: &Record,
     desired: &VmSpec,
     templates: &[Template],
     inventory: &Inventory,
 ) -> bool {
+    if record.identity
+        != desired
+            .identity
+            .and_then(|identity| identity.metadata.name.clone())
+    {
+        return true;
+    }
     // Until its clone is sent, a spare is placed afresh.
     let is_made = record.started || record.clone_task.is_some();
     let Some((placement, vmid)) = record
@@ -144,7 +160,13 @@ pub fn is_outdated(
         .unwrap_or_default();
     let is_current = match templates.iter().find(|one| one.vmid == placement.template) {
         Some(template) => record.recipe == Some(spare::edition(desired, template)),
-        None => templates.is_empty() || inventory.is_down(&placement.template_host),
+        // A copy that could not be read may be as it was.
+        None => {
+            let copies = TemplateQuery::of(desired).and_then(|query| query.find(inventory));
+            copies
+                .ok()
+                .is_none_or(|copies| copies.iter().any(|(vmid, _)| *vmid == placement.template))
+        }
     };
     !is_current
         || !spare::is_in_range(desired, vmid)

@@ -49,6 +49,16 @@ pub struct Options {
 pub async fn run(options: Options) -> Result<ExitCode> {
     let (ctx, mut out) = (options.access.open().await?, io::stdout());
     let machines = ctx.caches.proxmox_machines.all().into_iter();
+    if let Some(name) = options.cluster.as_deref() {
+        let is_of_it = |machine: Arc<ProxmoxMachine>| {
+            options.access.covers(k8s::namespace(&*machine))
+                && k8s::cluster_name(&*machine) == Some(name)
+        };
+        anyhow::ensure!(
+            machines.clone().any(is_of_it),
+            "--cluster: no machine belongs to a Cluster {name:?}: see `capve vms`"
+        );
+    }
     let mut sites: Vec<Vec<Resident>> = Vec::new();
     for resident in machines.filter_map(|machine| Resident::of(&ctx, machine)) {
         match sites.iter_mut().find(|site| {

@@ -140,6 +140,9 @@ pub async fn run(options: Options) -> Result<ExitCode> {
             .filter(is_wanted),
     );
     rows.extend(orphans.into_iter().map(|(row, ..)| row));
+    if rows.is_empty() && is_whole {
+        check_names(&options, &sites)?;
+    }
     rows.sort_by(|one, other| {
         (&one.site, &one.host, one.vmid).cmp(&(&other.site, &other.host, other.vmid))
     });
@@ -152,6 +155,24 @@ pub async fn run(options: Options) -> Result<ExitCode> {
     } else {
         ExitCode::FAILURE
     })
+}
+
+/// An empty list for a mistyped name would pass for an empty host.
+fn check_names(options: &Options, sites: &[Site]) -> Result<()> {
+    let inventories = sites.iter().flat_map(|site| &site.reached);
+    let hosts = inventories.flat_map(|(_, inventory, _)| inventory.hosts.keys());
+    let hosts = BTreeSet::from_iter(hosts.map(|host| host.as_str()));
+    let names = BTreeSet::from_iter(sites.iter().map(|site| site.name.as_str()));
+    for (flag, wanted, known) in [
+        ("site", &options.site, names),
+        ("host", &options.host, hosts),
+    ] {
+        if let Some(wanted) = wanted.as_deref().filter(|it| !known.contains(it)) {
+            let known = printable(&Vec::from_iter(known).join(", "));
+            anyhow::bail!("--{flag}: no cluster uses a {flag} {wanted:?}: choose from [{known}]");
+        }
+    }
+    Ok(())
 }
 
 async fn sites(ctx: &Context, wanted: &fleet::Access) -> Vec<Site> {

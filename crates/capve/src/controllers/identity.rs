@@ -81,7 +81,7 @@ async fn reconcile(ctx: &Context, mut identity: Arc<ProxmoxIdentity>) -> Result<
     // A manager for one namespace will not look at an identity again that this no longer uses.
     let is_released = users.is_empty() && (is_deleting || only.is_some());
     if users.is_empty() {
-        ctx.quotas.lock().set_orphans(&name, Vec::new());
+        ctx.quotas.lock().set_orphans(&name, []);
     }
     let users = Some(Vec::from_iter(users).join(",")).filter(|users| !users.is_empty());
     let mut finalizers = k8s::finalizers_with(&*identity, IDENTITY_FINALIZER);

@@ -35,8 +35,8 @@ pub(super) fn count_orphans(ctx: &Context, identity: &ProxmoxIdentity, orphans: 
         owner.is_some_and(|it| it.kind != OwnerKind::Image && users.contains(&*it.namespace))
             && Fence::of(identity).vmid(Some(vm.vmid)).is_ok()
     });
-    let sizes = own.map(|vm| vm.size).collect();
-    ctx.quotas.lock().set_orphans(&identity.name_any(), sizes);
+    let own = own.map(|vm| (vm.notes.owner.as_ref().map(|owner| owner.kind), vm.size));
+    ctx.quotas.lock().set_orphans(&identity.name_any(), own);
 }
 
 pub(super) fn admitted(

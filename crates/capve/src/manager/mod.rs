@@ -31,8 +31,8 @@ pub use crate::k8s::{Leadership, NotLeading};
 pub use crate::options::Options;
 use crate::webhook;
 
-/// How long webhook calls under way get to finish.
-const WEBHOOK_GRACE: Duration = Duration::from_secs(3);
+/// How long the election, and then webhook calls under way, get to finish.
+const GRACE: Duration = Duration::from_secs(3);
 
 /// Runs until a signal asks it to stop, or something fails that only a restart can mend.
 pub async fn run(options: Options) -> anyhow::Result<()> {
@@ -70,12 +70,13 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
 
     tracing::info!("stopping");
     let resignation = match campaign {
-        Some(campaign) => Some(campaign.resign().await),
+        // A kubeconfig's exec plugin can hold up the election's thread.
+        Some(campaign) => tokio::time::timeout(GRACE, campaign.resign()).await.ok(),
         None => None,
     };
     ctx.leadership.resign();
     stopping.cancel();
-    let _ = tokio::time::timeout(WEBHOOK_GRACE, async {
+    let _ = tokio::time::timeout(GRACE, async {
         while servers.join_next().await.is_some() {}
     })
     .await;

@@ -65,6 +65,7 @@ impl Peer {
         let mut command = world.capve();
         command.args([
             "--enable-webhooks=false",
+            "--proxmox-insecure=false",
             "--diagnostics-address=0",
             "--health-probe-bind-address=0",
             &format!("--proxmox-root-cert-file={}", authority.display()),

@@ -27,9 +27,27 @@ impl Resident<'_> {
     pub fn is_on(&self, host: &str) -> bool {
         let record = self.record;
         let placed = record.placement.as_ref().filter(|_| !record.started);
-        [self.host, self.listed].contains(&Some(host))
+        let is_there = [self.host, self.listed].contains(&Some(host))
             || placed.is_some_and(|placed| placed.host.as_str() == host)
-            || (record.moving.as_ref()).is_some_and(|moving| moving.touches(host))
+            || (record.moving.as_ref()).is_some_and(|moving| moving.touches(host));
+        is_there && !self.is_refused_a_vm()
+    }
+
+    /// It has a place and no VM, and is placed afresh before it gets one.
+    fn is_refused_a_vm(&self) -> bool {
+        use Reason::*;
+        let record = self.record;
+        let has_none = !record.started
+            && record.clone_task.is_none()
+            && record.spare.is_none()
+            && self.listed.is_none();
+        has_none
+            && self.obstacle.is_some_and(|problem| {
+                matches!(
+                    problem.reason,
+                    NotAllowed | LimitReached | NoHostFits | WaitingForAddress | AddressesExhausted
+                )
+            })
     }
 
     /// `None` if the maintenance does not concern the machine.

@@ -306,6 +306,7 @@ impl Record {
             Some(format!("VM {}", self.vmid?)),
             host.map(|host| format!(" on {host}")),
             placement.map(|placed| format!(", from the template {}", placed.template)),
+            (self.spare.as_ref()).map(|_| ", out of a warm pool".into()),
         ];
         Some(parts.into_iter().flatten().collect())
     }

@@ -94,7 +94,9 @@ fn spare_taken(world: &World) -> Needs {
     if memory.cloned || world.evidence.has_run {
         return Ok(());
     }
-    if world.inventory.is_down(&placement.host) && memory.is_first_hand && !memory.tried_spare {
+    let host = &placement.host;
+    let is_closed = world.inventory.is_down(host) || world.desired.is_cordoned(host.as_str());
+    if is_closed && memory.is_first_hand && !memory.tried_spare {
         return Err(with_vmid(world, None)?);
     }
     planned_network(&world.desired, record, world.addresses()?)?;
@@ -106,6 +108,8 @@ fn spare_taken(world: &World) -> Needs {
                 && vm.config().lock().is_none()
                 && world.is_idle_in_place(vm)? =>
         {
+            // A record from a backup may name a spare that was passed over for a clone.
+            never_made(world)?;
             applied(vm, settings(world, vm)?, ActionKind::TakeSpare)
         }
         _ => Ok(()),

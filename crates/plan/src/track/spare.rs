@@ -13,11 +13,9 @@ pub(super) fn on_offer(world: &World) -> Needs<Reason> {
             Vm::Ours(vm) if spare::is_on_offer(vm, record) && world.is_idle_in_place(vm)? => {
                 Ok(Reason::Ready)
             }
-            _ => Err(Problem::new(
-                Reason::VmLost,
-                "the spare was taken, started, moved or removed",
-            )
-            .into()),
+            _ => {
+                Err(Problem::new(Reason::VmLost, "the spare was taken, changed or removed").into())
+            }
         };
     }
     let vm = provision::made(world)?;
@@ -47,6 +45,9 @@ fn prepared(world: &World, vm: &OwnedVm) -> Needs {
     }
     let mut update = ConfigUpdate::new();
     hardware::identity(world.record, vm.config(), &mut update)?;
+    if vm.config().name() != Some(world.desired.name) {
+        (update.set("name", world.desired.name)).map_err(hardware::invalid("name"))?;
+    }
     let update = marks::added(world, vm, update, &marks::notes(world, vm.vmid(), &[]))?;
     applied(vm, update, ActionKind::Configure)?;
     provision::on_its_host(world, vm)?;

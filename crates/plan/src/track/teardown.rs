@@ -39,7 +39,7 @@ pub(super) fn destroyed(world: &World, vm: &OwnedVm) -> Needs<Step> {
     world.idle()?;
     world.unlocked_or_hibernated(vm)?;
     // A destroy carries no digest, so it must not race a machine for a spare.
-    if spare::is_on_offer(vm, world.record) && !locks::is_hibernated(vm) {
+    if spare::may_be_taken(vm, world.record) && !locks::is_hibernated(vm) {
         applied(
             vm,
             marks::with_role(world, vm, spare::WITHDRAWN)?,

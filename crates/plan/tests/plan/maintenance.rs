@@ -148,3 +148,23 @@ fn a_vm_counts_where_its_status_may_not_show_it() {
     };
     assert!(unread("north") && !unread("south"));
 }
+
+#[test]
+fn a_machine_that_is_refused_a_vm_holds_up_no_drain() {
+    let mut record = Stage::running(json!({})).record;
+    (record.started, record.ran) = (false, false);
+    let counts = |reason, listed| {
+        let resident = progress::Resident {
+            record: &record,
+            host: Some("pve7"),
+            listed,
+            is_paused: false,
+            is_deleting: false,
+            obstacle: Some(&capve_plan::Problem::new(reason, "")),
+        };
+        resident.progress(&cordon("pve7", Order::Leave)).is_some()
+    };
+    assert!(!counts(capve_plan::Reason::NotAllowed, None));
+    assert!(counts(capve_plan::Reason::NotAllowed, Some("pve7")));
+    assert!(counts(capve_plan::Reason::Cloning, None));
+}

@@ -4,8 +4,9 @@ use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
 use capve_plan::maintenance::Cordon;
+use capve_plan::orphan::MarkedVm;
 use capve_plan::placement::{Migrant, PlacementFacts};
-use capve_plan::spare::{SpareOffer, UNFINISHED};
+use capve_plan::spare::{SpareOffer, UNFINISHED, vm_name};
 use capve_plan::{
     Action, ActionKind, Answer, Assigned, Evidence, FirewallProgress, HaSetup, HostVolume,
     Inventory, Outcome, Pass, Power, Query, Reason, Record, Step, TaskResult, Track, Vm, VmMemory,
@@ -44,6 +45,7 @@ pub struct Proxmox {
     pub pool: Option<String>,
     pub firewall: Firewall,
     pub files: BTreeSet<HostVolume>,
+    pub namesakes: Vec<MarkedVm>,
     /// What it answers to every action or listing of a kind.
     pub refusals: HashMap<ActionKind, Error>,
     /// The kinds of the actions that have taken effect, and of the listings of disks.
@@ -82,6 +84,7 @@ impl Stage {
                 has_confinement: false,
             },
             files: BTreeSet::new(),
+            namesakes: Vec::new(),
             pool: None,
             firewall: Firewall::default(),
             refusals: HashMap::new(),
@@ -169,11 +172,17 @@ impl Stage {
     /// `None` after a crash.
     fn pass(&mut self, track: Track, actions: &mut Vec<&'static str>) -> Option<Outcome> {
         let (proxmox, now, record) = (&mut self.proxmox, self.now, self.record.clone());
+        let name = if record.is_spare() {
+            vm_name(&record.name)
+        } else {
+            record.name.clone()
+        };
         let desired = VmSpec {
             cordons: &self.cordons,
             failure_domain: self.failure_domain,
             spares: &self.spares,
             role: self.record.is_spare().then_some(UNFINISHED),
+            name: &name,
             ..self.manifests.desired()
         };
         let mut pass = Pass::new(desired, Evidence::default(), record, &mut self.memory);
@@ -291,7 +300,13 @@ impl Proxmox {
                 )
             }
             Query::Power(..) => Answer::Power(self.power.clone(), self.ha.has_resource),
-            Query::Namesakes => Answer::Namesakes(Vec::new()),
+            Query::Namesakes => {
+                let others = self
+                    .namesakes
+                    .iter()
+                    .filter(|vm| Some(vm.vmid) != record.vmid);
+                Answer::Namesakes(others.cloned().collect())
+            }
             Query::Files(_) => Answer::Volumes(self.files.clone()),
             Query::ConfigInEffect(..) => Answer::Config(self.vm.clone().unwrap().1),
             Query::Format => Answer::Format(Ok(Format::CloudConfig)),

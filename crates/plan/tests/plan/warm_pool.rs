@@ -3,13 +3,17 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use capve_api::names::RECORD_ANNOTATION;
 use capve_api::{ProxmoxWarmPool, VmSize};
+use capve_plan::orphan::MarkedVm;
 use capve_plan::placement::{PlacementFacts, SpreadGroup};
 use capve_plan::quota::Quotas;
 use capve_plan::reservation::{Choice, Reservations};
 use capve_plan::spare::{SpareOffer, edition};
-use capve_plan::warm_pool::PoolRecord;
-use capve_plan::{ActionKind, Load, Power, Queue, Reason, Record, Track, Vm, VmSpec};
+use capve_plan::warm_pool::{PoolRecord, is_outdated};
+use capve_plan::{
+    ActionKind, Guest, Load, Power, Queue, Reason, Record, Track, Vm, VmSpec, description,
+};
 use serde_json::{Value, from_value, json};
 use uuid::Uuid;
 
@@ -272,4 +276,112 @@ fn a_refill_leaves_a_place_free_and_goes_behind_machines_that_come_later() {
     assert_eq!(queue.admit(), None);
     queue.leave(&"b");
     assert_eq!(queue.admit(), Some("second spare"));
+}
+
+#[test]
+fn a_spare_that_is_half_taken_is_withdrawn_too_and_a_renamed_one_is_given_up() {
+    let mut stage = unmade();
+    stage.finish(Track::Spare);
+    stage.proxmox.edit(&[("name", "mine")]);
+    stage.expect(Track::Spare, "", Reason::VmLost);
+    stage
+        .proxmox
+        .edit(&[("description", &description(None, UUID))]);
+    stage.expect(Track::Teardown, "withdraw_spare destroy", Reason::Deleting);
+}
+
+#[test]
+fn a_restored_machine_leaves_the_spare_that_it_once_passed_over() {
+    let (spare, mut machine) = hand_over();
+    (machine.record.vmid, machine.record.placement) = (spare.record.vmid, spare.record.placement);
+    machine.record.spare = Some(machine.spares.remove(0).id);
+    let notes = description(None, UUID) + "\n- capve-vmid: 300";
+    let clone = config(&[("template", ""), ("description", &notes)]);
+    machine
+        .proxmox
+        .namesakes
+        .extend(MarkedVm::of(id(300), &parse("pve1"), &clone));
+    machine.restart();
+    machine.attempt(Track::Run);
+    assert_eq!(
+        (
+            machine.record.vmid,
+            machine.proxmox.count(ActionKind::TakeSpare)
+        ),
+        (Some(id(300)), 0)
+    );
+}
+
+#[test]
+fn a_spare_is_outdated_by_a_changed_template_or_identity_but_not_by_a_failed_read() {
+    let (manifests, mut inventory) = (Manifests::new(json!({"templateName": "node"})), inventory());
+    let copies = [template(9000, "pve1", &[]), template(9001, "pve2", &[])];
+    for copy in &copies {
+        let listed = Guest {
+            is_template: true,
+            name: Some("node".into()),
+            ..guest(copy.host.as_str())
+        };
+        inventory.guests.insert(copy.vmid, listed);
+    }
+    let (desired, mut spare, fence) = (
+        manifests.desired(),
+        hand_over().0.record,
+        identity(json!({})),
+    );
+    spare.recipe = Some(edition(&desired, &copies[0]));
+    assert!(!is_outdated(&spare, &desired, &copies, &inventory));
+    assert!(!is_outdated(&spare, &desired, &copies[1..], &inventory));
+    assert!(is_outdated(
+        &spare,
+        &desired,
+        &[template(9000, "pve1", &[("cores", "8")])],
+        &inventory
+    ));
+    assert!(is_outdated(
+        &spare,
+        &VmSpec {
+            identity: Some(&fence),
+            ..desired
+        },
+        &copies,
+        &inventory
+    ));
+    inventory.guests.remove(&id(9000));
+    assert!(is_outdated(&spare, &desired, &copies[1..], &inventory));
+}
+
+#[test]
+fn a_forged_record_hides_no_spare_from_a_limit() {
+    let (mut quotas, identity) = (Quotas::default(), identity(json!({})));
+    let (name, spare) = (identity.metadata.name.clone(), hand_over().0.record);
+    quotas
+        .charge(
+            &identity,
+            &spare,
+            VmSize {
+                disk_gib: 10,
+                ..VmSize::default()
+            },
+        )
+        .unwrap();
+    let taker = record().with(|record| {
+        (record.vmid, record.identity) = (spare.vmid, name.clone());
+        record.spare = SpareOffer::of(&spare).map(|offer| offer.id);
+    });
+    quotas.enter_record(&taker, None, |_| true);
+    assert_eq!(quotas.usage(&name.unwrap()).size.disk_gib, 10);
+
+    let mut twice = pool(1);
+    twice.spares.extend(twice.spares.clone());
+    let annotations = json!({RECORD_ANNOTATION: json!(twice).to_string()});
+    let metadata = json!({"name": "pool", "namespace": "default", "annotations": annotations});
+    let forged =
+        from_value(json!({"metadata": metadata, "spec": {"clusterName": "a", "replicas": 1}}))
+            .unwrap();
+    assert_problem(
+        PoolRecord::of(&forged),
+        Reason::CopiedObject,
+        "two spares of one name",
+    );
 }

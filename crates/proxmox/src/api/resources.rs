@@ -2,7 +2,7 @@
 
 use crate::{
     Client, Guest, GuestKind, Host, HostStatus, Power, Resources, Result, StorageResource, Tags,
-    client::{FromJson, Json, Malformed, Parsed, Request, path},
+    client::{FromJson, Json, Malformed, Parsed, Request, each_row, path},
 };
 
 impl FromJson for Power {
@@ -17,29 +17,28 @@ impl FromJson for Power {
     }
 }
 
-impl FromJson for Resources {
-    fn read(data: Json<'_>) -> Parsed<Self> {
-        let mut all = Self::default();
-        for row in data.items()? {
-            match row.required::<String>("type")?.as_str() {
-                "node" => all.hosts.push(read_host(row)?),
-                "qemu" => all.guests.push(read_guest(row, GuestKind::Qemu)?),
-                "lxc" => all.guests.push(read_guest(row, GuestKind::Lxc)?),
-                "storage" => all.storages.push(read_storage(row)?),
-                _ => {}
-            }
+fn read_resources(body: &str) -> Parsed<Resources> {
+    let mut all = Resources::default();
+    each_row(body, |row| {
+        match row.required::<String>("type")?.as_str() {
+            "node" => all.hosts.push(read_host(row)?),
+            "qemu" => all.guests.push(read_guest(row, GuestKind::Qemu)?),
+            "lxc" => all.guests.push(read_guest(row, GuestKind::Lxc)?),
+            "storage" => all.storages.push(read_storage(row)?),
+            _ => {}
         }
-        // Every token sees the hosts.
-        if all.hosts.is_empty() {
-            return Err(Malformed("it lists no host".into()));
-        }
-        // Proxmox's order changes from call to call.
-        all.hosts.sort_by(|a, b| a.name.cmp(&b.name));
-        all.guests.sort_by_key(|guest| guest.vmid);
-        all.storages
-            .sort_by(|a, b| (&a.node, &a.storage).cmp(&(&b.node, &b.storage)));
-        Ok(all)
+        Ok(())
+    })?;
+    // Every token sees the hosts.
+    if all.hosts.is_empty() {
+        return Err(Malformed("it lists no host".into()));
     }
+    // Proxmox's order changes from call to call.
+    all.hosts.sort_by(|a, b| a.name.cmp(&b.name));
+    all.guests.sort_by_key(|guest| guest.vmid);
+    all.storages
+        .sort_by(|a, b| (&a.node, &a.storage).cmp(&(&b.node, &b.storage)));
+    Ok(all)
 }
 
 fn read_host(row: Json<'_>) -> Parsed<Host> {
@@ -90,6 +89,6 @@ fn read_storage(row: Json<'_>) -> Parsed<StorageResource> {
 impl Client {
     pub async fn resources(&self) -> Result<Resources> {
         let request = Request::get("resources", path!["cluster", "resources"]);
-        self.fetch(request).await
+        self.call_for_text(request, read_resources).await
     }
 }

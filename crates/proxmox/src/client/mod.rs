@@ -33,7 +33,7 @@ pub use self::{
     tls::Trust,
 };
 pub(crate) use self::{
-    reply::{FromJson, Json, Malformed, Parsed},
+    reply::{FromJson, Json, Malformed, Parsed, each_row},
     request::{Effect, Request, path},
 };
 use self::{
@@ -161,9 +161,18 @@ impl Client {
         request: Request,
         read: impl Fn(Json<'_>) -> Parsed<T>,
     ) -> Result<T> {
+        self.call_for_text(request, reply::whole(read)).await
+    }
+
+    /// Like [`Self::call`], for a reply that is too large to be parsed at once.
+    pub(crate) async fn call_for_text<T>(
+        &self,
+        request: Request,
+        read: impl Fn(&str) -> Parsed<T>,
+    ) -> Result<T> {
         let (request, read) = (&request, &read);
         let send = |target: Arc<Target>| async move {
-            let reply = self.attempt(&target, request, read).await?;
+            let reply = self.attempt_for_text(&target, request, read).await?;
             self.prefer(&target);
             Ok(reply)
         };
@@ -230,10 +239,21 @@ impl Client {
         request: &Request,
         read: &impl Fn(Json<'_>) -> Parsed<T>,
     ) -> Result<T> {
+        self.attempt_for_text(target, request, &reply::whole(read))
+            .await
+    }
+
+    async fn attempt_for_text<T>(
+        &self,
+        target: &Target,
+        request: &Request,
+        read: &impl Fn(&str) -> Parsed<T>,
+    ) -> Result<T> {
         let (started, transport) = (Instant::now(), &target.transport);
-        let outcome = transport.exchange(request).await.and_then(|reply| {
-            read(Json::new(&reply)).map_err(|why| transport.bad_reply(request, &why))
-        });
+        let outcome = transport
+            .exchange(request)
+            .await
+            .and_then(|reply| read(&reply).map_err(|why| transport.bad_reply(request, &why)));
         let failure = outcome.as_ref().err();
         if let Some(observer) = &self.shared.observer {
             observer(request.call, started.elapsed(), failure.map(Error::kind));

@@ -4,7 +4,8 @@
 
 use std::{collections::BTreeMap, fmt::Display, str::FromStr};
 
-use serde_json::Value;
+use serde::Deserialize;
+use serde_json::{Value, value::RawValue};
 
 use crate::{Upid, excerpt, grammar};
 
@@ -156,8 +157,37 @@ impl<'a> Json<'a> {
     }
 }
 
+/// Turns a reader of a whole reply into one of its text.
+pub(super) fn whole<T>(read: impl Fn(Json<'_>) -> Parsed<T>) -> impl Fn(&str) -> Parsed<T> {
+    move |body| read(Json::new(&envelope(body.as_bytes())?))
+}
+
+/// Parses a reply's rows one at a time. As a whole, they take ten times the room of their text.
+pub fn each_row(body: &str, mut read: impl FnMut(Json<'_>) -> Parsed<()>) -> Parsed<()> {
+    #[derive(Deserialize)]
+    struct Rows<'a> {
+        #[serde(borrow)]
+        data: Vec<&'a RawValue>,
+    }
+    let Ok(Rows { data }) = serde_json::from_str(body) else {
+        // The usual way has the words for what is wrong.
+        return Json::new(&envelope(body.as_bytes())?)
+            .data()
+            .items()?
+            .try_for_each(read);
+    };
+    data.into_iter().try_for_each(|row| {
+        let value =
+            serde_json::from_str(row.get()).map_err(|error| Malformed(format!("data: {error}")))?;
+        read(Json {
+            name: "data",
+            value: &value,
+        })
+    })
+}
+
 /// Checks that a successful reply is Proxmox's envelope, `{"data": …}`.
-pub(super) fn envelope(body: &[u8]) -> Parsed<Value> {
+fn envelope(body: &[u8]) -> Parsed<Value> {
     let problem = match serde_json::from_slice::<Value>(body) {
         Ok(reply) if reply.get("data").is_some() => return Ok(reply),
         Ok(_) => "it is JSON without data; check that the URL leads to Proxmox".to_owned(),

@@ -9,7 +9,7 @@ use reqwest::{
     Response,
     header::{AUTHORIZATION, HeaderMap},
 };
-use serde_json::Value;
+
 use tokio::{sync::Semaphore, time::timeout};
 use url::Url;
 
@@ -99,8 +99,8 @@ impl Transport {
         self.url.as_str().trim_end_matches('/')
     }
 
-    /// Returns the whole reply, which has a `data` field.
-    pub async fn exchange(&self, request: &Request) -> Result<Value> {
+    /// Returns the body of a successful reply.
+    pub async fn exchange(&self, request: &Request) -> Result<String> {
         let deadline = self.pace.answering(request);
         let seconds = deadline.as_secs();
         let Ok(Ok(_turn)) = timeout(deadline, self.turns.acquire()).await else {
@@ -115,7 +115,7 @@ impl Transport {
             })
     }
 
-    async fn send(&self, request: &Request) -> Result<Value> {
+    async fn send(&self, request: &Request) -> Result<String> {
         let response = request.encode(&self.http, &self.url).send().await;
         let response = response.map_err(|error| self.broken(request, &error))?;
         let status = response.status();
@@ -127,7 +127,7 @@ impl Transport {
         // Hide the secret before an excerpt can cut it in two.
         let body = self.token.redact(&String::from_utf8_lossy(&body));
         if status.is_success() {
-            return reply::envelope(body.as_bytes()).map_err(|why| self.bad_reply(request, &why));
+            return Ok(body);
         }
         let mut words = self.token.redact(&reply::failure_words(&reason, &body));
         if words.trim().is_empty() {

@@ -9,7 +9,7 @@ use std::{
     collections::HashMap,
     sync::{
         Arc,
-        atomic::{AtomicBool, Ordering::Relaxed},
+        atomic::{AtomicU32, Ordering::Relaxed},
     },
     time::{Duration, Instant},
 };
@@ -23,10 +23,10 @@ use crate::{Error, ErrorKind, NodeName, Result, Upid};
 
 /// Uploads to one endpoint's own host. More would spend their 5 s waiting for a worker.
 pub(super) const DIRECT_AT_ONCE: usize = 3;
-/// Relayed uploads at once, if they are quick. This leaves a worker for other calls.
-const RELAYED_AT_ONCE: u32 = 2;
-/// Two relayed uploads of this length end within 5 s even if one worker takes both.
-const QUICK_RELAY: Duration = Duration::from_secs(2);
+/// So many relayed uploads go at once as would end within this time even if one worker took them all.
+const RELAY_BUDGET: Duration = Duration::from_secs(4);
+/// One, two or three uploads divide these among them: a host has three workers.
+const RELAY_SLOTS: u32 = 6;
 /// After so many failures in a row, uploads that wait for that host fail unsent with its error.
 const FAILURES_TO_SHARE: u32 = 2;
 /// How long an endpoint that did not say which host it is stays unasked.
@@ -34,7 +34,8 @@ const ASK_AGAIN_AFTER: Duration = Duration::from_secs(30);
 
 pub(super) struct Relays {
     slots: Semaphore,
-    was_quick: AtomicBool,
+    /// The slots that the next upload takes, going by how long the last one took.
+    share: AtomicU32,
     /// Each is held for the length of an upload, so one host cannot fill the queue for the slots.
     by_host: Mutex<HashMap<NodeName, Arc<tokio::sync::Mutex<Option<Streak>>>>>,
     /// When the endpoints were last asked for their hosts in vain. Held while they are asked.
@@ -51,8 +52,8 @@ struct Streak {
 impl Default for Relays {
     fn default() -> Self {
         Self {
-            slots: Semaphore::new(RELAYED_AT_ONCE as usize),
-            was_quick: AtomicBool::new(false),
+            slots: Semaphore::new(RELAY_SLOTS as usize),
+            share: AtomicU32::new(RELAY_SLOTS),
             by_host: Mutex::default(),
             asked_in_vain: tokio::sync::Mutex::default(),
         }
@@ -125,15 +126,15 @@ impl Client {
         {
             return Err(streak.error.clone().with_may_have_run(false));
         }
-        let share = match relays.was_quick.load(Relaxed) {
-            true => 1,
-            false => RELAYED_AT_ONCE,
-        };
-        let _slots = relays.slots.acquire_many(share).await;
+        let _slots = relays.slots.acquire_many(relays.share.load(Relaxed)).await;
         let (via, began) = (target.hosts.lock().steady(), Instant::now());
         let outcome = self.attempt(target, request, &read_task).await;
-        let was_quick = began.elapsed() < self.shared.pace.scaled(QUICK_RELAY);
-        relays.was_quick.store(was_quick, Relaxed);
+        let (took, budget) = (began.elapsed(), self.shared.pace.scaled(RELAY_BUDGET));
+        let at_once = [3, 2]
+            .into_iter()
+            .find(|count| took * *count < budget)
+            .unwrap_or(1);
+        relays.share.store(RELAY_SLOTS / at_once, Relaxed);
         let before = streak.take().map_or(0, |streak| streak.length);
         outcome.map_err(|error| {
             let Some(advice) = ways_out(&error, via.as_ref(), node) else {

@@ -7,7 +7,9 @@ use capve_plan::placement::Reservation;
 use capve_plan::reservation::Entry;
 use capve_plan::spare::{self, SpareOffer};
 use capve_plan::warm_pool::{self, Finding, PoolRecord, Spare};
-use capve_plan::{Outcome, Problem, Reason, Record, Retry, Template, Track, VmSpec, Wait, origin};
+use capve_plan::{
+    Outcome, Problem, Reason, Record, Retry, Template, Track, VmSpec, Wait, origin, quota,
+};
 use uuid::Uuid;
 
 use super::scope::{Doubts, Model, PoolScope};
@@ -187,10 +189,17 @@ impl Pass<'_> {
         is_claimed: bool,
     ) -> Result<Outcome, Halt> {
         let (link, record) = (self.link, spare.record.clone());
+        // The size in a record is input, so a spare under an identity is measured once.
+        let identity = self
+            .site
+            .identity
+            .as_ref()
+            .and_then(|identity| identity.metadata.name.as_deref());
+        let is_uncounted = identity.is_some() && self.ctx.quotas.lock().granted(&record).is_none();
         let listed = SpareOffer::of(&record)
             .filter(|offer| !spare.retired && offer.is_listed(&link.inventory));
-        if let Some(offer) =
-            listed.filter(|_| !is_claimed && !self.doubts.lock().remove(&record.uuid))
+        if let Some(offer) = listed
+            .filter(|_| !is_claimed && !is_uncounted && !self.doubts.lock().remove(&record.uuid))
         {
             // It holds no room, but its successors are spread around it.
             let reservation = Reservation {
@@ -217,6 +226,13 @@ impl Pass<'_> {
         let mut driver = store.driver(link, desired, memory, record);
         let outcome = driver.follow(track).await?;
         spare.record.clone_from(driver.record());
+        if let Some(vm) = driver.answers().owned_vm().filter(|_| spare.record.started) {
+            (self.ctx.quotas.lock()).observe(
+                &spare.record,
+                identity,
+                quota::size_of(vm.vmid(), vm.config()),
+            );
+        }
         Ok(outcome)
     }
 }

@@ -119,7 +119,7 @@ impl Scope for PoolScope {
             ..
         } in old.iter().map(|spare| &spare.record)
         {
-            if !new.iter().any(|spare| spare.record.name == *name) {
+            if !new.iter().any(|spare| spare.record.uuid == *uuid) {
                 ctx.connections.sites.release(namespace, name);
                 ctx.quotas.lock().remove(namespace, name);
                 doubts.lock().remove(uuid);
