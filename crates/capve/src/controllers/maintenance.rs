@@ -172,6 +172,7 @@ fn view<'a>(
         record: &resident.record,
         host: resident.host(),
         listed,
+        is_lost: resident.is_lost(),
         is_paused: resident.is_paused(),
         is_deleting: k8s::is_deleting(&**resident.machine()),
         obstacle,

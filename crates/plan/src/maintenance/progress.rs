@@ -12,10 +12,11 @@ const NAMED_MACHINES: usize = 3;
 #[derive(Clone, Copy, Debug)]
 pub struct Resident<'a> {
     pub record: &'a Record,
-    /// Where its VM was last seen. `None` while it has none, and once that is lost.
+    /// Where its VM was last seen. `None` while it has none or no status, and once the VM is lost.
     pub host: Option<&'a str>,
     /// Where the inventory has its VMID, if its status may be out of date.
     pub listed: Option<&'a str>,
+    pub is_lost: bool,
     pub is_paused: bool,
     pub is_deleting: bool,
     /// What the machine itself reports as standing in its way.
@@ -55,7 +56,7 @@ impl Resident<'_> {
         use MaintenanceState::*;
         let record = self.record;
         let is_its_host = |host: &NodeName| host.as_str() == cordon.host;
-        let was_moved = record.displaced_from.iter().any(is_its_host) && self.host.is_some();
+        let was_moved = record.displaced_from.iter().any(is_its_host) && !self.is_lost;
         let is_due = match cordon.order {
             Order::Return => {
                 was_moved && (self.host != Some(&cordon.host) || record.moving.is_some())

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use capve_proxmox_types::{NodeName, VmId};
 
-use super::{Arrival, Entry, Others, Reservations, path};
+use super::{Arrival, Backing, Entry, Others, Reservations, path};
 use crate::fence::Fence;
 use crate::placement::{self, Migrant, PlacementFacts, Reservation, SpreadGroup};
 use crate::relocation::{Goal, Move};
@@ -124,6 +124,7 @@ impl Choice<'_> {
         let arrival = Arrival {
             from: chosen.from.clone(),
             reservation: Reservation::arriving(vm.vmid(), &chosen, group),
+            backing: Backing::Vm,
         };
         reservations.moves.hold(path(record), arrival, now);
         Ok(Some(chosen))

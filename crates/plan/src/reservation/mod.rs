@@ -13,7 +13,7 @@ use capve_api::{MachinePhase, ProxmoxMachine, ProxmoxMachineSpec};
 use capve_proxmox_types::{NodeName, StorageId, VmId};
 
 pub use self::choice::Choice;
-use self::moves::{Arrival, Moves};
+use self::moves::{Arrival, Backing, Moves};
 use crate::placement::{Reservation, SpreadGroup};
 use crate::record::SPARE_SEPARATOR;
 use crate::vmid::Use;
@@ -107,10 +107,12 @@ impl Entry {
                 MachinePhase::Provisioning | MachinePhase::Running
             );
         let is_kept = machine.metadata.deletion_timestamp.is_none();
-        let moving = record
-            .moving
-            .as_ref()
-            .filter(|_| has_vm && is_kept && !is_paused);
+        let moving = record.moving.as_ref().filter(|_| is_kept && !is_paused);
+        let backing = match (has_vm, machine.conditions().is_empty()) {
+            (true, _) => Backing::Vm,
+            (false, true) => Backing::Unreported,
+            (false, false) => Backing::NoVm,
+        };
         let arrival = moving.map(|moving| {
             let reservation = Reservation {
                 memory_mib: (moving.memory_mib).min(spec.memory_mib().map_or(u64::MAX, u64::from)),
@@ -120,6 +122,7 @@ impl Entry {
             Box::new(Arrival {
                 from: moving.from.clone(),
                 reservation,
+                backing,
             })
         });
         let named = spec.template_id.and_then(|id| u32::try_from(id).ok());

@@ -13,6 +13,17 @@ use crate::placement::Reservation;
 pub(super) struct Arrival {
     pub from: NodeName,
     pub reservation: Reservation,
+    pub backing: Backing,
+}
+
+/// What the machine's status says to the move in its record, which anyone may have written.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Backing {
+    /// It shows a VM.
+    Vm,
+    /// It is empty, as after a restore.
+    Unreported,
+    NoVm,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -41,7 +52,12 @@ impl Moves {
         now: Duration,
     ) {
         match (recorded, self.0.get_mut(path)) {
-            (Some(arrival), _) => drop(self.0.insert(path.clone(), (arrival, Stage::Recorded))),
+            (Some(arrival), known) => match (arrival.backing, known) {
+                (Backing::Vm, _) => drop(self.0.insert(path.clone(), (arrival, Stage::Recorded))),
+                (Backing::Unreported, None) => self.hold(path.clone(), arrival, now),
+                // A move that is known goes on, whatever became of the status.
+                _ => {}
+            },
             (None, Some((arrival, _))) if arrival.reservation.host == *host => self.remove(path),
             (None, Some((_, stage @ Stage::Recorded))) => *stage = Stage::Ended(now + HOLD),
             (None, _) => {}

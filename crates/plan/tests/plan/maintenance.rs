@@ -127,6 +127,7 @@ fn a_vm_counts_where_its_status_may_not_show_it() {
             record,
             host: Some("pve7"),
             listed,
+            is_lost: false,
             is_paused: false,
             is_deleting: false,
             obstacle: None,
@@ -158,6 +159,7 @@ fn a_machine_that_is_refused_a_vm_holds_up_no_drain() {
             record: &record,
             host: Some("pve7"),
             listed,
+            is_lost: false,
             is_paused: false,
             is_deleting: false,
             obstacle: Some(&capve_plan::Problem::new(reason, "")),
@@ -167,4 +169,23 @@ fn a_machine_that_is_refused_a_vm_holds_up_no_drain() {
     assert!(!counts(capve_plan::Reason::NotAllowed, None));
     assert!(counts(capve_plan::Reason::NotAllowed, Some("pve7")));
     assert!(counts(capve_plan::Reason::Cloning, None));
+}
+
+#[test]
+fn a_return_waits_for_a_machine_without_a_status_but_not_for_a_lost_one() {
+    let mut record = Stage::running(json!({})).record;
+    record.displaced_from = vec!["pve7".parse().unwrap()];
+    let is_awaited = |is_lost| {
+        let resident = progress::Resident {
+            record: &record,
+            host: None,
+            listed: None,
+            is_lost,
+            is_paused: false,
+            is_deleting: false,
+            obstacle: None,
+        };
+        resident.progress(&cordon("pve7", Order::Return)).is_some()
+    };
+    assert!(is_awaited(false) && !is_awaited(true));
 }

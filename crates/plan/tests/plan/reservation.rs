@@ -225,3 +225,33 @@ fn holders_are_named_only_within_their_namespace() {
         );
     }
 }
+
+#[test]
+fn a_migration_keeps_its_place_when_the_status_is_erased() {
+    let moving = json!({"from": "pve1", "to": "pve2", "memoryMib": 1});
+    let record = greedy().with(|record| record.moving = from_value(moving).unwrap());
+    let running = json!({"network": [{"macAddr": "BC:24:11:00:00:01", "connected": true}]});
+    let refused = json!({"conditions": [{
+        "type": "Ready", "status": "False", "reason": "InvalidSpec", "message": "",
+        "lastTransitionTime": "2025-01-01T00:00:00Z",
+    }]});
+    for (statuses, at_first, later) in [
+        (vec![running, Value::Null], true, true),
+        (vec![Value::Null], true, false),
+        (vec![refused], false, false),
+    ] {
+        let mut all = Reservations::default();
+        for status in &statuses {
+            let machine = json!({"metadata": {}, "spec": {}, "status": status});
+            let machine = from_value(machine).unwrap();
+            let entry = Entry::stored(&machine, &record, SpreadGroup::default(), false);
+            all.enter(&record, entry.unwrap(), true, START);
+        }
+        let is_taken = |now| !all.may_migrate(&neighbour("default"), 1, &inventory(), now);
+        assert_eq!(
+            [START, HOLD].map(is_taken),
+            [at_first, later],
+            "{statuses:?}"
+        );
+    }
+}
