@@ -53,7 +53,11 @@ pub struct Book {
     pub hits: Vec<Hit>,
     /// The number of writes to either API, and the last of them.
     pub writes: (usize, Option<Call>),
+    /// How often the inventory that serves the lives has been read.
     pub polls: usize,
+    /// The copier's polls since the last with another token.
+    copiers_polls: usize,
+
     pub notes: Vec<Note>,
     /// Violations that were seen as they happened.
     pub violations: Vec<String>,
@@ -205,8 +209,14 @@ impl Stage {
         if call.is_write() {
             book.writes = (book.writes.0 + 1, Some(call.clone()));
         }
-        if call.target == "/cluster/resources" && !request.is_some_and(copier::has_sent) {
-            book.polls += 1;
+        if call.target == "/cluster/resources" {
+            // Tokens that see the same share one inventory, which capve may read with the copier's.
+            // Two inventories would be read in turn.
+            book.copiers_polls = match request.is_some_and(copier::has_sent) {
+                true => book.copiers_polls + 1,
+                false => 0,
+            };
+            book.polls += usize::from(!(1..=3).contains(&book.copiers_polls));
         }
         // What a dead manager sent last is not broken a second time.
         let phase = book.phase.filter(|_| self.manager.is_running())?;
