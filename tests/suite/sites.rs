@@ -237,9 +237,8 @@ async fn tokens_that_see_the_same_share_one_poll_of_the_inventory_and_of_the_tas
     for name in names {
         world.reason(name, "Starting").await?;
     }
-    // The poller uses the newest task's token, and may have yet to take that task up.
-    next(&world, 12, TASKS).await?;
-    assert_eq!(tenants_of(&next(&world, 24, TASKS).await?).len(), 1);
+    // A lone task is asked for directly. Each tenant has one, so only a shared poller reads the list.
+    next(&world, 24, TASKS).await?;
     assert_eq!(world.sim.running_tasks(), names.len());
     gate.release();
     only_booted(&world, &names).await?;
