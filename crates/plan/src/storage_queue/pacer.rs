@@ -20,9 +20,10 @@ const SHORTEST_INTERVAL: Duration = Duration::from_millis(10);
 /// The most that one task which passed takes off the interval.
 const BOLDEST_STEP: f64 = 0.2;
 /// After a wait, the steps start from nothing, and are at their boldest after this many passes.
-const PASSES_TO_BOLDEST: u32 = 300;
-/// What a wait adds to the interval, beyond undoing the last step.
-const MARGIN: f64 = 0.1;
+const PASSES_TO_BOLDEST: u32 = 400;
+/// What a wait adds to the interval, beyond undoing the last step. Every later task pays for it,
+/// and most waits come from one request that was late, so it is small.
+const MARGIN: f64 = 0.02;
 /// A task that started this many intervals after the last try says nothing about the interval.
 const TELLING_GAP: f64 = 1.2;
 /// After so long without a task, the storage may have changed.
@@ -220,6 +221,6 @@ impl<T: PartialEq> LockPacer<T> {
     /// The part of the interval that the next pass takes off.
     fn step(&self) -> f64 {
         let boldness = f64::from(self.passes.min(PASSES_TO_BOLDEST)) / f64::from(PASSES_TO_BOLDEST);
-        BOLDEST_STEP * boldness * boldness
+        BOLDEST_STEP * boldness.powi(3)
     }
 }

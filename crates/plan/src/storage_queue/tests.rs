@@ -232,6 +232,18 @@ fn clones_keep_the_lock_busy_however_long_it_is_held() {
 }
 
 #[test]
+fn the_pace_settles_just_above_the_hold_when_requests_are_punctual() {
+    for hold in [200, 330, 500] {
+        let storage = Storage {
+            hold,
+            jitter: 3,
+            ..USUAL
+        };
+        assert_within(1.09, storage, 1000);
+    }
+}
+
+#[test]
 fn a_hold_longer_than_the_sleep_between_tries_times_nobody_out() {
     let storage = Storage {
         hold: 1500,
