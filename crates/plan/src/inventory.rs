@@ -92,6 +92,10 @@ impl Guest {
         self.power == Power::Stopped
     }
 
+    pub(crate) fn is_being_cloned(&self) -> bool {
+        self.lock.as_deref() == Some("clone") && !self.is_running()
+    }
+
     pub fn holds_memory(&self) -> bool {
         !self.is_template && matches!(self.power, Power::Running | Power::Halted)
     }

@@ -51,7 +51,8 @@ pub fn still_runs(
     let status = machine.status.as_ref()?;
     let is_reported =
         record.ran && machine.phase() == MachinePhase::Running && !status.network.is_empty();
-    let listed = inventory.guests.get(&record.vmid?);
+    // A list from the time of the clone shows the VM on its template's host.
+    let listed = (inventory.guests.get(&record.vmid?)).filter(|guest| !guest.is_being_cloned());
     let has_moved = listed.is_some_and(|guest| {
         Some(guest.host.as_str()) != status.proxmox_node.as_deref()
             || inventory.is_down(&guest.host)

@@ -27,5 +27,6 @@ mod stage;
 mod support;
 mod template;
 mod tracks;
+mod upkeep;
 mod vmid;
 mod warm_pool;
