@@ -9,6 +9,7 @@ use capve_sim::{
 
 use crate::actors::Outsiders;
 use crate::cast::Role;
+use crate::day_two;
 use crate::fault::Actor;
 use crate::life::Life;
 use crate::plan::{Plan, draw, pick};
@@ -55,7 +56,9 @@ pub fn set_in(stage: &Stage) -> capve_sim::Result<()> {
         if actor == Actor::TagRefused {
             sim.revoke(TOKEN_ID, "/", "Sys.Modify")?;
             sim.set_tag_access(TagAccess {
-                user_allow: UserTags::None,
+                // Only capve's own tag is refused. Without one that its manifest names, a machine waits.
+                user_allow: UserTags::List,
+                user_allow_list: day_two::NAMES.map(String::from).into(),
                 ..TagAccess::default()
             });
         }

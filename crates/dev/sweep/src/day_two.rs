@@ -16,7 +16,7 @@ use crate::stage::Stage;
 const MAX_PARALLEL: usize = 2;
 const SEPARATION: &str = "capve-apart-";
 /// The tag, the pool and the security group, before the change and after it.
-const NAMES: [&str; 2] = ["before", "after"];
+pub const NAMES: [&str; 2] = ["before", "after"];
 
 pub fn configure(config: Config) -> Config {
     NAMES.into_iter().fold(config, Config::pool)

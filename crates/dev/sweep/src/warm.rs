@@ -14,6 +14,7 @@ pub const POOL: &str = "pool";
 /// In simulated seconds.
 const BETWEEN_SCALINGS: f64 = 9.0;
 const SCALINGS: usize = 2;
+const GROWN_BYTES: u64 = 20 << 30;
 
 pub fn replicas(plan: &Plan) -> usize {
     if plan.scenario == Scenario::Warm {
@@ -105,9 +106,9 @@ pub async fn differences(stage: &Stage, proxmox: &Snapshot) -> Result<Vec<String
         let volumes = vm.volume_ids();
         let has = |id: &String| proxmox.volumes.iter().any(|disk| disk.volid == *id);
         let is_whole = volumes.len() == stage.plan.scenario.disks() && volumes.iter().all(has);
-        let is_grown = vm
-            .get("scsi0")
-            .is_some_and(|disk| disk.contains("size=20G"));
+        // The config keeps the old size after a resize that failed late.
+        let is_grown = (proxmox.volumes.iter())
+            .any(|disk| volumes.first() == Some(&disk.volid) && disk.size == GROWN_BYTES);
         if !is_whole || !is_grown || vm.running || vm.get("onboot") == Some("1") {
             found.push(format!("the spare {} is unfit: {:?}", vm.vmid, vm.config));
         }
