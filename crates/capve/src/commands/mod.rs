@@ -55,10 +55,10 @@ pub fn main() -> ExitCode {
 }
 
 fn block_on<T>(command: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
-    // The work is waiting on the network. A thread for each core of a large node would only cost
-    // memory.
+    // The work is waiting on the network, in many small steps. A second thread would cost memory,
+    // and be woken for most of them.
     let runtime = tokio::runtime::Builder::new_multi_thread()
-        .worker_threads(2)
+        .worker_threads(1)
         .enable_all()
         .build()?;
     let outcome = runtime.block_on(command);

@@ -4,8 +4,8 @@ use capve_api::names::{ALLOWED_NAMESPACES_ANNOTATION, IDENTITY_SECRET_FINALIZER}
 use capve_api::{ProxmoxCluster, ProxmoxIdentity};
 use capve_plan::access::{Access, Source};
 use capve_plan::{Problem, Reason, fence};
-use k8s_openapi::api::core::v1::Secret;
 
+use super::secret_cache::Found;
 use super::{Credentials, CredentialsError, Environment, SecretCache, SecretName};
 use crate::k8s::{self, Caches, Key};
 
@@ -83,7 +83,7 @@ impl Keyring {
                 .ok_or_else(|| not_a_name("spec.secretName"))?;
             let reading = self.secrets.read(&name).await;
             let secret = reading.secret(&name, || !fence::users(identity).is_empty())?;
-            credentials_in(secret, &name, Credentials::from_secret)
+            credentials_in(secret, &name, Found::credentials)
         };
         Ok(read.await.map_err(CredentialsError)?)
     }
@@ -118,9 +118,9 @@ impl Keyring {
         let name = SecretName::new(&self.manager_namespace, name)
             .ok_or_else(|| not_a_name("The manager's --credentials-secret"))?;
         let reading = self.secrets.read(&name).await;
-        let parse = |secret: &Secret| self.flags.read_over(secret);
+        let parse = |found: &Found| found.credentials_over(&self.flags);
         match reading.secret(&name, || caches.has_dependants(cluster))? {
-            None if self.environment.is_ok() => parse(&Secret::default()),
+            None if self.environment.is_ok() => parse(&Found::default()),
             secret => credentials_in(secret, &name, parse),
         }
     }
@@ -142,20 +142,21 @@ impl Keyring {
         );
         // The finalizer tells it to a manager that may not list identities.
         if (is_managers && caches.identities.first(&Key::secret(&name.name)).is_some())
-            || secret.is_some_and(|secret| k8s::has_finalizer(secret, IDENTITY_SECRET_FINALIZER))
+            || secret.is_some_and(|it| k8s::has_finalizer(&it.secret, IDENTITY_SECRET_FINALIZER))
         {
             return Err(format!(
                 "The Secret {name} belongs to a ProxmoxIdentity: name that in identityRef, in place of credentialsRef."
             ));
         }
-        let allowed = secret.and_then(|it| k8s::annotation(it, ALLOWED_NAMESPACES_ANNOTATION));
+        let allowed =
+            secret.and_then(|it| k8s::annotation(&it.secret, ALLOWED_NAMESPACES_ANNOTATION));
         // A missing and a forbidden Secret get one message, so that nobody can probe another namespace.
         if name.namespace != user && !is_managers && !admits(allowed.unwrap_or_default(), user) {
             return Err(format!(
                 "The Secret {name} does not exist, or does not admit this namespace: list {user} in its annotation {ALLOWED_NAMESPACES_ANNOTATION}."
             ));
         }
-        credentials_in(secret, &name, Credentials::from_secret)
+        credentials_in(secret, &name, Found::credentials)
     }
 }
 
@@ -164,9 +165,9 @@ fn not_a_name(field: &str) -> String {
 }
 
 fn credentials_in(
-    secret: Option<&Secret>,
+    secret: Option<&Found>,
     name: &SecretName,
-    parse: impl Fn(&Secret) -> Result<Credentials, String>,
+    parse: impl Fn(&Found) -> Result<Credentials, String>,
 ) -> Result<Credentials, String> {
     let secret = secret.ok_or_else(|| {
         format!("The Secret {name} does not exist: create it with the keys url, token and secret.")

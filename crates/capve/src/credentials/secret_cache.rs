@@ -6,8 +6,8 @@
 use std::collections::HashMap;
 use std::fmt;
 use std::pin::pin;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use capve_api::ProxmoxCluster;
@@ -20,6 +20,7 @@ use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Client, ResourceExt};
 use parking_lot::Mutex;
 
+use super::{Credentials, Environment};
 use crate::k8s;
 
 const FRESH_FOR: Duration = Duration::from_secs(10);
@@ -96,10 +97,32 @@ struct Slot {
 pub(crate) struct Reading {
     at: Option<Instant>,
     /// The Secret as it was last found.
-    secret: Option<Arc<Secret>>,
+    secret: Option<Arc<Found>>,
     is_deleted: bool,
     /// Why the last read failed.
     failure: Option<String>,
+}
+
+/// One version of a Secret. Every pass of every machine asks for its credentials, so they are
+/// parsed once.
+#[derive(Default)]
+pub(crate) struct Found {
+    pub secret: Secret,
+    alone: OnceLock<Result<Credentials, String>>,
+    over_flags: OnceLock<Result<Credentials, String>>,
+}
+
+impl Found {
+    pub fn credentials(&self) -> Result<Credentials, String> {
+        let parse = || Credentials::from_secret(&self.secret);
+        self.alone.get_or_init(parse).clone()
+    }
+
+    /// `flags` are the manager's, which never change.
+    pub fn credentials_over(&self, flags: &Environment) -> Result<Credentials, String> {
+        let parse = || flags.read_over(&self.secret);
+        self.over_flags.get_or_init(parse).clone()
+    }
 }
 
 impl Reading {
@@ -109,7 +132,7 @@ impl Reading {
         &self,
         name: &SecretName,
         is_needed: impl FnOnce() -> bool,
-    ) -> Result<Option<&Secret>, String> {
+    ) -> Result<Option<&Found>, String> {
         let secret = (self.secret.as_deref()).filter(|_| !self.is_deleted || is_needed());
         match (secret, &self.failure) {
             (None, Some(failure)) => Err(format!("Cannot read the Secret {name}: {failure}.")),
@@ -119,7 +142,7 @@ impl Reading {
 
     pub fn metadata(&self) -> Option<&ObjectMeta> {
         let secret = self.secret.as_ref().filter(|_| !self.is_deleted);
-        secret.map(|secret| &secret.metadata)
+        secret.map(|found| &found.secret.metadata)
     }
 }
 
@@ -154,7 +177,10 @@ impl SecretCache {
                 reading.is_deleted = found.is_none();
                 if let Some(mut secret) = found {
                     secret.metadata.managed_fields = None;
-                    reading.secret = Some(Arc::new(secret));
+                    reading.secret = Some(Arc::new(Found {
+                        secret,
+                        ..Found::default()
+                    }));
                 }
             }
         }

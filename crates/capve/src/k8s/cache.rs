@@ -17,6 +17,7 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use super::store::{Indexer, Store};
+use super::watched::Watched;
 use super::{ApiScope, Cached, Change, Events, Key, Leadership, is_deleting};
 
 /// A page is held in memory several times over while it is parsed.
@@ -143,7 +144,7 @@ impl<K: Cached> Cache<K> {
         labels: Option<&str>,
         events: &Events,
     ) {
-        let api: Api<DeserializeGuard<K>> = match namespace {
+        let api: Api<Watched<K>> = match namespace {
             Some(namespace) => K::Scope::api(self.client.clone(), namespace),
             None => Api::all(self.client.clone()),
         };
@@ -174,12 +175,12 @@ impl<K: Cached> Cache<K> {
         }
     }
 
-    fn observe(&self, event: watcher::Event<DeserializeGuard<K>>, events: &Events) {
+    fn observe(&self, event: watcher::Event<Watched<K>>, events: &Events) {
         use watcher::Event::{Apply, Delete, Init, InitApply, InitDone};
         let mut store = self.store.lock();
+        let is_listed = matches!(event, InitApply(_));
         match event {
             Init => store.begin_list(),
-            InitApply(DeserializeGuard(Ok(object))) => store.apply_listed(slimmed(object)),
             InitDone => {
                 store.end_list();
                 self.listing.send_replace(Listing {
@@ -187,16 +188,18 @@ impl<K: Cached> Cache<K> {
                     obstacle: None,
                 });
             }
-            Apply(DeserializeGuard(Ok(object))) => drop(store.apply(slimmed(object))),
             Delete(object) => store.delete(object.meta()),
-            Apply(object) | InitApply(object) => {
-                if let Err(invalid) = &object.0 {
+            Apply(object) if store.has_seen(object.meta()) => {}
+            Apply(object) | InitApply(object) => match object.parse() {
+                DeserializeGuard(Ok(object)) if is_listed => store.apply_listed(slimmed(object)),
+                DeserializeGuard(Ok(object)) => drop(store.apply(slimmed(object))),
+                ref object @ DeserializeGuard(Err(ref invalid)) => {
                     let message =
                         format!("capve ignores this object until it can be read: {invalid}");
-                    events.warning(&object, "Malformed", &message);
+                    events.warning(object, "Malformed", &message);
+                    store.set_aside(invalid.metadata.clone());
                 }
-                store.set_aside(object.meta().clone());
-            }
+            },
         }
     }
 }

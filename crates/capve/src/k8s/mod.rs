@@ -15,6 +15,7 @@ mod objects;
 mod relations;
 mod runner;
 mod store;
+mod watched;
 mod write;
 
 #[allow(deprecated)]

@@ -128,6 +128,11 @@ impl<K: Cached> Store<K> {
         receiver
     }
 
+    /// Whether it holds this version of the object, or a later one.
+    pub fn has_seen(&self, metadata: &ObjectMeta) -> bool {
+        (self.at(&path(metadata))).is_some_and(|held| version(held.meta()) >= version(metadata))
+    }
+
     /// Takes in a version from the watch or from a call, and returns the newest one known.
     pub fn apply(&mut self, object: K) -> Arc<K> {
         let seen = version(object.meta());
@@ -340,6 +345,8 @@ mod tests {
         for version in [10, 9, 10] {
             store.apply(object("a", "1", version, "x"));
         }
+        let has_seen = |version| store.has_seen(&object("a", "1", version, "x").metadata);
+        assert_eq!([9, 10, 11].map(has_seen), [true, true, false]);
         assert_eq!(drain(&mut changes), [(None, Some(8)), (Some(8), Some(10))]);
     }
 

@@ -182,13 +182,13 @@ impl Tasks {
             let pause = youngest.map(|age| (age / AGE_PER_PAUSE).min(SLOWEST_POLL));
             if pause.is_some_and(|pause| self.clock.elapsed(polled) >= pause) {
                 polled = Instant::now();
-                self.poll(std::mem::take(&mut idle), &mut checks).await;
+                self.poll(&mut idle, &mut checks).await;
             }
         }
     }
 
-    /// Starts a check of each task, which gives the task back if it still runs.
-    async fn poll(&self, followed: Vec<Followed>, checks: &mut JoinSet<Option<Followed>>) {
+    /// Starts a check of each task that needs one, which gives the task back if it still runs.
+    async fn poll(&self, followed: &mut Vec<Followed>, checks: &mut JoinSet<Option<Followed>>) {
         // Any token's list will do. The newest task's has just worked.
         let newest = followed.iter().max_by_key(|one| one.began);
         let listed = match newest.filter(|_| followed.len() > 1) {
@@ -199,8 +199,14 @@ impl Tasks {
             .into_iter()
             .map(|task| (task.upid, task.state))
             .collect();
-        for one in followed {
-            let (tasks, state) = (self.clone(), listed.remove(&one.task.upid));
+        for one in std::mem::take(followed) {
+            let state = listed.remove(&one.task.upid);
+            let wants_log = one.permit.as_ref().is_some_and(Permit::wants_log);
+            if matches!(state, Some(TaskState::Running)) && !self.is_due(&one) && !wants_log {
+                followed.push(one);
+                continue;
+            }
+            let tasks = self.clone();
             let questions = (self.questions.lock())
                 .entry(one.task.upid.node().clone())
                 .or_insert_with(|| Arc::new(Semaphore::new(DIRECT_AT_ONCE)))
@@ -212,8 +218,12 @@ impl Tasks {
         }
     }
 
+    fn is_due(&self, one: &Followed) -> bool {
+        self.clock.elapsed(one.answered) > DIRECT_PERIOD
+    }
+
     async fn check(&self, mut one: Followed, listed: Option<TaskState>) -> Option<Followed> {
-        let is_due = self.clock.elapsed(one.answered) > DIRECT_PERIOD;
+        let is_due = self.is_due(&one);
         if listed.as_ref().is_none_or(TaskState::is_running) {
             self.report_lock_tries(&one).await;
         }

@@ -6,6 +6,7 @@
 mod choice;
 mod moves;
 
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
@@ -150,10 +151,10 @@ impl Entry {
 
     /// A VM that exists keeps its reservation, whatever its machine is waiting for.
     fn holds(&self, name: &str, inventory: &Inventory, now: Duration) -> bool {
-        let listed = inventory.guests.get(&self.reservation.vmid);
+        let listed = || inventory.guests.get(&self.reservation.vmid);
         self.is_firm
             || now < self.lapses_at
-            || listed.is_some_and(|guest| guest.name.as_deref() == Some(name))
+            || listed().is_some_and(|guest| guest.name.as_deref() == Some(name))
     }
 
     /// Cuts a record's figures down to what Proxmox shows of the template and of the VM.
@@ -168,15 +169,17 @@ impl Entry {
         };
         let reservation = &mut self.reservation;
         let listed = |vmid: VmId| inventory.guests.get(&vmid);
+        let sources = [Some(reservation.vmid), *template].into_iter();
+        let mut sizes = sources.filter_map(|vmid| Some(listed(vmid?)?.memory_mib));
         // A guest has no figures for its first seconds.
-        let sizes = [Some(reservation.vmid), *template].map(|vmid| listed(vmid?));
-        let size = (sizes.into_iter().flatten().map(|guest| guest.memory_mib)).find(|mib| *mib > 0);
-        if let Some(size) = size.filter(|_| *inherits_memory) {
+        if *inherits_memory && let Some(size) = sizes.find(|mib| *mib > 0) {
             reservation.memory_mib = reservation.memory_mib.min(size);
         }
         // The template may have lost a device since, which a VM that exists still has.
-        let read = templates.iter().find(|read| Some(read.vmid) == *template);
-        if let (Some(spec), Some(read), None) = (devices, read, listed(reservation.vmid)) {
+        if let Some(spec) = devices
+            && let Some(read) = templates.iter().find(|read| Some(read.vmid) == *template)
+            && listed(reservation.vmid).is_none()
+        {
             let inherited = pci::inherited(spec, &read.config);
             reservation.pci_mappings = pci::whole(pci::asked_for(spec).chain(inherited));
         }
@@ -348,14 +351,14 @@ impl Reservations {
             (others.kept_vmids).extend(entry.keeps_vmid.then_some(entry.reservation.vmid));
             if entry.holds(&path.1, inventory, now) {
                 entry.check(inventory, templates);
-                others.vmids.insert(entry.reservation.vmid, path);
+                others.vmids.push((entry.reservation.vmid, path));
                 others.holding.push((path, &entry.reservation));
             } else {
                 let Reservation {
                     vmid, host, kin, ..
                 } = &entry.reservation;
                 if entry.keeps_vmid {
-                    others.vmids.insert(*vmid, path);
+                    others.vmids.push((*vmid, path));
                 } else {
                     others.lapsed_vmids.insert(*vmid);
                 }
@@ -380,13 +383,19 @@ pub struct Others<'a> {
     waiting: Vec<Reservation>,
     /// Each is also where it comes from.
     arriving: Vec<Reservation>,
-    vmids: BTreeMap<VmId, &'a Path>,
+    vmids: Vec<(VmId, &'a Path)>,
+    /// The same in order, which most choices never need.
+    by_vmid: OnceCell<BTreeMap<VmId, &'a Path>>,
     /// Those of reservations that have lapsed, and those that were just freed.
     lapsed_vmids: BTreeSet<VmId>,
     kept_vmids: BTreeSet<VmId>,
 }
 
-impl Others<'_> {
+impl<'a> Others<'a> {
+    fn by_vmid(&self) -> &BTreeMap<VmId, &'a Path> {
+        (self.by_vmid).get_or_init(|| self.vmids.iter().copied().collect())
+    }
+
     pub fn reservations(&self) -> impl Iterator<Item = &Reservation> {
         let holding = self.holding.iter().map(|(_, reservation)| *reservation);
         holding.chain(&self.waiting).chain(&self.arriving)
@@ -402,7 +411,7 @@ impl Others<'_> {
 
     /// A machine whose reservation has lapsed loses its VMID only when no other is left.
     pub fn use_of(&self, vmid: VmId) -> Use {
-        if self.vmids.contains_key(&vmid) {
+        if self.by_vmid().contains_key(&vmid) {
             Use::Taken
         } else if self.lapsed_vmids.contains(&vmid) {
             Use::JustFreed
@@ -441,7 +450,7 @@ impl Others<'_> {
         range: &std::ops::RangeInclusive<u32>,
         inventory: &Inventory,
     ) -> String {
-        let holders = (self.vmids.iter()).filter(|(vmid, _)| {
+        let holders = self.by_vmid().iter().filter(|(vmid, _)| {
             range.contains(&vmid.get()) && !inventory.guests.contains_key(vmid)
         });
         let holders = names(namespace, holders.map(|(_, path)| *path));

@@ -94,7 +94,7 @@ impl VmConfig {
 
     /// All drives, unused ones included, in slot order.
     pub fn drives(&self) -> impl Iterator<Item = (Slot, Drive)> + use<> {
-        self.devices(|key| key.parse().ok())
+        self.devices(Slot::of_key)
     }
 
     pub fn drive(&self, slot: Slot) -> Option<Drive> {
@@ -154,7 +154,7 @@ fn nic_index(key: &str) -> Option<u16> {
 
 /// A device that cannot be read fails the whole config: it must not look like a free slot.
 fn check_readable(key: &str, value: &str) -> Result<(), InvalidValue> {
-    if key.parse::<Slot>().is_ok() {
+    if Slot::of_key(key).is_some() {
         value.parse::<Drive>()?;
     } else if nic_index(key).is_some() {
         value.parse::<Nic>()?;

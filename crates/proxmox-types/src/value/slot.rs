@@ -61,6 +61,14 @@ impl Slot {
         format!("{bus}{index}").parse()
     }
 
+    /// `None` for a config key that holds no drive.
+    pub(super) fn of_key(key: &str) -> Option<Self> {
+        Bus::ALL.into_iter().find_map(|bus| {
+            let index = grammar::index(key, bus.as_str(), bus.capacity())?;
+            Some(Self { bus, index })
+        })
+    }
+
     pub const fn bus(self) -> Bus {
         self.bus
     }
@@ -79,15 +87,8 @@ impl FromStr for Slot {
     type Err = InvalidValue;
 
     fn from_str(text: &str) -> Result<Self, InvalidValue> {
-        let on = |bus: Bus| {
-            let index = grammar::index(text, bus.as_str(), bus.capacity())?;
-            Some(Self { bus, index })
-        };
         let problem = "use ide0-3, sata0-5, scsi0-30, virtio0-15, efidisk0 or tpmstate0";
-        Bus::ALL
-            .into_iter()
-            .find_map(on)
-            .ok_or_else(|| InvalidValue::new("drive slot", text, problem))
+        Self::of_key(text).ok_or_else(|| InvalidValue::new("drive slot", text, problem))
     }
 }
 
