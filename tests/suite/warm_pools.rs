@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use capve_sim::{Config, Fault, Gate, Rule, Sim, TEMPLATE, Vm, VmSpec};
+use capve_sim::{Config, Fault, Gate, Rule, Sim, TEMPLATE, TaskFault, Vm, VmSpec};
 use capve_testbed::merged;
 use serde_json::Value;
 
@@ -164,6 +164,31 @@ async fn a_spare_that_is_withdrawn_while_a_machine_reaches_for_it_is_not_taken()
     assert_ne!(booted(&world, "a").await?.incarnation, spare.incarnation);
     world.gone(kind::WARM_POOL, POOL).await?;
     only_booted(&world, &["a"]).await?;
+    clean_end(&world).await
+}
+
+#[tokio::test]
+async fn a_spares_vmid_stays_free_across_a_restart_until_its_disk_is_gone() -> Result<()> {
+    let world = World::start().await?;
+    let vmid = filled(&world, 1, json!({})).await?[0].vmid;
+    let listing = Gate::new();
+    let content = "/nodes/{node}/storage/{storage}/content";
+    (world.sim).inject(Rule::on("DELETE", VM, Fault::Task(TaskFault::LeaveDisk)))?;
+    (world.sim).inject(Rule::on("GET", content, Fault::HoldBefore(listing.clone())))?;
+    scale(&world, 0).await?;
+    let is_looked_for = |sim: &Sim| listing.is_reached() && sim.vm(vmid).is_none();
+    world
+        .until_sim("the disk is looked for", is_looked_for)
+        .await?;
+    world.kill_managers();
+    listing.release();
+
+    let only_that = json!({"vmIDRange": {"start": vmid, "end": vmid}});
+    world.machine("a").spec(only_that).await?;
+    world.start_manager().await?;
+    assert_eq!(booted(&world, "a").await?.vmid, vmid);
+    world.kube.delete(kind::WARM_POOL, POOL).await?;
+    world.gone(kind::WARM_POOL, POOL).await?;
     clean_end(&world).await
 }
 

@@ -5,13 +5,16 @@ use std::sync::Arc;
 use capve_api::ProxmoxCluster;
 use capve_api::capi::CLUSTER_NAME_LABEL;
 use capve_api::names::RECORD_ANNOTATION;
-use capve_plan::{Problem, Reason};
+use capve_plan::placement::Reservation;
+use capve_plan::reservation::Entry;
+use capve_plan::{Problem, Reason, Record};
 use kube::ResourceExt;
 use kube::core::OwnerRefExt;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::Scope;
+use super::{Scope, SiteAccess};
+use crate::context::Context;
 use crate::k8s::{self, Error};
 
 pub(in crate::controllers) fn required(
@@ -60,4 +63,25 @@ pub(in crate::controllers) fn patch<S: Scope>(
         "ownerReferences": Vec::from_iter(others.chain([&owner])),
     }});
     Ok((text, patch))
+}
+
+/// Keeps others off the VMIDs of VMs that are being destroyed. A disk that one leaves can be proved
+/// its own only while its VMID is free, and a restart forgets what was reserved.
+pub(in crate::controllers) fn keep_vmids<'a>(
+    ctx: &Context,
+    scope: &impl Scope,
+    records: impl IntoIterator<Item = &'a Record>,
+) {
+    // A record is input, so it reserves nothing unless its cluster's credentials work.
+    let way = (scope.site().ok()).filter(|way| way.access().is_available(&way.cluster));
+    let Some(id) = way.and_then(SiteAccess::id) else {
+        return;
+    };
+    let sites = &ctx.connections.sites;
+    for record in records {
+        if let Some(vmid) = record.vmid.filter(|_| !record.volumes.is_empty()) {
+            let entry = Entry::firm(Reservation::unplaced(vmid));
+            sites.enter(&sites.get(&id, ctx.clock), record, Some(entry), true);
+        }
+    }
 }

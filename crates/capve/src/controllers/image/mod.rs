@@ -23,7 +23,7 @@ use uuid::Uuid;
 
 use super::harness::{Halt, Harness, Link, ObjectMemory, Scope, SiteAccess, Store, companion};
 use crate::context::Context;
-use crate::k8s::{self, Cache, Caches, Error, Key};
+use crate::k8s::{self, Cache, Caches, Change, Error, Key};
 
 const CONCURRENCY: usize = 8;
 /// Hosts, machines and clusters come and go. Looking again costs no request.
@@ -104,6 +104,18 @@ impl Scope for ImageScope {
         self.site.as_ref().map_err(Clone::clone)
     }
 
+    fn changed(ctx: &Context, (): &(), change: &Change<ProxmoxImage>) {
+        let stored = |image: &ProxmoxImage| ImageRecord::of(image).map(|all| all.templates);
+        for template in change.gone().into_iter().flat_map(stored).flatten() {
+            (ctx.connections.sites).release(&template.record.namespace, &template.record.name);
+        }
+        if let Some(image) = &change.new {
+            let templates = stored(image).unwrap_or_default();
+            let records = templates.iter().map(|template| &template.record);
+            companion::keep_vmids(ctx, &Self::of(ctx, image.clone()), records);
+        }
+    }
+
     async fn report_pause(&self, ctx: &Context) -> Result<Retry, Halt> {
         status::paused(ctx, &self.image).await?;
         Ok(LATER)
@@ -171,6 +183,7 @@ impl ImageScope {
         record: ImageRecord,
     ) -> Result<Retry, Halt> {
         let (image, cluster) = (&self.image, &*link.proxmox_cluster);
+        companion::keep_vmids(ctx, self, record.templates.iter().map(|one| &one.record));
         let (on_site, identity) = (
             effective::cluster(&cluster.spec, &site.access(), None),
             site.identity.as_deref(),

@@ -45,6 +45,7 @@ impl Pass<'_> {
         let Self {
             ctx, scope, link, ..
         } = *self;
+        companion::keep_vmids(ctx, scope, stored.records());
         let model = scope.model(ctx, self.site);
         let (mut aimed, obstacle) = self.aim(memory, &model, &stored).await;
         for (index, spare) in aimed.spares.iter_mut().enumerate() {

@@ -127,6 +127,10 @@ impl Scope for PoolScope {
         }
         new.iter()
             .for_each(|spare| quotas::enter_spare(ctx, &spare.record));
+        if let Some(pool) = change.new.clone() {
+            let records = new.iter().map(|spare| &spare.record);
+            companion::keep_vmids(ctx, &Self::of(ctx, pool), records);
+        }
     }
 
     async fn report_pause(&self, ctx: &Context) -> Result<Retry, Halt> {
