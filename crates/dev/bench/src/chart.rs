@@ -1,7 +1,7 @@
 //! Draws how many machines were provisioned by when, beside the limit.
 
 use crate::profile::{CloneKind, Profile};
-use crate::report::Report;
+use crate::report::{PEER, Report};
 
 const LEFT: f64 = 64.0;
 const RIGHT: f64 = 690.0;
@@ -38,9 +38,12 @@ impl Axis {
     }
 }
 
-pub fn draw(profile: Profile, machines: u16, runs: &[Report]) -> String {
+pub fn draw(profile: Profile, machines: u16, runs: &[Report], peer_name: &str) -> String {
     let limits = profile.limits(machines);
-    let runs = runs.iter().map(|run| (run.provider, &run.times));
+    let runs = runs.iter().map(|run| match run.provider {
+        PEER => (peer_name, &run.times),
+        name => (name, &run.times),
+    });
     let lines: Vec<_> = [("limit", &limits)].into_iter().chain(runs).collect();
     let ends = lines.iter().filter_map(|(_, times)| times.last().copied());
     let (seconds, counts) = (

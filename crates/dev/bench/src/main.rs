@@ -9,7 +9,7 @@ mod scenario;
 mod tenants;
 mod usage;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use clap::{Parser, value_parser};
@@ -36,7 +36,7 @@ struct Options {
     /// Print each run as one line of JSON.
     #[arg(long)]
     json: bool,
-    /// Draw the last round as an SVG.
+    /// Draw the last round as an SVG. A peer goes by the name of its file.
     #[arg(long, value_name = "FILE")]
     chart: Option<PathBuf>,
     /// Another provider's manager, to take turns with capve. It must take CAPMOX's flags.
@@ -84,8 +84,13 @@ async fn main() -> Result<()> {
     }
     if let Some(path) = &options.chart {
         let last_round = reports.split_off(reports.len() - providers.len());
-        std::fs::write(path, chart::draw(profile, machines, &last_round))
-            .with_context(|| format!("--chart: writing {}", path.display()))?;
+        let peer_file = options.peer.as_deref().and_then(Path::file_name);
+        let peer_name = (peer_file.unwrap_or_default().to_string_lossy()).replace(['<', '&'], "_");
+        std::fs::write(
+            path,
+            chart::draw(profile, machines, &last_round, &peer_name),
+        )
+        .with_context(|| format!("--chart: writing {}", path.display()))?;
     }
     Ok(())
 }
