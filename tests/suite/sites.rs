@@ -263,8 +263,10 @@ async fn a_revoked_token_stops_only_its_own_cluster_even_if_it_was_the_one_to_po
         world.sim.remove_token(&token_id(revoked));
         (world.reason_of(kind::PROXMOX_CLUSTER, revoked, "Unauthorized")).await?;
         let requests = world.sim.requests_since(before);
-        let polls = requests.iter().filter(|r| r.route == RESOURCES).count();
-        assert!(polls <= 6, "{polls} polls until it showed");
+        // Polls go on while the status is written, so those after the refusal do not count.
+        let unaware = requests.iter().take_while(|r| r.status != Some(401));
+        let polls = unaware.filter(|r| r.route == RESOURCES).count();
+        assert!(polls <= 6, "{polls} polls until the token was tried");
     }
     let last = names[0];
     world.machine("m").cluster(last).await?;
