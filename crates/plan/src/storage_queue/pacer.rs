@@ -23,7 +23,7 @@ const BOLDEST_STEP: f64 = 0.2;
 const PASSES_TO_BOLDEST: u32 = 400;
 /// What a wait adds to the interval, beyond undoing the last step. Every later task pays for it,
 /// and most waits come from one request that was late, so it is small.
-const MARGIN: f64 = 0.02;
+const MARGIN: f64 = 0.03;
 /// A task that started this many intervals after the last try says nothing about the interval.
 const TELLING_GAP: f64 = 1.2;
 /// After so long without a task, the storage may have changed.
