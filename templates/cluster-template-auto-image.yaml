@@ -187,12 +187,17 @@ spec:
       path: /etc/kube-vip/install.sh
       permissions: "0700"
     initConfiguration:
+      localAPIEndpoint:
+        bindPort: ${CONTROL_PLANE_ENDPOINT_PORT:=6443}
       nodeRegistration:
         kubeletExtraArgs:
         - name: provider-id
           value: proxmox://{{ ds.meta_data.instance_id }}
         name: '{{ ds.meta_data.local_hostname }}'
     joinConfiguration:
+      controlPlane:
+        localAPIEndpoint:
+          bindPort: ${CONTROL_PLANE_ENDPOINT_PORT:=6443}
       nodeRegistration:
         kubeletExtraArgs:
         - name: provider-id
@@ -201,6 +206,7 @@ spec:
     postKubeadmCommands:
     - sh /etc/kube-vip/install.sh ${CONTROL_PLANE_ENDPOINT_IP} ${VIP_NETWORK_INTERFACE:=""}
     preKubeadmCommands:
+    - sed -i s/6443/${CONTROL_PLANE_ENDPOINT_PORT:=6443}/ /etc/kube-vip/install.sh
     - sh /etc/kube-vip/install.sh ${CONTROL_PLANE_ENDPOINT_IP} ${VIP_NETWORK_INTERFACE:=""}
     users:
     - name: root
@@ -222,7 +228,7 @@ spec:
   allowedNodes: ${ALLOWED_NODES:=[]}
   controlPlaneEndpoint:
     host: ${CONTROL_PLANE_ENDPOINT_IP}
-    port: 6443
+    port: ${CONTROL_PLANE_ENDPOINT_PORT:=6443}
   dnsServers: ${DNS_SERVERS}
   ipv4Config:
     addresses: ${NODE_IP_RANGES}
@@ -236,6 +242,7 @@ metadata:
 spec:
   template:
     spec:
+      cpuType: ${CPU_TYPE:=null}
       disks:
         bootVolume:
           disk: ${BOOT_VOLUME_DEVICE:=scsi0}
@@ -246,9 +253,13 @@ spec:
         networkDevices:
         - bridge: ${BRIDGE}
           name: net0
+          vlan: ${VLAN:=null}
       numCores: ${NUM_CORES:=4}
       numSockets: ${NUM_SOCKETS:=2}
+      pool: ${VM_POOL:=null}
+      storage: ${VM_STORAGE:=null}
       templateSelector:
+        matchKubernetesVersion: ${TEMPLATE_BY_VERSION:=null}
         matchTags: [${TEMPLATE_TAGS}]
 ---
 apiVersion: infrastructure.cluster.x-k8s.io/v1alpha2
@@ -258,6 +269,7 @@ metadata:
 spec:
   template:
     spec:
+      cpuType: ${CPU_TYPE:=null}
       disks:
         bootVolume:
           disk: ${BOOT_VOLUME_DEVICE:=scsi0}
@@ -268,7 +280,11 @@ spec:
         networkDevices:
         - bridge: ${BRIDGE}
           name: net0
+          vlan: ${VLAN:=null}
       numCores: ${NUM_CORES:=4}
       numSockets: ${NUM_SOCKETS:=2}
+      pool: ${VM_POOL:=null}
+      storage: ${VM_STORAGE:=null}
       templateSelector:
+        matchKubernetesVersion: ${TEMPLATE_BY_VERSION:=null}
         matchTags: [${TEMPLATE_TAGS}]

@@ -187,12 +187,17 @@ spec:
       path: /etc/kube-vip/install.sh
       permissions: "0700"
     initConfiguration:
+      localAPIEndpoint:
+        bindPort: ${CONTROL_PLANE_ENDPOINT_PORT:=6443}
       nodeRegistration:
         kubeletExtraArgs:
         - name: provider-id
           value: proxmox://{{ ds.meta_data.instance_id }}
         name: '{{ ds.meta_data.local_hostname }}'
     joinConfiguration:
+      controlPlane:
+        localAPIEndpoint:
+          bindPort: ${CONTROL_PLANE_ENDPOINT_PORT:=6443}
       nodeRegistration:
         kubeletExtraArgs:
         - name: provider-id
@@ -201,6 +206,7 @@ spec:
     postKubeadmCommands:
     - sh /etc/kube-vip/install.sh ${CONTROL_PLANE_ENDPOINT_IP} ${VIP_NETWORK_INTERFACE:=""}
     preKubeadmCommands:
+    - sed -i s/6443/${CONTROL_PLANE_ENDPOINT_PORT:=6443}/ /etc/kube-vip/install.sh
     - sh /etc/kube-vip/install.sh ${CONTROL_PLANE_ENDPOINT_IP} ${VIP_NETWORK_INTERFACE:=""}
     users:
     - name: root
@@ -222,7 +228,7 @@ spec:
   allowedNodes: ${ALLOWED_NODES:=[]}
   controlPlaneEndpoint:
     host: ${CONTROL_PLANE_ENDPOINT_IP}
-    port: 6443
+    port: ${CONTROL_PLANE_ENDPOINT_PORT:=6443}
   dnsServers: ${DNS_SERVERS}
 ---
 apiVersion: infrastructure.cluster.x-k8s.io/v1alpha2
@@ -232,6 +238,7 @@ metadata:
 spec:
   template:
     spec:
+      cpuType: ${CPU_TYPE:=null}
       disks:
         bootVolume:
           disk: ${BOOT_VOLUME_DEVICE:=scsi0}
@@ -243,9 +250,12 @@ spec:
         - bridge: ${BRIDGE}
           dhcp4: true
           name: net0
+          vlan: ${VLAN:=null}
       numCores: ${NUM_CORES:=4}
       numSockets: ${NUM_SOCKETS:=2}
-      sourceNode: ${PROXMOX_SOURCENODE}
+      pool: ${VM_POOL:=null}
+      sourceNode: ${PROXMOX_SOURCENODE:=null}
+      storage: ${VM_STORAGE:=null}
       templateID: ${TEMPLATE_VMID}
 ---
 apiVersion: infrastructure.cluster.x-k8s.io/v1alpha2
@@ -255,6 +265,7 @@ metadata:
 spec:
   template:
     spec:
+      cpuType: ${CPU_TYPE:=null}
       disks:
         bootVolume:
           disk: ${BOOT_VOLUME_DEVICE:=scsi0}
@@ -266,7 +277,10 @@ spec:
         - bridge: ${BRIDGE}
           dhcp4: true
           name: net0
+          vlan: ${VLAN:=null}
       numCores: ${NUM_CORES:=4}
       numSockets: ${NUM_SOCKETS:=2}
-      sourceNode: ${PROXMOX_SOURCENODE}
+      pool: ${VM_POOL:=null}
+      sourceNode: ${PROXMOX_SOURCENODE:=null}
+      storage: ${VM_STORAGE:=null}
       templateID: ${TEMPLATE_VMID}

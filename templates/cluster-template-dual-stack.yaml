@@ -191,6 +191,8 @@ spec:
       path: /etc/kube-vip/install.sh
       permissions: "0700"
     initConfiguration:
+      localAPIEndpoint:
+        bindPort: ${CONTROL_PLANE_ENDPOINT_PORT:=6443}
       nodeRegistration:
         kubeletExtraArgs:
         - name: provider-id
@@ -199,6 +201,9 @@ spec:
           value: '{{ ds.meta_data.ipv4_address }},{{ ds.meta_data.ipv6_address }}'
         name: '{{ ds.meta_data.local_hostname }}'
     joinConfiguration:
+      controlPlane:
+        localAPIEndpoint:
+          bindPort: ${CONTROL_PLANE_ENDPOINT_PORT:=6443}
       nodeRegistration:
         kubeletExtraArgs:
         - name: provider-id
@@ -209,6 +214,7 @@ spec:
     postKubeadmCommands:
     - sh /etc/kube-vip/install.sh ${CONTROL_PLANE_ENDPOINT_IP} ${VIP_NETWORK_INTERFACE:=""}
     preKubeadmCommands:
+    - sed -i s/6443/${CONTROL_PLANE_ENDPOINT_PORT:=6443}/ /etc/kube-vip/install.sh
     - sh /etc/kube-vip/install.sh ${CONTROL_PLANE_ENDPOINT_IP} ${VIP_NETWORK_INTERFACE:=""}
     users:
     - name: root
@@ -230,7 +236,7 @@ spec:
   allowedNodes: ${ALLOWED_NODES:=[]}
   controlPlaneEndpoint:
     host: ${CONTROL_PLANE_ENDPOINT_IP}
-    port: 6443
+    port: ${CONTROL_PLANE_ENDPOINT_PORT:=6443}
   dnsServers: ${DNS_SERVERS}
   ipv4Config:
     addresses: ${NODE_IP_RANGES}
@@ -248,6 +254,7 @@ metadata:
 spec:
   template:
     spec:
+      cpuType: ${CPU_TYPE:=null}
       disks:
         bootVolume:
           disk: ${BOOT_VOLUME_DEVICE:=scsi0}
@@ -258,9 +265,12 @@ spec:
         networkDevices:
         - bridge: ${BRIDGE}
           name: net0
+          vlan: ${VLAN:=null}
       numCores: ${NUM_CORES:=4}
       numSockets: ${NUM_SOCKETS:=2}
-      sourceNode: ${PROXMOX_SOURCENODE}
+      pool: ${VM_POOL:=null}
+      sourceNode: ${PROXMOX_SOURCENODE:=null}
+      storage: ${VM_STORAGE:=null}
       templateID: ${TEMPLATE_VMID}
 ---
 apiVersion: infrastructure.cluster.x-k8s.io/v1alpha2
@@ -270,6 +280,7 @@ metadata:
 spec:
   template:
     spec:
+      cpuType: ${CPU_TYPE:=null}
       disks:
         bootVolume:
           disk: ${BOOT_VOLUME_DEVICE:=scsi0}
@@ -280,7 +291,10 @@ spec:
         networkDevices:
         - bridge: ${BRIDGE}
           name: net0
+          vlan: ${VLAN:=null}
       numCores: ${NUM_CORES:=4}
       numSockets: ${NUM_SOCKETS:=2}
-      sourceNode: ${PROXMOX_SOURCENODE}
+      pool: ${VM_POOL:=null}
+      sourceNode: ${PROXMOX_SOURCENODE:=null}
+      storage: ${VM_STORAGE:=null}
       templateID: ${TEMPLATE_VMID}

@@ -224,11 +224,16 @@ spec:
                       EnvironmentFile=/etc/proxmox-env
                       Environment=PATH=/opt/bin:/usr/sbin:/usr/bin
     initConfiguration:
+      localAPIEndpoint:
+        bindPort: ${CONTROL_PLANE_ENDPOINT_PORT:=6443}
       nodeRegistration:
         kubeletExtraArgs:
         - name: provider-id
           value: PROVIDER_ID_FROM_SEED
     joinConfiguration:
+      controlPlane:
+        localAPIEndpoint:
+          bindPort: ${CONTROL_PLANE_ENDPOINT_PORT:=6443}
       nodeRegistration:
         kubeletExtraArgs:
         - name: provider-id
@@ -237,6 +242,7 @@ spec:
     - sh /etc/kube-vip/install.sh ${CONTROL_PLANE_ENDPOINT_IP} ${VIP_NETWORK_INTERFACE:=""}
     preKubeadmCommands:
     - sed -i "s|PROVIDER_ID_FROM_SEED|$COREOS_CUSTOM_PROVIDER_ID|" /etc/kubeadm.yml
+    - sed -i s/6443/${CONTROL_PLANE_ENDPOINT_PORT:=6443}/ /etc/kube-vip/install.sh
     - sh /etc/kube-vip/install.sh ${CONTROL_PLANE_ENDPOINT_IP} ${VIP_NETWORK_INTERFACE:=""}
     users:
     - name: core
@@ -258,7 +264,7 @@ spec:
   allowedNodes: ${ALLOWED_NODES:=[]}
   controlPlaneEndpoint:
     host: ${CONTROL_PLANE_ENDPOINT_IP}
-    port: 6443
+    port: ${CONTROL_PLANE_ENDPOINT_PORT:=6443}
   dnsServers: ${DNS_SERVERS}
   ipv4Config:
     addresses: ${NODE_IP_RANGES}
@@ -272,6 +278,7 @@ metadata:
 spec:
   template:
     spec:
+      cpuType: ${CPU_TYPE:=null}
       disks:
         bootVolume:
           disk: ${BOOT_VOLUME_DEVICE:=scsi0}
@@ -282,9 +289,12 @@ spec:
         networkDevices:
         - bridge: ${BRIDGE}
           name: net0
+          vlan: ${VLAN:=null}
       numCores: ${NUM_CORES:=4}
       numSockets: ${NUM_SOCKETS:=2}
-      sourceNode: ${PROXMOX_SOURCENODE}
+      pool: ${VM_POOL:=null}
+      sourceNode: ${PROXMOX_SOURCENODE:=null}
+      storage: ${VM_STORAGE:=null}
       templateID: ${TEMPLATE_VMID}
 ---
 apiVersion: infrastructure.cluster.x-k8s.io/v1alpha2
@@ -294,6 +304,7 @@ metadata:
 spec:
   template:
     spec:
+      cpuType: ${CPU_TYPE:=null}
       disks:
         bootVolume:
           disk: ${BOOT_VOLUME_DEVICE:=scsi0}
@@ -304,7 +315,10 @@ spec:
         networkDevices:
         - bridge: ${BRIDGE}
           name: net0
+          vlan: ${VLAN:=null}
       numCores: ${NUM_CORES:=4}
       numSockets: ${NUM_SOCKETS:=2}
-      sourceNode: ${PROXMOX_SOURCENODE}
+      pool: ${VM_POOL:=null}
+      sourceNode: ${PROXMOX_SOURCENODE:=null}
+      storage: ${VM_STORAGE:=null}
       templateID: ${TEMPLATE_VMID}

@@ -187,12 +187,17 @@ spec:
       path: /etc/kube-vip/install.sh
       permissions: "0700"
     initConfiguration:
+      localAPIEndpoint:
+        bindPort: ${CONTROL_PLANE_ENDPOINT_PORT:=6443}
       nodeRegistration:
         kubeletExtraArgs:
         - name: provider-id
           value: proxmox://{{ ds.meta_data.instance_id }}
         name: '{{ ds.meta_data.local_hostname }}'
     joinConfiguration:
+      controlPlane:
+        localAPIEndpoint:
+          bindPort: ${CONTROL_PLANE_ENDPOINT_PORT:=6443}
       nodeRegistration:
         kubeletExtraArgs:
         - name: provider-id
@@ -201,6 +206,7 @@ spec:
     postKubeadmCommands:
     - sh /etc/kube-vip/install.sh {{ ds.meta_data.control_plane_endpoint_host }} ${VIP_NETWORK_INTERFACE:=""}
     preKubeadmCommands:
+    - sed -i s/6443/${CONTROL_PLANE_ENDPOINT_PORT:=6443}/ /etc/kube-vip/install.sh
     - sh /etc/kube-vip/install.sh {{ ds.meta_data.control_plane_endpoint_host }} ${VIP_NETWORK_INTERFACE:=""}
     users:
     - name: root
@@ -221,7 +227,7 @@ metadata:
 spec:
   allowedNodes: ${ALLOWED_NODES:=[]}
   controlPlaneEndpointClaim:
-    port: 6443
+    port: ${CONTROL_PLANE_ENDPOINT_PORT:=6443}
   dnsServers: ${DNS_SERVERS:=[${GATEWAY}]}
   ipv4Config:
     addresses: ${NODE_IP_RANGES}
@@ -235,6 +241,8 @@ metadata:
 spec:
   checksum: ${IMAGE_CHECKSUM}
   clusterName: ${CLUSTER_NAME}
+  kubernetesVersion: ${KUBERNETES_VERSION}
+  pool: ${VM_POOL:=null}
   storage: ${STORAGE}
   url: ${IMAGE_URL}
 ---
@@ -245,6 +253,7 @@ metadata:
 spec:
   template:
     spec:
+      cpuType: ${CPU_TYPE:=null}
       disks:
         bootVolume:
           disk: ${BOOT_VOLUME_DEVICE:=scsi0}
@@ -257,8 +266,11 @@ spec:
         networkDevices:
         - bridge: ${BRIDGE}
           name: net0
+          vlan: ${VLAN:=null}
       numCores: ${NUM_CORES:=4}
       numSockets: ${NUM_SOCKETS:=2}
+      pool: ${VM_POOL:=null}
+      storage: ${VM_STORAGE:=null}
 ---
 apiVersion: infrastructure.cluster.x-k8s.io/v1alpha2
 kind: ProxmoxMachineTemplate
@@ -267,6 +279,7 @@ metadata:
 spec:
   template:
     spec:
+      cpuType: ${CPU_TYPE:=null}
       disks:
         bootVolume:
           disk: ${BOOT_VOLUME_DEVICE:=scsi0}
@@ -279,5 +292,8 @@ spec:
         networkDevices:
         - bridge: ${BRIDGE}
           name: net0
+          vlan: ${VLAN:=null}
       numCores: ${NUM_CORES:=4}
       numSockets: ${NUM_SOCKETS:=2}
+      pool: ${VM_POOL:=null}
+      storage: ${VM_STORAGE:=null}

@@ -159,12 +159,17 @@ metadata:
 spec:
   kubeadmConfigSpec:
     initConfiguration:
+      localAPIEndpoint:
+        bindPort: ${CONTROL_PLANE_ENDPOINT_PORT:=6443}
       nodeRegistration:
         kubeletExtraArgs:
         - name: provider-id
           value: proxmox://{{ ds.meta_data.instance_id }}
         name: '{{ ds.meta_data.local_hostname }}'
     joinConfiguration:
+      controlPlane:
+        localAPIEndpoint:
+          bindPort: ${CONTROL_PLANE_ENDPOINT_PORT:=6443}
       nodeRegistration:
         kubeletExtraArgs:
         - name: provider-id
@@ -190,7 +195,7 @@ spec:
   abandonAfter: ${ABANDON_AFTER:=10m}
   controlPlaneEndpoint:
     host: ${CONTROL_PLANE_ENDPOINT_IP}
-    port: 6443
+    port: ${CONTROL_PLANE_ENDPOINT_PORT:=6443}
   dnsServers: ${DNS_SERVERS}
   failureDomains:
   - name: site-a
@@ -241,6 +246,7 @@ metadata:
 spec:
   template:
     spec:
+      cpuType: ${CPU_TYPE:=null}
       disks:
         bootVolume:
           disk: ${BOOT_VOLUME_DEVICE:=scsi0}
@@ -251,9 +257,12 @@ spec:
         networkDevices:
         - bridge: ${BRIDGE}
           name: net0
+          vlan: ${VLAN:=null}
       numCores: ${NUM_CORES:=4}
       numSockets: ${NUM_SOCKETS:=2}
-      sourceNode: ${PROXMOX_SOURCENODE}
+      pool: ${VM_POOL:=null}
+      sourceNode: ${PROXMOX_SOURCENODE:=null}
+      storage: ${VM_STORAGE:=null}
       templateID: ${TEMPLATE_VMID}
 ---
 apiVersion: infrastructure.cluster.x-k8s.io/v1alpha2
@@ -263,6 +272,7 @@ metadata:
 spec:
   template:
     spec:
+      cpuType: ${CPU_TYPE:=null}
       disks:
         bootVolume:
           disk: ${BOOT_VOLUME_DEVICE:=scsi0}
@@ -273,7 +283,10 @@ spec:
         networkDevices:
         - bridge: ${BRIDGE}
           name: net0
+          vlan: ${VLAN:=null}
       numCores: ${NUM_CORES:=4}
       numSockets: ${NUM_SOCKETS:=2}
-      sourceNode: ${PROXMOX_SOURCENODE}
+      pool: ${VM_POOL:=null}
+      sourceNode: ${PROXMOX_SOURCENODE:=null}
+      storage: ${VM_STORAGE:=null}
       templateID: ${TEMPLATE_VMID}

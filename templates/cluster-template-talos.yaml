@@ -79,6 +79,9 @@ spec:
     triggerIf:
       unhealthyLessThanOrEqualTo: 50%
   selector:
+    matchExpressions:
+    - key: cluster.x-k8s.io/control-plane
+      operator: DoesNotExist
     matchLabels:
       cluster.x-k8s.io/cluster-name: ${CLUSTER_NAME}
 ---
@@ -99,6 +102,9 @@ spec:
                   physical: true
                 vip:
                   ip: ${CONTROL_PLANE_ENDPOINT_IP}
+        cluster:
+          controlPlane:
+            localAPIServerPort: ${CONTROL_PLANE_ENDPOINT_PORT:=6443}
       talosVersion: "${TALOS_VERSION}"
   infrastructureTemplate:
     apiVersion: infrastructure.cluster.x-k8s.io/v1alpha2
@@ -115,7 +121,7 @@ spec:
   allowedNodes: ${ALLOWED_NODES:=[]}
   controlPlaneEndpoint:
     host: ${CONTROL_PLANE_ENDPOINT_IP}
-    port: 6443
+    port: ${CONTROL_PLANE_ENDPOINT_PORT:=6443}
   dnsServers: ${DNS_SERVERS}
   ipv4Config:
     addresses: ${NODE_IP_RANGES}
@@ -129,6 +135,7 @@ metadata:
 spec:
   template:
     spec:
+      cpuType: ${CPU_TYPE:=null}
       disks:
         bootVolume:
           disk: ${BOOT_VOLUME_DEVICE:=scsi0}
@@ -139,9 +146,12 @@ spec:
         networkDevices:
         - bridge: ${BRIDGE}
           name: net0
+          vlan: ${VLAN:=null}
       numCores: ${NUM_CORES:=4}
       numSockets: ${NUM_SOCKETS:=2}
-      sourceNode: ${PROXMOX_SOURCENODE}
+      pool: ${VM_POOL:=null}
+      sourceNode: ${PROXMOX_SOURCENODE:=null}
+      storage: ${VM_STORAGE:=null}
       templateID: ${TEMPLATE_VMID}
 ---
 apiVersion: infrastructure.cluster.x-k8s.io/v1alpha2
@@ -151,6 +161,7 @@ metadata:
 spec:
   template:
     spec:
+      cpuType: ${CPU_TYPE:=null}
       disks:
         bootVolume:
           disk: ${BOOT_VOLUME_DEVICE:=scsi0}
@@ -161,7 +172,10 @@ spec:
         networkDevices:
         - bridge: ${BRIDGE}
           name: net0
+          vlan: ${VLAN:=null}
       numCores: ${NUM_CORES:=4}
       numSockets: ${NUM_SOCKETS:=2}
-      sourceNode: ${PROXMOX_SOURCENODE}
+      pool: ${VM_POOL:=null}
+      sourceNode: ${PROXMOX_SOURCENODE:=null}
+      storage: ${VM_STORAGE:=null}
       templateID: ${TEMPLATE_VMID}

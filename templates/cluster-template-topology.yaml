@@ -18,7 +18,9 @@ spec:
       replicas: ${CONTROL_PLANE_MACHINE_COUNT}
     variables:
     - name: controlPlaneAddress
-      value: ${CONTROL_PLANE_ENDPOINT_IP}
+      value: ${CONTROL_PLANE_ENDPOINT_IP:=""}
+    - name: controlPlanePort
+      value: ${CONTROL_PLANE_ENDPOINT_PORT:=6443}
     - name: vipInterface
       value: ${VIP_NETWORK_INTERFACE:=""}
     - name: allowedNodes
@@ -36,9 +38,17 @@ spec:
       value:
         fullClone: ${FULL_CLONE:=true}
         id: ${TEMPLATE_VMID}
-        sourceNode: ${PROXMOX_SOURCENODE}
+        sourceNode: ${PROXMOX_SOURCENODE:=""}
     - name: bridge
       value: ${BRIDGE}
+    - name: vlan
+      value: ${VLAN:=0}
+    - name: storage
+      value: ${VM_STORAGE:=""}
+    - name: pool
+      value: ${VM_POOL:=""}
+    - name: cpuType
+      value: ${CPU_TYPE:=""}
     - name: size
       value:
         memoryMiB: ${MEMORY_MIB:=16384}

@@ -46,102 +46,68 @@ spec:
   patches:
   - definitions:
     - jsonPatches:
-      - op: add
-        path: /spec/template/spec/dnsServers
+      - op: replace
+        path: /spec/template/spec
         valueFrom:
-          variable: dnsServers
-      - op: add
-        path: /spec/template/spec/ipv4Config
-        valueFrom:
-          variable: ipv4Config
+          template: |
+            {{ if .controlPlaneAddress }}
+            controlPlaneEndpoint:
+              host: {{ quote .controlPlaneAddress }}
+              port: {{ toJson (default 6443 .controlPlanePort) }}
+            {{ else }}
+            controlPlaneEndpointClaim: { {{ with .controlPlanePort }}port: {{ toJson . }}{{ end }} }
+            {{ end }}
+            {{ with .credentialsSecret }}credentialsRef: {name: {{ quote . }} }{{ end }}
+            {{ with .identity }}identityRef: {name: {{ quote . }} }{{ end }}
+            {{ with .allowedNodes }}allowedNodes: {{ toJson . }}{{ end }}
+            {{ with .failureDomains }}failureDomains: {{ toJson . }}{{ end }}
+            {{ with .zoneConfig }}zoneConfig: {{ toJson . }}{{ end }}
+            {{ with .ipv4Config }}ipv4Config: {{ toJson . }}{{ end }}
+            {{ with .ipv6Config }}ipv6Config: {{ toJson . }}{{ end }}
+            dnsServers: {{ toJson .dnsServers }}
+            {{ if or .pool .tags .vmIDRange (hasKey . "highAvailability") (hasKey . "firewall") }}
+            machineDefaults:
+              {{ with .pool }}pool: {{ quote . }}{{ end }}
+              {{ with .tags }}tags: {{ toJson . }}{{ end }}
+              {{ with .vmIDRange }}vmIDRange: {{ toJson . }}{{ end }}
+              {{ if hasKey . "highAvailability" }}highAvailability: {{ toJson .highAvailability }}{{ end }}
+              {{ if hasKey . "firewall" }}firewall: {{ toJson .firewall }}{{ end }}
+            {{ end }}
       selector:
         apiVersion: infrastructure.cluster.x-k8s.io/v1alpha2
         kind: ProxmoxClusterTemplate
         matchResources:
           infrastructureCluster: true
-    name: network
+    name: cluster
   - definitions:
     - jsonPatches:
-      - op: remove
-        path: /spec/template/spec/controlPlaneEndpointClaim
-      - op: add
-        path: /spec/template/spec/controlPlaneEndpoint
+      - op: replace
+        path: /spec/template/spec
         valueFrom:
           template: |
-            host: {{ quote .controlPlaneAddress }}
-            port: 6443
-      selector:
-        apiVersion: infrastructure.cluster.x-k8s.io/v1alpha2
-        kind: ProxmoxClusterTemplate
-        matchResources:
-          infrastructureCluster: true
-    enabledIf: '{{ if .controlPlaneAddress }}true{{ end }}'
-    name: controlPlaneAddress
-  - definitions:
-    - jsonPatches:
-      - op: add
-        path: /spec/template/spec/credentialsRef
-        valueFrom:
-          template: |
-            name: {{ quote .credentialsSecret }}
-      selector:
-        apiVersion: infrastructure.cluster.x-k8s.io/v1alpha2
-        kind: ProxmoxClusterTemplate
-        matchResources:
-          infrastructureCluster: true
-    enabledIf: '{{ if .credentialsSecret }}true{{ end }}'
-    name: credentialsSecret
-  - definitions:
-    - jsonPatches:
-      - op: add
-        path: /spec/template/spec/allowedNodes
-        valueFrom:
-          variable: allowedNodes
-      selector:
-        apiVersion: infrastructure.cluster.x-k8s.io/v1alpha2
-        kind: ProxmoxClusterTemplate
-        matchResources:
-          infrastructureCluster: true
-    enabledIf: '{{ if .allowedNodes }}true{{ end }}'
-    name: allowedNodes
-  - definitions:
-    - jsonPatches:
-      - op: add
-        path: /spec/template/spec/sourceNode
-        valueFrom:
-          variable: template.sourceNode
-      - op: add
-        path: /spec/template/spec/templateID
-        valueFrom:
-          variable: template.id
-      - op: add
-        path: /spec/template/spec/full
-        valueFrom:
-          variable: template.fullClone
-      - op: add
-        path: /spec/template/spec/numSockets
-        valueFrom:
-          variable: size.numSockets
-      - op: add
-        path: /spec/template/spec/numCores
-        valueFrom:
-          variable: size.numCores
-      - op: add
-        path: /spec/template/spec/memoryMiB
-        valueFrom:
-          variable: size.memoryMiB
-      - op: add
-        path: /spec/template/spec/disks
-        valueFrom:
-          template: |
-            bootVolume: {{ toJson .bootVolume }}
-      - op: add
-        path: /spec/template/spec/network
-        valueFrom:
-          template: |
-            networkDevices:
-              - name: net0
-                bridge: {{ quote .bridge }}
+            {{ with .template.id }}templateID: {{ toJson . }}{{ end }}
+            {{ with .template.name }}templateName: {{ quote . }}{{ end }}
+            {{ with .template.selector }}templateSelector: {{ toJson . }}{{ end }}
+            {{ with .template.sourceNode }}sourceNode: {{ quote . }}{{ end }}
+            {{ with .image }}imageRef: {name: {{ quote . }} }{{ end }}
+            {{ if hasKey . "imageSelector" }}imageSelector: {{ toJson .imageSelector }}{{ end }}
+            full: {{ toJson .template.fullClone }}
+            {{ with .storage }}storage: {{ quote . }}{{ end }}
+            {{ with .cpuType }}cpuType: {{ quote . }}{{ end }}
+            numSockets: {{ toJson .size.numSockets }}
+            numCores: {{ toJson .size.numCores }}
+            memoryMiB: {{ toJson .size.memoryMiB }}
+            disks:
+              bootVolume: {{ toJson .bootVolume }}
+              {{ with .dataDisks }}additionalVolumes: {{ toJson . }}{{ end }}
+            network:
+              networkDevices:
+                - name: net0
+                  bridge: {{ quote .bridge }}
+                  {{ with .vlan }}vlan: {{ toJson . }}{{ end }}
+            {{ with .machineSpec }}{{ range $field, $value := . }}
+            {{ quote $field }}: {{ toJson $value }}
+            {{ end }}{{ end }}
       selector:
         apiVersion: infrastructure.cluster.x-k8s.io/v1alpha2
         kind: ProxmoxMachineTemplate
@@ -169,6 +135,63 @@ spec:
         matchResources:
           controlPlane: true
     name: kubeVip
+  - definitions:
+    - jsonPatches:
+      - op: add
+        path: /spec/template/spec/kubeadmConfigSpec/preKubeadmCommands/0
+        valueFrom:
+          template: sed -i s/6443/{{ toJson .controlPlanePort }}/ /etc/kube-vip/install.sh
+      - op: add
+        path: /spec/template/spec/kubeadmConfigSpec/initConfiguration/localAPIEndpoint
+        valueFrom:
+          template: |
+            bindPort: {{ toJson .controlPlanePort }}
+      - op: add
+        path: /spec/template/spec/kubeadmConfigSpec/joinConfiguration/controlPlane
+        valueFrom:
+          template: |
+            localAPIEndpoint:
+              bindPort: {{ toJson .controlPlanePort }}
+      selector:
+        apiVersion: controlplane.cluster.x-k8s.io/v1beta2
+        kind: KubeadmControlPlaneTemplate
+        matchResources:
+          controlPlane: true
+    enabledIf: '{{ if ne (toJson (default 6443 .controlPlanePort)) "6443" }}true{{
+      end }}'
+    name: controlPlanePort
+  - definitions:
+    - jsonPatches:
+      - op: add
+        path: /spec/template/spec/kubeadmConfigSpec/initConfiguration/nodeRegistration/kubeletExtraArgs/-
+        value:
+          name: node-ip
+          value: '{{ ds.meta_data.ipv4_address }},{{ ds.meta_data.ipv6_address }}'
+      - op: add
+        path: /spec/template/spec/kubeadmConfigSpec/joinConfiguration/nodeRegistration/kubeletExtraArgs/-
+        value:
+          name: node-ip
+          value: '{{ ds.meta_data.ipv4_address }},{{ ds.meta_data.ipv6_address }}'
+      selector:
+        apiVersion: controlplane.cluster.x-k8s.io/v1beta2
+        kind: KubeadmControlPlaneTemplate
+        matchResources:
+          controlPlane: true
+    - jsonPatches:
+      - op: add
+        path: /spec/template/spec/joinConfiguration/nodeRegistration/kubeletExtraArgs/-
+        value:
+          name: node-ip
+          value: '{{ ds.meta_data.ipv4_address }},{{ ds.meta_data.ipv6_address }}'
+      selector:
+        apiVersion: bootstrap.cluster.x-k8s.io/v1beta2
+        kind: KubeadmConfigTemplate
+        matchResources:
+          machineDeploymentClass:
+            names:
+            - worker
+    enabledIf: '{{ if and .ipv4Config .ipv6Config }}true{{ end }}'
+    name: dualStack
   - definitions:
     - jsonPatches:
       - op: add
@@ -204,8 +227,16 @@ spec:
     schema:
       openAPIV3Schema:
         description: IP address of the API server. By default one is taken from ipv4Config.
-        pattern: ^[0-9a-fA-F.:]+$
+        pattern: ^[0-9a-fA-F.:]*$
         type: string
+  - name: controlPlanePort
+    required: false
+    schema:
+      openAPIV3Schema:
+        description: Port of the API server. By default 6443.
+        maximum: 65535
+        minimum: 1
+        type: integer
   - name: vipInterface
     required: false
     schema:
@@ -222,6 +253,12 @@ spec:
         description: Secret with the Proxmox URL and token. By default the manager's
           are used.
         type: string
+  - name: identity
+    required: false
+    schema:
+      openAPIV3Schema:
+        description: ProxmoxIdentity that gives the credentials, in place of credentialsSecret.
+        type: string
   - name: allowedNodes
     required: false
     schema:
@@ -230,6 +267,25 @@ spec:
           host.
         items:
           type: string
+        type: array
+  - name: failureDomains
+    required: false
+    schema:
+      openAPIV3Schema:
+        description: Groups of hosts, or sites, as a ProxmoxCluster has them.
+        items:
+          type: object
+          x-kubernetes-preserve-unknown-fields: true
+        type: array
+  - name: zoneConfig
+    required: false
+    schema:
+      openAPIV3Schema:
+        description: Further networks for the failure domains, as a ProxmoxCluster
+          has them.
+        items:
+          type: object
+          x-kubernetes-preserve-unknown-fields: true
         type: array
   - name: dnsServers
     required: true
@@ -241,10 +297,10 @@ spec:
         minItems: 1
         type: array
   - name: ipv4Config
-    required: true
+    required: false
     schema:
       openAPIV3Schema:
-        description: Addresses for machines.
+        description: IPv4 addresses for machines.
         properties:
           addresses:
             items:
@@ -253,8 +309,36 @@ spec:
             type: array
           gateway:
             type: string
+          metric:
+            minimum: 0
+            type: integer
           prefix:
             maximum: 32
+            minimum: 1
+            type: integer
+        required:
+        - addresses
+        - prefix
+        - gateway
+        type: object
+  - name: ipv6Config
+    required: false
+    schema:
+      openAPIV3Schema:
+        description: IPv6 addresses for machines.
+        properties:
+          addresses:
+            items:
+              type: string
+            minItems: 1
+            type: array
+          gateway:
+            type: string
+          metric:
+            minimum: 0
+            type: integer
+          prefix:
+            maximum: 128
             minimum: 1
             type: integer
         required:
@@ -271,10 +355,12 @@ spec:
           type: string
         type: array
   - name: template
-    required: true
+    required: false
     schema:
       openAPIV3Schema:
-        description: The Proxmox template to clone.
+        default: {}
+        description: The Proxmox template to clone, by id, name or selector. With
+          an image, only fullClone counts.
         properties:
           fullClone:
             default: true
@@ -282,17 +368,72 @@ spec:
           id:
             minimum: 100
             type: integer
+          name:
+            type: string
+          selector:
+            properties:
+              matchKubernetesVersion:
+                type: boolean
+              matchPolicy:
+                enum:
+                - exact
+                - uniqueSubset
+                - bestSubset
+                type: string
+              matchTags:
+                items:
+                  type: string
+                minItems: 1
+                type: array
+            required:
+            - matchTags
+            type: object
           sourceNode:
             type: string
-        required:
-        - sourceNode
-        - id
         type: object
+  - name: image
+    required: false
+    schema:
+      openAPIV3Schema:
+        description: The ProxmoxImage to clone, in place of a template.
+        type: string
+  - name: imageSelector
+    required: false
+    schema:
+      openAPIV3Schema:
+        description: Takes the ProxmoxImage of the cluster's Kubernetes version, in
+          place of a template.
+        properties:
+          matchLabels:
+            additionalProperties:
+              type: string
+            type: object
+        type: object
+  - name: storage
+    required: false
+    schema:
+      openAPIV3Schema:
+        description: Storage for the disks of a full clone. By default the template's.
+        type: string
   - name: bridge
     required: true
     schema:
       openAPIV3Schema:
         description: Bridge or SDN vnet of the machines' network device.
+        type: string
+  - name: vlan
+    required: false
+    schema:
+      openAPIV3Schema:
+        description: VLAN tag of that device, or 0 for none.
+        maximum: 4094
+        minimum: 0
+        type: integer
+  - name: cpuType
+    required: false
+    schema:
+      openAPIV3Schema:
+        description: CPU model, such as x86-64-v2-AES. By default the template's.
         type: string
   - name: size
     required: false
@@ -329,6 +470,69 @@ spec:
             minimum: 5
             type: integer
         type: object
+  - name: dataDisks
+    required: false
+    schema:
+      openAPIV3Schema:
+        description: Further disks, as a ProxmoxMachine has them in disks.additionalVolumes.
+        items:
+          type: object
+          x-kubernetes-preserve-unknown-fields: true
+        type: array
+  - name: pool
+    required: false
+    schema:
+      openAPIV3Schema:
+        description: Proxmox resource pool of all VMs.
+        type: string
+  - name: tags
+    required: false
+    schema:
+      openAPIV3Schema:
+        description: Proxmox tags of all VMs.
+        items:
+          type: string
+        type: array
+  - name: vmIDRange
+    required: false
+    schema:
+      openAPIV3Schema:
+        description: The VMIDs for new machines.
+        properties:
+          end:
+            minimum: 100
+            type: integer
+          start:
+            minimum: 100
+            type: integer
+        required:
+        - start
+        - end
+        type: object
+  - name: highAvailability
+    required: false
+    schema:
+      openAPIV3Schema:
+        description: Registers all VMs with Proxmox HA, as the field of a ProxmoxMachine
+          does.
+        type: object
+        x-kubernetes-preserve-unknown-fields: true
+  - name: firewall
+    required: false
+    schema:
+      openAPIV3Schema:
+        description: Proxmox's firewall for all VMs, as the field of a ProxmoxMachine
+          has it.
+        type: object
+        x-kubernetes-preserve-unknown-fields: true
+  - name: machineSpec
+    required: false
+    schema:
+      openAPIV3Schema:
+        description: Any fields of a ProxmoxMachine. Each takes the place of what
+          other variables give.
+        type: object
+        x-kubernetes-preserve-unknown-fields: true
   workers:
     machineDeployments:
     - bootstrap:

@@ -20,3 +20,6 @@ stringData:
     ${PROXMOX_INSECURE:=false}
   fingerprint: |
     ${PROXMOX_FINGERPRINT:= }
+  # The release rewrites this for a value of several lines.
+  root_ca: |
+    ${PROXMOX_ROOT_CA:= }

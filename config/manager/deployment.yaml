@@ -38,6 +38,7 @@ spec:
             - --diagnostics-address=${CAPMOX_DIAGNOSTICS_ADDRESS:=:8443}
             - --insecure-diagnostics=${CAPMOX_INSECURE_DIAGNOSTICS:=false}
             - --v=${CAPMOX_LOGLEVEL:=0}
+            - --reserved-vmids=${CAPVE_RESERVED_VMIDS:=9999}
           env:
             - name: POD_NAME
               valueFrom:

@@ -10,6 +10,7 @@ use capve_testbed::{Kind, Port, merged};
 use serde_json::Value;
 
 use crate::prelude::*;
+use crate::shared_images;
 use crate::support::says;
 
 const SYSTEM: &str = "capve-system";
@@ -157,7 +158,11 @@ async fn plain_and_classy_clusters_survive_a_move_and_an_upgrade_untouched() -> 
             .arg("--worker-machine-count=1")
             .variable("CONTROL_PLANE_ENDPOINT_IP", "192.0.2.5")
             .await?;
+        world.credentials("for-images", json!({})).await?;
+        let own = json!({"credentialsRef": {"name": "for-images"}});
+        shared_images::create(&world, "v1.34.3", own).await?;
         world.running(3).await?;
+        shared_images::ready(&world, "v1.34.3").await?;
         resize_by_variable(&world, "classy").await?;
         let ejected = |sim: &Sim| sim.snapshot().isos.is_empty();
         world.until_sim("the seeds are deleted", ejected).await?;
@@ -169,6 +174,8 @@ async fn plain_and_classy_clusters_survive_a_move_and_an_upgrade_untouched() -> 
         world.move_to(&moved).await?;
         assert_eq!(state(&moved).await?, before);
         assert!(world.kube.list(kind::PROXMOX_MACHINE).await?.is_empty());
+        assert!(world.kube.list(kind::PROXMOX_IMAGE).await?.is_empty());
+        shared_images::ready(&moved, "v1.34.3").await?;
         uninstall(&source).await?;
 
         upgrade(&moved).await?;
@@ -176,6 +183,7 @@ async fn plain_and_classy_clusters_survive_a_move_and_an_upgrade_untouched() -> 
 
         let deletions = [CLUSTER, "classy"].map(|name| moved.delete_cluster(name));
         futures::future::try_join_all(deletions).await?;
+        shared_images::delete(&moved, "v1.34.3").await?;
         moved.assert_nothing_left().await
     })
     .await
@@ -301,9 +309,17 @@ async fn upgrade(world: &World) -> Result<()> {
     bed.publish(&version, &image.parse()?)?;
     let provider = format!("--infrastructure=proxmox:{version}");
     let upgrade = ["upgrade", "apply", &provider];
-    bed.clusterctl(&upgrade, &[]).await?;
+    let roots = world.sim.ca_pem().repeat(2);
+    bed.clusterctl(&upgrade, &[("PROXMOX_ROOT_CA", &roots)])
+        .await?;
 
     let system = world.kube.within(SYSTEM);
+    assert_eq!(
+        system
+            .secret("capmox-manager-credentials", "root_ca")
+            .await?,
+        roots
+    );
     let deployment = system.get(kind::DEPLOYMENT, DEPLOYMENT).await?;
     let pod = &deployment["spec"]["template"]["spec"];
     assert_eq!(pod.text("/containers/0/image"), image);

@@ -31,12 +31,44 @@ async fn every_flavor_is_accepted() -> Result<()> {
             let manifest = cluster.variable("PROXMOX_URL", &url).manifest().await?;
             let mut objects = parse_yaml(&manifest)?;
             objects.retain(|object| !UNCHECKED.contains(&object.text("/kind")));
-            let apply = ["apply", "--dry-run=server", "-f", "-"];
-            let applied = bed.kubectl(&apply, &yaml_stream(&objects)).await;
-            assert!(applied.is_ok(), "{file}: {applied:?}");
+            // Flux applies on the server, which treats the optional fields' nulls differently.
+            for way in ["--server-side=false", "--server-side"] {
+                let apply = ["apply", "--dry-run=server", way, "-f", "-"];
+                let applied = bed.kubectl(&apply, &yaml_stream(&objects)).await;
+                assert!(applied.is_ok(), "{file}: {applied:?}");
+            }
+            let talos = objects
+                .iter()
+                .find(|it| file.contains("talos") && it["kind"] == "MachineHealthCheck");
+            assert!(talos.is_none_or(
+                |check| check["spec"]["selector"]["matchExpressions"][0]["operator"]
+                    == "DoesNotExist"
+            ));
             checked += 1;
         }
         assert!(checked > 10, "only {checked} templates were found");
+
+        let mut cluster = world
+            .generate_cluster(CLUSTER)
+            .variable("PROXMOX_SOURCENODE", "");
+        for (name, value) in [
+            ("VLAN", "20"),
+            ("VM_POOL", "k8s"),
+            ("VM_STORAGE", "ceph"),
+            ("CPU_TYPE", "host"),
+        ] {
+            cluster = cluster.variable(name, value);
+        }
+        let mut objects = parse_yaml(&cluster.manifest().await?)?.into_iter();
+        let template = objects
+            .find(|it| it["kind"] == kind::PROXMOX_MACHINE_TEMPLATE.name)
+            .unwrap();
+        let spec = &world.kube.dry_run(&template).await?["spec"]["template"]["spec"];
+        assert_eq!(
+            [&spec["pool"], &spec["storage"], &spec["cpuType"]],
+            ["k8s", "ceph", "host"]
+        );
+        assert!(spec["network"]["networkDevices"][0]["vlan"] == 20 && spec["sourceNode"].is_null());
         Ok(())
     })
     .await

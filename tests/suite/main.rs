@@ -1,6 +1,6 @@
 //! Black-box tests: the capve binary between a real API server and the simulator.
 //!
-//! All modules are in this one program, so that they share one bed. See `docs/testing.md`.
+//! All modules are in this one program, so that they share one bed. See `docs/development/testing.md`.
 
 #![allow(
     clippy::unwrap_used,
@@ -18,6 +18,7 @@ mod clusterctl;
 mod credentials;
 mod dead_hosts;
 mod deletion;
+mod docs;
 mod doctor;
 mod edits;
 mod endpoints;
@@ -27,9 +28,11 @@ mod fleet;
 mod hardware;
 mod harness;
 mod high_availability;
+mod hostnames;
 mod hung_hosts;
 mod identity;
 mod images;
+mod install;
 mod life_cycle;
 mod live;
 mod machine_contract;
@@ -45,6 +48,7 @@ mod published_manifests;
 mod release;
 mod replicas;
 mod separation;
+mod shared_images;
 mod sites;
 mod storage;
 mod stored;
@@ -54,10 +58,12 @@ mod take_over;
 mod task_logs;
 mod templates;
 mod tenants;
+mod topology;
 mod troubleshooting;
 mod truthful_status;
 mod upgrade;
 mod uploads;
+mod versions;
 mod vm_options;
 mod warm_pools;
 mod webhooks;

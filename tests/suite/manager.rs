@@ -313,3 +313,49 @@ async fn a_missing_crd_is_named_by_the_readiness_probe_until_it_is_installed() -
     world.cluster_ready(CLUSTER).await?;
     manager.probe("/readyz").await
 }
+
+#[tokio::test]
+async fn the_tls_flags_decide_what_a_client_can_agree_on() -> Result<()> {
+    let port = capve_testbed::Port::claim()?;
+    let address = format!("127.0.0.1:{port}");
+    let openssl = capve_testbed::programs::require("openssl", "install it")?;
+    let (aes, chacha) = (
+        "-tls1_2 -cipher ECDHE+AESGCM",
+        "-tls1_2 -cipher ECDHE+CHACHA20",
+    );
+    for (flag, value, accepted, refused) in [
+        ("tls-min-version", "VersionTLS13", "-tls1_3", "-tls1_2"),
+        (
+            "tls-cipher-suites",
+            "TLS_ECDHE_ECDSA_WITH_CHACHA20_POLY1305",
+            chacha,
+            aes,
+        ),
+        (
+            "tls-curve-preferences",
+            "23",
+            "-tls1_3 -groups P-256",
+            "-tls1_3 -groups X25519",
+        ),
+    ] {
+        let setup = World::setup()
+            .no_cluster()
+            .flag("diagnostics-address", &*address);
+        let world = setup
+            .flag(flag, value)
+            .flag("sync-period", "10m")
+            .start()
+            .await?;
+        let connect = async |offer: &str| {
+            let mut command = world.sandbox.command(&openssl);
+            command
+                .args(["s_client", "-connect", &address])
+                .args(offer.split(' '));
+            world.sandbox.run(command, "").await
+        };
+        world.manager()?.process.ready(|| connect(accepted)).await?;
+        assert!(connect(refused).await.is_err(), "--{flag} let {refused} in");
+        assert!(world.logs().contains("--sync-period has no effect"));
+    }
+    Ok(())
+}

@@ -23,7 +23,7 @@ async fn without_format(world: &World, name: &str, spec: Value, value: &[u8]) ->
         .map(drop)
 }
 
-fn meta_data(vm: &capve_sim::Vm) -> Result<Value> {
+pub fn meta_data(vm: &capve_sim::Vm) -> Result<Value> {
     Ok(capve_testbed::parse_yaml(vm.boots[0].seed_text("meta-data").unwrap())?.remove(0))
 }
 
@@ -234,6 +234,10 @@ async fn a_late_node_is_explained_without_secrets() -> Result<()> {
             .await?
             .contains("skipQemuGuestAgent")
     );
+    assert!(
+        message.contains("the CPU model kvm64 is too old"),
+        "{message}"
+    );
     assert!(!format!("{message}{}", world.logs()).contains("topsecret"));
     world.reason("pinged", "NodeLate").await?;
     let pinged = Some(world.vm("pinged").await?.vmid);
@@ -279,4 +283,17 @@ async fn a_seed_that_is_to_be_kept_outlasts_the_join_but_not_the_machine() -> Re
     assert_eq!(world.sim.snapshot().isos.len(), 1);
     world.delete_machine("a").await?;
     world.assert_nothing_left().await
+}
+
+#[tokio::test]
+async fn the_vmids_that_the_csi_plugin_keeps_volumes_under_are_never_chosen() -> Result<()> {
+    let world = World::setup()
+        .flag("reserved-vmids", "9997,9998")
+        .start()
+        .await?;
+    let range = json!({"vmIDRange": {"start": 9996, "end": 9999}});
+    world.machine("a").spec(range.clone()).await?;
+    assert_eq!(world.provisioned("a").await?.vmid()?, 9996);
+    world.machine("b").spec(range).await?;
+    world.reason("b", "VmIdUnavailable").await.map(drop)
 }

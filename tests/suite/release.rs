@@ -2,8 +2,9 @@
 //! code: an optimised build would double the time that the tests take.
 
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
+use std::process::Command;
 
 use capve_release::image::{self, Compression};
 use capve_release::{Reference, binary};
@@ -12,42 +13,44 @@ use serde_json::Value;
 
 use crate::prelude::*;
 
-/// Runs a program as a container runtime would: in the image's file system and as its user, with
-/// a random device and with `$HOME`, where the world keeps its kubeconfig.
-const RUN: &str = r#"#!/bin/sh -e
-export PATH=/usr/sbin:/usr/bin:/sbin:/bin
-root=$(dirname "$0")/root
-if [ "$1" != mounted ]; then
-  mkdir -p "$root/dev" "$root$HOME"
-  touch "$root/dev/urandom" "$root/dev/random"
-  cp "$HOME/kubeconfig" "$root$HOME"
-  chmod -R a+rX "$root/dev" "$root/$(echo "$HOME" | cut -d/ -f2)"
-  [ "$(id -u)" = 0 ] && exec unshare --mount "$0" mounted --setuid=@UID@ --setgid=@GID@ "$@"
-  exec unshare --map-root-user --mount "$0" mounted --map-user=@UID@ --map-group=@GID@ "$@"
-fi
-mount --bind /dev/urandom "$root/dev/urandom"
-mount --bind /dev/random "$root/dev/random"
-user=$2 group=$3
-shift 3
-exec unshare --root="$root" "$user" "$group" @ENTRYPOINT@ "$@"
-"#;
+/// The folder from which `release/run.py` runs the image. The container ends with it.
+struct Bundle(Sandbox);
+
+impl Bundle {
+    fn runc(&self, verb: &[&str]) -> Command {
+        let mut command = self.0.command(&self.0.dir().join("runc"));
+        command
+            .arg("--root=state")
+            .args(verb)
+            .args(self.0.dir().file_name());
+        command
+    }
+}
+
+impl Drop for Bundle {
+    fn drop(&mut self) {
+        let _ = self.runc(&["delete", "--force"]).output();
+    }
+}
 
 #[tokio::test]
-async fn the_manager_runs_from_the_unpacked_image() -> Result<()> {
-    let sandbox = Sandbox::new()?;
+async fn skopeo_reads_the_image_and_runc_runs_it_read_only_and_not_as_root() -> Result<()> {
+    let container = Bundle(Sandbox::new()?);
+    let sandbox = &container.0;
     let program = sandbox.dir().join("capve");
     binary::link(programs::cargo(), "dev", &program)?;
-    let reference = Reference::default();
-    let packed = image::pack(&fs::read(program)?, &reference, Compression::none())?;
-    let config = unpack(&sandbox, &sandbox.write("image.tar", packed)?).await?;
-
-    let (user, group) = config.text("/config/User").split_once(':').unwrap();
-    assert_ne!(user.parse::<u32>()?, 0);
-    let script = RUN
-        .replace("@UID@", user)
-        .replace("@GID@", group)
-        .replace("@ENTRYPOINT@", config.text("/config/Entrypoint/0"));
-    let run = sandbox.write("run", script)?;
+    let packed = image::pack(
+        &fs::read(program)?,
+        &Reference::default(),
+        Compression::none(),
+    )?;
+    sandbox.write("image.tar", packed)?;
+    unpack(sandbox).await?;
+    symlink(
+        programs::tool("runc", "runc=1.4.1")?,
+        sandbox.dir().join("runc"),
+    )?;
+    let run = sandbox.write("run", include_str!("release/run.py"))?;
     fs::set_permissions(&run, fs::Permissions::from_mode(0o755))?;
 
     let setup = World::setup().program(run).replicas(0);
@@ -59,6 +62,21 @@ async fn the_manager_runs_from_the_unpacked_image() -> Result<()> {
     fs::write(bundle, roots + world.sim.ca_pem())?;
     let manager = world.start_manager().await?;
 
+    let state: Value = serde_json::from_str(&sandbox.run(container.runc(&["state"]), "").await?)?;
+    let process = |file| fs::read_to_string(format!("/proc/{}/{file}", state["pid"]));
+    let (status, mounts) = (process("status")?, process("mounts")?);
+    assert!(
+        !status.contains("Uid:\t0\t") && status.contains("CapBnd:\t0000000000000000"),
+        "{status}"
+    );
+    let is_read_only_root = |line: &str| {
+        matches!(
+            Vec::from_iter(line.split([' ', ',']))[..],
+            [_, "/", _, "ro", ..]
+        )
+    };
+    assert!(mounts.lines().any(is_read_only_root), "{mounts}");
+
     world.machine("a").await?;
     world.provisioned("a").await?;
     world.delete_machine("a").await?;
@@ -67,27 +85,40 @@ async fn the_manager_runs_from_the_unpacked_image() -> Result<()> {
     Ok(())
 }
 
-/// Unpacks the image's layers into `root` with the system's tar, and returns its configuration.
-async fn unpack(sandbox: &Sandbox, archive: &Path) -> Result<Value> {
-    let dir = sandbox.dir();
-    let tar = programs::require("tar", "install tar")?;
-    let extract = async |archive: &Path, folder: &str| {
-        fs::create_dir_all(dir.join(folder))?;
-        let mut command = sandbox.command(&tar);
-        command.env("PATH", "/usr/bin:/bin");
-        command.arg("-xpf").arg(archive).args(["-C", folder]);
+/// Has skopeo check and copy `image.tar`. Its layers then go into `root`, and its configuration into
+/// `image.json`.
+async fn unpack(sandbox: &Sandbox) -> Result<()> {
+    let run = async |program: &Path, args: &[&str]| {
+        let mut command = sandbox.command(program);
+        command.env("PATH", "/usr/bin:/bin").args(args);
         sandbox.run(command, "").await
     };
-    let read = |path: &Path| anyhow::Ok(serde_json::from_slice::<Value>(&fs::read(path)?)?);
-    let blob = |descriptor: &Value| {
-        let digest = descriptor.text("/digest");
-        dir.join("image/blobs").join(digest.replace(':', "/"))
-    };
-
-    extract(archive, "image").await?;
-    let manifest = read(&blob(&read(&dir.join("image/index.json"))?["manifests"][0]))?;
+    let (skopeo, tar) = (
+        programs::tool("skopeo", "skopeo=1.22.0")?,
+        programs::require("tar", "install tar")?,
+    );
+    let config = run(
+        &skopeo,
+        &["inspect", "--config", "docker-archive:image.tar"],
+    )
+    .await?;
+    sandbox.write("image.json", config)?;
+    run(
+        &skopeo,
+        &[
+            "--insecure-policy",
+            "copy",
+            "oci-archive:image.tar",
+            "dir:image",
+        ],
+    )
+    .await?;
+    let manifest: Value =
+        serde_json::from_slice(&fs::read(sandbox.dir().join("image/manifest.json"))?)?;
+    fs::create_dir(sandbox.dir().join("root"))?;
     for layer in manifest.items("/layers") {
-        extract(&blob(layer), "root").await?;
+        let file = layer.text("/digest").replace("sha256:", "image/");
+        run(&tar, &["-xpf", &file, "-C", "root"]).await?;
     }
-    read(&blob(&manifest["config"]))
+    Ok(())
 }

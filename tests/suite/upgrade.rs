@@ -150,8 +150,9 @@ async fn what_the_last_release_made_keeps_working_without_a_restart() -> Result<
 }
 
 /// Creates the export as kubectl would, without status, checks that each object is refused, and
-/// deletes them all.
-async fn assert_export_owns_nothing(copy: &World, tombstone: &Value) -> Result<()> {
+/// deletes them all. The manager of `served` starts last, or it could answer a claim before the
+/// export's own address arrives.
+async fn assert_export_owns_nothing(copy: &World, served: &World, tombstone: &Value) -> Result<()> {
     let fixture = fixture(copy)?;
     let objects = fixture.items("/objects").iter();
     let exported = objects.filter(|object| object["kind"] != kind::CONFIG_MAP.name);
@@ -160,6 +161,7 @@ async fn assert_export_owns_nothing(copy: &World, tombstone: &Value) -> Result<(
         .map(|object| merged(object.clone(), &json!({"status": null})))
         .collect();
     load_objects(copy, &exported).await?;
+    served.start_manager().await?;
     for (name, _) in FINISHED.into_iter().chain(UNFINISHED) {
         copy.reason(name, "CopiedObject").await?;
     }
@@ -188,10 +190,9 @@ async fn a_renamed_export_of_what_the_last_release_made_reaches_nothing() -> Res
 
     // One manager sees both namespaces, and the VMs' notes name no owner yet.
     let writes = prod.proxmox_writes().len();
-    prod.start_manager().await?;
     let export = fixture(&staging)?;
     let tombstone = stored(&export, kind::CONFIG_MAP, "capve-tombstone");
-    assert_export_owns_nothing(&staging, tombstone).await?;
+    assert_export_owns_nothing(&staging, &prod, tombstone).await?;
     assert_eq!(prod.proxmox_writes().len(), writes);
 
     prod.pause(CLUSTER, false).await?;
@@ -206,11 +207,10 @@ async fn a_renamed_export_of_what_the_last_release_made_reaches_nothing() -> Res
 
     // A manager that cannot see the originals goes by the notes. This tombstone names a live VM.
     let writes = prod.proxmox_writes().len();
-    staging.start_manager().await?;
     let machine = stored(&export, kind::PROXMOX_MACHINE, "renamed");
     let record = &machine["metadata"]["annotations"][RECORD_ANNOTATION];
     let tombstone = merged(tombstone.clone(), &json!({"data": {"record": record}}));
-    assert_export_owns_nothing(&staging, &tombstone).await?;
+    assert_export_owns_nothing(&staging, &staging, &tombstone).await?;
     let later = prod.proxmox_writes().split_off(writes);
     assert!(later.is_empty(), "{later:?}");
     Ok(())

@@ -82,8 +82,8 @@ spec:
                   rule: has(self.port)
               controlPlaneEndpointClaim:
                 description: >-
-                  Takes the control plane's address from the cluster's ranges, for the life of
-                  the cluster, and writes it to `controlPlaneEndpoint`. Write `{}` for the defaults.
+                  Takes the control plane's address from the cluster's ranges, for as long as it
+                  exists, and writes it to `controlPlaneEndpoint`. Write `{}` for the defaults.
                 properties:
                   ipFamily:
                     description: >-
@@ -212,6 +212,7 @@ spec:
                                 format: int32
                                 maximum: 4094.0
                                 minimum: 0.0
+                                nullable: true
                                 type: integer
                             required:
                             - name
@@ -224,6 +225,7 @@ spec:
                         pool:
                           description: Proxmox resource pool that the VM joins.
                           minLength: 1
+                          nullable: true
                           type: string
                         seedStorage:
                           description: Storage for the ISO with the bootstrap data.
@@ -232,6 +234,7 @@ spec:
                         storage:
                           description: Storage for the disks of a full clone, and for every data disk.
                           minLength: 1
+                          nullable: true
                           type: string
                         templateID:
                           description: VMID of the template to clone.
@@ -246,6 +249,10 @@ spec:
                         templateSelector:
                           description: Finds the template by its tags.
                           properties:
+                            matchKubernetesVersion:
+                              description: Adds the Machine's Kubernetes version, such as `v1.34.3`, to `matchTags`.
+                              nullable: true
+                              type: boolean
                             matchPolicy:
                               default: exact
                               description: "`exact` wants these tags and no others. `uniqueSubset` wants the one template that has them all. `bestSubset` takes, of those that have them all, the one with the fewest others."
@@ -385,7 +392,7 @@ spec:
                   and replaces none.
                 properties:
                   firewall:
-                    description: Turns on Proxmox's firewall for the VMs.
+                    description: Enables Proxmox's firewall for the VMs.
                     properties:
                       ipFilter:
                         description: >-
@@ -447,6 +454,7 @@ spec:
                     type: object
                   pool:
                     description: Proxmox resource pool that the VMs join.
+                    nullable: true
                     type: string
                   restartPolicy:
                     description: What to do when a VM is found stopped.
@@ -492,8 +500,8 @@ spec:
                 properties:
                   maxClonesPerStorage:
                     description: >-
-                      How many clones and destroys may run at once on one storage. The rest wait
-                      their turn.
+                      How many clones and destroys may run at once on one storage. The rest wait in a
+                      queue.
                     format: int32
                     maximum: 2147483647.0
                     minimum: 1.0
@@ -501,7 +509,7 @@ spec:
                   memoryAdjustment:
                     description: >-
                       Percentage of a host's memory that guests may be given, by default 100. More
-                      than 100 overcommits, and 0 turns the check off.
+                      than 100 overcommits, and 0 skips the check.
                     format: int64
                     minimum: 0.0
                     type: integer
@@ -1077,6 +1085,14 @@ spec:
                               type: string
                           type: object
                           x-kubernetes-map-type: atomic
+                        imageSelector:
+                          properties:
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              maxProperties: 16
+                              type: object
+                          type: object
                         memoryMiB:
                           format: int32
                           maximum: 2147483647.0
@@ -1499,6 +1515,8 @@ spec:
                           type: string
                         templateSelector:
                           properties:
+                            matchKubernetesVersion:
+                              type: boolean
                             matchPolicy:
                               default: exact
                               enum:
@@ -1571,8 +1589,8 @@ spec:
                   rule: has(self.port)
               controlPlaneEndpointClaim:
                 description: >-
-                  Takes the control plane's address from the cluster's ranges, for the life of
-                  the cluster, and writes it to `controlPlaneEndpoint`. Write `{}` for the defaults.
+                  Takes the control plane's address from the cluster's ranges, for as long as it
+                  exists, and writes it to `controlPlaneEndpoint`. Write `{}` for the defaults.
                 properties:
                   ipFamily:
                     description: >-
@@ -1700,6 +1718,7 @@ spec:
                                 format: int32
                                 maximum: 4094.0
                                 minimum: 0.0
+                                nullable: true
                                 type: integer
                             required:
                             - name
@@ -1712,6 +1731,7 @@ spec:
                         pool:
                           description: Proxmox resource pool that the VM joins.
                           minLength: 1
+                          nullable: true
                           type: string
                         seedStorage:
                           description: Storage for the ISO with the bootstrap data.
@@ -1720,6 +1740,7 @@ spec:
                         storage:
                           description: Storage for the disks of a full clone, and for every data disk.
                           minLength: 1
+                          nullable: true
                           type: string
                         templateID:
                           description: VMID of the template to clone.
@@ -1734,6 +1755,10 @@ spec:
                         templateSelector:
                           description: Finds the template by its tags.
                           properties:
+                            matchKubernetesVersion:
+                              description: Adds the Machine's Kubernetes version, such as `v1.34.3`, to `matchTags`.
+                              nullable: true
+                              type: boolean
                             matchPolicy:
                               default: exact
                               description: "`exact` wants these tags and no others. `uniqueSubset` wants the one template that has them all. `bestSubset` takes, of those that have them all, the one with the fewest others."
@@ -1869,7 +1894,7 @@ spec:
                   and replaces none.
                 properties:
                   firewall:
-                    description: Turns on Proxmox's firewall for the VMs.
+                    description: Enables Proxmox's firewall for the VMs.
                     properties:
                       ipFilter:
                         description: >-
@@ -1931,6 +1956,7 @@ spec:
                     type: object
                   pool:
                     description: Proxmox resource pool that the VMs join.
+                    nullable: true
                     type: string
                   restartPolicy:
                     description: What to do when a VM is found stopped.
@@ -1976,8 +2002,8 @@ spec:
                 properties:
                   maxClonesPerStorage:
                     description: >-
-                      How many clones and destroys may run at once on one storage. The rest wait
-                      their turn.
+                      How many clones and destroys may run at once on one storage. The rest wait in a
+                      queue.
                     format: int32
                     maximum: 2147483647.0
                     minimum: 1.0
@@ -1985,7 +2011,7 @@ spec:
                   memoryAdjustment:
                     description: >-
                       Percentage of a host's memory that guests may be given, by default 100. More
-                      than 100 overcommits, and 0 turns the check off.
+                      than 100 overcommits, and 0 skips the check.
                     format: int64
                     minimum: 0.0
                     type: integer

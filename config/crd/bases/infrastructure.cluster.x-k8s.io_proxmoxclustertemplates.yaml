@@ -88,8 +88,8 @@ spec:
                           rule: has(self.port)
                       controlPlaneEndpointClaim:
                         description: >-
-                          Takes the control plane's address from the cluster's ranges, for the life of
-                          the cluster, and writes it to `controlPlaneEndpoint`. Write `{}` for the defaults.
+                          Takes the control plane's address from the cluster's ranges, for as long as it
+                          exists, and writes it to `controlPlaneEndpoint`. Write `{}` for the defaults.
                         properties:
                           ipFamily:
                             description: >-
@@ -218,6 +218,7 @@ spec:
                                         format: int32
                                         maximum: 4094.0
                                         minimum: 0.0
+                                        nullable: true
                                         type: integer
                                     required:
                                     - name
@@ -230,6 +231,7 @@ spec:
                                 pool:
                                   description: Proxmox resource pool that the VM joins.
                                   minLength: 1
+                                  nullable: true
                                   type: string
                                 seedStorage:
                                   description: Storage for the ISO with the bootstrap data.
@@ -238,6 +240,7 @@ spec:
                                 storage:
                                   description: Storage for the disks of a full clone, and for every data disk.
                                   minLength: 1
+                                  nullable: true
                                   type: string
                                 templateID:
                                   description: VMID of the template to clone.
@@ -252,6 +255,10 @@ spec:
                                 templateSelector:
                                   description: Finds the template by its tags.
                                   properties:
+                                    matchKubernetesVersion:
+                                      description: Adds the Machine's Kubernetes version, such as `v1.34.3`, to `matchTags`.
+                                      nullable: true
+                                      type: boolean
                                     matchPolicy:
                                       default: exact
                                       description: "`exact` wants these tags and no others. `uniqueSubset` wants the one template that has them all. `bestSubset` takes, of those that have them all, the one with the fewest others."
@@ -391,7 +398,7 @@ spec:
                           and replaces none.
                         properties:
                           firewall:
-                            description: Turns on Proxmox's firewall for the VMs.
+                            description: Enables Proxmox's firewall for the VMs.
                             properties:
                               ipFilter:
                                 description: >-
@@ -453,6 +460,7 @@ spec:
                             type: object
                           pool:
                             description: Proxmox resource pool that the VMs join.
+                            nullable: true
                             type: string
                           restartPolicy:
                             description: What to do when a VM is found stopped.
@@ -498,8 +506,8 @@ spec:
                         properties:
                           maxClonesPerStorage:
                             description: >-
-                              How many clones and destroys may run at once on one storage. The rest wait
-                              their turn.
+                              How many clones and destroys may run at once on one storage. The rest wait in a
+                              queue.
                             format: int32
                             maximum: 2147483647.0
                             minimum: 1.0
@@ -507,7 +515,7 @@ spec:
                           memoryAdjustment:
                             description: >-
                               Percentage of a host's memory that guests may be given, by default 100. More
-                              than 100 overcommits, and 0 turns the check off.
+                              than 100 overcommits, and 0 skips the check.
                             format: int64
                             minimum: 0.0
                             type: integer
@@ -855,6 +863,14 @@ spec:
                                       type: string
                                   type: object
                                   x-kubernetes-map-type: atomic
+                                imageSelector:
+                                  properties:
+                                    matchLabels:
+                                      additionalProperties:
+                                        type: string
+                                      maxProperties: 16
+                                      type: object
+                                  type: object
                                 memoryMiB:
                                   format: int32
                                   maximum: 2147483647.0
@@ -1277,6 +1293,8 @@ spec:
                                   type: string
                                 templateSelector:
                                   properties:
+                                    matchKubernetesVersion:
+                                      type: boolean
                                     matchPolicy:
                                       default: exact
                                       enum:
@@ -1349,8 +1367,8 @@ spec:
                           rule: has(self.port)
                       controlPlaneEndpointClaim:
                         description: >-
-                          Takes the control plane's address from the cluster's ranges, for the life of
-                          the cluster, and writes it to `controlPlaneEndpoint`. Write `{}` for the defaults.
+                          Takes the control plane's address from the cluster's ranges, for as long as it
+                          exists, and writes it to `controlPlaneEndpoint`. Write `{}` for the defaults.
                         properties:
                           ipFamily:
                             description: >-
@@ -1478,6 +1496,7 @@ spec:
                                         format: int32
                                         maximum: 4094.0
                                         minimum: 0.0
+                                        nullable: true
                                         type: integer
                                     required:
                                     - name
@@ -1490,6 +1509,7 @@ spec:
                                 pool:
                                   description: Proxmox resource pool that the VM joins.
                                   minLength: 1
+                                  nullable: true
                                   type: string
                                 seedStorage:
                                   description: Storage for the ISO with the bootstrap data.
@@ -1498,6 +1518,7 @@ spec:
                                 storage:
                                   description: Storage for the disks of a full clone, and for every data disk.
                                   minLength: 1
+                                  nullable: true
                                   type: string
                                 templateID:
                                   description: VMID of the template to clone.
@@ -1512,6 +1533,10 @@ spec:
                                 templateSelector:
                                   description: Finds the template by its tags.
                                   properties:
+                                    matchKubernetesVersion:
+                                      description: Adds the Machine's Kubernetes version, such as `v1.34.3`, to `matchTags`.
+                                      nullable: true
+                                      type: boolean
                                     matchPolicy:
                                       default: exact
                                       description: "`exact` wants these tags and no others. `uniqueSubset` wants the one template that has them all. `bestSubset` takes, of those that have them all, the one with the fewest others."
@@ -1647,7 +1672,7 @@ spec:
                           and replaces none.
                         properties:
                           firewall:
-                            description: Turns on Proxmox's firewall for the VMs.
+                            description: Enables Proxmox's firewall for the VMs.
                             properties:
                               ipFilter:
                                 description: >-
@@ -1709,6 +1734,7 @@ spec:
                             type: object
                           pool:
                             description: Proxmox resource pool that the VMs join.
+                            nullable: true
                             type: string
                           restartPolicy:
                             description: What to do when a VM is found stopped.
@@ -1754,8 +1780,8 @@ spec:
                         properties:
                           maxClonesPerStorage:
                             description: >-
-                              How many clones and destroys may run at once on one storage. The rest wait
-                              their turn.
+                              How many clones and destroys may run at once on one storage. The rest wait in a
+                              queue.
                             format: int32
                             maximum: 2147483647.0
                             minimum: 1.0
@@ -1763,7 +1789,7 @@ spec:
                           memoryAdjustment:
                             description: >-
                               Percentage of a host's memory that guests may be given, by default 100. More
-                              than 100 overcommits, and 0 turns the check off.
+                              than 100 overcommits, and 0 skips the check.
                             format: int64
                             minimum: 0.0
                             type: integer

@@ -163,6 +163,7 @@ spec:
               pool:
                 description: The resource pool that every VM joins.
                 minLength: 1
+                nullable: true
                 type: string
               secretName:
                 description: >-

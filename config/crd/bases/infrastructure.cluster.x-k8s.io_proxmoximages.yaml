@@ -21,6 +21,9 @@ spec:
     - jsonPath: .spec.clusterName
       name: Cluster
       type: string
+    - jsonPath: .spec.kubernetesVersion
+      name: Version
+      type: string
     - jsonPath: .spec.storage
       name: Storage
       type: string
@@ -51,15 +54,29 @@ spec:
                 minLength: 32
                 type: string
               clusterName:
-                description: >-
-                  The Cluster whose credentials are used. The image moves with it, and is deleted
-                  with it. Machines of other clusters in the namespace may use the image too.
+                description: "The Cluster whose credentials are used. The image moves with it, and is deleted with it. Without it the image is shared: it belongs to the namespace, and outlives its clusters."
                 maxLength: 63
                 minLength: 1
                 type: string
                 x-kubernetes-validations:
                 - message: "clusterName cannot change: make a new ProxmoxImage"
                   rule: self == oldSelf
+              credentialsRef:
+                description: >-
+                  For a shared image, the Secret with the Proxmox URL and API token. By default
+                  the manager's own are used.
+                properties:
+                  name:
+                    description: Name of the Secret.
+                    type: string
+                  namespace:
+                    description: >-
+                      Namespace of the Secret, by default the cluster's. A Secret elsewhere, unless
+                      it is in the manager's namespace, must opt in with the annotation
+                      `capve.cluster.x-k8s.io/allowed-namespaces`.
+                    type: string
+                type: object
+                x-kubernetes-map-type: atomic
               failureDomain:
                 description: >-
                   The failure domain on whose site the templates are kept. By default the
@@ -88,6 +105,7 @@ spec:
                   cpuType:
                     description: CPU model. By default `x86-64-v2-AES`.
                     minLength: 1
+                    nullable: true
                     type: string
                   firmware:
                     description: What the image boots with. By default `BIOS`.
@@ -112,11 +130,31 @@ spec:
                     minimum: 1.0
                     type: integer
                 type: object
+              identityRef:
+                description: >-
+                  For a shared image, a ProxmoxIdentity that gives the credentials, and confines
+                  the templates.
+                properties:
+                  name:
+                    description: Name of the ProxmoxIdentity, which must admit the cluster's namespace.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                required:
+                - name
+                type: object
+                x-kubernetes-map-type: atomic
               importStorage:
                 description: >-
                   Storage that holds the download until it is imported. By default the first one
                   with the content type `import`.
                 minLength: 1
+                type: string
+              kubernetesVersion:
+                description: >-
+                  The Kubernetes version in the image, such as `v1.34.3`. A machine's
+                  `imageSelector` goes by it, and a Machine of another version gets a warning.
+                pattern: ^v[0-9]+\.[0-9]+\.[0-9]+([-+][0-9A-Za-z.+-]{1,64})?$
                 type: string
               nodes:
                 description: >-
@@ -131,6 +169,7 @@ spec:
               pool:
                 description: Proxmox resource pool that the templates join.
                 minLength: 1
+                nullable: true
                 type: string
               storage:
                 description: >-
@@ -169,7 +208,6 @@ spec:
                   rule: self.end >= self.start
             required:
             - checksum
-            - clusterName
             - storage
             - url
             type: object
@@ -178,6 +216,12 @@ spec:
               rule: >-
                 has(self.failureDomain) == has(oldSelf.failureDomain) &&
                 (!has(self.failureDomain) || self.failureDomain == oldSelf.failureDomain)
+            - message: "clusterName cannot change: make a new ProxmoxImage"
+              rule: has(self.clusterName) == has(oldSelf.clusterName)
+            - message: set at most one of clusterName, credentialsRef and identityRef
+              rule: "[has(self.clusterName), has(self.credentialsRef), has(self.identityRef)].filter(given, given).size() <= 1"
+            - message: "failureDomain needs clusterName: set that, or name the site's credentials instead"
+              rule: "!has(self.failureDomain) || has(self.clusterName)"
           status:
             description: What was last observed of an image.
             properties:

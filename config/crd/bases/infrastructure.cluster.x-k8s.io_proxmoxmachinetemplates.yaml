@@ -92,7 +92,7 @@ spec:
                         type: array
                         x-kubernetes-list-type: atomic
                       checks:
-                        description: Turns off questions to the guest. Provisioning never waits for their answers.
+                        description: Disables questions to the guest. Provisioning never waits for their answers.
                         properties:
                           skipCloudInitStatus:
                             description: Never ask cloud-init why a Node is late.
@@ -104,6 +104,7 @@ spec:
                       cpuType:
                         description: CPU model that the guest sees, such as `host` or `x86-64-v3`.
                         minLength: 1
+                        nullable: true
                         type: string
                       description:
                         description: Text for the VM's notes. The machine's UUID is added after it.
@@ -153,6 +154,7 @@ spec:
                                 storage:
                                   description: Storage for the disk. By default that of the boot disk.
                                   minLength: 1
+                                  nullable: true
                                   type: string
                               required:
                               - disk
@@ -210,7 +212,7 @@ spec:
                         maxProperties: 32
                         type: object
                       firewall:
-                        description: "Turns on Proxmox's firewall for the VM, on each network device that does not have `firewall: false`. The VM does not start before it is in force. Removing this turns it off."
+                        description: "Enables Proxmox's firewall for the VM, on each network device that does not have `firewall: false`. The VM does not start before it is in force. Removing this disables it."
                         properties:
                           ipFilter:
                             description: >-
@@ -296,6 +298,18 @@ spec:
                             type: string
                         type: object
                         x-kubernetes-map-type: atomic
+                      imageSelector:
+                        description: >-
+                          Takes the ProxmoxImage in this namespace whose `kubernetesVersion` is the
+                          Machine's. Write `{}` to choose among all.
+                        properties:
+                          matchLabels:
+                            additionalProperties:
+                              type: string
+                            description: Labels that the image must have too.
+                            maxProperties: 16
+                            type: object
+                        type: object
                       memoryMiB:
                         description: Memory in MiB. 0 keeps the template's.
                         format: int32
@@ -480,6 +494,7 @@ spec:
                                   format: int32
                                   maximum: 4094.0
                                   minimum: 0.0
+                                  nullable: true
                                   type: integer
                               type: object
                             type: array
@@ -637,6 +652,7 @@ spec:
                         x-kubernetes-list-type: atomic
                       pool:
                         description: Proxmox resource pool that the VM joins.
+                        nullable: true
                         type: string
                       providerID:
                         description: "`proxmox://` and the VM's SMBIOS UUID. The controller sets it."
@@ -677,12 +693,14 @@ spec:
                       sourceNode:
                         description: "The host that is expected to hold the template. Only a hint: every host is searched."
                         minLength: 1
+                        nullable: true
                         type: string
                       startOnHostBoot:
                         description: Whether Proxmox starts the VM when its host boots.
                         type: boolean
                       storage:
                         description: Storage for the disks of a full clone. By default the template's.
+                        nullable: true
                         type: string
                       tags:
                         description: Proxmox tags to add to the VM.
@@ -705,6 +723,10 @@ spec:
                       templateSelector:
                         description: Finds the template by its tags. Each host may have its own copy.
                         properties:
+                          matchKubernetesVersion:
+                            description: Adds the Machine's Kubernetes version, such as `v1.34.3`, to `matchTags`.
+                            nullable: true
+                            type: boolean
                           matchPolicy:
                             default: exact
                             description: "`exact` wants these tags and no others. `uniqueSubset` wants the one template that has them all. `bestSubset` takes, of those that have them all, the one with the fewest others."
@@ -755,8 +777,10 @@ spec:
                           rule: self.end >= self.start
                     type: object
                     x-kubernetes-validations:
-                    - message: set exactly one of templateID, templateName, templateSelector and imageRef
-                      rule: "[has(self.templateID), has(self.templateName), has(self.templateSelector), has(self.imageRef)].exists_one(given, given)"
+                    - message: >-
+                        set exactly one of templateID, templateName, templateSelector, imageRef and
+                        imageSelector
+                      rule: "[has(self.templateID), has(self.templateName), has(self.templateSelector), has(self.imageRef), has(self.imageSelector)].exists_one(given, given)"
                     - message: "format needs a full clone: set full to true, or remove format"
                       rule: self.full || !has(self.format)
                     - message: "storage needs a full clone: set full to true, or remove storage"
@@ -926,7 +950,7 @@ spec:
                         type: array
                         x-kubernetes-list-type: atomic
                       checks:
-                        description: Turns off questions to the guest. Provisioning never waits for their answers.
+                        description: Disables questions to the guest. Provisioning never waits for their answers.
                         properties:
                           skipCloudInitStatus:
                             description: Never ask cloud-init why a Node is late.
@@ -938,6 +962,7 @@ spec:
                       cpuType:
                         description: CPU model that the guest sees, such as `host` or `x86-64-v3`.
                         minLength: 1
+                        nullable: true
                         type: string
                       description:
                         description: Text for the VM's notes. The machine's UUID is added after it.
@@ -987,6 +1012,7 @@ spec:
                                 storage:
                                   description: Storage for the disk. By default that of the boot disk.
                                   minLength: 1
+                                  nullable: true
                                   type: string
                               required:
                               - disk
@@ -1044,7 +1070,7 @@ spec:
                         maxProperties: 32
                         type: object
                       firewall:
-                        description: "Turns on Proxmox's firewall for the VM, on each network device that does not have `firewall: false`. The VM does not start before it is in force. Removing this turns it off."
+                        description: "Enables Proxmox's firewall for the VM, on each network device that does not have `firewall: false`. The VM does not start before it is in force. Removing this disables it."
                         properties:
                           ipFilter:
                             description: >-
@@ -1130,6 +1156,18 @@ spec:
                             type: string
                         type: object
                         x-kubernetes-map-type: atomic
+                      imageSelector:
+                        description: >-
+                          Takes the ProxmoxImage in this namespace whose `kubernetesVersion` is the
+                          Machine's. Write `{}` to choose among all.
+                        properties:
+                          matchLabels:
+                            additionalProperties:
+                              type: string
+                            description: Labels that the image must have too.
+                            maxProperties: 16
+                            type: object
+                        type: object
                       memoryMiB:
                         description: Memory in MiB. 0 keeps the template's.
                         format: int32
@@ -1324,6 +1362,7 @@ spec:
                                   format: int32
                                   maximum: 4094.0
                                   minimum: 0.0
+                                  nullable: true
                                   type: integer
                               required:
                               - name
@@ -1503,6 +1542,7 @@ spec:
                                 format: int32
                                 maximum: 4094.0
                                 minimum: 0.0
+                                nullable: true
                                 type: integer
                             type: object
                           vrfs:
@@ -1656,6 +1696,7 @@ spec:
                         x-kubernetes-list-type: atomic
                       pool:
                         description: Proxmox resource pool that the VM joins.
+                        nullable: true
                         type: string
                       providerID:
                         description: "`proxmox://` and the VM's SMBIOS UUID. The controller sets it."
@@ -1692,12 +1733,14 @@ spec:
                       sourceNode:
                         description: "The host that is expected to hold the template. Only a hint: every host is searched."
                         minLength: 1
+                        nullable: true
                         type: string
                       startOnHostBoot:
                         description: Whether Proxmox starts the VM when its host boots.
                         type: boolean
                       storage:
                         description: Storage for the disks of a full clone. By default the template's.
+                        nullable: true
                         type: string
                       tags:
                         description: Proxmox tags to add to the VM.
@@ -1723,6 +1766,10 @@ spec:
                       templateSelector:
                         description: Finds the template by its tags. Each host may have its own copy.
                         properties:
+                          matchKubernetesVersion:
+                            description: Adds the Machine's Kubernetes version, such as `v1.34.3`, to `matchTags`.
+                            nullable: true
+                            type: boolean
                           matchPolicy:
                             default: exact
                             description: "`exact` wants these tags and no others. `uniqueSubset` wants the one template that has them all. `bestSubset` takes, of those that have them all, the one with the fewest others."

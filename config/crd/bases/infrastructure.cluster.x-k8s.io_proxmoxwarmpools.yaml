@@ -60,6 +60,12 @@ spec:
                 maxLength: 256
                 minLength: 1
                 type: string
+              kubernetesVersion:
+                description: >-
+                  With a `machineTemplate` that chooses its source by version, the version to
+                  keep spares of.
+                pattern: ^v[0-9]+\.[0-9]+\.[0-9]+([-+][0-9A-Za-z.+-]{1,64})?$
+                type: string
               machineDeployment:
                 description: >-
                   The MachineDeployment whose present template and failure domain the spares
@@ -87,6 +93,8 @@ spec:
               rule: has(self.machineDeployment) != has(self.machineTemplate)
             - message: "a MachineDeployment has its own failure domain: remove failureDomain"
               rule: "!has(self.failureDomain) || !has(self.machineDeployment)"
+            - message: "a MachineDeployment has its own version: remove kubernetesVersion"
+              rule: "!has(self.kubernetesVersion) || !has(self.machineDeployment)"
           status:
             description: What was last observed of a warm pool.
             properties:

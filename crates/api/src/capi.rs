@@ -18,6 +18,7 @@ pub const SET_NAME_LABEL: &str = "cluster.x-k8s.io/set-name";
 pub const POOL_NAME_LABEL: &str = "cluster.x-k8s.io/pool-name";
 pub const WATCH_FILTER_LABEL: &str = "cluster.x-k8s.io/watch-filter";
 pub const MOVE_LABEL: &str = "clusterctl.cluster.x-k8s.io/move";
+pub const MOVE_HIERARCHY_LABEL: &str = "clusterctl.cluster.x-k8s.io/move-hierarchy";
 
 pub const PAUSED_ANNOTATION: &str = "cluster.x-k8s.io/paused";
 pub const MANAGED_BY_ANNOTATION: &str = "cluster.x-k8s.io/managed-by";

@@ -71,7 +71,7 @@ pub struct ProxmoxClusterSpec {
     /// Leave it out with `controlPlaneEndpointClaim` or `externalManagedControlPlane`.
     #[schemars(transform = rule("has(self.port)", "controlPlaneEndpoint.port is missing: set it, usually to 6443"))]
     pub control_plane_endpoint: Option<ApiEndpoint>,
-    /// Takes the control plane's address from the cluster's ranges, for the life of the cluster,
+    /// Takes the control plane's address from the cluster's ranges, for as long as it exists,
     /// and writes it to `controlPlaneEndpoint`. Write `{}` for the defaults.
     pub control_plane_endpoint_claim: Option<ControlPlaneEndpointClaim>,
     /// True when another provider runs the control plane and fills in `controlPlaneEndpoint`.
@@ -242,9 +242,9 @@ impl ControlPlaneEndpointClaim {
 #[serde(rename_all = "camelCase")]
 pub struct SchedulerHints {
     /// Percentage of a host's memory that guests may be given, by default 100. More than 100
-    /// overcommits, and 0 turns the check off.
+    /// overcommits, and 0 skips the check.
     pub memory_adjustment: Option<u64>,
-    /// How many clones and destroys may run at once on one storage. The rest wait their turn.
+    /// How many clones and destroys may run at once on one storage. The rest wait in a queue.
     #[schemars(range(min = 1))]
     pub max_clones_per_storage: Option<u32>,
 }

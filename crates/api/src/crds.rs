@@ -8,7 +8,7 @@ use kube::{CustomResourceExt, ResourceExt};
 use crate::{
     ProxmoxCluster, ProxmoxClusterTemplate, ProxmoxHostMaintenance, ProxmoxIdentity, ProxmoxImage,
     ProxmoxMachine, ProxmoxMachineTemplate, ProxmoxWarmPool,
-    schema::{tidy, walk},
+    schema::{allow_unset_variables, tidy, walk},
     v1alpha1,
 };
 
@@ -48,6 +48,7 @@ fn finish(mut crd: CustomResourceDefinition) -> CustomResourceDefinition {
             && let Some(schema) = &mut validation.open_api_v3_schema
         {
             walk(schema, &mut tidy);
+            walk(schema, &mut allow_unset_variables);
         }
     }
     let stored = crd.spec.versions.first();

@@ -29,6 +29,7 @@ const COUNT: Rule = Rule::Integer(1, LARGE);
 /// One row for each field of [`ProxmoxMachineSpec`]. Admission warns in this order.
 pub const MACHINE: &[Field] = &[
     at_clone("imageRef", "vmid", &[CLONE]),
+    at_clone("imageSelector", "vmid", &[CLONE]),
     at_clone("templateID", "vmid", &[CLONE]),
     at_clone("templateName", "vmid", &[CLONE]),
     at_clone("templateSelector", "vmid", &[CLONE]),

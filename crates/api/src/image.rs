@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use crate::{
-    Condition, DiskFormat, VmIdRange,
-    schema::{atomic_list, keyed_by, rule, set},
+    Condition, DiskFormat, IdentityReference, SecretReference, VmIdRange,
+    schema::{KUBERNETES_VERSION, atomic_list, keyed_by, rule, set},
 };
 
 /// What the user asks of an image. After a change the templates are built anew, and the old ones
@@ -28,6 +28,11 @@ use crate::{
     category = "cluster-api",
     category = "proxmox",
     printcolumn(name = "Cluster", type_ = "string", json_path = ".spec.clusterName"),
+    printcolumn(
+        name = "Version",
+        type_ = "string",
+        json_path = ".spec.kubernetesVersion"
+    ),
     printcolumn(name = "Storage", type_ = "string", json_path = ".spec.storage"),
     printcolumn(
         name = "Ready",
@@ -49,11 +54,29 @@ use crate::{
     "has(self.failureDomain) == has(oldSelf.failureDomain) && (!has(self.failureDomain) || self.failureDomain == oldSelf.failureDomain)",
     "failureDomain cannot change: make a new ProxmoxImage"
 ))]
+#[schemars(
+    transform = rule("has(self.clusterName) == has(oldSelf.clusterName)", "clusterName cannot change: make a new ProxmoxImage"),
+    transform = rule(
+        "[has(self.clusterName), has(self.credentialsRef), has(self.identityRef)].filter(given, given).size() <= 1",
+        "set at most one of clusterName, credentialsRef and identityRef"
+    ),
+    transform = rule("!has(self.failureDomain) || has(self.clusterName)", "failureDomain needs clusterName: set that, or name the site's credentials instead")
+)]
 pub struct ProxmoxImageSpec {
     /// The Cluster whose credentials are used. The image moves with it, and is deleted with it.
-    /// Machines of other clusters in the namespace may use the image too.
+    /// Without it the image is shared: it belongs to the namespace, and outlives its clusters.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
     #[schemars(length(min = 1, max = 63), transform = rule("self == oldSelf", "clusterName cannot change: make a new ProxmoxImage"))]
     pub cluster_name: String,
+    /// For a shared image, the Secret with the Proxmox URL and API token. By default the manager's own
+    /// are used.
+    pub credentials_ref: Option<SecretReference>,
+    /// For a shared image, a ProxmoxIdentity that gives the credentials, and confines the templates.
+    pub identity_ref: Option<IdentityReference>,
+    /// The Kubernetes version in the image, such as `v1.34.3`. A machine's `imageSelector` goes by it,
+    /// and a Machine of another version gets a warning.
+    #[schemars(regex(pattern = KUBERNETES_VERSION))]
+    pub kubernetes_version: Option<String>,
     /// The failure domain on whose site the templates are kept. By default the cluster's default site.
     #[schemars(length(min = 1, max = 256))]
     pub failure_domain: Option<String>,
@@ -89,6 +112,13 @@ pub struct ProxmoxImageSpec {
     pub vm_id_range: Option<VmIdRange>,
     /// The templates' hardware, which machines inherit. The image is the disk `scsi0`.
     pub hardware: Option<ImageHardware>,
+}
+
+impl ProxmoxImageSpec {
+    /// The Cluster that the image belongs to, unless it is shared.
+    pub fn cluster(&self) -> Option<&str> {
+        Some(&*self.cluster_name).filter(|name| !name.is_empty())
+    }
 }
 
 /// Hardware of an image's templates.

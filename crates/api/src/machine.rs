@@ -72,8 +72,8 @@ const PROVIDER_ID: &str =
 )]
 #[schemars(
     transform = rule(
-        "[has(self.templateID), has(self.templateName), has(self.templateSelector), has(self.imageRef)].exists_one(given, given)",
-        "set exactly one of templateID, templateName, templateSelector and imageRef"
+        "[has(self.templateID), has(self.templateName), has(self.templateSelector), has(self.imageRef), has(self.imageSelector)].exists_one(given, given)",
+        "set exactly one of templateID, templateName, templateSelector, imageRef and imageSelector"
     ),
     transform = rule("self.full || !has(self.format)", "format needs a full clone: set full to true, or remove format"),
     transform = rule("self.full || !has(self.storage)", "storage needs a full clone: set full to true, or remove storage")
@@ -89,6 +89,9 @@ pub struct ProxmoxMachineSpec {
     pub template_selector: Option<TemplateSelector>,
     /// A ProxmoxImage in this namespace, whose templates are cloned.
     pub image_ref: Option<LocalReference>,
+    /// Takes the ProxmoxImage in this namespace whose `kubernetesVersion` is the Machine's. Write `{}`
+    /// to choose among all.
+    pub image_selector: Option<ImageSelector>,
     /// The host that is expected to hold the template. Only a hint: every host is searched.
     #[schemars(length(min = 1))]
     pub source_node: Option<String>,
@@ -149,8 +152,8 @@ pub struct ProxmoxMachineSpec {
     pub disks: Option<Disks>,
     /// Network devices and routing.
     pub network: Option<Network>,
-    /// Turns on Proxmox's firewall for the VM, on each network device that does not have `firewall:
-    /// false`. The VM does not start before it is in force. Removing this turns it off.
+    /// Enables Proxmox's firewall for the VM, on each network device that does not have `firewall:
+    /// false`. The VM does not start before it is in force. Removing this disables it.
     pub firewall: Option<Firewall>,
     /// Host PCI devices to pass through. The VM is placed on a host that has them all.
     #[schemars(length(max = 16), transform = atomic_list)]
@@ -185,7 +188,7 @@ pub struct ProxmoxMachineSpec {
     /// it, `Scrub` swaps in one without secrets, and `Keep` leaves it. By default cloud-config
     /// guests get `Eject` and others `Scrub`.
     pub seed_policy: Option<SeedPolicy>,
-    /// Turns off questions to the guest. Provisioning never waits for their answers.
+    /// Disables questions to the guest. Provisioning never waits for their answers.
     pub checks: Option<Checks>,
     /// Settings for the guest's meta-data.
     pub metadata_settings: Option<MetadataSettings>,
@@ -208,6 +211,16 @@ impl ProxmoxMachine {
 }
 
 impl ProxmoxMachineSpec {
+    pub fn uses_image(&self) -> bool {
+        self.image_ref.is_some() || self.image_selector.is_some()
+    }
+
+    /// Whether the Machine's Kubernetes version decides what is cloned.
+    pub fn follows_version(&self) -> bool {
+        let by_tags = self.template_selector.as_ref();
+        self.image_selector.is_some() || by_tags.is_some_and(TemplateSelector::follows_version)
+    }
+
     pub fn is_full_clone(&self) -> bool {
         self.full.unwrap_or(true)
     }
@@ -268,6 +281,7 @@ impl ProxmoxMachineSpec {
 }
 
 /// Finds a template by its tags.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct TemplateSelector {
@@ -278,6 +292,24 @@ pub struct TemplateSelector {
     /// all. `bestSubset` takes, of those that have them all, the one with the fewest others.
     #[serde(default)]
     pub match_policy: MatchPolicy,
+    /// Adds the Machine's Kubernetes version, such as `v1.34.3`, to `matchTags`.
+    pub match_kubernetes_version: Option<bool>,
+}
+
+impl TemplateSelector {
+    pub fn follows_version(&self) -> bool {
+        self.match_kubernetes_version == Some(true)
+    }
+}
+
+/// Finds a ProxmoxImage by the Machine's Kubernetes version.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ImageSelector {
+    /// Labels that the image must have too.
+    #[schemars(extend("maxProperties" = 16))]
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub match_labels: BTreeMap<String, String>,
 }
 
 /// How a template's tags are compared with a selector's.

@@ -27,7 +27,7 @@ pub struct MachineDefaults {
     pub restart_policy: Option<RestartPolicy>,
     /// Registers the running VMs with Proxmox HA.
     pub high_availability: Option<HighAvailability>,
-    /// Turns on Proxmox's firewall for the VMs.
+    /// Enables Proxmox's firewall for the VMs.
     pub firewall: Option<Firewall>,
 }
 

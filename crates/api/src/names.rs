@@ -12,6 +12,7 @@ pub const CLUSTER_FINALIZER: &str = "proxmoxcluster.infrastructure.cluster.x-k8s
 pub const SECRET_FINALIZER: &str = "proxmoxcluster.infrastructure.cluster.x-k8s.io/secret";
 
 pub const IMAGE_FINALIZER: &str = "proxmoximage.infrastructure.cluster.x-k8s.io";
+pub const IMAGE_SECRET_FINALIZER: &str = "proxmoximage.infrastructure.cluster.x-k8s.io/secret";
 pub const WARM_POOL_FINALIZER: &str = "proxmoxwarmpool.infrastructure.cluster.x-k8s.io";
 pub const MAINTENANCE_FINALIZER: &str = "proxmoxhostmaintenance.infrastructure.cluster.x-k8s.io";
 pub const IDENTITY_FINALIZER: &str = "proxmoxidentity.infrastructure.cluster.x-k8s.io";
@@ -24,8 +25,8 @@ pub const RECORD_ANNOTATION: &str = "capve.cluster.x-k8s.io/record";
 pub const ABANDON_ANNOTATION: &str = "capve.cluster.x-k8s.io/abandon";
 /// On a ProxmoxMachine: migrate its VM to this host. It is removed when the VM is there.
 pub const MOVE_TO_ANNOTATION: &str = "capve.cluster.x-k8s.io/move-to";
-/// On a ProxmoxCluster: the Proxmox cluster that answered at first contact. On a
-/// ProxmoxHostMaintenance: the one that has its host.
+/// On a ProxmoxCluster or a shared ProxmoxImage: the Proxmox cluster that answered at first contact.
+/// On a ProxmoxHostMaintenance: the one that has its host.
 pub const PROXMOX_CLUSTER_ANNOTATION: &str = "capve.cluster.x-k8s.io/proxmox-cluster";
 /// On a ProxmoxCluster: the same for the credentials of its failure domains.
 pub const SITES_ANNOTATION: &str = "capve.cluster.x-k8s.io/sites";

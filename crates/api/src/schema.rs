@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 pub const ZONE: &str = "^[a-z0-9A-Z](?:[a-z0-9A-Z-_.]{0,61}[a-z0-9A-Z])?$";
 pub const NIC: &str = "^net[0-9]+$";
+pub const KUBERNETES_VERSION: &str = r"^v[0-9]+\.[0-9]+\.[0-9]+([-+][0-9A-Za-z.+-]{1,64})?$";
 pub const TAG: &str = r"^(?i)[a-z0-9_][a-z0-9_\-\+\.]*$";
 
 /// A list without duplicates, which server-side apply merges by value.
@@ -66,6 +67,25 @@ pub fn tidy(schema: &mut JSONSchemaProps) {
     }
     if let Some(description) = &mut schema.description {
         *description = description.split_whitespace().collect::<Vec<_>>().join(" ");
+    }
+}
+
+/// The flavors write `null` into these fields for a variable that is not set. Server-side apply, unlike
+/// other writes, refuses that unless the schema allows it.
+pub fn allow_unset_variables(schema: &mut JSONSchemaProps) {
+    const FIELDS: [&str; 6] = [
+        "cpuType",
+        "matchKubernetesVersion",
+        "pool",
+        "sourceNode",
+        "storage",
+        "vlan",
+    ];
+    for (name, field) in schema.properties.iter_mut().flatten() {
+        if FIELDS.contains(&name.as_str()) && !schema.required.iter().flatten().any(|it| it == name)
+        {
+            field.nullable = Some(true);
+        }
     }
 }
 

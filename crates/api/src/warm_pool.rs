@@ -52,6 +52,10 @@ pub const MAX_SPARES: u32 = 100;
     transform = rule(
         "!has(self.failureDomain) || !has(self.machineDeployment)",
         "a MachineDeployment has its own failure domain: remove failureDomain"
+    ),
+    transform = rule(
+        "!has(self.kubernetesVersion) || !has(self.machineDeployment)",
+        "a MachineDeployment has its own version: remove kubernetesVersion"
     )
 )]
 pub struct ProxmoxWarmPoolSpec {
@@ -71,6 +75,9 @@ pub struct ProxmoxWarmPoolSpec {
     /// With `machineTemplate`, the failure domain that the spares are kept in.
     #[schemars(length(min = 1, max = 256))]
     pub failure_domain: Option<String>,
+    /// With a `machineTemplate` that chooses its source by version, the version to keep spares of.
+    #[schemars(regex(pattern = crate::schema::KUBERNETES_VERSION))]
+    pub kubernetes_version: Option<String>,
 }
 
 /// What was last observed of a warm pool.

@@ -13,7 +13,7 @@ use kube::runtime::reflector::ObjectRef;
 use parking_lot::Mutex;
 
 use crate::credentials::Credentials;
-use crate::k8s::Cache;
+use crate::k8s::Caches;
 
 #[derive(Default)]
 pub struct Connections {
@@ -47,7 +47,7 @@ impl Connections {
     pub(crate) fn get(
         &self,
         (cluster, access): (&ProxmoxCluster, &Access),
-        clusters: &Cache<ProxmoxCluster>,
+        caches: &Caches,
         key: &(Credentials, SiteId),
         open: impl FnOnce(Subscribers) -> Result<Connection, Problem>,
     ) -> Result<Arc<Connection>, Problem> {
@@ -64,7 +64,7 @@ impl Connections {
             }
         };
         // A cluster leaves the cache before it is closed, and nothing would close it a second time.
-        if clusters.holds(cluster) {
+        if caches.is_present(cluster) {
             let own = all
                 .by_cluster
                 .entry(ObjectRef::from_obj(cluster))

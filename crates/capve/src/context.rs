@@ -92,7 +92,7 @@ impl Context {
             Connection::to(site, settings, subscribers, self.options.concurrency)
         };
         self.connections
-            .get((cluster, access), &self.caches.proxmox_clusters, &key, open)
+            .get((cluster, access), &self.caches, &key, open)
     }
 
     /// First contact: which site the credentials lead to.

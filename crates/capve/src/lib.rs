@@ -4,7 +4,7 @@
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `flags`, `metrics` | Boolean flags; what the manager measures |
+//! | `flags`, `tls`, `metrics` | Boolean flags; the servers' TLS; what the manager measures |
 //! | `k8s` | Caches, guarded writes, the work queue, events and the Lease |
 //! | `credentials`, `options` | A cluster's URL and token; the manager's flags |
 //! | `connections`, `context` | The open connections to Proxmox; all that controllers share |
@@ -26,6 +26,7 @@ pub mod manager;
 pub mod metrics;
 mod options;
 mod renamed;
+mod tls;
 pub mod webhook;
 
 pub use renamed::root::*;

@@ -1,10 +1,13 @@
-//! The flags of `capve manager`. They include CAPMOX's, so that its settings carry over.
+//! The flags of `capve manager`. They include CAPMOX's and those that cluster-api-operator adds, so
+//! that settings carry over.
 
+use std::ffi::OsString;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, ToSocketAddrs};
 use std::path::PathBuf;
 use std::str::FromStr;
 
 use capve_api::capi::WATCH_FILTER_LABEL;
+use capve_proxmox::VmId;
 use clap::builder::RangedU64ValueParser;
 use clap::{Args, ValueEnum};
 use kube::Resource;
@@ -12,6 +15,7 @@ use kube::Resource;
 use crate::credentials::Environment;
 use crate::flags::Switch;
 use crate::k8s::{self, election::ElectionOptions};
+use crate::tls::Tls;
 use capve_engine::Clock;
 
 #[derive(Debug, Args)]
@@ -42,8 +46,12 @@ pub struct Options {
     #[arg(long, switch = false)]
     pub require_identity: bool,
 
+    /// VMIDs never to choose, beside 9999, such as the CSI plugin's controllerVmID
+    #[arg(long, value_name = "VMIDS", value_delimiter = ',')]
+    pub(crate) reserved_vmids: Vec<VmId>,
+
     /// How many objects of one kind are reconciled at once
-    #[arg(long, alias = "proxmoxmachine-concurrency", value_name = "N", default_value_t = 64,
+    #[arg(long, aliases = ["proxmoxmachine-concurrency", "max-concurrent-reconciles"], value_name = "N", default_value_t = 64,
           value_parser = RangedU64ValueParser::<usize>::new().range(1..=4096))]
     pub concurrency: usize,
 
@@ -92,9 +100,8 @@ pub struct Options {
     #[arg(long, value_name = "FORMAT", default_value = "text")]
     pub logging_format: LogFormat,
 
-    /// Accepted for CAPMOX's sake; capve has no gated features
-    #[arg(long, value_name = "GATES")]
-    feature_gates: Vec<String>,
+    #[command(flatten)]
+    foreign: Foreign,
 
     /// Runs every timer but the lease's this many times faster, to match a simulated Proxmox
     #[arg(
@@ -104,6 +111,9 @@ pub struct Options {
         hide = true
     )]
     pub clock: Clock,
+
+    #[command(flatten, next_help_heading = "TLS of the webhooks and of /metrics")]
+    pub(crate) tls: Tls,
 
     #[command(flatten, next_help_heading = "Leader election")]
     pub election: ElectionOptions,
@@ -115,7 +125,53 @@ pub struct Options {
     pub proxmox: Environment,
 }
 
+/// Flags of other managers, for which capve has no use.
+#[derive(Debug, Args)]
+struct Foreign {
+    #[arg(long, hide = true)]
+    feature_gates: Option<String>,
+    #[arg(long, hide = true)]
+    leader_election_id: Option<String>,
+    #[arg(long, hide = true)]
+    metrics_bind_addr: Option<String>,
+    #[arg(long, hide = true)]
+    profiler_address: Option<String>,
+    #[arg(long, hide = true)]
+    sync_period: Option<String>,
+    /// See [`with_known_name`].
+    #[arg(long, hide = true)]
+    concurrency_of: Vec<String>,
+}
+
+/// The operator makes a flag `--<kind>-concurrency=N` for any kind, and clap has no wildcards.
+pub(crate) fn with_known_name(argument: OsString) -> OsString {
+    let flag = argument
+        .to_str()
+        .and_then(|text| text.strip_prefix("--")?.split_once('='));
+    match flag.and_then(|(name, _)| name.strip_suffix("-concurrency")) {
+        Some(kind) if kind != "proxmoxmachine" => format!("--concurrency-of={kind}").into(),
+        _ => argument,
+    }
+}
+
 impl Options {
+    /// The flags and values that were given and have no effect.
+    pub(crate) fn idle_flags(&self) -> anyhow::Result<Vec<String>> {
+        let (foreign, mut idle) = (&self.foreign, self.tls.idle_values()?);
+        for (flag, value) in [
+            ("--feature-gates", &foreign.feature_gates),
+            ("--leader-election-id", &foreign.leader_election_id),
+            ("--metrics-bind-addr", &foreign.metrics_bind_addr),
+            ("--profiler-address", &foreign.profiler_address),
+            ("--sync-period", &foreign.sync_period),
+        ] {
+            idle.extend(value.as_ref().map(|_| flag.into()));
+        }
+        let kinds = foreign.concurrency_of.iter();
+        idle.extend(kinds.map(|kind| format!("--{kind}-concurrency")));
+        Ok(idle)
+    }
+
     /// The one namespace served, if not all.
     pub fn namespace(&self) -> Option<&str> {
         self.namespace.as_deref().filter(|name| !name.is_empty())

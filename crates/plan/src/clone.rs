@@ -17,7 +17,7 @@ pub fn clone_request(
     let raw = (full && placement.needs_raw).then_some(DiskFormat::Raw);
     let format = raw.or(desired.format()).map(|one| one.as_str().parse());
     let request = CloneRequest {
-        name: Some(desired.name.into()),
+        name: Some(desired.hostname(record).into()),
         description: Some(description(desired.description(), record.uuid)),
         full,
         target: (placement.route == CloneRoute::Shared).then(|| placement.host.clone()),

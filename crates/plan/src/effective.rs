@@ -99,6 +99,7 @@ fn overwrite(spec: &mut ProxmoxMachineSpec, overrides: &Overrides) {
         spec.template_name.clone_from(&overrides.template_name);
         (spec.template_selector).clone_from(&overrides.template_selector);
         spec.image_ref.clone_from(&overrides.image_ref);
+        spec.image_selector = None;
         // Both describe the template that was replaced.
         (spec.source_node, spec.snap_name) = (None, None);
     }

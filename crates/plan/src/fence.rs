@@ -57,7 +57,7 @@ impl<'a> Fence<'a> {
             self.vmid(written),
             self.endpoint(desired),
         ];
-        let images = spec.image_ref.iter().map(|_| self.images());
+        let images = spec.uses_image().then(|| self.images()).into_iter();
         let of_disks = spec.additional_volumes().iter();
         let named = of_disks.filter_map(|volume| volume.storage.as_deref());
         let named = named.chain(desired.cluster.seed_storage.as_deref());

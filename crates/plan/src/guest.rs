@@ -31,7 +31,7 @@ impl GuestSettings {
         let mut ips = by_nic.map(|given| given.address.addr());
         let metadata = Metadata {
             instance_id: record.uuid.to_string(),
-            hostname: desired.name.into(),
+            hostname: desired.hostname(record).into(),
             provider_id: record.provider_id(),
             region: desired.region().unwrap_or(site).into(),
             zone: vm.host().to_string(),

@@ -12,7 +12,7 @@
 //! | `site`, `inventory`, `template`, `placement`, `reservation`, `vmid`, `storage_queue` | Where a VM goes, and when |
 //! | `access`, `availability`, `effective` | Which site a VM is on, and what differs there |
 //! | `fence`, `quota`, `allowance` | What a ProxmoxIdentity allows |
-//! | `vm_spec`, `clone`, `hardware`, `boot`, `pci`, `firewall`, `seed_drive`, `seed_name`, `guest` | What is written to it |
+//! | `vm_spec`, `clone`, `hardware`, `boot`, `pci`, `firewall`, `seed_drive`, `seed_name`, `guest`, `hostname` | What is written to it |
 //! | `history`, `edits`, `ha_edits` | What an edit changes once it has run |
 //! | `maintenance`, `cordon`, `relocation`, `rebalance`, `separation` | When it moves to another host, and what keeps a group apart |
 //! | `warm_pool`, `spare` | Which clones are kept ahead of need, and who may take one |
@@ -43,6 +43,7 @@ mod guest;
 mod ha_edits;
 pub mod hardware;
 mod history;
+pub mod hostname;
 mod identity;
 pub mod image;
 mod inventory;

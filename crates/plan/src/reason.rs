@@ -82,6 +82,7 @@ reasons! {
     NotChecked,
     NotATemplate,
     InheritedDevice,
+    VersionMismatch,
     VmIdUnavailable,
     WaitingForAddress,
     AddressesExhausted,

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use capve_api::{MachinePhase, ProxmoxMachine, names::MACHINE_FINALIZER};
 
-use crate::{Guest, Inventory, Outcome, Reason, Record, Retry, Wait};
+use crate::{Guest, Inventory, Outcome, Reason, Record, Retry, Wait, hostname};
 
 /// Proxmox's statistics and our poll each take up to ten seconds to show a start.
 const INVENTORY_LAG: Duration = Duration::from_secs(21);
@@ -60,7 +60,8 @@ pub fn still_runs(
     if !is_reported || has_moved || !machine.has_own_status() {
         return None;
     }
-    let name = seen.name.unwrap_or(&record.name);
+    let given = hostname::of(&record.name, record.uuid);
+    let name = seen.name.unwrap_or(&given);
     if listed.is_some_and(|guest| guest.is_running() && guest.name.as_deref() == Some(name)) {
         return Some(Retry::OnEvent);
     }
@@ -90,6 +91,6 @@ pub fn accounts_for(machine: &ProxmoxMachine, guest: &Guest) -> bool {
     let mut finalizers = machine.metadata.finalizers.iter().flatten();
     is_same
         && status.vm_status.as_deref() != Some("lost")
-        && (guest.name.is_none() || guest.name == machine.metadata.name)
+        && (guest.name.as_deref()).is_none_or(|name| name == hostname::of_machine(machine))
         && finalizers.any(|finalizer| finalizer == MACHINE_FINALIZER)
 }

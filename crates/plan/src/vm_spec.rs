@@ -18,13 +18,24 @@ use uuid::Uuid;
 
 use crate::cordon::Cordon;
 
-use crate::{Problem, Reason, Record, SpareId};
+use crate::{Problem, Reason, Record, SpareId, hostname};
 
 /// A finished template, as a machine looks for it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Offer {
     pub vmid: VmId,
     pub uuid: Uuid,
+}
+
+/// The ProxmoxImage that a machine names or selects.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct ChosenImage {
+    /// Empty if none matches.
+    pub name: String,
+    pub kubernetes_version: Option<String>,
+    /// Its templates, or why it has none yet.
+    pub offers: Result<Vec<Offer>, Problem>,
 }
 
 /// A finished spare, as its pool's record describes it.
@@ -54,8 +65,11 @@ pub struct VmSpec<'a> {
     pub failure_domain: Option<&'a str>,
     pub kubernetes_version: Option<&'a str>,
     pub endpoint: Option<&'a ApiEndpoint>,
-    /// The templates of the machine's `imageRef`, or why it has none yet.
+    /// The templates of the machine's image, or why it has none yet.
     pub image: Option<&'a Result<Vec<Offer>, Problem>>,
+    pub image_name: Option<&'a str>,
+    /// The Kubernetes version that the image declares.
+    pub image_version: Option<&'a str>,
     /// The Cluster's name, for the VM's notes.
     pub cluster_name: Option<&'a str>,
     /// `control-plane` or `worker`, for the VM's notes.
@@ -74,6 +88,8 @@ pub struct VmSpec<'a> {
     pub peers: &'a [Peer],
     /// The spares of its namespace, site and identity.
     pub spares: &'a [SpareOffer],
+    /// VMIDs that others keep volumes under.
+    pub reserved_vmids: &'a [VmId],
 }
 
 impl<'a> VmSpec<'a> {
@@ -90,6 +106,9 @@ impl<'a> VmSpec<'a> {
             failure_domain: None,
             kubernetes_version: None,
             image: None,
+            image_name: None,
+            image_version: None,
+            reserved_vmids: &[],
             cluster_name: None,
             role: None,
             template_of: None,
@@ -116,9 +135,42 @@ impl<'a> VmSpec<'a> {
         cluster: &'a ProxmoxClusterSpec,
     ) -> Self {
         Self {
-            cluster_name: Some(&image.cluster_name),
+            cluster_name: image.cluster(),
             template_of: Some(image),
             ..Self::bare(name, cluster)
+        }
+    }
+
+    pub fn with_image(self, image: Option<&'a ChosenImage>) -> Self {
+        Self {
+            image: image.map(|image| &image.offers),
+            image_name: image.map(|image| &*image.name),
+            image_version: image.and_then(|image| image.kubernetes_version.as_deref()),
+            ..self
+        }
+    }
+
+    /// The warning for an image that declares another Kubernetes version than the Machine's.
+    pub fn version_mismatch(&self) -> Option<Problem> {
+        let (name, has, wanted) = (
+            self.image_name?,
+            self.image_version?,
+            self.kubernetes_version?,
+        );
+        (has != wanted).then(|| {
+            let message = format!(
+                "the ProxmoxImage {name} has Kubernetes {has}, but the Machine asks for {wanted}: name an \
+                 image of that version, or use imageSelector"
+            );
+            Problem::new(Reason::VersionMismatch, message)
+        })
+    }
+
+    /// What the VM and its guest are called. A spare keeps the name that it is offered under.
+    pub(crate) fn hostname(&self, record: &Record) -> Cow<'a, str> {
+        match record.is_spare() {
+            true => self.name.into(),
+            false => hostname::of(self.name, record.uuid),
         }
     }
 
@@ -337,6 +389,20 @@ pub(crate) fn bridge_and_tag(device: &NetworkDevice) -> (Option<&str>, Option<St
         .filter(|tag| *tag != 0)
         .map(|tag| tag.to_string());
     (device.bridge.as_deref().map(str::trim), tag)
+}
+
+/// The Kubernetes version that the selector in `field` goes by.
+pub(crate) fn required_version<'a>(
+    version: Option<&'a str>,
+    field: &str,
+) -> Result<&'a str, Problem> {
+    written(version).ok_or_else(|| {
+        let message = format!(
+            "spec.{field}: goes by the Kubernetes version, and there is none: set the Machine's version, or a \
+             warm pool's kubernetesVersion"
+        );
+        Problem::new(Reason::InvalidSpec, message)
+    })
 }
 
 /// Names the manifest's field in a value's refusal.

@@ -21,6 +21,7 @@ mod metadata;
 mod netplan;
 mod network;
 mod networkd;
+mod renderers;
 mod seed;
 mod talos;
 

@@ -15,6 +15,7 @@ use serde::Serialize;
 use crate::{
     Error, Rule,
     layout::{Domain, Layout, Link, PlacedRoute, Routing},
+    network::everywhere,
 };
 
 /// netplan 0.106 crashes on a VRF that has routes but no rule, and the guest is left without a
@@ -91,8 +92,8 @@ struct Vrf<'a> {
 #[serde(rename_all = "kebab-case")]
 struct Route {
     to: IpNet,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    via: Option<IpAddr>,
+    /// The unspecified address stands for no gateway: sysconfig's renderer crashes without one.
+    via: IpAddr,
     #[serde(skip_serializing_if = "Option::is_none")]
     scope: Option<&'static str>,
     #[serde(skip_serializing_if = "Not::not")]
@@ -155,7 +156,9 @@ fn vrf<'a>(domain: &Domain, layout: &'a Layout) -> Vrf<'a> {
 fn routes(routing: &Routing) -> Vec<Route> {
     let print = |&PlacedRoute { route, on_link }: &PlacedRoute| Route {
         to: route.to,
-        via: route.via,
+        via: route
+            .via
+            .unwrap_or(everywhere(route.to.addr().is_ipv6()).addr()),
         scope: route.via.is_none().then_some("link"),
         on_link,
         metric: route.metric,

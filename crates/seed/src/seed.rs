@@ -64,7 +64,10 @@ impl Seed {
         let meta_data = self.metadata.render()?;
         let user_data = self.user_data(&layout)?;
         let (network_config, vendor_data) = match self.format {
-            Format::CloudConfig => (netplan::render(&layout)?, KEEP_INSTANCE),
+            Format::CloudConfig => (
+                netplan::render(&crate::renderers::accommodate(layout))?,
+                KEEP_INSTANCE,
+            ),
             Format::Ignition => (afterburn::render(&layout)?, NO_VENDOR_DATA),
             Format::Talos => (netplan::render(&talos::restrict(layout))?, NO_VENDOR_DATA),
         };

@@ -1,9 +1,10 @@
 //! What Talos cannot take from `network-config`.
 //!
 //! It skips VRFs and routing policy, and drops the whole file over one route without a gateway.
-//! All three are left out of the seed and reported.
+//! All three are left out of the seed and reported. It also ignores the metric for DHCP, which
+//! matters once a default route from there has a rival.
 
-use crate::{Network, layout::Layout};
+use crate::{Interface, Network, layout::Layout};
 
 /// Removes what Talos would skip or choke on. A VRF member's routes keep their table, so its
 /// gateway does not become the machine's.
@@ -27,6 +28,17 @@ pub(crate) fn ignored(network: &Network) -> Vec<String> {
         if !interface.rules.is_empty() {
             ignored.push(format!("{name}: routingPolicy"));
         }
+    }
+    let has_default = |nic: &&Interface| {
+        let gateways = nic.addresses.iter().filter_map(|address| address.gateway);
+        let defaults = nic.routes.iter().filter(|route| route.to.prefix_len() == 0);
+        nic.dhcp4 || (gateways.chain(defaults.filter_map(|it| it.via))).any(|via| via.is_ipv4())
+    };
+    if network.interfaces.iter().filter(has_default).count() > 1 {
+        let dynamic = network.interfaces.iter().filter(|nic| nic.dhcp4);
+        ignored.extend(
+            dynamic.map(|nic| format!("{}: the metric of the default route from DHCP", nic.name)),
+        );
     }
     ignored.extend(network.vrfs.iter().map(|vrf| format!("VRF {}", vrf.name)));
     ignored

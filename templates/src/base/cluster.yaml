@@ -26,7 +26,7 @@ metadata:
 spec:
   controlPlaneEndpoint:
     host: ${CONTROL_PLANE_ENDPOINT_IP}
-    port: 6443
+    port: ${CONTROL_PLANE_ENDPOINT_PORT:=6443}
   allowedNodes: ${ALLOWED_NODES:=[]}
   dnsServers: ${DNS_SERVERS}
   ipv4Config:

@@ -7,6 +7,7 @@ mod role;
 mod sites;
 mod smoke;
 mod takeover;
+mod topology;
 
 use std::fs::File;
 use std::process::{Command, Output};
@@ -32,8 +33,9 @@ struct Diagnosis(Value);
 
 impl Clinic {
     async fn start(change: impl FnOnce(Config) -> Config) -> Result<Self> {
+        let template = VmSpec::template(9000, "pve1", "ceph").set("cpu", "x86-64-v2-AES");
         Ok(Self {
-            sim: Sim::start(change(Config::default().time_scale(50.0))).await?,
+            sim: Sim::start(change(Config::default().vm(template).time_scale(50.0))).await?,
             sandbox: Sandbox::new()?,
         })
     }
@@ -185,7 +187,7 @@ async fn six_independent_mistakes_show_in_one_run() -> Result<()> {
     let manifest = edited(&[
         ("[pve1, pve2, pve3]", "[PVE1, pve2]"),
         ("gateway: 192.0.2.1", "gateway: 198.51.100.1"),
-        ("192.0.2.20", "192.0.2.14"),
+        ("192.0.2.20", "192.0.2.13"),
         ("templateID: 9000", "templateID: 9001"),
         ("bridge: vmbr0", "bridge: vmbr9"),
         ("numCores: 2", "storage: fast"),

@@ -35,7 +35,8 @@ async fn each_site_is_checked_with_its_own_credentials_and_overrides() -> Result
     found.assert_problems(&[(line(&manifest, "templateID: 9000"), "9100")]);
     found.assert_has("warning", "sites default, far: all have the region");
 
-    far.sim.add_vm(VmSpec::template(9100, "pve2", "ceph"))?;
+    far.sim
+        .add_vm(VmSpec::template(9100, "pve2", "ceph").set("cpu", "host"))?;
     let manifest = manifest.replace("    zone: far\n", "    zone: far\n    region: north\n");
     let found = diagnose(clinic.reading(format!("{manifest}{secret}"), &["--smoke"])?).await?;
     assert_eq!([found.at("problem"), found.at("warning")], [[""; 0]; 2]);

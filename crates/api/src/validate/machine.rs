@@ -12,7 +12,7 @@ use crate::{Firewall, IpFamily, NetworkDevice, ProxmoxMachineSpec, extra_config,
 
 pub(super) fn check(at: &mut Field<'_>, spec: &ProxmoxMachineSpec) {
     if template_choices(spec) == 0 {
-        at.fault("no template is named: set one of templateID, templateName, templateSelector and imageRef");
+        at.fault("no template is named: set one of templateID, templateName, templateSelector, imageRef and imageSelector");
     }
     check_pattern(at, spec);
 }
@@ -56,13 +56,14 @@ fn template_choices(spec: &ProxmoxMachineSpec) -> usize {
         spec.template_name.is_some(),
         spec.template_selector.is_some(),
         spec.image_ref.is_some(),
+        spec.image_selector.is_some(),
     ];
     given.into_iter().filter(|given| *given).count()
 }
 
 fn source(at: &mut Field<'_>, spec: &ProxmoxMachineSpec) {
     if template_choices(spec) > 1 {
-        at.fault("the template is named twice: keep one of templateID, templateName, templateSelector and imageRef");
+        at.fault("the template is named twice: keep one of templateID, templateName, templateSelector, imageRef and imageSelector");
     }
     if let Some(id) = spec.template_id.filter(|id| VmId::try_from(*id).is_err()) {
         at.child("templateID")

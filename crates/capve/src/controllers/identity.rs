@@ -63,13 +63,19 @@ fn triggers(ctx: &Context) -> impl Stream<Item = ObjectRef<ProxmoxIdentity>> + '
         ctx.caches.identities.triggers(Change::itself),
         (ctx.caches.proxmox_clusters)
             .triggers(move |change| change.versions().flat_map(named).collect()),
+        ctx.caches.images.triggers(|change| {
+            let named = change.versions().flat_map(|image| &image.spec.identity_ref);
+            named
+                .map(|identity| ObjectRef::new(&identity.name))
+                .collect()
+        }),
     ])
     .boxed()
 }
 
 async fn reconcile(ctx: &Context, mut identity: Arc<ProxmoxIdentity>) -> Result<Next, Error> {
     let (cache, name) = (&ctx.caches.identities, identity.name_any());
-    let clusters = ctx.caches.proxmox_clusters.lookup(&Key::identity(&name));
+    let clusters = ctx.caches.with_credentials(Some(&Key::identity(&name)));
     let only = ctx.options.namespace();
     let is_ours =
         only.is_none_or(|only| !clusters.is_empty() || fence::users(&identity).contains(only));

@@ -1,4 +1,4 @@
-//! Keeps a credentials Secret for as long as a cluster or an identity needs it.
+//! Keeps a credentials Secret for as long as a cluster, a shared image or an identity needs it.
 //!
 //! The owner reference makes `clusterctl move` take the Secret along, and the finalizer makes it
 //! outlast the deletion of its namespace. The owner references also count the holders that share
@@ -8,8 +8,8 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use capve_api::names::{IDENTITY_SECRET_FINALIZER, SECRET_FINALIZER};
-use capve_api::{ProxmoxCluster, ProxmoxIdentity};
+use capve_api::names::{IDENTITY_SECRET_FINALIZER, IMAGE_SECRET_FINALIZER, SECRET_FINALIZER};
+use capve_api::{ProxmoxCluster, ProxmoxIdentity, ProxmoxImage};
 use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::api::{ObjectMeta, Patch};
@@ -37,6 +37,18 @@ impl Holder for ProxmoxCluster {
 
     fn cache(ctx: &Context) -> &Cache<Self> {
         &ctx.caches.proxmox_clusters
+    }
+
+    fn home<'a>(&'a self, _: &'a Context) -> &'a str {
+        k8s::namespace(self)
+    }
+}
+
+impl Holder for ProxmoxImage {
+    const SECRET_FINALIZER: &'static str = IMAGE_SECRET_FINALIZER;
+
+    fn cache(ctx: &Context) -> &Cache<Self> {
+        &ctx.caches.images
     }
 
     fn home<'a>(&'a self, _: &'a Context) -> &'a str {

@@ -169,12 +169,15 @@ async fn source_in(
         identity,
         false,
     );
-    let image = (spec.image_ref.as_ref())
-        .map(|image| super::image::offers(&ctx.caches, k8s::namespace(template), &image.name));
+    let version = version_for(ctx, template);
+    if spec.follows_version() && version.is_none() {
+        return Ok(Source::Unknown);
+    }
+    let image = super::image::chosen(&ctx.caches, &site, &spec, version.as_deref());
     let desired = VmSpec {
-        image: image.as_ref(),
+        kubernetes_version: version.as_deref(),
         identity,
-        ..VmSpec::new(&name, &spec, &cluster.spec)
+        ..VmSpec::new(&name, &spec, &cluster.spec).with_image(image.as_ref())
     };
     if listing_is_enough {
         let query = TemplateQuery::of(&desired)?;
@@ -184,4 +187,14 @@ async fn source_in(
     let copies = connection.templates(&desired, &inventory).await?;
     let first = copies.into_iter().next();
     Ok(first.map_or(Source::Unknown, |copy| Source::Read(copy.config)))
+}
+
+/// The Kubernetes version of a MachineDeployment that uses `template`. Only those grow from zero.
+fn version_for(ctx: &Context, template: &ProxmoxMachineTemplate) -> Option<String> {
+    ctx.caches.deployments.all().iter().find_map(|deployment| {
+        let machine = &deployment.spec.template.spec;
+        let uses_it = deployment.metadata.namespace == template.metadata.namespace
+            && template.metadata.name.as_ref() == Some(&machine.infrastructure_ref.name);
+        machine.version.clone().filter(|_| uses_it)
+    })
 }

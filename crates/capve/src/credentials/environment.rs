@@ -51,7 +51,7 @@ impl Environment {
         self.read().map_err(|fault| {
             CredentialsError(format!(
                 "The manager's PROXMOX_URL, PROXMOX_TOKEN and PROXMOX_SECRET cannot be used ({fault}). \
-                 Put them right, or give the ProxmoxCluster a spec.credentialsRef."
+                 Put them right, or set spec.credentialsRef."
             ))
         })
     }

@@ -43,7 +43,7 @@ impl Keyring {
 
     /// Drops what was read from `secret`, unless an object other than the one with `uid` names it.
     pub fn forget_unless_shared(&self, caches: &Caches, uid: &Option<String>, secret: &SecretName) {
-        let clusters = caches.proxmox_clusters.all();
+        let clusters = caches.with_credentials(None);
         let mut others = clusters.iter().filter(|other| other.metadata.uid != *uid);
         // The manager and its identities keep theirs there.
         if secret.namespace != self.manager_namespace
@@ -66,11 +66,8 @@ impl Keyring {
                     .into(),
             ),
             (Source::Secret(_), _) => self.referenced(caches, cluster, access).await,
-            (Source::Manager, Some(name)) => {
-                (self.own(caches, cluster, name).await).map_err(|fault| {
-                    format!("{fault} Or give the ProxmoxCluster a spec.credentialsRef.")
-                })
-            }
+            (Source::Manager, Some(name)) => (self.own(caches, cluster, name).await)
+                .map_err(|fault| format!("{fault} Or set spec.credentialsRef.")),
             (Source::Manager, None) => return Ok(self.environment.clone()?),
         };
         Ok(found.map_err(CredentialsError)?)

@@ -13,10 +13,10 @@ use capve_api::{
 use capve_plan::Record;
 use capve_plan::access::Access;
 use capve_plan::address::{UsesAddresses, serving_cluster};
-use capve_plan::image::ImageRecord;
+use capve_plan::image::{ImageRecord, shared};
 use capve_plan::warm_pool::PoolRecord;
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace};
-use kube::Client;
+use kube::{Client, ResourceExt};
 use tokio::sync::watch;
 
 use super::cache::Listing;
@@ -153,9 +153,16 @@ fn image_keys(image: &ProxmoxImage) -> Vec<Key> {
     let record =
         annotation(image, RECORD_ANNOTATION).and_then(|text| ImageRecord::parse(text).ok());
     let templates = record.into_iter().flat_map(|record| record.templates);
-    templates
-        .map(|template| Key::uuid(template.record.uuid))
-        .collect()
+    let mut keys = Vec::from_iter(templates.map(|template| Key::uuid(template.record.uuid)));
+    keys.push(Key::images(namespace(image)));
+    if let Some(cluster) = shared::stand_in(image) {
+        keys.push(Key::owned_by::<ProxmoxCluster>(
+            namespace(image),
+            &cluster.name_any(),
+        ));
+        keys.extend(cluster_keys(&cluster));
+    }
+    keys
 }
 
 fn warm_pool_keys(pool: &ProxmoxWarmPool) -> Vec<Key> {

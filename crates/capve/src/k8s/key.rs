@@ -43,12 +43,17 @@ impl Key {
         Self(format!("i/{namespace}").into())
     }
 
+    /// The ProxmoxImages of a namespace.
+    pub(crate) fn images(namespace: &str) -> Self {
+        Self(format!("m/{namespace}").into())
+    }
+
     /// The ProxmoxWarmPools of a namespace.
     pub(crate) fn warm_pools(namespace: &str) -> Self {
         Self(format!("n/{namespace}").into())
     }
 
-    /// ProxmoxClusters that name this ProxmoxIdentity.
+    /// ProxmoxClusters and shared ProxmoxImages that name this ProxmoxIdentity.
     pub(crate) fn identity(name: &str) -> Self {
         Self(format!("t/{name}").into())
     }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use capve_api::capi::{CLUSTER_NAME_LABEL, Cluster, Machine};
 use capve_api::ipam::{IPAddress, IPAddressClaim};
 use capve_api::names::MACHINE_FINALIZER;
-use capve_api::{ProxmoxCluster, ProxmoxIdentity, ProxmoxMachine};
-use capve_plan::image::ImageRecord;
+use capve_api::{ProxmoxCluster, ProxmoxIdentity, ProxmoxImage, ProxmoxMachine};
+use capve_plan::image::{ImageRecord, shared};
 use capve_plan::maintenance::{self, Cordon};
 use capve_plan::site::SiteId;
 use capve_plan::warm_pool::PoolRecord;
@@ -133,6 +133,36 @@ impl Caches {
                 .first(&Key::owned_by::<Cluster>(namespace, name))
                 .or_else(|| cache.first(&Key::cluster(namespace, name))),
         }
+    }
+
+    /// The ProxmoxCluster through which `image` reaches Proxmox: its cluster's, or its stand-in.
+    pub(crate) fn cluster_of_image(&self, image: &ProxmoxImage) -> Option<Arc<ProxmoxCluster>> {
+        match image.spec.cluster() {
+            Some(name) => self.proxmox_cluster_of(namespace(image), name),
+            None => shared::stand_in(image).map(Arc::new),
+        }
+    }
+
+    /// The ProxmoxClusters with this key, or all, and likewise the stand-ins of shared images.
+    pub(crate) fn with_credentials(&self, key: Option<&Key>) -> Vec<Arc<ProxmoxCluster>> {
+        let (mut clusters, images) = match key {
+            Some(key) => (self.proxmox_clusters.lookup(key), self.images.lookup(key)),
+            None => (self.proxmox_clusters.all(), self.images.all()),
+        };
+        clusters.extend(
+            images
+                .iter()
+                .filter_map(|it| shared::stand_in(it))
+                .map(Arc::new),
+        );
+        clusters
+    }
+
+    /// Whether `cluster`, or the image that it stands in for, is still there.
+    pub(crate) fn is_present(&self, cluster: &ProxmoxCluster) -> bool {
+        let owned = || Key::owned_by::<ProxmoxCluster>(namespace(cluster), &cluster.name_any());
+        self.proxmox_clusters.holds(cluster)
+            || (self.images.first(&owned())).is_some_and(|image| image.uid() == cluster.uid())
     }
 
     pub(crate) fn addresses_naming(&self, claim: &IPAddressClaim) -> Vec<Arc<IPAddress>> {

@@ -24,6 +24,7 @@ use tokio::sync::Semaphore;
 use crate::context::Context;
 use crate::controllers::address;
 use crate::k8s::{self, call};
+use crate::tls::Tls;
 
 const PATH: &str = "/metrics";
 const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
@@ -32,7 +33,7 @@ const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset
 static REVIEWS: Semaphore = Semaphore::const_new(2);
 
 pub(super) async fn serve(address: SocketAddr, ctx: Arc<Context>) -> anyhow::Result<()> {
-    let insecure = ctx.options.insecure_diagnostics;
+    let (insecure, tls) = (ctx.options.insecure_diagnostics, ctx.options.tls.clone());
     let routes = Router::new()
         .route(PATH, get(metrics))
         .with_state(ctx)
@@ -40,20 +41,17 @@ pub(super) async fn serve(address: SocketAddr, ctx: Arc<Context>) -> anyhow::Res
     let served = if insecure {
         axum_server::bind(address).serve(routes).await
     } else {
-        axum_server::bind_rustls(address, self_signed().await?)
+        axum_server::bind_rustls(address, self_signed(&tls)?)
             .serve(routes)
             .await
     };
     served.with_context(|| format!("cannot listen on {address} (--diagnostics-address)"))
 }
 
-async fn self_signed() -> anyhow::Result<RustlsConfig> {
+fn self_signed(tls: &Tls) -> anyhow::Result<RustlsConfig> {
     let pair = rcgen::generate_simple_self_signed(["localhost".into(), "127.0.0.1".into()])?;
-    let (chain, key) = (
-        vec![pair.cert.der().to_vec()],
-        pair.signing_key.serialize_der(),
-    );
-    Ok(RustlsConfig::from_der(chain, key).await?)
+    let config = tls.server_config(vec![pair.cert.der().clone()], pair.signing_key.into())?;
+    Ok(RustlsConfig::from_config(config))
 }
 
 async fn metrics(

@@ -40,6 +40,9 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
     options.election.check()?;
+    for flag in options.idle_flags()? {
+        tracing::warn!("{flag} has no effect on capve");
+    }
 
     let client = connect(options.kubeconfig.as_deref()).await?;
     let host = std::env::var("POD_NAME").or_else(|_| std::env::var("HOSTNAME"));
@@ -91,7 +94,8 @@ fn start_servers(ctx: &Arc<Context>, stopping: &CancellationToken) -> JoinSet<an
     let mut servers = JoinSet::new();
     let webhooks = options.enable_webhooks.then(|| options.webhook_address());
     if let Some(address) = webhooks {
-        let serving = webhook::serve(address, options.webhook_cert_dir.clone(), stopping.clone());
+        let (folder, tls) = (options.webhook_cert_dir.clone(), options.tls.clone());
+        let serving = webhook::serve_with(address, folder, tls, stopping.clone());
         servers.spawn(async {
             serving.await.context(
                 "cannot serve the webhooks; outside a cluster, pass --enable-webhooks=false",

@@ -14,22 +14,24 @@ use anyhow::{Context, Result};
 use axum_server::tls_rustls::RustlsConfig;
 use rustls::{
     ServerConfig,
-    crypto::aws_lc_rs,
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
 };
 use tracing::{info, warn};
 
+use crate::tls::Tls;
+
 pub(super) struct Certificate {
     folder: PathBuf,
+    tls: Tls,
     serving: Pair,
     config: RustlsConfig,
 }
 
 impl Certificate {
-    pub async fn load(folder: PathBuf) -> Result<Self> {
+    pub async fn load(folder: PathBuf, tls: Tls) -> Result<Self> {
         let load = async {
             let pair = Pair::read(&folder).await?;
-            anyhow::Ok((pair.server_config()?, pair))
+            anyhow::Ok((pair.server_config(&tls)?, pair))
         };
         let (config, serving) = load.await.with_context(|| {
             format!(
@@ -39,6 +41,7 @@ impl Certificate {
         })?;
         Ok(Self {
             folder,
+            tls,
             serving,
             config: RustlsConfig::from_config(config),
         })
@@ -64,7 +67,8 @@ impl Certificate {
     pub async fn reload(&mut self) -> Result<()> {
         let pair = Pair::read(&self.folder).await?;
         if pair != self.serving {
-            self.config.reload_from_config(pair.server_config()?);
+            self.config
+                .reload_from_config(pair.server_config(&self.tls)?);
             self.serving = pair;
             info!("reloaded the webhooks' certificate");
         }
@@ -88,7 +92,7 @@ impl Pair {
         })
     }
 
-    fn server_config(&self) -> Result<Arc<ServerConfig>> {
+    fn server_config(&self, tls: &Tls) -> Result<Arc<ServerConfig>> {
         let chain = CertificateDer::pem_slice_iter(&self.chain)
             .collect::<Result<_, _>>()
             .context("tls.crt is not PEM")?;
@@ -96,11 +100,6 @@ impl Pair {
         let key = PrivateKeyDer::from_pem_slice(&self.key)
             .ok()
             .context("tls.key holds no PEM private key")?;
-        let config = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into())
-            .with_safe_default_protocol_versions()?
-            .with_no_client_auth()
-            .with_single_cert(chain, key)
-            .context("tls.crt and tls.key are not a usable pair")?;
-        Ok(Arc::new(config))
+        (tls.server_config(chain, key)).context("tls.crt and tls.key are not a usable pair")
     }
 }

@@ -17,6 +17,7 @@ use axum_server::Handle;
 use tokio_util::sync::CancellationToken;
 
 use self::certificate::Certificate;
+use crate::tls::Tls;
 
 /// One conversion can carry every object of a list.
 const BODY_LIMIT: usize = 64 << 20;
@@ -30,7 +31,16 @@ pub async fn serve(
     cert_dir: PathBuf,
     shutdown: CancellationToken,
 ) -> anyhow::Result<()> {
-    let certificate = Certificate::load(cert_dir).await?;
+    serve_with(address, cert_dir, Tls::default(), shutdown).await
+}
+
+pub(crate) async fn serve_with(
+    address: SocketAddr,
+    cert_dir: PathBuf,
+    tls: Tls,
+    shutdown: CancellationToken,
+) -> anyhow::Result<()> {
+    let certificate = Certificate::load(cert_dir, tls).await?;
     run(
         address,
         certificate,

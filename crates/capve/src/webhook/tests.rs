@@ -39,7 +39,9 @@ impl Server {
     async fn start() -> Self {
         let folder = tempfile::tempdir().unwrap();
         let client = issue(folder.path());
-        let certificate = Certificate::load(folder.path().into()).await.unwrap();
+        let certificate = Certificate::load(folder.path().into(), Tls::default())
+            .await
+            .unwrap();
         let (handle, shutdown) = (Handle::new(), CancellationToken::new());
         let poll = Duration::from_millis(10);
         let task = tokio::spawn(run(
@@ -268,7 +270,9 @@ async fn a_half_renewed_pair_does_not_replace_the_one_that_works() {
     issue(folder.path());
     issue(renewed.path());
     let renew = |file| fs::copy(renewed.path().join(file), folder.path().join(file)).unwrap();
-    let mut certificate = Certificate::load(folder.path().into()).await.unwrap();
+    let mut certificate = Certificate::load(folder.path().into(), Tls::default())
+        .await
+        .unwrap();
     let (config, first) = (certificate.config(), certificate.config().get_inner());
     let serves_first = || std::sync::Arc::ptr_eq(&first, &config.get_inner());
 

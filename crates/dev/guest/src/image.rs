@@ -1,6 +1,6 @@
 //! The disk, kernel and initrd that every guest boots. `image/build` makes them.
 //!
-//! The cache entry is named after that script, so a change to it builds a new image.
+//! The cache entry is named after that script and kube-vip's version, so a change builds a new image.
 
 use std::fs;
 use std::path::PathBuf;
@@ -32,10 +32,14 @@ impl Image {
             "real guests need Linux on x86-64"
         );
         let script = programs::repository().join("crates/dev/guest/image/build");
-        let digest = hex::encode(Sha256::digest(fs::read(&script)?));
+        let digest = Sha256::new_with_prefix(fs::read(&script)?)
+            .chain_update(include_str!("../kube-vip/go.mod"))
+            .finalize();
+        let digest = hex::encode(digest);
         let name = format!("guest-{KUBERNETES_VERSION}-{digest:.12}");
         let dir = programs::cached(&name, |dir| {
             programs::require("mmdebstrap", "install it, to build the guest image")?;
+            programs::require("go", "install Go, to build kube-vip")?;
             ensure!(
                 nix::unistd::geteuid().is_root(),
                 "building the guest image needs root"

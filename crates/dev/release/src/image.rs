@@ -4,16 +4,14 @@
 //! machine goes in. The CA bundle is Mozilla's, since the machine's may hold private authorities.
 
 use std::fs;
-use std::io::Write;
 
 use anyhow::Result;
 use base64::prelude::{BASE64_STANDARD, Engine};
 pub use flate2::Compression;
-use flate2::write::GzEncoder;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
-use tar::{Builder, EntryType, Header};
 
+use crate::archive::{archive, gzip};
 use crate::{Reference, VERSION, binary, checkout};
 
 /// The Deployment runs as the same user and group.
@@ -24,9 +22,7 @@ const PEM_LINE_BYTES: usize = 48;
 pub fn pack(binary: &[u8], reference: &Reference, compression: Compression) -> Result<Vec<u8>> {
     let architecture = binary::architecture(binary)?;
     let files = file_system(binary)?;
-    let mut gzip = GzEncoder::new(Vec::new(), compression);
-    gzip.write_all(&files)?;
-    let layer = Blob::new("layer.v1.tar+gzip", gzip.finish()?);
+    let layer = Blob::new("layer.v1.tar+gzip", gzip(&files, compression)?);
     let config = json!({
         "architecture": architecture,
         "os": "linux",
@@ -130,25 +126,6 @@ fn ca_bundle() -> String {
         pem.push_str("-----END CERTIFICATE-----\n");
     }
     pem
-}
-
-/// A tar archive of paths, modes and contents, all root's. A folder's path ends in `/`.
-fn archive(entries: &[(&str, u32, &[u8])]) -> Result<Vec<u8>> {
-    let mut archive = Builder::new(Vec::new());
-    for &(path, mode, contents) in entries {
-        let mut header = Header::new_ustar();
-        header.set_entry_type(match path.ends_with('/') {
-            true => EntryType::Directory,
-            false => EntryType::Regular,
-        });
-        header.set_mode(mode);
-        header.set_uid(0);
-        header.set_gid(0);
-        header.set_mtime(0);
-        header.set_size(contents.len().try_into()?);
-        archive.append_data(&mut header, path, contents)?;
-    }
-    Ok(archive.into_inner()?)
 }
 
 #[cfg(test)]

@@ -18,6 +18,10 @@ const GRAMMAR: &str = r"(?x) ^
 pub struct Reference(String);
 
 impl Reference {
+    pub fn repository(&self) -> &str {
+        self.0.rsplit_once(':').unwrap_or_default().0
+    }
+
     pub fn tag(&self) -> &str {
         self.0.rsplit(':').next().unwrap_or_default()
     }

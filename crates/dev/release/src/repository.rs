@@ -2,23 +2,20 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 
-use crate::{Reference, checkout, output};
+use crate::{Reference, checkout, kustomize, with_image};
 
-const PLACEHOLDER: &str = "image: localhost/capve:latest\n";
+const ROOT_CA: &str = "root_ca: |\n    ${PROXMOX_ROOT_CA:= }\n";
+/// clusterctl fills in text before it reads YAML, and PEM's lines would end the document. So each line
+/// break in the value is replaced by its escape. kustomize cannot keep a line break in this place.
+const ROOT_CA_ON_ONE_LINE: &str = "root_ca: \"${PROXMOX_ROOT_CA//\n/\\n}\"\n";
 
 /// `config/default` as YAML, with clusterctl's variables still in it.
 pub fn components(kubectl: &Path, image: &Reference) -> Result<String> {
-    let config = checkout().join("config/default");
-    let yaml = output(Command::new(kubectl).arg("kustomize").arg(config))?;
-    ensure!(
-        yaml.matches(PLACEHOLDER).count() == 1,
-        "config/default must have one line {PLACEHOLDER:?}"
-    );
-    Ok(yaml.replace(PLACEHOLDER, &format!("image: {image}\n")))
+    let yaml = with_image(&kustomize(kubectl, "default")?, image)?;
+    crate::fill(&yaml, ROOT_CA, ROOT_CA_ON_ONE_LINE)
 }
 
 /// Replaces `infrastructure-proxmox/<version>` under `root`, and leaves other versions alone.

@@ -71,8 +71,17 @@ impl KubeRequest {
 impl Bed {
     /// Starts the bare level: the CRDs of Cluster API and capve, and none of their controllers.
     pub async fn start() -> Result<Arc<Self>> {
+        Self::with_crds(read_yaml(&programs::repository().join("config/crd/bases"))?).await
+    }
+
+    /// The bare level for a test to install capve on, with cert-manager's kinds in place of capve's.
+    /// [`Self::start_webhooks`] then runs what was installed, which needs a network namespace.
+    pub async fn start_without_capve() -> Result<Arc<Self>> {
+        Self::with_crds(crate::full::cert_manager_crds().into()).await
+    }
+
+    async fn with_crds(mut crds: Vec<Value>) -> Result<Arc<Self>> {
         let mut bed = Self::empty().await?;
-        let mut crds = read_yaml(&programs::repository().join("config/crd/bases"))?;
         for provider in &PROVIDERS {
             let components = read_yaml(&bed.manifests.join(provider.components))?;
             let components = components.into_iter();
@@ -168,7 +177,7 @@ impl Bed {
     }
 
     /// A command for a program that takes the administrator's `KUBECONFIG`.
-    pub(crate) fn command(&self, program: &Path) -> Command {
+    pub fn command(&self, program: &Path) -> Command {
         let mut command = self.sandbox.command(program);
         command.env("KUBECONFIG", &self.kubeconfig);
         command

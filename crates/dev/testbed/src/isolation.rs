@@ -11,7 +11,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use tokio::sync::Semaphore;
 
-use crate::programs::{self, Kubernetes};
+use crate::programs;
 use crate::sandbox::Sandbox;
 
 const MARKER: &str = "CAPVE_ISOLATED";
@@ -52,8 +52,7 @@ pub fn command(args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Result<Comm
          run as root outside a container",
         String::from_utf8_lossy(&trial.stderr).trim()
     );
-    programs::cluster_api_manifests(&Kubernetes::find()?.kubectl)?;
-    programs::cluster_api_programs()?;
+    programs::prepare_full_level()?;
 
     let mut command = enter();
     command
@@ -76,7 +75,12 @@ pub async fn isolated(body: impl Future<Output = Result<()>>) -> Result<()> {
     let _permit = AT_ONCE.acquire().await?;
     let sandbox = Sandbox::new()?;
     let output = sandbox
-        .adopt(&mut command(["--exact", test, "--nocapture"])?)
+        .adopt(&mut command([
+            "--exact",
+            test,
+            "--nocapture",
+            "--include-ignored",
+        ])?)
         .output()?;
     let printed = String::from_utf8_lossy(&output.stdout);
     eprint!("{}", String::from_utf8_lossy(&output.stderr));

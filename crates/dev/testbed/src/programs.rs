@@ -18,6 +18,7 @@ pub const KUBERNETES_VERSION: &str = "1.34.3";
 
 const CLUSTER_API_MODULE: &str = "sigs.k8s.io/cluster-api";
 const GO_MODULE: &str = "crates/dev/testbed/capi";
+const OPERATOR_MODULE: &str = "crates/dev/testbed/operator";
 const GO_MOD: &str = include_str!("../capi/go.mod");
 
 /// One of Cluster API's own providers.
@@ -101,37 +102,103 @@ fn find(name: &str) -> Result<PathBuf> {
 
 /// conda-forge's Kubernetes, kubeadm and the kubelet included, and etcd, all under `bin`.
 pub fn conda_environment() -> Result<PathBuf> {
-    cached(&format!("kubernetes-{KUBERNETES_VERSION}"), |dir| {
+    let [server, client] =
+        ["server", "client"].map(|part| format!("kubernetes-{part}={KUBERNETES_VERSION}"));
+    let name = format!("kubernetes-{KUBERNETES_VERSION}");
+    from_conda(
+        &name,
+        &[&server, &client, "etcd"],
+        "point KUBEBUILDER_ASSETS at them",
+    )
+}
+
+/// A program on `PATH`, or else from conda-forge's `package`, which is written `name=version`.
+pub fn tool(program: &str, package: &str) -> Result<PathBuf> {
+    let install = || from_conda(&package.replace('=', "-"), &[package], "put it on PATH");
+    on_path(program).map_or_else(|| Ok(install()?.join("bin").join(program)), Ok)
+}
+
+fn from_conda(name: &str, packages: &[&str], otherwise: &str) -> Result<PathBuf> {
+    cached(name, |dir| {
+        let listed = packages.join(", ");
         let conda = ["micromamba", "mamba", "conda"]
             .into_iter()
-            .find_map(on_path)
-            .context(
-                "etcd, kube-apiserver, kube-controller-manager and kubectl are needed: install \
-                 micromamba, mamba or conda, or point KUBEBUILDER_ASSETS at them",
-            )?;
-        eprintln!("Installing Kubernetes {KUBERNETES_VERSION} and etcd from conda-forge");
+            .find_map(on_path);
+        let conda = conda.with_context(|| {
+            format!("the bed needs {listed}: install micromamba, mamba or conda, or {otherwise}")
+        })?;
+        eprintln!("Installing {listed} from conda-forge");
         output(
             Command::new(conda)
                 .args(["create", "--yes", "--quiet", "--override-channels"])
                 .args(["--channel", "conda-forge", "--prefix"])
                 .arg(dir)
-                .arg(format!("kubernetes-server={KUBERNETES_VERSION}"))
-                .arg(format!("kubernetes-client={KUBERNETES_VERSION}"))
-                .arg("etcd"),
+                .args(packages),
         )
         .map(drop)
     })
 }
 
+/// Installs and builds all that the full level runs, side by side.
+pub fn prepare_full_level() -> Result<()> {
+    std::thread::scope(|scope| {
+        let steps = [
+            scope.spawn(|| cluster_api_manifests(&Kubernetes::find()?.kubectl)),
+            scope.spawn(cluster_api_programs),
+            scope.spawn(capve),
+        ];
+        let outcomes = steps.map(|step| {
+            step.join()
+                .unwrap_or_else(|_| Err(anyhow!("a build panicked")))
+        });
+        outcomes
+            .into_iter()
+            .try_for_each(|outcome| outcome.map(drop))
+    })
+}
+
+/// A directory with cluster-api-operator's program `operator`, and its CRDs in `crds.yaml`.
+pub fn operator() -> Result<PathBuf> {
+    const MODULE: &str = "sigs.k8s.io/cluster-api-operator";
+    let version = required(include_str!("../operator/go.mod"), MODULE)?;
+    cached(&format!("cluster-api-operator-{version}"), |dir| {
+        eprintln!(
+            "Building cluster-api-operator {version}. This happens once, and takes some minutes"
+        );
+        let mut build = go(OPERATOR_MODULE)?;
+        build
+            .env("CGO_ENABLED", "0")
+            .args(["build", "-buildvcs=false", "-gcflags=all=-l", "-o"]);
+        output(build.arg(dir.join("operator")).arg(format!("{MODULE}/cmd")))?;
+        let mut crds = Vec::new();
+        for file in fs::read_dir(source_of(OPERATOR_MODULE, MODULE)?.join("config/crd/bases"))? {
+            crds.extend(fs::read(file?.path())?);
+        }
+        Ok(fs::write(dir.join("crds.yaml"), crds)?)
+    })
+}
+
 /// The version of Cluster API that `capi/go.mod` pins.
 pub fn cluster_api_version() -> Result<&'static str> {
-    GO_MOD
-        .lines()
-        .find_map(|line| {
-            let mut words = line.split_whitespace();
-            (words.next()? == CLUSTER_API_MODULE).then(|| words.next())?
-        })
-        .context("capi/go.mod does not require Cluster API")
+    required(GO_MOD, CLUSTER_API_MODULE)
+}
+
+fn required(go_mod: &'static str, module: &str) -> Result<&'static str> {
+    let version = go_mod.lines().find_map(|line| {
+        let mut words = line.split_whitespace();
+        (words.next()? == module).then(|| words.next())?
+    });
+    version.with_context(|| format!("go.mod does not require {module}"))
+}
+
+/// Where Go has unpacked `module`, at the version that the go.mod in `folder` pins.
+fn source_of(folder: &str, module: &str) -> Result<PathBuf> {
+    let found = output(go(folder)?.args(["mod", "download", "-json", module]))?;
+    let found: Value = serde_json::from_slice(&found)?;
+    Ok(found["Dir"]
+        .as_str()
+        .context("go named no directory")?
+        .into())
 }
 
 /// A directory with each provider's components and `metadata.yaml`, as a release has them.
@@ -141,9 +208,7 @@ pub fn cluster_api_manifests(kubectl: &Path) -> Result<PathBuf> {
     }
     let name = format!("cluster-api-manifests-{}", cluster_api_version()?);
     cached(&name, |dir| {
-        let module = output(go()?.args(["mod", "download", "-json", CLUSTER_API_MODULE]))?;
-        let module: Value = serde_json::from_slice(&module)?;
-        let source = Path::new(module["Dir"].as_str().context("go named no directory")?);
+        let source = source_of(GO_MODULE, CLUSTER_API_MODULE)?;
         fs::create_dir_all(dir)?;
         for provider in &PROVIDERS {
             let config = source.join(provider.package).join("config/default");
@@ -166,9 +231,13 @@ pub fn cluster_api_programs() -> Result<PathBuf> {
     }
     let version = cluster_api_version()?;
     cached(&format!("cluster-api-{version}"), |dir| {
-        go()?;
+        go(GO_MODULE)?;
         eprintln!("Building Cluster API {version}. This happens once, and takes some minutes");
-        output(Command::new(repository().join(GO_MODULE).join("build")).arg(dir)).map(drop)
+        let status = Command::new(repository().join(GO_MODULE).join("build"))
+            .arg(dir)
+            .status()?;
+        ensure!(status.success(), "Cluster API did not build");
+        Ok(())
     })
 }
 
@@ -177,12 +246,12 @@ fn capi_bin_dir() -> Result<Option<PathBuf>> {
     dir.transpose().context("reading CAPI_BIN_DIR")
 }
 
-fn go() -> Result<Command> {
+fn go(folder: &str) -> Result<Command> {
     let mut go = Command::new(require(
         "go",
         "install Go 1.26 or later, or point CAPI_BIN_DIR at Cluster API's programs and manifests",
     )?);
-    go.current_dir(repository().join(GO_MODULE));
+    go.current_dir(repository().join(folder));
     Ok(go)
 }
 

@@ -10,16 +10,19 @@ use capve_release::Reference;
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
-use crate::bed::{Bed, Level};
+use crate::bed::Bed;
 use crate::client::{Access, Kube};
 use crate::manager::Manager;
 use crate::object::{Object, kind, merged, parse_yaml};
+use crate::pki::Identity;
 use crate::port::Port;
 use crate::programs;
 use crate::relay::Relays;
 use crate::world::cluster_spec;
 
 const NAMESPACE: &str = "capve-system";
+const DEPLOYMENT: &str = "capve-controller-manager";
+const LEASE: &str = "controller-leader-elect-capmox";
 const HOST: &str = "127.0.0.1";
 
 pub(crate) struct Webhooks {
@@ -43,28 +46,40 @@ impl Bed {
 
     /// Starts validation and conversion, in place of any that run, and waits until they apply.
     ///
-    /// The bare level first gets the release's CRDs and webhook configurations. The full level
-    /// runs the Deployment that clusterctl installed, so call this again after an upgrade.
+    /// It runs the Deployment that is installed, so call this again after an upgrade. A bed without one
+    /// first gets the release's CRDs and webhook configurations.
     pub async fn start_webhooks(&self) -> Result<()> {
         drop(self.webhooks.lock().take());
         let program = tokio::task::spawn_blocking(programs::capve).await??;
         let mut command = self.sandbox.command(&program);
         let kube = self.admin().connect(NAMESPACE)?;
+        // The manager that was killed would hold it for long.
+        if kube.find(kind::LEASE, LEASE).await?.is_some() {
+            kube.delete(kind::LEASE, LEASE).await?;
+        }
         let port = Port::claim()?;
         let mut service = Relays::default();
-        let (account, host) = match self.level() {
-            Level::Bare => {
+        let (account, serving) = match kube.find(kind::DEPLOYMENT, DEPLOYMENT).await? {
+            None => {
                 command.arg("manager");
-                (self.install_webhooks(&kube, &port).await?, HOST.to_owned())
+                (
+                    self.install_webhooks(&kube, &port).await?,
+                    self.authority.issue(&[HOST])?,
+                )
             }
-            Level::Full => {
-                let name = "capve-webhook-service";
+            Some(deployment) => {
+                let (name, pod) = (
+                    "capve-webhook-service",
+                    &deployment["spec"]["template"]["spec"],
+                );
                 let host = crate::full::forward(&kube, name, &port, &mut service).await?;
-                (self.as_deployed(&kube, &mut command).await?, host)
+                (
+                    self.as_deployed(&kube, pod, &mut command).await?,
+                    self.mounted(&kube, pod, &host).await?,
+                )
             }
         };
 
-        let serving = self.authority.issue(&[&host])?;
         let write = |file: &str, text: &str| self.sandbox.write(&format!("capve/{file}"), text);
         write("tls.crt", &serving.certificate)?;
         write("tls.key", &serving.key)?;
@@ -102,7 +117,7 @@ impl Bed {
     /// Points the release's webhooks at a local port, and makes an account for their manager.
     async fn install_webhooks(&self, kube: &Kube, port: &Port) -> Result<Access> {
         let (kubectl, image) = (&self.programs.kubectl, Reference::default());
-        let mut objects = parse_yaml(&capve_release::repository::components(kubectl, &image)?)?;
+        let mut objects = parse_yaml(&capve_release::gitops::manifest(kubectl, &image)?)?;
         for object in &mut objects {
             redirect(object, port);
         }
@@ -119,14 +134,25 @@ impl Bed {
         self.capve_account(kube).await
     }
 
-    /// Gives `command` the installed Deployment's arguments, and returns its account.
-    async fn as_deployed(&self, kube: &Kube, command: &mut Command) -> Result<Access> {
-        let deployment = kube.get(kind::DEPLOYMENT, "capve-controller-manager");
-        let deployment = deployment.await?;
-        let pod = &deployment["spec"]["template"]["spec"];
+    /// Gives `command` the arguments and plain variables of `pod`, and returns its account.
+    async fn as_deployed(&self, kube: &Kube, pod: &Value, command: &mut Command) -> Result<Access> {
         let args = pod.items("/containers/0/args").iter();
         command.args(args.filter_map(Value::as_str));
+        let variables = pod.items("/containers/0/env").iter();
+        command.envs(variables.filter_map(|it| Some((it.text("/name"), it["value"].as_str()?))));
         self.access_as(kube, pod.text("/serviceAccountName")).await
+    }
+
+    /// The certificate in the Secret that `pod` mounts, or else one such as cert-manager would put there.
+    async fn mounted(&self, kube: &Kube, pod: &Value, host: &str) -> Result<Identity> {
+        let name = pod.text("/volumes/0/secret/secretName");
+        if kube.find(kind::SECRET, name).await?.is_none() {
+            return self.authority.issue(&[host]);
+        }
+        Ok(Identity {
+            certificate: kube.secret(name, "tls.crt").await?,
+            key: kube.secret(name, "tls.key").await?,
+        })
     }
 }
 

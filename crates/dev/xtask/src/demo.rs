@@ -13,6 +13,9 @@ const WORKERS: usize = 3;
 
 pub async fn run() -> Result<()> {
     if !isolation::is_inside() {
+        eprintln!(
+            "Preparing capve, Cluster API and Kubernetes. The first run builds them, which takes minutes"
+        );
         return Err(isolation::command(["demo"])?.exec().into());
     }
     println!(

@@ -65,7 +65,7 @@ enum Task {
         #[arg(allow_hyphen_values = true)]
         args: Vec<String>,
     },
-    /// Write the clusterctl repository and the image under target/dist.
+    /// Write the image, the clusterctl repository, the Helm chart and install.yaml under target/dist.
     Release(release::Options),
     /// Print the import cycles in the product's crates, and fail if there are any.
     Imports {

@@ -1,11 +1,11 @@
-//! `cargo xtask release`: writes the clusterctl repository and the image under `target/dist`.
+//! `cargo xtask release`: writes the image, and the manifests for each installer, under `target/dist`.
 
 use std::fs;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use capve_release::image::{self, Compression};
-use capve_release::{Reference, VERSION, binary, repository};
+use capve_release::{Reference, VERSION, binary, chart, gitops, operator, repository};
 use capve_testbed::programs::{self, Kubernetes};
 
 /// What every node may have to pull, in bytes.
@@ -24,7 +24,8 @@ pub struct Options {
 pub fn run(options: Options) -> Result<()> {
     let kubectl = Kubernetes::kubectl()?;
     let dist = programs::repository().join("target/dist");
-    fs::create_dir_all(&dist).with_context(|| format!("creating {}", dist.display()))?;
+    fs::create_dir_all(dist.join("operator"))
+        .with_context(|| format!("creating {}", dist.display()))?;
     let program = match options.binary {
         Some(program) => program,
         None => {
@@ -40,13 +41,37 @@ pub fn run(options: Options) -> Result<()> {
         size < IMAGE_LIMIT,
         "the image has {size} bytes, and the limit is {IMAGE_LIMIT}: pack a stripped release build"
     );
-    let archive = dist.join(format!("capve-{VERSION}.tar"));
-    fs::write(&archive, packed).with_context(|| format!("writing {}", archive.display()))?;
-    let components = repository::write(&kubectl, &dist, VERSION, &options.image)?;
-
-    let megabytes = size as f64 / 1e6;
-    println!("Image       {}", options.image);
-    println!("Archive     {} ({megabytes:.1} MB)", archive.display());
-    println!("Components  {}", components.display());
+    let image = &options.image;
+    println!("Image       {image} ({:.1} MB)", size as f64 / 1e6);
+    let version = VERSION.trim_start_matches('v');
+    for (what, name, contents) in [
+        ("Archive", format!("capve-{VERSION}.tar"), packed),
+        (
+            "Helm",
+            format!("capve-{version}.tgz"),
+            chart::pack(&kubectl, version, image)?,
+        ),
+        (
+            "GitOps",
+            "install.yaml".into(),
+            gitops::manifest(&kubectl, image)?.into(),
+        ),
+        (
+            "Operator",
+            "operator/components.yaml".into(),
+            operator::components(&kubectl, VERSION, image)?.into(),
+        ),
+        (
+            "",
+            "operator/provider.yaml".into(),
+            operator::provider(VERSION)?.into(),
+        ),
+    ] {
+        let path = dist.join(name);
+        fs::write(&path, contents).with_context(|| format!("writing {}", path.display()))?;
+        println!("{what:<11} {}", path.display());
+    }
+    let components = repository::write(&kubectl, &dist, VERSION, image)?;
+    println!("clusterctl  {}", components.display());
     Ok(())
 }

@@ -2,7 +2,7 @@
 //! With `--quick` it runs only the tests that need neither.
 
 use anyhow::{Result, ensure};
-use capve_testbed::programs::{self, Kubernetes};
+use capve_testbed::programs;
 
 /// The black-box tests mostly wait, so far more can run at once than there are cores.
 const THREADS_PER_CORE: usize = 4;
@@ -17,8 +17,7 @@ pub fn run(quick: bool, args: &[String]) -> Result<()> {
         test.args(["--exclude=capve-tests", "--", "--skip", NEEDS_A_BED]);
     } else {
         // The tests would do this themselves, but silently and against their deadlines.
-        programs::cluster_api_manifests(&Kubernetes::find()?.kubectl)?;
-        programs::cluster_api_programs()?;
+        programs::prepare_full_level()?;
         test.arg("--").env("CAPVE_BIN", programs::capve()?);
     }
     test.args(args);

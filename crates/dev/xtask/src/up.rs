@@ -3,9 +3,7 @@
 //! The full level runs in a network namespace. There, a second copy of this program offers the
 //! API server and the simulator on Unix sockets, and the first forwards the same ports to them.
 
-use std::ffi::OsStr;
 use std::net::SocketAddr;
-use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::sync::Arc;
@@ -13,7 +11,6 @@ use std::time::Duration;
 use std::{env, fs};
 
 use anyhow::{Context, Result, bail};
-use capve_sim::{Download, TOKEN_ID, TOKEN_SECRET};
 use capve_testbed::relay::Relays;
 use capve_testbed::{Bed, Level, Port, Sandbox, World, isolation, programs};
 use tokio::io::{AsyncBufReadExt, BufReader};
@@ -21,9 +18,6 @@ use tokio::process::ChildStdout;
 use tokio::signal::unix::{SignalKind, signal};
 
 const SOCKETS: &str = "CAPVE_SOCKETS";
-/// The image that the sample `clusterctl.yaml` names, and the bytes that have its checksum.
-const IMAGE_URL: &str = "https://images.example.com/kubernetes-v1.34.3.qcow2";
-const IMAGE: &str = "a simulated image";
 
 pub async fn run(level: Level) -> Result<()> {
     let mut terminate = signal(SignalKind::terminate())?;
@@ -62,7 +56,6 @@ async fn serve(bed: Arc<Bed>) -> Result<()> {
         })
         .start()
         .await?;
-    world.sim.add_download(IMAGE_URL, Download::new(IMAGE));
     write_env(&world)?;
 
     let mut relays = Relays::default();
@@ -113,54 +106,8 @@ fn socket(dir: &Path, address: SocketAddr) -> PathBuf {
 }
 
 fn write_env(world: &World) -> Result<()> {
-    let (bed, sandbox) = (&world.bed, &world.sandbox);
-    let bin = sandbox.dir().join("bin");
-    fs::create_dir(&bin)?;
-    symlink(&bed.programs().kubectl, bin.join("kubectl"))?;
-    symlink(programs::capve()?, bin.join("capve"))?;
-    if bed.level() == Level::Full {
-        let script = format!(
-            "#!/bin/sh\nexec {} --config {} \"$@\"\n",
-            quoted(bed.clusterctl_program()?),
-            quoted(bed.clusterctl_config()?),
-        );
-        let path = sandbox.write("bin/clusterctl", script)?;
-        fs::set_permissions(path, fs::Permissions::from_mode(0o755))?;
-    }
-    let variables = [
-        ("KUBECONFIG", quoted(bed.kubeconfig())),
-        ("PATH", format!("{}:\"$PATH\"", quoted(bin))),
-        ("PROXMOX_URL", quoted(world.sim.url())),
-        ("PROXMOX_TOKEN", quoted(TOKEN_ID)),
-        ("PROXMOX_SECRET", quoted(TOKEN_SECRET)),
-        ("PROXMOX_ROOT_CA", quoted(world.sim.ca_pem())),
-        ("CAPVE_BED_PID", std::process::id().to_string()),
-    ];
-    let lines = variables.map(|(name, value)| format!("export {name}={value}\n"));
     let path = env_file();
     fs::create_dir_all(path.parent().context("the file has no directory")?)?;
-    Ok(fs::write(path, lines.concat())?)
-}
-
-/// One word for a POSIX shell.
-fn quoted(text: impl AsRef<OsStr>) -> String {
-    format!(
-        "'{}'",
-        text.as_ref().to_string_lossy().replace('\'', r"'\''")
-    )
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_shell_reads_a_quoted_value_back_unchanged() {
-        let value = "it's a $PATH; `with` \"all\" sorts!\n";
-        let script = format!("printf %s {}", quoted(value));
-        let output = std::process::Command::new("sh")
-            .args(["-c", &script])
-            .output();
-        assert_eq!(output.unwrap().stdout, value.as_bytes());
-    }
+    let config = world.bed.clusterctl_config().ok();
+    Ok(fs::write(path, world.rehearsal(config)?)?)
 }

@@ -4,7 +4,9 @@
 //! machine's VM is. In that record `started` means that the template is finished, and the seed's
 //! files hold the download.
 
+pub mod choice;
 pub mod readiness;
+pub mod shared;
 mod source;
 
 use capve_api::names::RECORD_ANNOTATION;
@@ -14,10 +16,10 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 pub(crate) use self::source::pool;
-pub use self::source::{Source, faults, import_storage, template_config};
+pub use self::source::{DEFAULT_CPU, Source, faults, import_storage, template_config};
 use crate::claims::short_digest;
 use crate::hardware::invalid;
-pub use crate::vm_spec::Offer;
+pub use crate::vm_spec::{ChosenImage, Offer};
 use crate::{Inventory, Owner, OwnerKind, Problem, Reason, Record, derived_uuid, record};
 
 /// The first release that downloads a disk image for import.

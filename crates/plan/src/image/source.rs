@@ -11,6 +11,7 @@ use crate::hardware::invalid;
 use crate::placement::list;
 use crate::{Inventory, Problem, Reason, description};
 
+pub const DEFAULT_CPU: &str = "x86-64-v2-AES";
 const COMPRESSED: [&str; 7] = ["gz", "xz", "bz2", "zst", "lzo", "zip", "tgz"];
 
 /// The file to download.
@@ -166,7 +167,7 @@ pub fn template_config(
             disk.set("format", "qcow2")?;
         }
         let mut cpu = PropertyString::new(Some("cputype"));
-        let model = hardware.cpu_type.as_deref().unwrap_or("x86-64-v2-AES");
+        let model = hardware.cpu_type.as_deref().unwrap_or(DEFAULT_CPU);
         cpu.set("cputype", model)?;
         let notes = description(Some("Kept by capve for a ProxmoxImage."), uuid);
 

@@ -59,7 +59,7 @@ pub fn has_other_host(
     let is_exclusive = desired.spec.anti_affinity() == AntiAffinity::Required;
     inventory.hosts.iter().any(|(name, host)| {
         let is_allowed = match allowed.as_slice() {
-            [] => desired.spec.image_ref.is_some() || holds_template(name),
+            [] => desired.spec.uses_image() || holds_template(name),
             listed => listed.contains(&name.as_str()),
         };
         let is_taken = is_exclusive && taken.contains(&name.as_str());

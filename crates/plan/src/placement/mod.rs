@@ -18,6 +18,7 @@ mod usage;
 use capve_api::{AntiAffinity, CloneRoute};
 use capve_proxmox_types::NodeName;
 
+pub use cpu::outdated_model;
 pub use destination::Migrant;
 pub use facts::{Mappings, PlacementFacts, Questions};
 pub(crate) use fit::list;
@@ -109,7 +110,7 @@ pub fn candidates(
 ) -> Result<Vec<String>, Problem> {
     let allowed = desired.allowed_hosts(desired.binding_domain(record))?;
     Ok(match allowed.as_slice() {
-        [] if desired.spec.image_ref.is_some() => {
+        [] if desired.spec.uses_image() => {
             inventory.hosts.keys().map(NodeName::to_string).collect()
         }
         [] => templates.iter().map(|copy| copy.host.to_string()).collect(),
@@ -143,6 +144,7 @@ pub fn common_faults(desired: &VmSpec, facts: &PlacementFacts) -> Vec<Problem> {
 /// What a person should know of a machine that is made as `placement` says. None of it stops the clone.
 pub fn warnings(desired: &VmSpec, facts: &PlacementFacts, placement: &Placement) -> Vec<Problem> {
     let mut warnings = facts.unread.clone();
+    warnings.extend(desired.version_mismatch());
     warnings.extend(cpu::unknown_model(desired, facts).filter(|p| p.reason == Reason::NotChecked));
     let is_source = |template: &&Template| template.vmid == placement.template;
     let source = facts.templates.iter().find(is_source);

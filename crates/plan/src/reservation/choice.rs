@@ -168,7 +168,9 @@ impl Choice<'_> {
     ) -> Result<VmId, Problem> {
         let guests = &inventory.guests;
         let is_spare = |vmid| self.desired.spares.iter().any(|spare| spare.vmid == vmid);
-        let use_of = |vmid| match guests.contains_key(&vmid) || is_spare(vmid) {
+        let is_reserved = |vmid| self.desired.reserved_vmids.contains(&vmid);
+        let use_of = |vmid| match guests.contains_key(&vmid) || is_spare(vmid) || is_reserved(vmid)
+        {
             true => Use::Taken,
             false => others.use_of(vmid),
         };

@@ -154,7 +154,7 @@ impl Entry {
         let listed = || inventory.guests.get(&self.reservation.vmid);
         self.is_firm
             || now < self.lapses_at
-            || listed().is_some_and(|guest| guest.name.as_deref() == Some(name))
+            || listed().is_some_and(|guest| crate::hostname::may_be_of(guest.name.as_deref(), name))
     }
 
     /// Cuts a record's figures down to what Proxmox shows of the template and of the VM.

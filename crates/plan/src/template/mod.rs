@@ -11,7 +11,7 @@ use capve_proxmox_types::{NodeName, Tags, VmConfig, VmId};
 use crate::fence::Fence;
 use crate::hardware::{self, invalid};
 use crate::ownership::is_marked;
-use crate::vm_spec::Offer;
+use crate::vm_spec::{Offer, required_version};
 use crate::{Guest, Inventory, Marks, Problem, Reason, Record, TAG, VmSpec, boot, seed_drive};
 
 pub(crate) use host_devices::{HostDevice, host_devices};
@@ -39,19 +39,27 @@ pub enum TemplateQuery {
 impl TemplateQuery {
     pub fn of(desired: &VmSpec) -> Result<Self, Problem> {
         let spec = desired.spec;
-        if let Some(image) = &spec.image_ref {
+        if spec.uses_image() {
             let offers = desired.image.cloned().transpose()?.unwrap_or_default();
-            Ok(Self::Image(image.name.clone(), offers))
+            let named = spec.image_ref.as_ref().map(|image| &*image.name);
+            let name = desired.image_name.or(named).unwrap_or_default();
+            Ok(Self::Image(name.into(), offers))
         } else if let Some(id) = desired.template_id()? {
             Ok(Self::Id(id))
         } else if let Some(name) = &spec.template_name {
             Ok(Self::Name(name.trim().into()))
         } else if let Some(selector) = &spec.template_selector {
-            let tags =
-                Tags::new(&selector.match_tags).map_err(invalid("templateSelector.matchTags"))?;
+            let mut tags = Vec::from_iter(selector.match_tags.iter().map(String::as_str));
+            if selector.follows_version() {
+                tags.push(required_version(
+                    desired.kubernetes_version,
+                    "templateSelector",
+                )?);
+            }
+            let tags = Tags::new(tags).map_err(invalid("templateSelector.matchTags"))?;
             Ok(Self::Tags(tags, selector.match_policy))
         } else {
-            let message = "set one of spec.templateID, templateName, templateSelector and imageRef";
+            let message = "set one of spec.templateID, templateName, templateSelector, imageRef and imageSelector";
             Err(Problem::new(Reason::InvalidSpec, message))
         }
     }
@@ -260,7 +268,7 @@ impl Template {
         let fence = desired.identity.map(Fence::of);
         // The inventory lags, and a datacenter may have refused the tag.
         let is_unfit =
-            !config.is_template() || (spec.image_ref.is_none() && Marks::of(config).id().is_some());
+            !config.is_template() || (!spec.uses_image() && Marks::of(config).id().is_some());
         if let Some(fence) = fence.filter(|_| is_unfit) {
             return vec![fence.forbidden_source(TemplateQuery::Id(vmid))];
         }

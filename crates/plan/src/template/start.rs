@@ -34,9 +34,9 @@ fn pcie(desired: &VmSpec, config: &VmConfig) -> Option<String> {
         true => format!("spec.pciDevices[{index}].pcie:"),
         false => format!("the template's hostpci{index} has pcie, and"),
     };
-    let fix = match desired.spec.image_ref {
-        Some(_) => "use a ProxmoxImage whose spec.hardware.machine is q35",
-        None => "change the template's",
+    let fix = match desired.spec.uses_image() {
+        true => "use a ProxmoxImage whose spec.hardware.machine is q35",
+        false => "change the template's",
     };
     Some(format!(
         "{device} a PCI Express device needs the machine type q35: {fix}, or do without pcie"

@@ -193,7 +193,8 @@ fn settings(world: &World, vm: &OwnedVm) -> Needs<ConfigUpdate> {
     if (world.record.spare.as_ref())
         .is_some_and(|spare| vm.config().name() == Some(&spare::vm_name(&spare.name)))
     {
-        (update.set("name", world.desired.name)).map_err(hardware::invalid("name"))?;
+        (update.set("name", world.desired.hostname(world.record)))
+            .map_err(hardware::invalid("name"))?;
     }
     let notes = marks::notes(world, vm.vmid(), world.addresses()?);
     Ok(marks::added(world, vm, update, &notes)?)

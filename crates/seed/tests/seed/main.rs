@@ -8,6 +8,7 @@ mod ignition;
 mod network;
 mod properties;
 mod readers;
+mod renderers;
 mod schemas;
 mod templates;
 mod tools;

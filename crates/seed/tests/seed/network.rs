@@ -118,7 +118,7 @@ fn a_vrfs_route_goes_on_the_member_that_reaches_its_gateway() {
     );
     assert_eq!(
         config["vrfs"]["vrf-ext"]["routes"],
-        json!([{"to": "10.3.0.0/16", "scope": "link", "table": 500}])
+        json!([{"to": "10.3.0.0/16", "via": "0.0.0.0", "scope": "link", "table": 500}])
     );
 }
 
@@ -260,4 +260,13 @@ fn talos_gets_only_what_it_applies_and_the_rest_is_reported() {
         ]
     );
     assert!(ignored_settings(Format::Talos, &simple()).is_empty());
+    let alone = network([dhcp(0, true, true), nic(1, &[V6])]);
+    assert!(ignored_settings(Format::Talos, &alone).is_empty());
+    assert_eq!(
+        ignored_settings(
+            Format::Talos,
+            &network([nic(0, &[V4]), dhcp(1, true, false)])
+        ),
+        ["net1: the metric of the default route from DHCP"]
+    );
 }

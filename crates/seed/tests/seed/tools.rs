@@ -131,6 +131,17 @@ pub fn cloud_init_schema(name: &str) -> PathBuf {
     unpacked(&SCHEMA_ROOT).join(format!("{schemas}/schema-{name}.json"))
 }
 
+/// The later cloud-init, on the libraries of the earlier one.
+pub fn later_cloud_init(folder: &Path) -> Command {
+    let libraries =
+        [&SCHEMA_ROOT, &ROOT].map(|root| unpacked(root).join("usr/lib/python3/dist-packages"));
+    let mut command = tool("python3", folder);
+    command
+        .env("PYTHONPATH", env::join_paths(libraries).unwrap())
+        .arg(unpacked(&SCHEMA_ROOT).join("usr/bin/cloud-init"));
+    command
+}
+
 /// A command that runs in `folder` and prefers the unpacked programs and libraries.
 pub fn tool(program: &str, folder: &Path) -> Command {
     let within = |folders: &[&str]| {

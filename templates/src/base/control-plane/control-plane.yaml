@@ -21,18 +21,25 @@ spec:
       - name: root
         sshAuthorizedKeys: '[${VM_SSH_KEYS}]'
     initConfiguration:
+      localAPIEndpoint:
+        bindPort: ${CONTROL_PLANE_ENDPOINT_PORT:=6443}
       nodeRegistration:
         name: '{{ ds.meta_data.local_hostname }}'
         kubeletExtraArgs:
           - name: provider-id
             value: proxmox://{{ ds.meta_data.instance_id }}
     joinConfiguration:
+      controlPlane:
+        localAPIEndpoint:
+          bindPort: ${CONTROL_PLANE_ENDPOINT_PORT:=6443}
       nodeRegistration:
         name: '{{ ds.meta_data.local_hostname }}'
         kubeletExtraArgs:
           - name: provider-id
             value: proxmox://{{ ds.meta_data.instance_id }}
     preKubeadmCommands:
+      # The ClusterClass has the script in a template that cannot change, so it takes no port.
+      - sed -i s/6443/${CONTROL_PLANE_ENDPOINT_PORT:=6443}/ /etc/kube-vip/install.sh
       - sh /etc/kube-vip/install.sh ${CONTROL_PLANE_ENDPOINT_IP} ${VIP_NETWORK_INTERFACE:=""}
     postKubeadmCommands:
       - sh /etc/kube-vip/install.sh ${CONTROL_PLANE_ENDPOINT_IP} ${VIP_NETWORK_INTERFACE:=""}

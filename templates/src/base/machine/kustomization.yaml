@@ -1,5 +1,6 @@
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
+# A field that is null counts as left out, so those variables are optional.
 patches:
   - target: {kind: ProxmoxMachineTemplate}
     patch: |
@@ -8,9 +9,12 @@ patches:
         value:
           template:
             spec:
-              sourceNode: ${PROXMOX_SOURCENODE}
+              sourceNode: ${PROXMOX_SOURCENODE:=null}
               templateID: ${TEMPLATE_VMID}
               full: ${FULL_CLONE:=true}
+              storage: ${VM_STORAGE:=null}
+              pool: ${VM_POOL:=null}
+              cpuType: ${CPU_TYPE:=null}
               numSockets: ${NUM_SOCKETS:=2}
               numCores: ${NUM_CORES:=4}
               memoryMiB: ${MEMORY_MIB:=16384}
@@ -22,3 +26,4 @@ patches:
                 networkDevices:
                   - name: net0
                     bridge: ${BRIDGE}
+                    vlan: ${VLAN:=null}

@@ -54,7 +54,15 @@ spec:
         openAPIV3Schema:
           description: IP address of the API server. By default one is taken from ipv4Config.
           type: string
-          pattern: ^[0-9a-fA-F.:]+$
+          pattern: ^[0-9a-fA-F.:]*$
+    - name: controlPlanePort
+      required: false
+      schema:
+        openAPIV3Schema:
+          description: Port of the API server. By default 6443.
+          type: integer
+          minimum: 1
+          maximum: 65535
     - name: vipInterface
       required: false
       schema:
@@ -69,6 +77,12 @@ spec:
         openAPIV3Schema:
           description: Secret with the Proxmox URL and token. By default the manager's are used.
           type: string
+    - name: identity
+      required: false
+      schema:
+        openAPIV3Schema:
+          description: ProxmoxIdentity that gives the credentials, in place of credentialsSecret.
+          type: string
     - name: allowedNodes
       required: false
       schema:
@@ -76,6 +90,20 @@ spec:
           description: Proxmox hosts that machines may run on. By default the template's host.
           type: array
           items: {type: string}
+    - name: failureDomains
+      required: false
+      schema:
+        openAPIV3Schema:
+          description: Groups of hosts, or sites, as a ProxmoxCluster has them.
+          type: array
+          items: {type: object, x-kubernetes-preserve-unknown-fields: true}
+    - name: zoneConfig
+      required: false
+      schema:
+        openAPIV3Schema:
+          description: Further networks for the failure domains, as a ProxmoxCluster has them.
+          type: array
+          items: {type: object, x-kubernetes-preserve-unknown-fields: true}
     - name: dnsServers
       required: true
       schema:
@@ -85,10 +113,10 @@ spec:
           minItems: 1
           items: {type: string}
     - name: ipv4Config
-      required: true
+      required: false
       schema:
         openAPIV3Schema:
-          description: Addresses for machines.
+          description: IPv4 addresses for machines.
           type: object
           required: [addresses, prefix, gateway]
           properties:
@@ -98,6 +126,22 @@ spec:
               items: {type: string}
             prefix: {type: integer, minimum: 1, maximum: 32}
             gateway: {type: string}
+            metric: {type: integer, minimum: 0}
+    - name: ipv6Config
+      required: false
+      schema:
+        openAPIV3Schema:
+          description: IPv6 addresses for machines.
+          type: object
+          required: [addresses, prefix, gateway]
+          properties:
+            addresses:
+              type: array
+              minItems: 1
+              items: {type: string}
+            prefix: {type: integer, minimum: 1, maximum: 128}
+            gateway: {type: string}
+            metric: {type: integer, minimum: 0}
     - name: sshAuthorizedKeys
       required: false
       schema:
@@ -106,21 +150,63 @@ spec:
           type: array
           items: {type: string}
     - name: template
-      required: true
+      required: false
       schema:
         openAPIV3Schema:
-          description: The Proxmox template to clone.
+          description: The Proxmox template to clone, by id, name or selector. With an image, only fullClone counts.
           type: object
-          required: [sourceNode, id]
+          default: {}
           properties:
-            sourceNode: {type: string}
             id: {type: integer, minimum: 100}
+            name: {type: string}
+            selector:
+              type: object
+              required: [matchTags]
+              properties:
+                matchTags: {type: array, minItems: 1, items: {type: string}}
+                matchPolicy: {type: string, enum: [exact, uniqueSubset, bestSubset]}
+                matchKubernetesVersion: {type: boolean}
+            sourceNode: {type: string}
             fullClone: {type: boolean, default: true}
+    - name: image
+      required: false
+      schema:
+        openAPIV3Schema:
+          description: The ProxmoxImage to clone, in place of a template.
+          type: string
+    - name: imageSelector
+      required: false
+      schema:
+        openAPIV3Schema:
+          description: Takes the ProxmoxImage of the cluster's Kubernetes version, in place of a template.
+          type: object
+          properties:
+            matchLabels: {type: object, additionalProperties: {type: string}}
+    - name: storage
+      required: false
+      schema:
+        openAPIV3Schema:
+          description: Storage for the disks of a full clone. By default the template's.
+          type: string
     - name: bridge
       required: true
       schema:
         openAPIV3Schema:
           description: Bridge or SDN vnet of the machines' network device.
+          type: string
+    - name: vlan
+      required: false
+      schema:
+        openAPIV3Schema:
+          description: VLAN tag of that device, or 0 for none.
+          type: integer
+          minimum: 0
+          maximum: 4094
+    - name: cpuType
+      required: false
+      schema:
+        openAPIV3Schema:
+          description: CPU model, such as x86-64-v2-AES. By default the template's.
           type: string
     - name: size
       required: false
@@ -143,45 +229,94 @@ spec:
           properties:
             disk: {type: string, default: scsi0}
             sizeGb: {type: integer, minimum: 5, default: 100}
+    - name: dataDisks
+      required: false
+      schema:
+        openAPIV3Schema:
+          description: Further disks, as a ProxmoxMachine has them in disks.additionalVolumes.
+          type: array
+          items: {type: object, x-kubernetes-preserve-unknown-fields: true}
+    - name: pool
+      required: false
+      schema:
+        openAPIV3Schema:
+          description: Proxmox resource pool of all VMs.
+          type: string
+    - name: tags
+      required: false
+      schema:
+        openAPIV3Schema:
+          description: Proxmox tags of all VMs.
+          type: array
+          items: {type: string}
+    - name: vmIDRange
+      required: false
+      schema:
+        openAPIV3Schema:
+          description: The VMIDs for new machines.
+          type: object
+          required: [start, end]
+          properties:
+            start: {type: integer, minimum: 100}
+            end: {type: integer, minimum: 100}
+    - name: highAvailability
+      required: false
+      schema:
+        openAPIV3Schema:
+          description: Registers all VMs with Proxmox HA, as the field of a ProxmoxMachine does.
+          type: object
+          x-kubernetes-preserve-unknown-fields: true
+    - name: firewall
+      required: false
+      schema:
+        openAPIV3Schema:
+          description: Proxmox's firewall for all VMs, as the field of a ProxmoxMachine has it.
+          type: object
+          x-kubernetes-preserve-unknown-fields: true
+    - name: machineSpec
+      required: false
+      schema:
+        openAPIV3Schema:
+          description: Any fields of a ProxmoxMachine. Each takes the place of what other variables give.
+          type: object
+          x-kubernetes-preserve-unknown-fields: true
 
   patches:
-    - name: network
+    # What reaches running VMs goes into machineDefaults, so that changing it replaces no machine.
+    - name: cluster
       definitions:
-        - selector: &cluster
+        - selector:
             apiVersion: infrastructure.cluster.x-k8s.io/v1alpha2
             kind: ProxmoxClusterTemplate
             matchResources: {infrastructureCluster: true}
           jsonPatches:
-            - {op: add, path: /spec/template/spec/dnsServers, valueFrom: {variable: dnsServers}}
-            - {op: add, path: /spec/template/spec/ipv4Config, valueFrom: {variable: ipv4Config}}
-    - name: controlPlaneAddress
-      enabledIf: '{{ if .controlPlaneAddress }}true{{ end }}'
-      definitions:
-        - selector: *cluster
-          jsonPatches:
-            - {op: remove, path: /spec/template/spec/controlPlaneEndpointClaim}
-            - op: add
-              path: /spec/template/spec/controlPlaneEndpoint
+            - op: replace
+              path: /spec/template/spec
               valueFrom:
                 template: |
-                  host: {{ quote .controlPlaneAddress }}
-                  port: 6443
-    - name: credentialsSecret
-      enabledIf: '{{ if .credentialsSecret }}true{{ end }}'
-      definitions:
-        - selector: *cluster
-          jsonPatches:
-            - op: add
-              path: /spec/template/spec/credentialsRef
-              valueFrom:
-                template: |
-                  name: {{ quote .credentialsSecret }}
-    - name: allowedNodes
-      enabledIf: '{{ if .allowedNodes }}true{{ end }}'
-      definitions:
-        - selector: *cluster
-          jsonPatches:
-            - {op: add, path: /spec/template/spec/allowedNodes, valueFrom: {variable: allowedNodes}}
+                  {{ if .controlPlaneAddress }}
+                  controlPlaneEndpoint:
+                    host: {{ quote .controlPlaneAddress }}
+                    port: {{ toJson (default 6443 .controlPlanePort) }}
+                  {{ else }}
+                  controlPlaneEndpointClaim: { {{ with .controlPlanePort }}port: {{ toJson . }}{{ end }} }
+                  {{ end }}
+                  {{ with .credentialsSecret }}credentialsRef: {name: {{ quote . }} }{{ end }}
+                  {{ with .identity }}identityRef: {name: {{ quote . }} }{{ end }}
+                  {{ with .allowedNodes }}allowedNodes: {{ toJson . }}{{ end }}
+                  {{ with .failureDomains }}failureDomains: {{ toJson . }}{{ end }}
+                  {{ with .zoneConfig }}zoneConfig: {{ toJson . }}{{ end }}
+                  {{ with .ipv4Config }}ipv4Config: {{ toJson . }}{{ end }}
+                  {{ with .ipv6Config }}ipv6Config: {{ toJson . }}{{ end }}
+                  dnsServers: {{ toJson .dnsServers }}
+                  {{ if or .pool .tags .vmIDRange (hasKey . "highAvailability") (hasKey . "firewall") }}
+                  machineDefaults:
+                    {{ with .pool }}pool: {{ quote . }}{{ end }}
+                    {{ with .tags }}tags: {{ toJson . }}{{ end }}
+                    {{ with .vmIDRange }}vmIDRange: {{ toJson . }}{{ end }}
+                    {{ if hasKey . "highAvailability" }}highAvailability: {{ toJson .highAvailability }}{{ end }}
+                    {{ if hasKey . "firewall" }}firewall: {{ toJson .firewall }}{{ end }}
+                  {{ end }}
     - name: machines
       definitions:
         - selector:
@@ -191,24 +326,34 @@ spec:
               controlPlane: true
               machineDeploymentClass: {names: [worker]}
           jsonPatches:
-            - {op: add, path: /spec/template/spec/sourceNode, valueFrom: {variable: template.sourceNode}}
-            - {op: add, path: /spec/template/spec/templateID, valueFrom: {variable: template.id}}
-            - {op: add, path: /spec/template/spec/full, valueFrom: {variable: template.fullClone}}
-            - {op: add, path: /spec/template/spec/numSockets, valueFrom: {variable: size.numSockets}}
-            - {op: add, path: /spec/template/spec/numCores, valueFrom: {variable: size.numCores}}
-            - {op: add, path: /spec/template/spec/memoryMiB, valueFrom: {variable: size.memoryMiB}}
-            - op: add
-              path: /spec/template/spec/disks
+            # Of a key that stands twice, the last counts.
+            - op: replace
+              path: /spec/template/spec
               valueFrom:
                 template: |
-                  bootVolume: {{ toJson .bootVolume }}
-            - op: add
-              path: /spec/template/spec/network
-              valueFrom:
-                template: |
-                  networkDevices:
-                    - name: net0
-                      bridge: {{ quote .bridge }}
+                  {{ with .template.id }}templateID: {{ toJson . }}{{ end }}
+                  {{ with .template.name }}templateName: {{ quote . }}{{ end }}
+                  {{ with .template.selector }}templateSelector: {{ toJson . }}{{ end }}
+                  {{ with .template.sourceNode }}sourceNode: {{ quote . }}{{ end }}
+                  {{ with .image }}imageRef: {name: {{ quote . }} }{{ end }}
+                  {{ if hasKey . "imageSelector" }}imageSelector: {{ toJson .imageSelector }}{{ end }}
+                  full: {{ toJson .template.fullClone }}
+                  {{ with .storage }}storage: {{ quote . }}{{ end }}
+                  {{ with .cpuType }}cpuType: {{ quote . }}{{ end }}
+                  numSockets: {{ toJson .size.numSockets }}
+                  numCores: {{ toJson .size.numCores }}
+                  memoryMiB: {{ toJson .size.memoryMiB }}
+                  disks:
+                    bootVolume: {{ toJson .bootVolume }}
+                    {{ with .dataDisks }}additionalVolumes: {{ toJson . }}{{ end }}
+                  network:
+                    networkDevices:
+                      - name: net0
+                        bridge: {{ quote .bridge }}
+                        {{ with .vlan }}vlan: {{ toJson . }}{{ end }}
+                  {{ with .machineSpec }}{{ range $field, $value := . }}
+                  {{ quote $field }}: {{ toJson $value }}
+                  {{ end }}{{ end }}
     # The address comes from the seed, since a claimed one is not known here.
     - name: kubeVip
       definitions:
@@ -225,6 +370,49 @@ spec:
             - op: add
               path: /spec/template/spec/kubeadmConfigSpec/postKubeadmCommands
               valueFrom: *installKubeVip
+    - name: controlPlanePort
+      enabledIf: '{{ if ne (toJson (default 6443 .controlPlanePort)) "6443" }}true{{ end }}'
+      definitions:
+        - selector: *controlPlane
+          jsonPatches:
+            - op: add
+              path: /spec/template/spec/kubeadmConfigSpec/preKubeadmCommands/0
+              valueFrom:
+                template: sed -i s/6443/{{ toJson .controlPlanePort }}/ /etc/kube-vip/install.sh
+            - op: add
+              path: /spec/template/spec/kubeadmConfigSpec/initConfiguration/localAPIEndpoint
+              valueFrom:
+                template: |
+                  bindPort: {{ toJson .controlPlanePort }}
+            - op: add
+              path: /spec/template/spec/kubeadmConfigSpec/joinConfiguration/controlPlane
+              valueFrom:
+                template: |
+                  localAPIEndpoint:
+                    bindPort: {{ toJson .controlPlanePort }}
+    # A kubelet that is not told its addresses reports only one of them.
+    - name: dualStack
+      enabledIf: '{{ if and .ipv4Config .ipv6Config }}true{{ end }}'
+      definitions:
+        - selector: *controlPlane
+          jsonPatches:
+            - op: add
+              path: /spec/template/spec/kubeadmConfigSpec/initConfiguration/nodeRegistration/kubeletExtraArgs/-
+              value: &nodeIp
+                name: node-ip
+                value: '{{ ds.meta_data.ipv4_address }},{{ ds.meta_data.ipv6_address }}'
+            - op: add
+              path: /spec/template/spec/kubeadmConfigSpec/joinConfiguration/nodeRegistration/kubeletExtraArgs/-
+              value: *nodeIp
+        - selector: &workers
+            apiVersion: bootstrap.cluster.x-k8s.io/v1beta2
+            kind: KubeadmConfigTemplate
+            matchResources:
+              machineDeploymentClass: {names: [worker]}
+          jsonPatches:
+            - op: add
+              path: /spec/template/spec/joinConfiguration/nodeRegistration/kubeletExtraArgs/-
+              value: *nodeIp
     - name: sshAuthorizedKeys
       enabledIf: '{{ if .sshAuthorizedKeys }}true{{ end }}'
       definitions:
@@ -236,11 +424,7 @@ spec:
                 template: |
                   - name: root
                     sshAuthorizedKeys: {{ toJson .sshAuthorizedKeys }}
-        - selector:
-            apiVersion: bootstrap.cluster.x-k8s.io/v1beta2
-            kind: KubeadmConfigTemplate
-            matchResources:
-              machineDeploymentClass: {names: [worker]}
+        - selector: *workers
           jsonPatches:
             - op: add
               path: /spec/template/spec/users

@@ -39,6 +39,8 @@ patches:
       - {op: remove, path: /spec/version}
       - {op: remove, path: /spec/machineTemplate}
       - {op: remove, path: /spec/template/spec/kubeadmConfigSpec/users}
+      - {op: remove, path: /spec/template/spec/kubeadmConfigSpec/initConfiguration/localAPIEndpoint}
+      - {op: remove, path: /spec/template/spec/kubeadmConfigSpec/joinConfiguration/controlPlane}
       - {op: remove, path: /spec/template/spec/kubeadmConfigSpec/preKubeadmCommands}
       - {op: remove, path: /spec/template/spec/kubeadmConfigSpec/postKubeadmCommands}
   - target: {kind: KubeadmConfigTemplate}

@@ -11,3 +11,4 @@ patches:
         path: /spec/template/spec/templateSelector
         value:
           matchTags: '[${TEMPLATE_TAGS}]'
+          matchKubernetesVersion: ${TEMPLATE_BY_VERSION:=null}

@@ -7,3 +7,5 @@ spec:
   url: ${IMAGE_URL}
   checksum: ${IMAGE_CHECKSUM}
   storage: ${STORAGE}
+  pool: ${VM_POOL:=null}
+  kubernetesVersion: ${KUBERNETES_VERSION}

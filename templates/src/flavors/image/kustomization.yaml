@@ -7,7 +7,7 @@ patches:
   - target: {kind: ProxmoxCluster}
     patch: |
       - {op: remove, path: /spec/controlPlaneEndpoint}
-      - {op: add, path: /spec/controlPlaneEndpointClaim, value: {port: 6443}}
+      - {op: add, path: /spec/controlPlaneEndpointClaim, value: {port: "${CONTROL_PLANE_ENDPOINT_PORT:=6443}"}}
       - {op: replace, path: /spec/dnsServers, value: '${DNS_SERVERS:=[${GATEWAY}]}'}
   - target: {kind: ProxmoxMachineTemplate}
     patch: |
@@ -18,7 +18,7 @@ patches:
   - target: {kind: KubeadmControlPlane}
     patch: |
       - op: replace
-        path: /spec/kubeadmConfigSpec/preKubeadmCommands/0
+        path: /spec/kubeadmConfigSpec/preKubeadmCommands/1
         value: sh /etc/kube-vip/install.sh {{ ds.meta_data.control_plane_endpoint_host }} ${VIP_NETWORK_INTERFACE:=""}
       - op: replace
         path: /spec/kubeadmConfigSpec/postKubeadmCommands/0

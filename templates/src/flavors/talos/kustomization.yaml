@@ -13,3 +13,10 @@ patches:
   - target: {kind: MachineDeployment}
     patch: |
       - {op: replace, path: /spec/template/spec/bootstrap/configRef/kind, value: TalosConfigTemplate}
+  # Talos's control-plane provider replaces no machine, and its machines would count as unhealthy for good.
+  - target: {kind: MachineHealthCheck}
+    patch: |
+      - op: add
+        path: /spec/selector/matchExpressions
+        value:
+          - {key: cluster.x-k8s.io/control-plane, operator: DoesNotExist}

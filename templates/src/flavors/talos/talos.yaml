@@ -23,6 +23,9 @@ spec:
                     physical: true
                   vip:
                     ip: ${CONTROL_PLANE_ENDPOINT_IP}
+          cluster:
+            controlPlane:
+              localAPIServerPort: ${CONTROL_PLANE_ENDPOINT_PORT:=6443}
 ---
 apiVersion: bootstrap.cluster.x-k8s.io/v1alpha3
 kind: TalosConfigTemplate

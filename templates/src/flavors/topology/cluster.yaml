@@ -23,7 +23,9 @@ spec:
           replicas: ${WORKER_MACHINE_COUNT}
     variables:
       - name: controlPlaneAddress
-        value: ${CONTROL_PLANE_ENDPOINT_IP}
+        value: ${CONTROL_PLANE_ENDPOINT_IP:=""}
+      - name: controlPlanePort
+        value: ${CONTROL_PLANE_ENDPOINT_PORT:=6443}
       - name: vipInterface
         value: ${VIP_NETWORK_INTERFACE:=""}
       - name: allowedNodes
@@ -39,11 +41,19 @@ spec:
         value: '[${VM_SSH_KEYS}]'
       - name: template
         value:
-          sourceNode: ${PROXMOX_SOURCENODE}
+          sourceNode: ${PROXMOX_SOURCENODE:=""}
           id: ${TEMPLATE_VMID}
           fullClone: ${FULL_CLONE:=true}
       - name: bridge
         value: ${BRIDGE}
+      - name: vlan
+        value: ${VLAN:=0}
+      - name: storage
+        value: ${VM_STORAGE:=""}
+      - name: pool
+        value: ${VM_POOL:=""}
+      - name: cpuType
+        value: ${CPU_TYPE:=""}
       - name: size
         value:
           numSockets: ${NUM_SOCKETS:=2}

@@ -200,6 +200,12 @@ impl<'a> Plan<'a> {
             faults.push(fault);
         }
         self.report_warnings(&facts, &verdicts, is_found, report);
+        let models = (facts.templates.iter().filter(|_| !is_missing))
+            .filter_map(|it| placement::outdated_model(self.spec.cpu_type.as_deref(), &it.config));
+        for message in models {
+            let finding = Check::Template.warning(origin.title(), message);
+            report.add(finding.at(origin.place("spec.cpuType")));
+        }
         let fitting = || verdicts.iter().flat_map(|verdict| &verdict.outcome);
         for placement in fitting().filter(|placement| placement.route == CloneRoute::Migration) {
             let stopover = placement.clone_storage.id.as_str();

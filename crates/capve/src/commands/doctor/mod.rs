@@ -205,6 +205,7 @@ async fn examine(
     if !options.files.is_empty() {
         ranges::check(whole, report);
         sites::check_arp(whole, report);
+        sites::check_port(whole, report);
         identities::check_admission(whole, report);
     }
     let (mut regions, are_several) = (Vec::new(), sites.len() > 1);
@@ -272,7 +273,7 @@ async fn smoke(
     report: &mut Report,
 ) -> anyhow::Result<()> {
     let mut groups = manifest.groups.iter();
-    let Some(group) = groups.find(|group| group.machine.spec.image_ref.is_none()) else {
+    let Some(group) = groups.find(|group| !group.machine.spec.uses_image()) else {
         let finding = Check::Smoke.problem("not run", "there is no template to clone");
         report.add(finding.fix("name one with --template, or give a manifest that does"));
         return Ok(());
@@ -280,7 +281,7 @@ async fn smoke(
     if is_sound {
         let cluster = manifest.cluster_of(group).cloned().unwrap_or_default();
         let timeout = Duration::from_secs(options.timeout);
-        smoke::run(site, &group.machine.spec, &cluster, timeout, report).await?;
+        smoke::run(site, &group.at_its_version(), &cluster, timeout, report).await?;
     } else {
         report.add(Check::Smoke.warning("not run", "the problems above come first"));
     }

@@ -201,7 +201,7 @@ pub fn add_offline_needs(manifest: &Manifest, needs: &mut Needs) {
         let cluster = manifest.cluster_of(group).unwrap_or(&none);
         let desired = VmSpec::new(&group.name, &group.machine.spec, cluster);
         needs.machine(&desired, &[]);
-        let may_migrate = desired.spec.image_ref.is_none()
+        let may_migrate = !desired.spec.uses_image()
             && desired
                 .allowed_hosts(None)
                 .is_ok_and(|hosts| !hosts.is_empty());

@@ -97,6 +97,8 @@ fn judge(
             least - free
         );
         let problem = Problem::new(Reason::AddressesExhausted, message);
-        report.add(cluster.origin.finding(Check::Addresses, &problem, &field));
+        // Without the spare address the cluster still comes up.
+        let finding = cluster.origin.finding(Check::Addresses, &problem, &field);
+        report.add(finding.warning_if(free >= needed));
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use capve_api::{CloneRoute, ProxmoxClusterSpec, ProxmoxMachineSpec};
 use capve_plan::placement::{self, SpreadGroup, Verdict};
-use capve_plan::{Inventory, Problem, Reason, Storage, VmSpec, boot};
+use capve_plan::{Inventory, Notes, OwnerKind, Problem, Reason, Storage, VmSpec, boot};
 use capve_proxmox::VmId;
 use futures::future::join_all;
 
@@ -150,6 +150,13 @@ async fn template(
         .placement_facts(&full, &record, site.sized_inventory())
         .await?;
     for template in &survey.templates {
+        // It is made for machines that bring their own network devices.
+        let notes = Notes::read(template.config.get("description").unwrap_or_default());
+        if notes.is_some_and(|it| it.owner.is_none_or(|owner| owner.kind == OwnerKind::Image)) {
+            let message = format!("on {}, kept by capve for a ProxmoxImage", template.host);
+            report.add(Check::Template.ok(name, message));
+            continue;
+        }
         let (slot, volume) = boot::disk(&full, &template.config)?;
         let verdicts =
             |desired| placement::verdicts(desired, &record, SpreadGroup::default(), &survey, []);

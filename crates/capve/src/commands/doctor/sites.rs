@@ -96,6 +96,35 @@ pub fn check_arp(manifest: &Manifest, report: &mut Report) {
     }
 }
 
+/// An address that the machines hold themselves forwards nothing, so its port must be the API server's.
+pub fn check_port(manifest: &Manifest, report: &mut Report) {
+    for group in manifest.groups.iter().filter(|group| group.uses_arp) {
+        let cluster = group.cluster.and_then(|at| manifest.clusters.get(at));
+        let Some((Object { spec, origin }, listening)) = cluster.zip(group.api_port) else {
+            continue;
+        };
+        let (field, port) = match (
+            &spec.control_plane_endpoint,
+            &spec.control_plane_endpoint_claim,
+        ) {
+            (Some(endpoint), _) if endpoint.is_valid() => {
+                ("spec.controlPlaneEndpoint.port", endpoint.port)
+            }
+            (_, Some(claim)) => ("spec.controlPlaneEndpointClaim.port", claim.port()),
+            _ => continue,
+        };
+        if u64::from(port) != listening {
+            let message = format!(
+                "{field}: nothing would answer on {port}, as the API server of {} listens on {listening}",
+                group.name
+            );
+            let fix = "give localAPIEndpoint.bindPort the same port for init and join, as CONTROL_PLANE_ENDPOINT_PORT does";
+            let finding = Check::Addresses.problem(origin.title(), message).fix(fix);
+            report.add(finding.at(origin.place(field)));
+        }
+    }
+}
+
 /// `None` unless the addresses come from the cluster's own ranges.
 fn subnet(
     group: &Group,

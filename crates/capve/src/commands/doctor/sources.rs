@@ -3,15 +3,15 @@
 //! Where there is no template to read, stand-ins take its place, so that the planner can still say
 //! what else is wrong with a machine.
 
-use capve_api::{Firmware, ProxmoxImageSpec};
-use capve_plan::image::{self, ImageRecord};
+use capve_api::{Firmware, ProxmoxImage, ProxmoxImageSpec};
+use capve_plan::image::{self, ImageRecord, choice};
 use capve_plan::privileges::Needs;
 use capve_plan::{Inventory, Problem, Reason, Template, VmSpec};
 use capve_proxmox::{NodeName, VmConfig, VmId};
 
 use super::access::Site;
 use super::manifest::{Manifest, Object, Origin};
-use super::report::{Check, Report, listed};
+use super::report::{Check, Level, Report, listed};
 
 /// Where a group's templates come from.
 #[derive(PartialEq)]
@@ -83,20 +83,45 @@ pub async fn find(
     report: &mut Report,
 ) -> (Source, Vec<Template>) {
     let inventory = &*site.inventory;
-    if let Some(name) = desired.spec.image_ref.as_ref().map(|image| &image.name) {
-        let is_it = |it: &&Object<_>| it.origin.name == *name && it.origin.shares_namespace(origin);
-        if let Some(image) = manifest.images.iter().find(is_it) {
+    let near = (manifest.images.iter()).filter(|it| it.origin.shares_namespace(origin));
+    let objects = Vec::from_iter(near.clone().map(|Object { spec, origin }| {
+        let mut image = ProxmoxImage::new(&origin.name, spec.clone());
+        image.metadata.labels.clone_from(&origin.labels);
+        image
+    }));
+    let (spec, version) = (desired.spec, desired.kubernetes_version);
+    if let Some(chosen) = choice::of(spec, version, objects.iter(), |_| true, |_| Ok(Vec::new())) {
+        let field = template_field(desired);
+        let mismatch = desired.with_image(Some(&chosen)).version_mismatch();
+        if let Some(problem) = mismatch {
+            report.add(
+                origin
+                    .finding(Check::Image, &problem, field)
+                    .level(Level::Warning),
+            );
+        }
+        if let Some(image) = near.clone().find(|it| it.origin.name == chosen.name) {
             let mut hosts = image_hosts(manifest, image, site).unwrap_or_default();
             hosts.retain(|host| image::import_storage(&image.spec, inventory, host).is_ok());
             if !hosts.is_empty() {
                 let templates = hosts.iter().map(|host| image_stand_in(&image.spec, host));
-                return (Source::Image(name.clone()), templates.collect());
+                return (Source::Image(chosen.name), templates.collect());
             }
+        } else if let Some(problem) = chosen
+            .offers
+            .err()
+            .filter(|it| it.reason == Reason::TemplateAmbiguous)
+        {
+            report.add(origin.finding(Check::Image, &problem, field));
         } else {
-            let message = format!("the ProxmoxImage {name} was not read, so it is not checked");
+            // The management cluster may have it.
+            let which = match &spec.image_ref {
+                Some(image) => image.name.clone(),
+                None => format!("for Kubernetes {}", version.unwrap_or("of any version")),
+            };
+            let message = format!("the ProxmoxImage {which} was not read, so it is not checked");
             let finding = Check::Image.warning(origin.title(), message);
-            let place = origin.place("spec.imageRef");
-            report.add(finding.fix("add its file with -f").at(place));
+            report.add(finding.fix("add its file with -f").at(origin.place(field)));
         }
     } else {
         match site.connection.templates(desired, inventory).await {
@@ -124,6 +149,7 @@ pub fn template_field(desired: &VmSpec) -> &'static str {
         spec if spec.template_name.is_some() => "spec.templateName",
         spec if spec.template_selector.is_some() => "spec.templateSelector",
         spec if spec.image_ref.is_some() => "spec.imageRef",
+        spec if spec.image_selector.is_some() => "spec.imageSelector",
         _ => "spec.templateID",
     }
 }
@@ -134,6 +160,10 @@ fn image_stand_in(spec: &ProxmoxImageSpec, host: &NodeName) -> Template {
         ("cores", hardware.num_cores.unwrap_or(2).to_string()),
         ("memory", hardware.memory_mib.unwrap_or(2048).to_string()),
     ];
+    settings.push((
+        "cpu",
+        hardware.cpu_type.unwrap_or(image::DEFAULT_CPU.into()),
+    ));
     settings.extend(hardware.machine.map(|machine| ("machine", machine)));
     if hardware.firmware == Some(Firmware::Uefi) {
         settings.push(("bios", "ovmf".into()));

@@ -56,6 +56,19 @@ pub(super) async fn all(
     Ok(join_all(listed).await)
 }
 
+/// The annotations that have to change for the default site to be noted.
+pub(in crate::controllers) async fn default_site(
+    ctx: &Context,
+    cluster: &ProxmoxCluster,
+) -> Result<Map<String, Value>, Problem> {
+    let access = Access::default_of(&cluster.spec);
+    let found = to_note(ctx, cluster, &access).await?;
+    Ok(annotations(
+        cluster,
+        found.iter().map(|site| (&access, site)),
+    ))
+}
+
 pub(super) async fn patiently<T>(
     is_alone: bool,
     asking: impl Future<Output = Result<T, Problem>>,

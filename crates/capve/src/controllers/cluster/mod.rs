@@ -4,7 +4,7 @@
 //! which they are, settles the endpoint, and keeps the object and its credentials
 //! until the last VM that needs them is gone.
 
-mod contact;
+pub(super) mod contact;
 mod endpoint;
 mod orphans;
 mod report;

@@ -54,7 +54,10 @@ impl<'a, S: Scope> Store<'a, S> {
         let setting = Setting {
             connection,
             site: connection.site(),
-            desired,
+            desired: VmSpec {
+                reserved_vmids: &self.ctx.options.reserved_vmids,
+                ..desired
+            },
             group,
         };
         Driver::new(

@@ -1,5 +1,7 @@
 //! The ProxmoxImage controller: keeps an image's templates on the hosts that should have one.
 
+mod offers;
+mod shared;
 mod status;
 
 use std::sync::Arc;
@@ -11,7 +13,7 @@ use capve_engine::Memory;
 use capve_plan::access::Access;
 use capve_plan::fence::Fence;
 use capve_plan::image::readiness::{self, Finding};
-use capve_plan::image::{self, ImageRecord, ImageTemplate, Offer};
+use capve_plan::image::{self, ImageRecord, ImageTemplate};
 use capve_plan::warm_pool::PoolRecord;
 use capve_plan::{
     Evidence, Outcome, Problem, Reason, Record, Retry, Track, VmSpec, Wait, effective, origin,
@@ -21,8 +23,11 @@ use kube::ResourceExt;
 use serde_json::Value;
 use uuid::Uuid;
 
+pub(crate) use self::offers::chosen;
 use super::harness::{Halt, Harness, Link, ObjectMemory, Scope, SiteAccess, Store, companion};
+use super::secrets;
 use crate::context::Context;
+use crate::credentials::SecretName;
 use crate::k8s::{self, Cache, Caches, Change, Error, Key};
 
 const CONCURRENCY: usize = 8;
@@ -33,19 +38,6 @@ pub async fn run(ctx: Arc<Context>) {
     Harness::<ImageScope>::new()
         .run(&ctx, stream::empty(), CONCURRENCY)
         .await;
-}
-
-/// The templates that a machine may clone, or why there are none yet.
-pub(crate) fn offers(caches: &Caches, namespace: &str, name: &str) -> Result<Vec<Offer>, Problem> {
-    let why = match caches.images.get(namespace, name) {
-        Some(image) if readiness::is_ready(&image) => return Ok(ImageRecord::of(&image)?.offers()),
-        Some(image) => status::why_not_ready(&image),
-        None => "does not exist: create it".into(),
-    };
-    Err(Problem::new(
-        Reason::WaitingForImage,
-        format!("the ProxmoxImage {name} {why}"),
-    ))
 }
 
 struct ImageScope {
@@ -70,8 +62,7 @@ impl Scope for ImageScope {
     }
 
     fn of(ctx: &Context, image: Arc<ProxmoxImage>) -> Self {
-        let (namespace, name) = (k8s::namespace(&*image), &image.spec.cluster_name);
-        let proxmox_cluster = ctx.caches.proxmox_cluster_of(namespace, name);
+        let proxmox_cluster = ctx.caches.cluster_of_image(&image);
         let site = || {
             let cluster = companion::required(&proxmox_cluster)?;
             // All its templates are on one site.
@@ -85,7 +76,7 @@ impl Scope for ImageScope {
             )
         };
         Self {
-            cluster: ctx.caches.clusters.get(namespace, name),
+            cluster: pausing_cluster(&ctx.caches, &image),
             site: site(),
             proxmox_cluster,
             image,
@@ -108,6 +99,9 @@ impl Scope for ImageScope {
         let stored = |image: &ProxmoxImage| ImageRecord::of(image).map(|all| all.templates);
         for template in change.gone().into_iter().flat_map(stored).flatten() {
             (ctx.connections.sites).release(&template.record.namespace, &template.record.name);
+        }
+        if let Some(stand_in) = change.gone().and_then(image::shared::stand_in) {
+            ctx.connections.close(&stand_in);
         }
         if let Some(image) = &change.new {
             let templates = stored(image).unwrap_or_default();
@@ -138,10 +132,18 @@ impl Scope for ImageScope {
             |problem| problem.reason == Reason::CopiedObject,
             |record| record.templates.is_empty(),
         );
+        let stand_in = (self.proxmox_cluster.as_deref()).filter(|_| image.spec.cluster().is_none());
         if deleting && (owns_nothing || k8s::is_abandoned(&**image)) {
+            if let Some(stand_in) = stand_in {
+                secrets::release(ctx, &**image, SecretName::all_of(stand_in).collect()).await?;
+            }
             Store::new(ctx, self).remove_finalizer().await?;
         } else if !deleting && companion::is_awaited_by(&self.proxmox_cluster) {
             ctx.caches.images.delete(image).await?;
+        } else if let Some(stand_in) = stand_in
+            && let Err(problem) = shared::prepare(ctx, image, stand_in).await?
+        {
+            status::refused(ctx, image, &problem).await?;
         } else {
             match async { Ok((record?, self.site()?, Link::of(ctx, self).await?)) }.await {
                 Ok((record, site, Some(link))) => {
@@ -223,7 +225,8 @@ impl ImageScope {
             );
         }
         let mut store = Store::new(ctx, self);
-        if aimed != record || !companion::is_held::<Self>(image, cluster) {
+        let is_held = image.spec.cluster().is_none() || companion::is_held::<Self>(image, cluster);
+        if aimed != record || !is_held {
             store
                 .write(patch(image, cluster, |all| all.clone_from(&aimed))?)
                 .await?;
@@ -313,6 +316,17 @@ impl ImageScope {
     }
 }
 
+/// The image's own Cluster. A shared image rests while all of its namespace do, as during a move.
+fn pausing_cluster(caches: &Caches, image: &ProxmoxImage) -> Option<Arc<Cluster>> {
+    let namespace = k8s::namespace(image);
+    if let Some(name) = image.spec.cluster() {
+        return caches.clusters.get(namespace, name);
+    }
+    let all = caches.clusters.all().into_iter();
+    let near = all.filter(|cluster| k8s::namespace(&**cluster) == namespace);
+    near.min_by_key(|cluster| cluster.is_paused())
+}
+
 /// Stores the image's record with `change` made to it.
 fn patch(
     image: &ProxmoxImage,
@@ -321,7 +335,10 @@ fn patch(
 ) -> Result<(String, Value), Error> {
     let mut record = ImageRecord::of(image).map_err(|_| Error::Conflict)?;
     change(&mut record);
-    companion::patch::<ImageScope>(image, (&image.spec.cluster_name, cluster), &record)
+    match image.spec.cluster() {
+        Some(name) => companion::patch::<ImageScope>(image, (name, cluster), &record),
+        None => shared::patch(image, &record),
+    }
 }
 
 /// Names the machines or spares that were made from `template`. Proxmox itself guards other linked clones.

@@ -1,7 +1,7 @@
 //! Asks a guest why its Node is late.
 
 use capve_plan::node::cloud_init_state;
-use capve_plan::{Record, origin};
+use capve_plan::{Record, origin, placement};
 use capve_proxmox::{Client, ErrorKind, NodeName, VmId};
 use capve_seed::Format;
 
@@ -32,10 +32,17 @@ pub(super) async fn ask(ctx: &Context, scope: &MachineScope) -> Option<String> {
             .await
             .map(|()| "the guest runs and its agent answers: look at the VM's console".into()),
     };
-    Some(answer.unwrap_or_else(|error| match error.kind() {
+    let answer = answer.unwrap_or_else(|error| match error.kind() {
         ErrorKind::AgentNotRunning => "the guest agent does not answer, so the guest cannot be asked why: look at the VM's console".into(),
         _ => format!("the guest could not be asked why: {error}"),
-    }))
+    });
+    let config = client.current_vm_config(&host, vmid?).await.ok();
+    Some(
+        match config.and_then(|config| placement::outdated_model(None, &config)) {
+            Some(warning) => format!("{answer}. Also, {warning}"),
+            None => answer,
+        },
+    )
 }
 
 async fn cloud_init(client: &Client, host: &NodeName, vmid: VmId) -> capve_proxmox::Result<String> {

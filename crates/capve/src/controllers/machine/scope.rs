@@ -8,7 +8,7 @@ use capve_api::names::{MACHINE_FINALIZER, MOVE_TO_ANNOTATION};
 use capve_api::{ProxmoxCluster, ProxmoxClusterSpec, ProxmoxMachine, ProxmoxMachineSpec, validate};
 use capve_engine::Bootstrap;
 use capve_plan::access::Access;
-use capve_plan::image::Offer;
+use capve_plan::image::ChosenImage;
 use capve_plan::maintenance::Cordon;
 use capve_plan::placement::SpreadGroup;
 use capve_plan::{
@@ -34,7 +34,7 @@ pub(super) struct MachineScope {
     /// The specs as they hold on that site, where they differ from the objects' own.
     spec: Option<Box<ProxmoxMachineSpec>>,
     cluster_spec: Option<Box<ProxmoxClusterSpec>>,
-    image: Option<Result<Vec<Offer>, Problem>>,
+    image: Option<Box<ChosenImage>>,
     cordons: Vec<Cordon>,
     pub group_name: String,
 }
@@ -86,12 +86,15 @@ impl Scope for MachineScope {
                 changed(effective::cluster(cluster, &access, overrides)),
             )
         });
-        let image = spec.as_deref().unwrap_or(&machine.spec).image_ref.as_ref();
+        let image = site.as_ref().ok().and_then(|site| {
+            let spec = spec.as_deref().unwrap_or(&machine.spec);
+            let version = owner.as_ref().and_then(|it| it.spec.version.as_deref());
+            crate::controllers::image::chosen(caches, site, spec, version)
+        });
         Self {
             cordons: caches.cordons(|| site.as_ref().ok()?.id()),
             group_name: group::name(&machine, owner.as_deref()),
-            image: image
-                .map(|image| crate::controllers::image::offers(caches, namespace, &image.name)),
+            image: image.map(Box::new),
             site,
             spec,
             cluster_spec,
@@ -269,7 +272,7 @@ impl MachineScope {
             .cluster_spec
             .as_deref()
             .unwrap_or(&proxmox_cluster.spec);
-        let desired = VmSpec::new(self.name(), spec, cluster);
+        let desired = VmSpec::new(self.name(), spec, cluster).with_image(self.image.as_deref());
         let owner = self.owner.as_ref().map(|owner| &owner.spec);
         let endpoint = self
             .cluster
@@ -286,7 +289,6 @@ impl MachineScope {
             endpoint: endpoint
                 .filter(|endpoint| endpoint.is_valid())
                 .or(desired.endpoint),
-            image: self.image.as_ref(),
             cordons: &self.cordons,
             move_to: k8s::annotation(&*self.machine, MOVE_TO_ANNOTATION).map(str::trim),
             group_name: Some(&self.group_name),

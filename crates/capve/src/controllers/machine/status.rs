@@ -249,7 +249,8 @@ impl Report {
         }
         // A running guest keeps its addresses even if its claims are deleted or have yet to be moved.
         if !self.addresses.is_empty() && !is_copy {
-            set_addresses(&mut status, super::name(machine), &self.addresses);
+            let hostname = capve_plan::hostname::of_machine(machine);
+            set_addresses(&mut status, &hostname, &self.addresses);
         }
 
         let conditions = &mut status.conditions;

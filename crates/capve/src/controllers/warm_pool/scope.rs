@@ -10,7 +10,7 @@ use capve_api::{
     ProxmoxWarmPool, validate,
 };
 use capve_plan::access::Access;
-use capve_plan::image::Offer;
+use capve_plan::image::ChosenImage;
 use capve_plan::maintenance::Cordon;
 use capve_plan::placement::SpreadGroup;
 use capve_plan::warm_pool::PoolRecord;
@@ -41,8 +41,8 @@ pub(super) struct PoolScope {
     source: Result<Source, Problem>,
 }
 
-/// A machine's template and failure domain.
-type Source = (Arc<ProxmoxMachineTemplate>, Option<String>);
+/// A machine's template, failure domain and Kubernetes version.
+type Source = (Arc<ProxmoxMachineTemplate>, Option<String>, Option<String>);
 
 /// What is asked of each spare.
 #[derive(Clone, PartialEq)]
@@ -50,7 +50,8 @@ pub(super) struct Model {
     spec: ProxmoxMachineSpec,
     cluster: ProxmoxClusterSpec,
     failure_domain: Option<String>,
-    image: Option<Result<Vec<Offer>, Problem>>,
+    kubernetes_version: Option<String>,
+    image: Option<ChosenImage>,
     cordons: Vec<Cordon>,
     /// The failure domain leads to another site than the one that the spares are on.
     pub is_elsewhere: bool,
@@ -77,7 +78,7 @@ impl Scope for PoolScope {
             let domain = source
                 .as_ref()
                 .ok()
-                .and_then(|(_, domain)| domain.as_deref());
+                .and_then(|(_, domain, _)| domain.as_deref());
             // All its spares are on one site.
             SiteAccess::of(
                 ctx,
@@ -208,7 +209,7 @@ impl PoolScope {
     }
 
     pub fn model(&self, ctx: &Context, site: &SiteAccess) -> Result<Model, Problem> {
-        let (template, domain) = self.source.clone()?;
+        let (template, domain, kubernetes_version) = self.source.clone()?;
         if let Some(fault) = validate::machine(&template.spec.template.spec).first() {
             let message = format!(
                 "the ProxmoxMachineTemplate {}: {fault}",
@@ -226,8 +227,8 @@ impl PoolScope {
             false,
         );
         Ok(Model {
-            image: (spec.image_ref.as_ref())
-                .map(|image| image::offers(&ctx.caches, k8s::namespace(&*self.pool), &image.name)),
+            image: image::chosen(&ctx.caches, site, &spec, kubernetes_version.as_deref()),
+            kubernetes_version,
             // The machine that takes a spare writes its own.
             spec: ProxmoxMachineSpec {
                 description: None,
@@ -243,7 +244,7 @@ impl PoolScope {
     pub fn desired<'a>(&'a self, model: &'a Model, name: &'a str) -> VmSpec<'a> {
         VmSpec {
             failure_domain: model.failure_domain.as_deref(),
-            image: model.image.as_ref(),
+            kubernetes_version: model.kubernetes_version.as_deref(),
             identity: self
                 .site
                 .as_ref()
@@ -252,7 +253,7 @@ impl PoolScope {
             cordons: &model.cordons,
             cluster_name: Some(&self.pool.spec.cluster_name),
             role: Some(spare::UNFINISHED),
-            ..VmSpec::new(name, &model.spec, &model.cluster)
+            ..VmSpec::new(name, &model.spec, &model.cluster).with_image(model.image.as_ref())
         }
     }
 }
@@ -260,7 +261,7 @@ impl PoolScope {
 fn source(caches: &Caches, pool: &ProxmoxWarmPool) -> Result<Source, Problem> {
     let (spec, namespace) = (&pool.spec, k8s::namespace(pool));
     let invalid = |message| Problem::new(Reason::InvalidSpec, message);
-    let (field, name, domain) = match &spec.machine_deployment {
+    let (field, name, domain, version) = match &spec.machine_deployment {
         Some(name) => {
             let deployment = (caches.deployments.get(namespace, name.trim()))
                 .ok_or_else(|| invalid(format!("spec.machineDeployment: the namespace has no MachineDeployment {name}: create it, or correct the name")))?;
@@ -274,15 +275,17 @@ fn source(caches: &Caches, pool: &ProxmoxWarmPool) -> Result<Source, Problem> {
                 "machineDeployment",
                 machine.infrastructure_ref.name,
                 machine.failure_domain,
+                machine.version,
             )
         }
         None => (
             "machineTemplate",
             spec.machine_template.clone().unwrap_or_default(),
             spec.failure_domain.clone(),
+            spec.kubernetes_version.clone(),
         ),
     };
     let template = (caches.machine_templates.get(namespace, name.trim()))
         .ok_or_else(|| invalid(format!("spec.{field}: the namespace has no ProxmoxMachineTemplate {name}: create it, or correct the name")))?;
-    Ok((template, domain.filter(|name| !name.is_empty())))
+    Ok((template, domain.filter(|name| !name.is_empty()), version))
 }

@@ -5,11 +5,14 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use capve_sim::Sim;
 use capve_testbed::programs::KUBERNETES_VERSION;
-use capve_testbed::{CLUSTER, Object, Setup, parse_yaml, yaml_stream};
+use capve_testbed::{Object, Setup, parse_yaml, yaml_stream};
 use serde_json::Value;
 
 use super::{Stage, offline, same};
 
+/// The dot and the port are the cases that most easily go wrong.
+const CLUSTER: &str = "k8s-1.34";
+const PORT: &str = "7443";
 const ENDPOINT: &str = "192.0.2.4";
 
 pub fn configure(setup: Setup) -> Setup {
@@ -36,15 +39,8 @@ pub async fn run(stage: &Stage) -> Result<()> {
     }
     stage.passed("both Machines have a ready Node, with their VM's providerID and address");
 
-    let manifest = format!("cat {}", offline::KUBE_VIP_MANIFEST);
-    let manifest = stage.qemu.shell(control_plane, &manifest).await?;
-    ensure!(
-        manifest.contains(ENDPOINT) && manifest.contains("/super-admin.conf"),
-        "kube-vip could not have served `kubeadm init`:\n{manifest}"
-    );
-    let dry_run = ["create", "--dry-run=server", "-f", "-"];
-    kubectl(stage, &kubeconfig, &dry_run, &manifest).await?;
-    stage.passed("the cluster accepts the template's manifest for kube-vip");
+    check_kube_vip(stage, control_plane, &kubeconfig).await?;
+    stage.passed("kube-vip holds the control plane's address, with admin.conf");
 
     let retired = |sim: &Sim| sim.snapshot().isos.is_empty();
     world.until_sim("the seeds are deleted", retired).await?;
@@ -69,12 +65,13 @@ async fn create(stage: &Stage) -> Result<()> {
         .arg(&version)
         .arg("--worker-machine-count=1")
         .variable("CONTROL_PLANE_ENDPOINT_IP", ENDPOINT)
+        .variable("CONTROL_PLANE_ENDPOINT_PORT", PORT)
         .variable("FULL_CLONE", "false")
         .variable("NUM_SOCKETS", "1")
         .variable("NUM_CORES", "1")
         .variable("MEMORY_MIB", "3072");
     let objects = parse_yaml(&cluster.manifest().await?)?.into_iter();
-    let objects = objects.map(|object| offline::adapt(object, &stage.qemu.image, ENDPOINT));
+    let objects = objects.map(|object| offline::adapt(object, &stage.qemu.image));
     let manifest = yaml_stream(&objects.collect::<Result<Vec<_>>>()?);
     let bed = &stage.world.bed;
     bed.kubectl(&["apply", "-f", "-"], &manifest).await?;
@@ -93,8 +90,13 @@ async fn started(stage: &Stage, earlier: usize) -> Result<u32> {
 }
 
 async fn check_node(stage: &Stage, machine: &Value, kubeconfig: &Path) -> Result<()> {
-    let name = machine.text("/spec/infrastructureRef/name");
-    let vm = stage.world.vm(name).await?;
+    let vm = (stage.world.vm(machine.text("/spec/infrastructureRef/name"))).await?;
+    let name = vm.name().context("the VM has no name")?;
+    same(
+        "the hostname",
+        stage.qemu.shell(vm.vmid, "uname -n").await?,
+        name,
+    )?;
     let uuid = vm.uuid().context("the VM has no UUID")?;
     same("nodeRef", machine.text("/status/nodeRef/name"), name)?;
 
@@ -108,6 +110,37 @@ async fn check_node(stage: &Stage, machine: &Value, kubeconfig: &Path) -> Result
         node.addresses(),
         machine.addresses(),
     )
+}
+
+/// The Pod that `kubeadm init` needed has been replaced, and the new one leads under the guest's name.
+async fn check_kube_vip(stage: &Stage, vmid: u32, kubeconfig: &Path) -> Result<()> {
+    let name = stage.qemu.shell(vmid, "uname -n").await?;
+    let get = async |what: &str| {
+        let args = ["get", what, "--namespace=kube-system", "--output=json"];
+        serde_json::from_str::<Value>(&kubectl(stage, kubeconfig, &args, "").await.ok()?).ok()
+    };
+    let runs = || async {
+        let pod = get(&format!("pod/kube-vip-{name}"))
+            .await
+            .unwrap_or_default();
+        let is_new = pod.text("/spec/volumes/0/hostPath/path") == "/etc/kubernetes/admin.conf";
+        let lease = get("lease/plndr-cp-lock")
+            .await
+            .filter(|_| is_new && pod.is_true("Ready"));
+        Ok(lease)
+    };
+    let lease = stage.world.eventually("kube-vip runs", runs).await?;
+    same(
+        "the Lease's holder",
+        lease.text("/spec/holderIdentity"),
+        &*name,
+    )?;
+    let addresses = stage.qemu.shell(vmid, "ip -oneline -4 address").await?;
+    ensure!(
+        addresses.contains(&format!(" {ENDPOINT}/32 ")),
+        "the guest lacks {ENDPOINT}:\n{addresses}"
+    );
+    Ok(())
 }
 
 async fn kubectl(stage: &Stage, kubeconfig: &Path, args: &[&str], input: &str) -> Result<String> {

@@ -22,7 +22,7 @@ const PATIENCE: Duration = Duration::from_secs(45 * 60);
 pub enum Scenario {
     /// One guest with two NICs, dual stack and a VRF, started again without its seed.
     Seed,
-    /// kubeadm forms a cluster of two guests from the default template.
+    /// kubeadm forms a cluster of two guests from the default template, with kube-vip.
     Cluster,
 }
 

@@ -1,6 +1,6 @@
 //! The changes to the default template that an emulated guest without a network forces.
 //!
-//! docs/guests.md lists them.
+//! docs/development/real-guests.md lists them.
 
 use anyhow::{Context, Result};
 use capve_testbed::{Object, merged};
@@ -8,19 +8,17 @@ use serde_json::{Value, json};
 
 use crate::image::{Image, REPOSITORY};
 
-/// Where the manifest that the template writes for kube-vip ends up.
-pub const KUBE_VIP_MANIFEST: &str = "/etc/kube-vip/unused.yaml";
 const PATCHES: &str = "/etc/kubernetes/patches";
 /// Those of the controller manager that the scenario needs.
 const CONTROLLERS: &str = "bootstrapsigner,csrapproving,csrsigning,serviceaccount";
 
-/// Changes one object of a generated cluster whose endpoint is `endpoint`.
-pub fn adapt(object: Value, image: &Image, endpoint: &str) -> Result<Value> {
+/// Changes one object of a generated cluster.
+pub fn adapt(object: Value, image: &Image) -> Result<Value> {
     let change = match object.text("/kind") {
         "KubeadmControlPlane" => {
             let config = object.pointer("/spec/kubeadmConfigSpec");
             let config = config.context("the control plane has no kubeadmConfigSpec")?;
-            json!({"kubeadmConfigSpec": control_plane(config, image, endpoint)})
+            json!({"kubeadmConfigSpec": control_plane(config, image)})
         }
         "KubeadmConfigTemplate" => json!({"template": {"spec": {"joinConfiguration": node()}}}),
         _ => return Ok(object),
@@ -39,14 +37,7 @@ fn node() -> Value {
     })
 }
 
-fn control_plane(config: &Value, image: &Image, endpoint: &str) -> Value {
-    // There is no image of kube-vip. Its script still runs, but the guest takes the address itself.
-    let mut commands = config.items("/preKubeadmCommands").to_vec();
-    let device = "$(ip route show default | cut -d' ' -f5)";
-    commands.extend([
-        format!("mv /etc/kubernetes/manifests/kube-vip.yaml {KUBE_VIP_MANIFEST}").into(),
-        format!("ip address add {endpoint}/32 dev {device}").into(),
-    ]);
+fn control_plane(config: &Value, image: &Image) -> Value {
     let mut files = config.items("/files").to_vec();
     files.extend(probe_patches());
     let init = json!({
@@ -59,8 +50,6 @@ fn control_plane(config: &Value, image: &Image, endpoint: &str) -> Value {
     let patient = argument("election-timeout", "30000");
     json!({
         "files": files,
-        "preKubeadmCommands": commands,
-        "postKubeadmCommands": null,
         "initConfiguration": merged(node(), &init),
         "joinConfiguration": node(),
         "clusterConfiguration": {

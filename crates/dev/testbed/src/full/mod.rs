@@ -61,8 +61,7 @@ impl Bed {
             programs: programs::cluster_api_programs()?,
             config: repository::write(&bed)?,
         });
-        let cert_manager = ["Certificate", "Issuer"].map(cert_manager_crd);
-        bed.install_crds(&cert_manager).await?;
+        bed.install_crds(&cert_manager_crds()).await?;
         let capi = programs::cluster_api_version()?;
         let init = [
             "init",
@@ -181,6 +180,10 @@ pub(crate) async fn forward(
 }
 
 /// clusterctl takes cert-manager for installed if it can create these kinds.
+pub(crate) fn cert_manager_crds() -> [Value; 2] {
+    ["Certificate", "Issuer"].map(cert_manager_crd)
+}
+
 fn cert_manager_crd(name: &str) -> Value {
     let plural = format!("{}s", name.to_lowercase());
     let spec = json!({

@@ -16,6 +16,7 @@ pub struct NewCluster<'a> {
     args: Vec<&'a str>,
     variables: Vec<(&'a str, &'a str)>,
     external_etcd: bool,
+    change: Option<fn(&mut Value)>,
 }
 
 impl<'a> NewCluster<'a> {
@@ -37,12 +38,24 @@ impl<'a> NewCluster<'a> {
         self
     }
 
-    /// What clusterctl prints.
+    /// Changes each generated object, as a user's editor would.
+    pub fn edited(mut self, change: fn(&mut Value)) -> Self {
+        self.change = Some(change);
+        self
+    }
+
+    /// What clusterctl prints, with the edits.
     pub async fn manifest(&self) -> Result<String> {
         let namespace = self.world.kube.namespace();
         let generate = ["generate", "cluster", self.name, "-n", namespace];
         let args = [&generate, self.args.as_slice()].concat();
-        self.world.bed.clusterctl(&args, &self.variables).await
+        let manifest = self.world.bed.clusterctl(&args, &self.variables).await?;
+        let Some(change) = self.change else {
+            return Ok(manifest);
+        };
+        let mut objects = parse_yaml(&manifest)?;
+        objects.iter_mut().for_each(change);
+        Ok(yaml_stream(&objects))
     }
 
     async fn apply(self) -> Result<()> {
@@ -55,6 +68,8 @@ impl<'a> NewCluster<'a> {
             for object in &mut objects {
                 if object["kind"] == kind::CONTROL_PLANE.name {
                     json_patch::merge(object, &external_etcd());
+                } else if object["kind"] == "KubeadmControlPlaneTemplate" {
+                    json_patch::merge(object, &json!({"spec": {"template": external_etcd()}}));
                 }
             }
             manifest = yaml_stream(&objects);
@@ -114,6 +129,7 @@ impl World {
             args: Vec::new(),
             variables: Vec::new(),
             external_etcd: false,
+            change: None,
         }
     }
 

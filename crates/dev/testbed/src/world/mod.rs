@@ -6,6 +6,7 @@ mod clusterctl;
 mod objects;
 mod passes;
 mod report;
+mod shell;
 mod waits;
 
 use std::collections::BTreeMap;

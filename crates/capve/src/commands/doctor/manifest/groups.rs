@@ -13,6 +13,7 @@ use super::{Object, Objects, Origin};
 use crate::commands::doctor::report::{Check, Report};
 
 const TEMPLATE: &str = "ProxmoxMachineTemplate";
+const DEFAULT_API_PORT: u64 = 6443;
 /// Where control planes, MachineDeployments and their like name a template, in either contract.
 const REFERENCES: [&str; 5] = [
     "/spec/machineTemplate/spec/infrastructureRef",
@@ -47,6 +48,9 @@ pub struct Group {
     pub identity: Option<Arc<ProxmoxIdentity>>,
     /// Whether its machines claim the control plane's address by ARP, as kube-vip and Talos can.
     pub uses_arp: bool,
+    /// The port on which kubeadm has the API server listen, for a control plane of kubeadm's.
+    pub api_port: Option<u64>,
+    pub version: Option<String>,
     is_control_plane: bool,
     failure_domain: Option<String>,
 }
@@ -66,9 +70,24 @@ impl Group {
     pub fn desired<'a>(&'a self, cluster: &'a ProxmoxClusterSpec) -> VmSpec<'a> {
         VmSpec {
             identity: self.identity.as_deref(),
+            kubernetes_version: self.version.as_deref(),
             role: self.is_control_plane.then_some("control-plane"),
             ..VmSpec::new(&self.name, &self.machine.spec, cluster)
         }
+    }
+
+    /// The spec for a machine that has no Machine, and so no version.
+    pub fn at_its_version(&self) -> ProxmoxMachineSpec {
+        let mut spec = self.machine.spec.clone();
+        if let Some(selector) = spec
+            .template_selector
+            .as_mut()
+            .filter(|it| it.follows_version())
+        {
+            selector.match_tags.extend(self.version.clone());
+            selector.match_kubernetes_version = None;
+        }
+        spec
     }
 
     /// Its machines in each of its [`Self::domains`].
@@ -119,19 +138,19 @@ pub(super) fn of<'a>(objects: &'a Objects, report: &mut Report) -> Vec<Group> {
     let new = (objects.machines.iter()).filter(|machine| machine.spec.provider_id.is_none());
     groups.extend(new.filter_map(&mut alone));
 
-    let class = objects.others.iter().find(|object| {
-        matches!(
-            object.origin.kind.as_str(),
-            "ClusterClass" | "ProxmoxClusterTemplate"
-        ) || object.spec.pointer("/spec/topology").is_some()
-    });
-    match class {
-        Some(Object { origin, .. }) if groups.is_empty() => {
+    let of_class = |object: &&Object<_>| {
+        ["ClusterClass", "ProxmoxClusterTemplate"].contains(&object.origin.kind.as_str())
+    };
+    let has_topology = (objects.others.iter()).any(|it| it.spec["spec"]["topology"].is_object());
+    match objects.others.iter().find(of_class) {
+        Some(Object { origin, .. }) if groups.is_empty() && !has_topology => {
             let message = "a ClusterClass patches its templates, so their values are not checked against Proxmox";
-            let fix = "once the Cluster exists, run `kubectl get cluster,kubeadmcontrolplane,machinedeployment,\
-                       proxmoxcluster,proxmoxmachinetemplate -o yaml | capve doctor -f -`";
             let finding = Check::Manifest.warning(origin.title(), message);
-            report.add(finding.fix(fix).at(origin.place("")));
+            report.add(
+                finding
+                    .fix("add a Cluster that uses it")
+                    .at(origin.place("")),
+            );
         }
         // Nothing says how many there will be, so each template stands for one.
         None if sets.is_empty() => groups.extend(objects.templates.iter().filter_map(alone)),
@@ -257,6 +276,12 @@ impl<'a> Related<'a> {
             most: replicas.max(most.unwrap_or(0)),
             surges: surge.is_none_or(|surge| surge != 0 && surge != "0%"),
             uses_arp: mentions_arp(&value["spec"]),
+            api_port: value.pointer("/spec/kubeadmConfigSpec").map(|config| {
+                let port = config.pointer("/initConfiguration/localAPIEndpoint/bindPort");
+                port.and_then(Value::as_u64).unwrap_or(DEFAULT_API_PORT)
+            }),
+            version: (text("/spec/version").or(text("/spec/template/spec/version")))
+                .map(String::from),
             is_control_plane: origin.kind.ends_with("ControlPlane"),
             failure_domain: text("/spec/template/spec/failureDomain").map(String::from),
             ..self.single(machine, self.cluster(origin, cluster_name))?

@@ -21,7 +21,7 @@ pub struct Lines {
 }
 
 impl Lines {
-    fn on(line: usize) -> Self {
+    pub fn on(line: usize) -> Self {
         Self {
             line,
             ..Self::default()
@@ -72,6 +72,15 @@ impl Lines {
     pub fn of(&self, path: &str) -> usize {
         let inner = self.step(path).map(|(inner, rest)| inner.of(rest));
         inner.unwrap_or(self.line.max(1))
+    }
+
+    /// Like [`Self::of`], with the lines within.
+    pub fn at(&self, path: &str) -> Self {
+        match self.step(path) {
+            Some((inner, "")) => inner.clone(),
+            Some((inner, rest)) => inner.at(rest),
+            None => Self::on(self.line),
+        }
     }
 
     /// A field that was not written here, such as a default, takes this value's line.

@@ -2,8 +2,8 @@
 //!
 //! A file is split into documents ([`yaml`]). Each of capve's objects is checked against its CRD's
 //! schema ([`schema`]), its CEL rules and the webhook's code. Wrong fields are dropped and the object
-//! is kept, so that its other faults show too. [`groups`] then counts the machines, and
-//! [`sites`] deals them out to their sites.
+//! is kept, so that its other faults show too. [`topology`] adds the objects that a ClusterClass would
+//! make. [`groups`] then counts the machines, and [`sites`] deals them out to their sites.
 
 mod groups;
 mod index;
@@ -12,10 +12,11 @@ mod schema;
 mod sites;
 #[cfg(test)]
 mod tests;
+mod topology;
 mod variables;
 mod yaml;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 use std::fs::File;
 use std::io::{self, Read};
@@ -68,6 +69,7 @@ pub struct Origin {
     pub kind: String,
     pub name: String,
     pub namespace: Option<String>,
+    pub labels: Option<BTreeMap<String, String>>,
     file: Option<String>,
     lines: Arc<Lines>,
     /// The fields that were written wrongly, and so are absent.
@@ -86,6 +88,8 @@ struct Objects {
     templates: Vec<Object<ProxmoxMachineSpec>>,
     /// Those of other kinds, and ours that could not be read. `spec` is the whole object.
     others: Vec<Object<Value>>,
+    /// Our templates as they were written, for a ClusterClass to patch.
+    patterns: Vec<Object<Value>>,
 }
 
 /// One version of one of capve's CRDs.
@@ -280,7 +284,10 @@ impl Objects {
         Ok(())
     }
 
-    fn into_manifest(self, report: &mut Report) -> Manifest {
+    fn into_manifest(mut self, report: &mut Report) -> Manifest {
+        for (file, document) in topology::expand(&self, report) {
+            self.add(&file, document, report);
+        }
         Manifest {
             groups: groups::of(&self, report),
             secrets: self
@@ -301,6 +308,7 @@ impl Objects {
             kind: text("/kind").unwrap_or_default(),
             name: text("/metadata/name").unwrap_or_default(),
             namespace: text("/metadata/namespace"),
+            labels: serde_json::from_value(value["metadata"]["labels"].clone()).ok(),
             file: Some(file.into()),
             lines: Arc::new(lines),
             ..Origin::default()
@@ -314,6 +322,9 @@ impl Objects {
         }
         match Crd::find(&origin, &api_version) {
             Ok(Some(crd)) => {
+                if origin.kind.ends_with("Template") {
+                    self.patterns.push(origin.with(value.clone()));
+                }
                 if crd.prune(&mut value, &mut origin, report) {
                     match self.admit(crd, value.take(), &origin, report) {
                         Ok(()) => return,
