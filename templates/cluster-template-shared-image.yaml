@@ -237,6 +237,9 @@ spec:
 apiVersion: infrastructure.cluster.x-k8s.io/v1alpha2
 kind: ProxmoxImage
 metadata:
+  annotations:
+    argocd.argoproj.io/sync-options: Delete=false,Prune=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
   labels:
     image: ${IMAGE_NAME:=node}
   name: ${IMAGE_NAME:=node}-${KUBERNETES_VERSION}

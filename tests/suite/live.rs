@@ -1,4 +1,4 @@
-//! The live level, against the simulator. See `docs/testing.md`.
+//! The live level, against the simulator. See `docs/development/testing.md`.
 
 use std::path::Path;
 use std::sync::Arc;

@@ -130,6 +130,11 @@ async fn an_image_stays_on_its_site_and_is_chosen_only_there() -> Result<()> {
         (world.proxmox_writes().len(), far.snapshot().created().len()),
         (0, 1)
     );
+    let image = world.kube.get(kind::PROXMOX_IMAGE, "v1.34.3").await?;
+    assert!(
+        image["status"]["site"].is_null(),
+        "its record could reserve VMIDs"
+    );
     let owned = json!({"spec": {"clusterName": CLUSTER}});
     let refusal = world
         .kube

@@ -1,4 +1,4 @@
-//! A seeded slice of the sweep, with a real `kill -9` for each crash. See `docs/guarantees.md`.
+//! A seeded slice of the sweep, with a real `kill -9` for each crash. See `docs/development/sweep.md`.
 
 use capve_sweep::{Options, Scenario, sweep};
 

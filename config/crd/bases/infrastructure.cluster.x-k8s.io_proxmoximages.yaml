@@ -154,7 +154,7 @@ spec:
                 description: >-
                   The Kubernetes version in the image, such as `v1.34.3`. A machine's
                   `imageSelector` goes by it, and a Machine of another version gets a warning.
-                pattern: ^v[0-9]+\.[0-9]+\.[0-9]+([-+][0-9A-Za-z.+-]{1,64})?$
+                pattern: ^v?[0-9]+\.[0-9]+\.[0-9]+([-+][0-9A-Za-z.+-]{1,64})?$
                 type: string
               nodes:
                 description: >-
@@ -281,6 +281,11 @@ spec:
                 description: The generation of the spec that machines can be made from, while they can.
                 format: int64
                 type: integer
+              site:
+                description: >-
+                  The Proxmox cluster or lone host that the templates are on, while the
+                  credentials work.
+                type: string
               templates:
                 description: The templates, built or on their way.
                 items:

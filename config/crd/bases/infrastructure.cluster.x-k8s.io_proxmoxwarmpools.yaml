@@ -64,7 +64,7 @@ spec:
                 description: >-
                   With a `machineTemplate` that chooses its source by version, the version to
                   keep spares of.
-                pattern: ^v[0-9]+\.[0-9]+\.[0-9]+([-+][0-9A-Za-z.+-]{1,64})?$
+                pattern: ^v?[0-9]+\.[0-9]+\.[0-9]+([-+][0-9A-Za-z.+-]{1,64})?$
                 type: string
               machineDeployment:
                 description: >-

@@ -1,4 +1,4 @@
-{{/* Changes the Deployment `.object` by `.values`. */}}
+{{/* Changes the Deployment `.object` by `.values`, and mounts the Secret `.certificate` if there is one. */}}
 {{- define "capve.deployment" }}
   {{- $values := .values }}
   {{- $credentials := $values.credentials }}
@@ -14,7 +14,7 @@
   {{- range $values.image.pullSecrets }}
     {{- $_ = set $pod "imagePullSecrets" (append (default list $pod.imagePullSecrets) (dict "name" .)) }}
   {{- end }}
-  {{- with $values.webhooks.existingSecret }}{{ $_ = set (first $pod.volumes).secret "secretName" . }}{{ end }}
+  {{- with .certificate }}{{ $_ = set (first $pod.volumes).secret "secretName" . }}{{ end }}
 
   {{- /* Of a flag that is given twice, the last counts. */}}
   {{- $args := $manager.args }}

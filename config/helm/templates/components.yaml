@@ -2,12 +2,14 @@
 {{- $namespace := .Release.Namespace }}
 {{- $webhooks := .Values.webhooks }}
 {{- $authority := $webhooks.caBundle | b64enc }}
+{{- $name := $webhooks.existingSecret }}
 {{- if ne (empty $webhooks.existingSecret) (empty $webhooks.caBundle) }}
   {{- fail "webhooks.existingSecret and webhooks.caBundle go together: set both, or neither" }}
 {{- end }}
 
 {{- if not (or $webhooks.certManager $authority) }}
-  {{- $name := "capve-webhook-service-cert" }}
+  {{- /* cert-manager leaves its own Secret behind, which Helm would not take over. */}}
+  {{- $name = "capve-webhook-chart-cert" }}
   {{- $data := (lookup "v1" "Secret" $namespace $name).data }}
   {{- if not $data }}
     {{- $host := printf "capve-webhook-service.%s.svc" $namespace }}
@@ -28,7 +30,7 @@ data: {{ toJson $data }}
 
 {{- range include "capve.objects" (list $ "files/install.yaml") | fromJsonArray }}
   {{- if eq .kind "Deployment" }}
-    {{- include "capve.deployment" (dict "object" . "values" $.Values) }}
+    {{- include "capve.deployment" (dict "object" . "values" $.Values "certificate" $name) }}
   {{- end }}
   {{- $injection := "cert-manager.io/inject-ca-from" }}
   {{- if and $authority (hasKey (default dict .metadata.annotations) $injection) }}

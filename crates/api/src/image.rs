@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use crate::{
-    Condition, DiskFormat, IdentityReference, SecretReference, VmIdRange,
+    Condition, DiskFormat, IdentityReference, SecretReference, VmIdRange, capi,
     schema::{KUBERNETES_VERSION, atomic_list, keyed_by, rule, set},
 };
 
@@ -115,6 +115,10 @@ pub struct ProxmoxImageSpec {
 }
 
 impl ProxmoxImageSpec {
+    pub fn kubernetes_version(&self) -> Option<String> {
+        self.kubernetes_version.as_deref().map(capi::normal_version)
+    }
+
     /// The Cluster that the image belongs to, unless it is shared.
     pub fn cluster(&self) -> Option<&str> {
         Some(&*self.cluster_name).filter(|name| !name.is_empty())
@@ -166,6 +170,8 @@ pub struct ProxmoxImageStatus {
     pub conditions: Vec<Condition>,
     /// The generation of the spec that machines can be made from, while they can.
     pub ready_generation: Option<i64>,
+    /// The Proxmox cluster or lone host that the templates are on, while the credentials work.
+    pub site: Option<String>,
     /// The templates, built or on their way.
     #[schemars(transform = atomic_list)]
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

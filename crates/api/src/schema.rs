@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 pub const ZONE: &str = "^[a-z0-9A-Z](?:[a-z0-9A-Z-_.]{0,61}[a-z0-9A-Z])?$";
 pub const NIC: &str = "^net[0-9]+$";
-pub const KUBERNETES_VERSION: &str = r"^v[0-9]+\.[0-9]+\.[0-9]+([-+][0-9A-Za-z.+-]{1,64})?$";
+pub const KUBERNETES_VERSION: &str = r"^v?[0-9]+\.[0-9]+\.[0-9]+([-+][0-9A-Za-z.+-]{1,64})?$";
 pub const TAG: &str = r"^(?i)[a-z0-9_][a-z0-9_\-\+\.]*$";
 
 /// A list without duplicates, which server-side apply merges by value.

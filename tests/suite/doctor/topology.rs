@@ -98,7 +98,7 @@ async fn a_class_that_cannot_be_applied_here_is_said_to_be_unchecked() -> Result
 async fn the_version_chooses_the_image_and_a_mismatch_is_a_warning() -> Result<()> {
     let clinic = Clinic::start(|sim| sim).await?;
     let source = "name: template\n        value: {id: 9000}";
-    let images = image("old", "v1.33.5") + &image("new", "v1.34.3");
+    let images = image("old", "v1.33.5") + &image("new", "1.34.3");
     let selecting = TOPOLOGY.replace(source, "{name: imageSelector, value: {}}") + &images;
     let found = clinic.check(&selecting).await?;
     found.assert_problems(&[]);
@@ -108,6 +108,14 @@ async fn the_version_chooses_the_image_and_a_mismatch_is_a_warning() -> Result<(
         .check(later)
         .await?
         .assert_has("warning", "for Kubernetes v1.35.0 was not read");
+    let own = selecting.replace(
+        "name: size\n                value: {memoryMiB: 8192}",
+        "{name: template, value: {id: 9000}}",
+    );
+    assert_eq!(
+        clinic.check(own).await?.0["machines"][4]["template"],
+        "9000"
+    );
     let naming = TOPOLOGY.replace(source, "{name: image, value: old}") + &images;
     clinic
         .check(naming)
@@ -159,5 +167,23 @@ async fn the_template_of_an_image_gets_no_warning() -> Result<()> {
     found.assert_has("ok", "kept by capve");
     found.assert_has("warning", "9002");
     assert!(!found.at("warning").concat().contains("9001"));
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_shared_image_is_held_to_its_own_identity() -> Result<()> {
+    let clinic = Clinic::start(|sim| sim).await?;
+    let fence = json!({"secretName": "team", "allowedNamespaces": {"list": ["team"]}, "storages": ["local"]});
+    let identity = kind::PROXMOX_IDENTITY.object("team", json!({"spec": fence}));
+    let free = format!("{TOPOLOGY}---\n{identity}{}", image("node", "v1.34.3"));
+    clinic.check(&free).await?.assert_problems(&[]);
+    let confined = free.replace(
+        r#""storage":"ceph""#,
+        r#""storage":"ceph","identityRef":{"name":"team"}"#,
+    );
+    clinic
+        .check(confined)
+        .await?
+        .assert_has("problem", "storage ceph");
     Ok(())
 }

@@ -13,7 +13,7 @@ use serde_json::Value;
 use super::{DEPLOYMENT, SYSTEM, assert_works, start};
 use crate::prelude::*;
 
-const CERTIFICATE: &str = "capve-webhook-service-cert";
+const CERTIFICATE: &str = "capve-webhook-chart-cert";
 
 /// Objects by `kind/name`.
 type Objects = BTreeMap<String, Value>;

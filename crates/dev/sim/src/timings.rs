@@ -4,7 +4,8 @@ use std::time::{Duration, Instant, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
-/// Durations in simulated seconds. Most are assumptions; `docs/simulator.md` says which were measured.
+/// Durations in simulated seconds. Most are assumptions; `docs/development/simulator.md` says which
+/// were measured.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Timings {

@@ -2,7 +2,7 @@
 //!
 //! Clean runs first show which calls there are. The *turns* then break each of those in each way
 //! that fits it, and the *mixes* draw faults and outside actors from a seed. See
-//! `docs/guarantees.md`.
+//! `docs/development/sweep.md`.
 
 mod actors;
 mod ailments;

@@ -29,7 +29,7 @@ pub fn of<'a>(
     let image = found.as_ref().ok();
     Some(ChosenImage {
         name: image.map(|image| name(image).into()).unwrap_or_default(),
-        kubernetes_version: image.and_then(|image| image.spec.kubernetes_version.clone()),
+        kubernetes_version: image.and_then(|image| image.spec.kubernetes_version()),
         offers: found.and_then(offers),
     })
 }
@@ -46,14 +46,14 @@ fn select<'a>(
             && (selector.match_labels.iter()).all(|(key, value)| label(key) == Some(value))
     };
     let (found, others): (Vec<_>, Vec<_>) = (images.filter(is_selected))
-        .partition(|image| image.spec.kubernetes_version.as_deref() == Some(version));
+        .partition(|image| image.spec.kubernetes_version().as_deref() == Some(version));
     match found[..] {
         [image] => Ok(image),
         [] => {
             let labels = selector.match_labels.iter();
             let labels =
                 String::from_iter(labels.map(|(key, value)| format!(", the label {key}={value}")));
-            let versions = others.iter().flat_map(|it| &it.spec.kubernetes_version);
+            let versions = others.iter().flat_map(|it| it.spec.kubernetes_version());
             let versions = match BTreeSet::from_iter(versions) {
                 none if none.is_empty() => String::new(),
                 all => format!(". There are images for {}", list(all)),

@@ -3,8 +3,6 @@
 use capve_api::names::PROXMOX_CLUSTER_ANNOTATION;
 use capve_api::{ProxmoxCluster, ProxmoxClusterSpec, ProxmoxClusterStatus, ProxmoxImage};
 
-use crate::site::SiteId;
-
 /// A ProxmoxCluster with the credentials of a shared image, and its note of the site. It is never
 /// stored, and no real one can have its name. `None` for an image that has a cluster.
 pub fn stand_in(image: &ProxmoxImage) -> Option<ProxmoxCluster> {
@@ -30,10 +28,8 @@ pub fn stand_in(image: &ProxmoxImage) -> Option<ProxmoxCluster> {
     cluster.metadata.annotations = note.map(|(key, note)| [(key.clone(), note.clone())].into());
     cluster.metadata.namespace.clone_from(&metadata.namespace);
     cluster.metadata.uid.clone_from(&metadata.uid);
-    // The manager reports templates only once the credentials have worked.
-    let has_worked = status.as_ref().is_some_and(|it| !it.templates.is_empty());
-    cluster.status = has_worked.then(|| ProxmoxClusterStatus {
-        site: SiteId::noted(&cluster).ok().map(|site| site.name()),
+    cluster.status = status.as_ref().map(|status| ProxmoxClusterStatus {
+        site: status.site.clone(),
         ..Default::default()
     });
     Some(cluster)

@@ -198,7 +198,7 @@ spec:
       required: false
       schema:
         openAPIV3Schema:
-          description: VLAN tag of that device, or 0 for none.
+          description: VLAN tag of that device. With 0 or without it, the template's stays if the bridge is the same.
           type: integer
           minimum: 0
           maximum: 4094
@@ -331,12 +331,13 @@ spec:
               path: /spec/template/spec
               valueFrom:
                 template: |
-                  {{ with .template.id }}templateID: {{ toJson . }}{{ end }}
-                  {{ with .template.name }}templateName: {{ quote . }}{{ end }}
-                  {{ with .template.selector }}templateSelector: {{ toJson . }}{{ end }}
+                  {{ if .image }}imageRef: {name: {{ quote .image }} }
+                  {{ else if .template.id }}templateID: {{ toJson .template.id }}
+                  {{ else if .template.name }}templateName: {{ quote .template.name }}
+                  {{ else if .template.selector }}templateSelector: {{ toJson .template.selector }}
+                  {{ else if hasKey . "imageSelector" }}imageSelector: {{ toJson .imageSelector }}
+                  {{ end }}
                   {{ with .template.sourceNode }}sourceNode: {{ quote . }}{{ end }}
-                  {{ with .image }}imageRef: {name: {{ quote . }} }{{ end }}
-                  {{ if hasKey . "imageSelector" }}imageSelector: {{ toJson .imageSelector }}{{ end }}
                   full: {{ toJson .template.fullClone }}
                   {{ with .storage }}storage: {{ quote . }}{{ end }}
                   {{ with .cpuType }}cpuType: {{ quote . }}{{ end }}

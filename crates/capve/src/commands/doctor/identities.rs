@@ -13,38 +13,45 @@ use super::report::{Check, Report};
 
 /// Checks that each identity is in the files, and admits its cluster.
 pub fn check_admission(manifest: &Manifest, report: &mut Report) {
-    for Object { spec, origin } in &manifest.clusters {
-        for name in Access::all(spec).iter().filter_map(Access::identity) {
-            let Some(identity) = manifest.identity(name) else {
-                let message = format!(
-                    "the ProxmoxIdentity {name} was not read, so its fence and limits are not checked"
-                );
-                let finding = Check::Manifest.warning(origin.title(), message);
-                report.add(
-                    finding
-                        .fix("add its file with -f")
-                        .at(origin.place("spec.identityRef")),
-                );
-                continue;
-            };
-            let namespace = origin.namespace.as_deref();
-            // A namespace's labels are not in the files.
-            let may_admit = identity
-                .spec
-                .spec
-                .allowed_namespaces
-                .as_ref()
-                .is_some_and(|allowed| {
-                    allowed.selector.is_some()
-                        || allowed
-                            .list
-                            .iter()
-                            .any(|one| namespace.is_none_or(|it| one.trim() == it))
-                });
-            if !may_admit {
-                let problem = fence::not_admitted(name, namespace.unwrap_or("of the cluster"));
-                report.add(origin.finding(Check::Manifest, &problem, "spec.identityRef"));
-            }
+    let of_clusters = manifest
+        .clusters
+        .iter()
+        .flat_map(|Object { spec, origin }| {
+            let accesses = Access::all(spec).into_iter();
+            accesses.filter_map(move |access| Some((access.identity()?, origin)))
+        });
+    let of_images = (manifest.images.iter())
+        .filter_map(|it| Some((&*it.spec.identity_ref.as_ref()?.name, &it.origin)));
+    for (name, origin) in of_clusters.chain(of_images) {
+        let Some(identity) = manifest.identity(name) else {
+            let message = format!(
+                "the ProxmoxIdentity {name} was not read, so its fence and limits are not checked"
+            );
+            let finding = Check::Manifest.warning(origin.title(), message);
+            report.add(
+                finding
+                    .fix("add its file with -f")
+                    .at(origin.place("spec.identityRef")),
+            );
+            continue;
+        };
+        let namespace = origin.namespace.as_deref();
+        // A namespace's labels are not in the files.
+        let may_admit = identity
+            .spec
+            .spec
+            .allowed_namespaces
+            .as_ref()
+            .is_some_and(|allowed| {
+                allowed.selector.is_some()
+                    || allowed
+                        .list
+                        .iter()
+                        .any(|one| namespace.is_none_or(|it| one.trim() == it))
+            });
+        if !may_admit {
+            let problem = fence::not_admitted(name, namespace.unwrap_or("of the cluster"));
+            report.add(origin.finding(Check::Manifest, &problem, "spec.identityRef"));
         }
     }
 }
@@ -77,7 +84,9 @@ pub fn check_fences(manifest: &Manifest, report: &mut Report) {
         let cluster = (manifest.cluster_of_image(image)).and_then(|at| manifest.clusters.get(at));
         let access = cluster
             .and_then(|it| Access::for_new(&it.spec, image.spec.failure_domain.as_deref()).ok());
-        let identity = access.and_then(|access| manifest.identity(access.identity()?));
+        let own = image.spec.identity_ref.as_ref().map(|it| &*it.name);
+        let named = own.or(access.and_then(|access| access.identity()));
+        let identity = named.and_then(|name| manifest.identity(name));
         for problem in identity
             .iter()
             .flat_map(|it| Fence::of(&it.spec).image(&image.spec))

@@ -262,7 +262,7 @@ impl ImageScope {
             }
         }
         memory.retain(|name| findings.iter().any(|one| one.template.record.name == name));
-        status::publish(ctx, &store.object, &findings).await
+        status::publish(ctx, &store.object, (&link.inventory.site, &findings)).await
     }
 
     /// Takes one template as far as it can go, and leaves its latest record in it.

@@ -16,13 +16,13 @@ const COMPLETE: &str = "Complete";
 pub(super) async fn publish(
     ctx: &Context,
     image: &Arc<ProxmoxImage>,
-    findings: &[Finding],
+    (site, findings): (&str, &[Finding]),
 ) -> Result<Retry, Halt> {
     let (unready, incomplete) = verdicts(image, findings);
     write(
         ctx,
         image,
-        Some(findings),
+        Some((site, findings)),
         unready.as_ref(),
         incomplete.as_ref(),
     )
@@ -66,7 +66,7 @@ pub(super) async fn paused(ctx: &Context, image: &Arc<ProxmoxImage>) -> Result<(
 async fn write(
     ctx: &Context,
     image: &Arc<ProxmoxImage>,
-    findings: Option<&[Finding]>,
+    found: Option<(&str, &[Finding])>,
     unready: Option<&Problem>,
     incomplete: Option<&Problem>,
 ) -> Result<(), k8s::Error> {
@@ -74,7 +74,8 @@ async fn write(
         image.status.clone().unwrap_or_default(),
         image.metadata.generation,
     );
-    if let Some(findings) = findings {
+    status.site = found.map(|(site, _)| site.into());
+    if let Some((_, findings)) = found {
         status.templates = findings.iter().map(Finding::line).collect();
     }
     status.ready_generation = generation.filter(|_| unready.is_none());

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use capve_api::capi::Cluster;
+use capve_api::capi::{self, Cluster};
 use capve_api::names::WARM_POOL_FINALIZER;
 use capve_api::{
     ProxmoxCluster, ProxmoxClusterSpec, ProxmoxMachineSpec, ProxmoxMachineTemplate,
@@ -282,7 +282,7 @@ fn source(caches: &Caches, pool: &ProxmoxWarmPool) -> Result<Source, Problem> {
             "machineTemplate",
             spec.machine_template.clone().unwrap_or_default(),
             spec.failure_domain.clone(),
-            spec.kubernetes_version.clone(),
+            spec.kubernetes_version.as_deref().map(capi::normal_version),
         ),
     };
     let template = (caches.machine_templates.get(namespace, name.trim()))

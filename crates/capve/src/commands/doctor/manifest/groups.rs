@@ -281,7 +281,7 @@ impl<'a> Related<'a> {
                 port.and_then(Value::as_u64).unwrap_or(DEFAULT_API_PORT)
             }),
             version: (text("/spec/version").or(text("/spec/template/spec/version")))
-                .map(String::from),
+                .map(capi::normal_version),
             is_control_plane: origin.kind.ends_with("ControlPlane"),
             failure_domain: text("/spec/template/spec/failureDomain").map(String::from),
             ..self.single(machine, self.cluster(origin, cluster_name))?

@@ -4,9 +4,10 @@ use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use capve_api::{ProxmoxClusterSpec, ProxmoxIdentity, ProxmoxImageSpec};
+use capve_api::{ProxmoxClusterSpec, ProxmoxIdentity, ProxmoxImage, ProxmoxImageSpec};
 use capve_plan::access::{Access, Source};
 use capve_plan::effective;
+use capve_plan::image::shared;
 use serde_json::Value;
 
 use super::{Group, Manifest, Object, Origin};
@@ -48,6 +49,9 @@ impl Manifest {
                 self.deal(position, &access, &mut sites[index]);
             }
         }
+        for image in self.images.iter().filter(|it| it.spec.cluster().is_none()) {
+            self.deal_shared(image, &mut sites);
+        }
         let own = &mut sites[0].manifest;
         (own.groups).extend(
             self.groups
@@ -55,7 +59,9 @@ impl Manifest {
                 .filter(|it| it.cluster.is_none())
                 .cloned(),
         );
-        let stray = |image: &&Object<_>| self.cluster_of_image(image).is_none();
+        let stray = |image: &&Object<ProxmoxImageSpec>| {
+            image.spec.cluster().is_some() && self.cluster_of_image(image).is_none()
+        };
         own.images.extend(self.images.iter().filter(stray).cloned());
         if self.clusters.is_empty() {
             own.identities.clone_from(&self.identities);
@@ -69,8 +75,9 @@ impl Manifest {
         self.identities.iter().find(|it| it.origin.name == name)
     }
 
-    /// The position of the image's cluster, or else of one beside it.
+    /// The position of the image's cluster, or else of one beside it. A shared image has none.
     pub fn cluster_of_image(&self, image: &Object<ProxmoxImageSpec>) -> Option<usize> {
+        image.spec.cluster()?;
         let near = (self.clusters.iter().enumerate())
             .filter(|(_, it)| it.origin.shares_namespace(&image.origin));
         let nearest = near.min_by_key(|(_, it)| it.origin.name != image.spec.cluster_name);
@@ -80,6 +87,30 @@ impl Manifest {
     fn secret(&self, name: &str, beside: Option<&Origin>) -> Option<Object<Value>> {
         let mut named = self.secrets.iter().filter(|it| it.origin.name == name);
         (named.find(|it| beside.is_none_or(|user| it.origin.shares_namespace(user)))).cloned()
+    }
+
+    /// Gives a shared image to the site that a cluster reaches with the same credentials, or else to
+    /// the default one.
+    fn deal_shared(
+        &self,
+        Object { spec, origin }: &Object<ProxmoxImageSpec>,
+        sites: &mut [SiteManifest],
+    ) {
+        let stand_in = shared::stand_in(&ProxmoxImage::new("", spec.clone())).unwrap_or_default();
+        let own = Access::default_of(&stand_in.spec);
+        let mut accesses = self.clusters.iter().flat_map(|it| Access::all(&it.spec));
+        let key = accesses
+            .find(|it| it.source == own.source)
+            .and_then(|it| it.key);
+        let Some(site) = sites.iter_mut().find(|site| site.key == key) else {
+            return;
+        };
+        let identity = own.identity().and_then(|name| self.identity(name));
+        let is_new = |it: &&Object<_>| site.manifest.identity(&it.origin.name).is_none();
+        let new = identity.filter(is_new).cloned();
+        site.manifest.identities.extend(new);
+        let spec = effective::image(spec, &stand_in.spec, identity.map(|it| &*it.spec));
+        site.manifest.images.push(origin.with(spec));
     }
 
     /// Gives `site` what the cluster at `position` has there.

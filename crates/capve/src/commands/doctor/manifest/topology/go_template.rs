@@ -3,27 +3,25 @@
 //! Of Sprig's functions there are only the common few. What could make a short template run long or
 //! grow without bound is left out, so such a class is reported as not checked.
 
-use std::sync::LazyLock;
-
-use anyhow::{Result, bail};
+use anyhow::{Result, ensure};
 use gotmpl::{Template, TemplateError, Value as Go};
-use regex::Regex;
 use serde_json::{Value, json};
 use serde_saphyr::DuplicateKeyPolicy;
 
+const NAME: &str = "capve-patch";
 const MAX_BYTES: usize = 256 << 10;
 const MAX_ITERATIONS: u64 = 1000;
 
-static UNBOUNDED: LazyLock<Option<Regex>> = LazyLock::new(|| {
-    Regex::new(r"(?:\{\{-?|[(|=])\s*(define|block|print|printf|println|html|js|urlquery)\b").ok()
-});
+const UNBOUNDED: [&str; 6] = ["html", "js", "print", "printf", "println", "urlquery"];
 
 /// The YAML that `text` gives with these variables.
 pub fn render(text: &str, variables: &Value) -> Result<Value> {
-    if let Some(found) = UNBOUNDED.as_ref().and_then(|words| words.captures(text)) {
-        bail!("it uses {}", &found[1]);
-    }
-    let template = Template::new("patch")
+    let left_out = |template: Template, name: &'static str| {
+        template.func(name, move |_| {
+            Err(TemplateError::UndefinedFunction(name.into()))
+        })
+    };
+    let template = (UNBOUNDED.into_iter().fold(Template::new(NAME), left_out))
         .max_range_iters(MAX_ITERATIONS)
         .func("toJson", |args| bounded(json(args.first()).to_string()))
         .func("quote", |args| match json(args.first()) {
@@ -40,6 +38,10 @@ pub fn render(text: &str, variables: &Value) -> Result<Value> {
             Ok(Go::Bool(found().is_some()))
         })
         .parse(text)?;
+    ensure!(
+        template.templates().iter().all(|name| *name == NAME) && !text.contains(NAME),
+        "it defines templates"
+    );
     let mut buffer = vec![0; MAX_BYTES];
     let mut rest = buffer.as_mut_slice();
     template.execute(&mut rest, &gotmpl::to_value(variables)?)?;
@@ -90,6 +92,8 @@ mod tests {
             r#"{{ $a := "a" }}{{ range 99 }}{{ $a = printf "%s%s" $a $a }}{{ end }}"#.into(),
             r#"{{ $a := "a" }}{{ range 99 }}{{ $a = toJson $a }}{{ end }}"#.into(),
             format!("{{{{ range 999 }}}}{}{{{{ end }}}}", "x".repeat(999)),
+            r#"{{ $a := "a" }}{{ range 99 }}{{ with print $a $a }}{{ $a = . }}{{ end }}{{ end }}"#
+                .into(),
             "{{ unknown . }}".into(),
         ] {
             assert!(render(&text, &variables).is_err(), "{text:.60}");

@@ -96,7 +96,7 @@ impl<'a> Topology<'a> {
             return Ok(Vec::new());
         };
         let (name, role) = (&origin.name, Role::Infrastructure);
-        let cluster = self.patched(&class["infrastructure"], role, &common, &common)?;
+        let cluster = self.patched(&class["infrastructure"], role, &common)?;
         let mut made = vec![common.document(self.instance(cluster, name), "spec")];
 
         let path = "spec.topology.controlPlane";
@@ -110,7 +110,7 @@ impl<'a> Topology<'a> {
                 "controlPlane",
                 json!({"name": name, "version": spec["version"]}),
             );
-            let template = self.patched(part, role, &common, &own)?;
+            let template = self.patched(part, role, &own)?;
             let mut plane = self.instance(template, &name);
             json_patch::merge(
                 &mut plane,
@@ -120,7 +120,7 @@ impl<'a> Topology<'a> {
                 }}),
             );
             if let Some(machines) = part.get("machineInfrastructure") {
-                let machines = self.patched(machines, role, &common, &own)?;
+                let machines = self.patched(machines, role, &own)?;
                 let reference =
                     json!({"infrastructureRef": {"kind": machines["kind"], "name": name}});
                 json_patch::merge(
@@ -152,7 +152,7 @@ impl<'a> Topology<'a> {
             let role = Role::Workers(pool["class"].as_str().unwrap_or_default());
             // `v1beta1` has one level more.
             let templates = part.get("template").unwrap_or(part);
-            let machines = self.patched(&templates["infrastructure"], role, &common, &own)?;
+            let machines = self.patched(&templates["infrastructure"], role, &own)?;
             let deployment = json!({
                 "apiVersion": format!("{}/v1beta2", capi::GROUP),
                 "kind": "MachineDeployment",
@@ -171,17 +171,11 @@ impl<'a> Topology<'a> {
     }
 
     /// The template that `part` of the class refers to, with the class's patches.
-    fn patched(
-        &mut self,
-        part: &Value,
-        role: Role,
-        common: &Variables,
-        own: &Variables,
-    ) -> Result<Value> {
+    fn patched(&mut self, part: &Value, role: Role, own: &Variables) -> Result<Value> {
         spend(self.budget)?;
         let reference = part.get("templateRef").unwrap_or(&part["ref"]);
         let mut template = find(self.objects, self.cluster, reference)?.clone();
-        patches::apply(self.class, &mut template, role, &common.values, &own.values)?;
+        patches::apply(self.class, &mut template, role, &own.values)?;
         Ok(template)
     }
 

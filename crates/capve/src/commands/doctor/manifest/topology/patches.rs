@@ -14,14 +14,7 @@ pub enum Role<'a> {
     Workers(&'a str),
 }
 
-/// The Cluster's `common` variables decide which patches apply, and `own` what they write.
-pub fn apply(
-    class: &Value,
-    template: &mut Value,
-    role: Role,
-    common: &Value,
-    own: &Value,
-) -> Result<()> {
+pub fn apply(class: &Value, template: &mut Value, role: Role, variables: &Value) -> Result<()> {
     for patch in items(&class["patches"]) {
         let mut apply_one = || {
             ensure!(patch.get("external").is_none(), "it calls an extension");
@@ -30,7 +23,7 @@ pub fn apply(
             if let Some(condition) = patch["enabledIf"]
                 .as_str()
                 .filter(|_| !definitions.is_empty())
-                && go_template::render(condition, common)? != true
+                && go_template::render(condition, variables)? != true
             {
                 return Ok(());
             }
@@ -38,7 +31,7 @@ pub fn apply(
                 .into_iter()
                 .flat_map(|it| items(&it["jsonPatches"]))
             {
-                let filled = json!({"op": operation["op"], "path": operation["path"], "value": value(operation, own)?});
+                let filled = json!({"op": operation["op"], "path": operation["path"], "value": value(operation, variables)?});
                 json_patch::patch(template, &[serde_json::from_value(filled)?])?;
             }
             Ok(())
