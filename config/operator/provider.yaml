@@ -20,6 +20,7 @@ spec:
   version: latest
   configSecret:
     name: capve-variables
+    namespace: capve-system
   # Without this, the name proxmox means CAPMOX.
   fetchConfig:
     selector:

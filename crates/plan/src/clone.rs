@@ -5,7 +5,7 @@ use capve_proxmox_types::{CloneRequest, VmId};
 
 use crate::claims::short_digest;
 use crate::hardware::{self, invalid};
-use crate::{Placement, Problem, Reason, Record, Template, VmSpec, description, spare};
+use crate::{Placement, Problem, Reason, Record, Template, VmSpec, description, hostname, spare};
 
 pub fn clone_request(
     desired: &VmSpec,
@@ -17,7 +17,7 @@ pub fn clone_request(
     let raw = (full && placement.needs_raw).then_some(DiskFormat::Raw);
     let format = raw.or(desired.format()).map(|one| one.as_str().parse());
     let request = CloneRequest {
-        name: Some(desired.hostname(record).into()),
+        name: Some(hostname::of_vm(desired, record).into()),
         description: Some(description(desired.description(), record.uuid)),
         full,
         target: (placement.route == CloneRoute::Shared).then(|| placement.host.clone()),

@@ -6,7 +6,7 @@ use capve_api::{NetworkDevice, RoutingPolicy};
 use capve_proxmox_types::VmConfig;
 use capve_seed::{Address, Endpoint, Interface, Metadata, Network, Route, Rule, Vrf};
 
-use crate::{Assigned, OwnedVm, Problem, Reason, Record, VmSpec};
+use crate::{Assigned, OwnedVm, Problem, Reason, Record, VmSpec, hostname};
 
 /// Everything in a seed but the bootstrap data.
 #[derive(Clone, Debug, PartialEq)]
@@ -31,7 +31,7 @@ impl GuestSettings {
         let mut ips = by_nic.map(|given| given.address.addr());
         let metadata = Metadata {
             instance_id: record.uuid.to_string(),
-            hostname: desired.hostname(record).into(),
+            hostname: hostname::of_vm(desired, record).into(),
             provider_id: record.provider_id(),
             region: desired.region().unwrap_or(site).into(),
             zone: vm.host().to_string(),

@@ -11,6 +11,7 @@ use uuid::Uuid;
 use crate::claims::short_digest;
 use crate::identity::is_derived;
 use crate::record::uuid_of;
+use crate::{Record, VmSpec};
 
 const MAX_LABEL: usize = 63;
 
@@ -37,6 +38,14 @@ fn label(name: &str) -> Cow<'_, str> {
     let start = name.replace('.', "-");
     let start = start.split_at(start.floor_char_boundary(MAX_LABEL - 1 - digest.len()));
     format!("{}-{digest}", start.0.trim_end_matches('-')).into()
+}
+
+/// A spare keeps the name that it is offered under.
+pub(crate) fn of_vm<'a>(desired: &VmSpec<'a>, record: &Record) -> Cow<'a, str> {
+    match record.is_spare() {
+        true => desired.name.into(),
+        false => of(desired.name, record.uuid),
+    }
 }
 
 pub fn of_machine(machine: &ProxmoxMachine) -> Cow<'_, str> {

@@ -18,7 +18,7 @@ use uuid::Uuid;
 
 use crate::cordon::Cordon;
 
-use crate::{Problem, Reason, Record, SpareId, hostname};
+use crate::{Problem, Reason, Record, SpareId};
 
 /// A finished template, as a machine looks for it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -164,14 +164,6 @@ impl<'a> VmSpec<'a> {
             );
             Problem::new(Reason::VersionMismatch, message)
         })
-    }
-
-    /// What the VM and its guest are called. A spare keeps the name that it is offered under.
-    pub(crate) fn hostname(&self, record: &Record) -> Cow<'a, str> {
-        match record.is_spare() {
-            true => self.name.into(),
-            false => hostname::of(self.name, record.uuid),
-        }
     }
 
     pub fn vmid_range(&self) -> Option<&'a VmIdRange> {

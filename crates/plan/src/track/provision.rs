@@ -193,7 +193,7 @@ fn settings(world: &World, vm: &OwnedVm) -> Needs<ConfigUpdate> {
     if (world.record.spare.as_ref())
         .is_some_and(|spare| vm.config().name() == Some(&spare::vm_name(&spare.name)))
     {
-        (update.set("name", world.desired.hostname(world.record)))
+        (update.set("name", crate::hostname::of_vm(&world.desired, world.record)))
             .map_err(hardware::invalid("name"))?;
     }
     let notes = marks::notes(world, vm.vmid(), world.addresses()?);

@@ -8,6 +8,7 @@
 mod groups;
 mod index;
 mod lines;
+mod origin;
 mod schema;
 mod sites;
 #[cfg(test)]
@@ -16,11 +17,9 @@ mod topology;
 mod variables;
 mod yaml;
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::fmt::Display;
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{self, Read};
-use std::ops::Bound;
 use std::path::PathBuf;
 use std::sync::{Arc, LazyLock, OnceLock};
 
@@ -29,7 +28,6 @@ use capve_api::{
     ProxmoxCluster, ProxmoxClusterSpec, ProxmoxClusterTemplate, ProxmoxIdentity, ProxmoxImage,
     ProxmoxImageSpec, ProxmoxMachine, ProxmoxMachineSpec, ProxmoxMachineTemplate, names, v1alpha1,
 };
-use capve_plan::Problem;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::JSONSchemaProps;
 use kube::core::cel::{CompiledSchema, Validator, compile_schema};
@@ -37,15 +35,15 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 pub use self::groups::Group;
-use self::lines::{Lines, clipped};
+use self::lines::clipped;
+pub use self::origin::{Object, Origin};
+use self::origin::{SPEC, place};
 use self::schema::Pruner;
 pub use self::sites::SiteManifest;
 use self::yaml::{Document, ParseError};
-use super::report::{Check, Finding, Place, Report, counted, listed};
+use super::report::{Check, Report, counted, listed};
 
 const MAX_BYTES: u64 = 16 << 20;
-const SPEC: &str = "spec";
-const TEMPLATE_SPEC: &str = "spec.template.spec";
 
 #[derive(Default)]
 pub struct Manifest {
@@ -55,27 +53,6 @@ pub struct Manifest {
     pub identities: Vec<Object<Arc<ProxmoxIdentity>>>,
     /// `spec` is the whole object.
     pub secrets: Vec<Object<Value>>,
-}
-
-#[derive(Clone, Default)]
-pub struct Object<T> {
-    pub spec: T,
-    pub origin: Origin,
-}
-
-/// Which object something is, and where it was written.
-#[derive(Clone, Default)]
-pub struct Origin {
-    pub kind: String,
-    pub name: String,
-    pub namespace: Option<String>,
-    pub labels: Option<BTreeMap<String, String>>,
-    file: Option<String>,
-    lines: Arc<Lines>,
-    /// The fields that were written wrongly, and so are absent.
-    dropped: Arc<BTreeSet<String>>,
-    /// The size of the spec as JSON.
-    bytes: usize,
 }
 
 /// The objects of all files, before they are related to each other.
@@ -120,86 +97,6 @@ impl Manifest {
     pub fn cluster_of(&self, group: &Group) -> Option<&ProxmoxClusterSpec> {
         Some(&self.clusters.get(group.cluster?)?.spec)
     }
-}
-
-impl Origin {
-    /// For an object that comes from the command line.
-    pub fn without_file(kind: &str, name: &str) -> Self {
-        Self {
-            kind: kind.into(),
-            name: name.into(),
-            ..Self::default()
-        }
-    }
-
-    pub fn title(&self) -> String {
-        format!("{} {}", self.kind, self.name)
-    }
-
-    /// `field` begins with `spec`, which in a template means the spec within.
-    pub fn place(&self, field: &str) -> Option<Place> {
-        place(self.file.as_deref()?, self.lines.of(&self.path(field)))
-    }
-
-    /// Whether `field`, or something in it, was written wrongly. That has been reported, so callers
-    /// leave out the faults that only follow from its absence.
-    pub fn has_dropped(&self, field: &str) -> bool {
-        self.has_dropped_at(&self.path(field))
-    }
-
-    /// Places a problem at the field that its message begins with, or else at `field`.
-    pub fn finding(&self, check: Check, problem: &Problem, field: &str) -> Finding {
-        let named = problem.message.split(':').next();
-        let field = named
-            .filter(|named| named.starts_with("spec."))
-            .unwrap_or(field);
-        check.of(self.title(), problem).at(self.place(field))
-    }
-
-    /// Says that `field` passed a check.
-    pub fn ok(&self, check: Check, field: &str, message: String) -> Finding {
-        check.ok(self.title(), message).at(self.place(field))
-    }
-
-    /// An object without a namespace may be applied to any, so it matches all.
-    pub fn shares_namespace(&self, other: &Self) -> bool {
-        let both = self.namespace.as_ref().zip(other.namespace.as_ref());
-        both.is_none_or(|(one, other)| one == other)
-    }
-
-    fn path(&self, field: &str) -> String {
-        match field.strip_prefix(SPEC) {
-            Some(rest) if self.kind.ends_with("Template") => format!("{TEMPLATE_SPEC}{rest}"),
-            _ => field.into(),
-        }
-    }
-
-    fn has_dropped_at(&self, path: &str) -> bool {
-        let mut from = (self.dropped).range::<str, _>((Bound::Included(path), Bound::Unbounded));
-        let mut above = (0..path.len()).filter_map(|end| path.get(..end));
-        from.next().is_some_and(|field| field.starts_with(path))
-            || above.any(|above| self.dropped.contains(above))
-    }
-
-    pub fn with<T>(&self, spec: T) -> Object<T> {
-        let origin = self.clone();
-        Object { spec, origin }
-    }
-
-    /// A problem at `path`, which the message then begins with.
-    fn mistake(&self, path: &str, message: impl Display) -> Finding {
-        self.mistake_on(self.lines.of(path), format!("{path}: {message}"))
-    }
-
-    fn mistake_on(&self, line: usize, message: impl ToString) -> Finding {
-        let place = self.file.as_deref().and_then(|file| place(file, line));
-        Check::Manifest.problem(self.title(), message).at(place)
-    }
-}
-
-fn place(file: &str, line: usize) -> Option<Place> {
-    let file = file.into();
-    Some(Place { file, line })
 }
 
 /// `-` stands for standard input.
@@ -285,7 +182,12 @@ impl Objects {
     }
 
     fn into_manifest(mut self, report: &mut Report) -> Manifest {
-        for (file, document) in topology::expand(&self, report) {
+        let written = topology::Written {
+            patterns: &self.patterns,
+            others: &self.others,
+            has_proxmox_clusters: !self.clusters.is_empty(),
+        };
+        for (file, document) in topology::expand(&written, report) {
             self.add(&file, document, report);
         }
         Manifest {

@@ -15,8 +15,8 @@ use serde_json::{Value, json};
 
 use self::patches::Role;
 use self::variables::Variables;
+use super::origin::Object;
 use super::yaml::{self, Document};
-use super::{Object, Objects};
 use crate::commands::doctor::report::{Check, Report};
 
 /// Bounds the work of one run.
@@ -31,13 +31,21 @@ static SHIPPED: LazyLock<Vec<Value>> = LazyLock::new(|| {
     documents.flatten().map(|it| it.value).collect()
 });
 
+/// The objects of the files, each as it was written.
+pub(super) struct Written<'a> {
+    /// capve's own templates.
+    pub patterns: &'a [Object<Value>],
+    pub others: &'a [Object<Value>],
+    pub has_proxmox_clusters: bool,
+}
+
 /// The new documents, each with the file of its Cluster.
-pub(super) fn expand(objects: &Objects, report: &mut Report) -> Vec<(String, Document)> {
+pub(super) fn expand(objects: &Written, report: &mut Report) -> Vec<(String, Document)> {
     let (mut documents, mut budget) = (Vec::new(), MAX_TEMPLATES);
-    for cluster @ Object { spec, origin } in &objects.others {
+    for cluster @ Object { spec, origin } in objects.others {
         // An export of a live cluster has the objects already.
         let is_exported =
-            spec["spec"]["infrastructureRef"].is_object() && !objects.clusters.is_empty();
+            spec["spec"]["infrastructureRef"].is_object() && objects.has_proxmox_clusters;
         if origin.kind != "Cluster" || !spec["spec"]["topology"].is_object() || is_exported {
             continue;
         }
@@ -62,7 +70,7 @@ pub(super) fn expand(objects: &Objects, report: &mut Report) -> Vec<(String, Doc
 }
 
 struct Topology<'a> {
-    objects: &'a Objects,
+    objects: &'a Written<'a>,
     cluster: &'a Object<Value>,
     /// The Cluster's `spec.topology`, and the `spec` of its class.
     spec: &'a Value,
@@ -71,7 +79,11 @@ struct Topology<'a> {
 }
 
 impl<'a> Topology<'a> {
-    fn of(objects: &'a Objects, cluster: &'a Object<Value>, budget: &'a mut usize) -> Result<Self> {
+    fn of(
+        objects: &'a Written<'a>,
+        cluster: &'a Object<Value>,
+        budget: &'a mut usize,
+    ) -> Result<Self> {
         spend(budget)?;
         let spec = &cluster.spec["spec"]["topology"];
         let name = spec["classRef"].get("name").unwrap_or(&spec["class"]);
@@ -213,10 +225,14 @@ fn spend(budget: &mut usize) -> Result<()> {
 }
 
 /// The object of this kind and name in the files, by preference beside `cluster`, or else a shipped one.
-fn find<'a>(objects: &'a Objects, cluster: &Object<Value>, reference: &Value) -> Result<&'a Value> {
+fn find<'a>(
+    objects: &'a Written<'a>,
+    cluster: &Object<Value>,
+    reference: &Value,
+) -> Result<&'a Value> {
     let (kind, name) = (&reference["kind"], &reference["name"]);
     let is_it = |it: &Value| it["kind"] == *kind && it["metadata"]["name"] == *name;
-    let written = objects.patterns.iter().chain(&objects.others);
+    let written = objects.patterns.iter().chain(objects.others);
     (written.filter(|it| is_it(&it.spec)))
         .min_by_key(|it| !it.origin.shares_namespace(&cluster.origin))
         .map(|it| &it.spec)

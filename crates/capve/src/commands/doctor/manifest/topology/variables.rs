@@ -4,9 +4,9 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::JSONSche
 use serde_json::{Map, Value, json};
 
 use super::super::lines::Lines;
+use super::super::origin::{Object, Origin};
 use super::super::schema::Pruner;
 use super::super::yaml::Document;
-use super::super::{Object, Origin};
 use super::items;
 use crate::commands::doctor::report::Report;
 
