@@ -19,6 +19,7 @@ fn set_variables(object: &mut Value) {
         "ipv6Config": {"addresses": ["2001:db8::10-2001:db8::20"], "prefix": 64, "gateway": "2001:db8::1"},
         "dataDisks": [{"disk": "scsi1", "sizeGb": 10}],
         "tags": ["classy"],
+        "seedStorage": "local",
         "vmIDRange": {"start": 5000000, "end": 5000099},
         "highAvailability": {},
         "firewall": {"policyIn": "Accept"},
@@ -93,6 +94,7 @@ async fn every_variable_reaches_the_vms_and_an_upgrade_is_one_edit() -> Result<(
         // HA is asked for, and these disks are local.
         world.reason(machine.name(), "LocalDisks").await?;
         let cluster = world.kube.list(kind::PROXMOX_CLUSTER).await?.remove(0);
+        assert_eq!(cluster["spec"]["seedStorage"], "local");
         assert_eq!(cluster["spec"]["identityRef"]["name"], "team");
         assert_eq!(cluster["spec"]["controlPlaneEndpointClaim"]["port"], 7443);
         let plane = world.kube.list(kind::CONTROL_PLANE).await?.remove(0)["spec"].to_string();

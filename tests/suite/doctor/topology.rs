@@ -62,12 +62,18 @@ async fn a_topologys_values_are_checked_against_proxmox_on_their_own_lines() -> 
         ("2.16]", "2.15]", "warning", "one more for a rolling update"),
         ("name: cpuType", "name: cpuTyp", "problem", "write cpuType"),
         ("4096", "4 GiB", "problem", "write a whole number"),
+        (
+            "size\n                value: {memoryMiB: 8192}",
+            "firewall\n                value: {}",
+            "warning",
+            "does not read firewall here",
+        ),
         ("class: worker", "class: gpu", "problem", "no worker class"),
     ] {
         let manifest = TOPOLOGY.replace(from, to);
         let (found, start) = (
             clinic.check(&manifest).await?.at(level),
-            format!("{} ", line(&manifest, to)),
+            format!("{} ", line(&manifest, to.lines().next().unwrap())),
         );
         assert!(
             found
@@ -107,7 +113,7 @@ async fn the_version_chooses_the_image_and_a_mismatch_is_a_warning() -> Result<(
     clinic
         .check(later)
         .await?
-        .assert_has("warning", "for Kubernetes v1.35.0 was not read");
+        .assert_has("warning", "There are images for v1.33.5, v1.34.3");
     let own = selecting.replace(
         "name: size\n                value: {memoryMiB: 8192}",
         "{name: template, value: {id: 9000}}",

@@ -41,6 +41,7 @@ pub struct Options {
     #[arg(long)]
     orphans: bool,
 
+    /// How to print the list
     #[arg(long, short, value_name = "FORMAT", default_value = "table")]
     output: Format,
 

@@ -51,8 +51,9 @@ fn select<'a>(
         [image] => Ok(image),
         [] => {
             let labels = selector.match_labels.iter();
-            let labels =
-                String::from_iter(labels.map(|(key, value)| format!(", the label {key}={value}")));
+            let labels = String::from_iter(
+                labels.map(|(key, value)| format!(" and the label {key}={value}")),
+            );
             let versions = others.iter().flat_map(|it| it.spec.kubernetes_version());
             let versions = match BTreeSet::from_iter(versions) {
                 none if none.is_empty() => String::new(),

@@ -198,9 +198,9 @@ spec:
       required: false
       schema:
         openAPIV3Schema:
-          description: VLAN tag of that device. With 0 or without it, the template's stays if the bridge is the same.
+          description: VLAN tag of that device, or 0 for none. With -1, the template's stays if the bridge is the same.
           type: integer
-          minimum: 0
+          minimum: -1
           maximum: 4094
     - name: cpuType
       required: false
@@ -236,6 +236,12 @@ spec:
           description: Further disks, as a ProxmoxMachine has them in disks.additionalVolumes.
           type: array
           items: {type: object, x-kubernetes-preserve-unknown-fields: true}
+    - name: seedStorage
+      required: false
+      schema:
+        openAPIV3Schema:
+          description: Storage for the ISOs with the bootstrap data. By default one is chosen.
+          type: string
     - name: pool
       required: false
       schema:
@@ -308,6 +314,7 @@ spec:
                   {{ with .zoneConfig }}zoneConfig: {{ toJson . }}{{ end }}
                   {{ with .ipv4Config }}ipv4Config: {{ toJson . }}{{ end }}
                   {{ with .ipv6Config }}ipv6Config: {{ toJson . }}{{ end }}
+                  {{ with .seedStorage }}seedStorage: {{ quote . }}{{ end }}
                   dnsServers: {{ toJson .dnsServers }}
                   {{ if or .pool .tags .vmIDRange (hasKey . "highAvailability") (hasKey . "firewall") }}
                   machineDefaults:
@@ -351,7 +358,7 @@ spec:
                     networkDevices:
                       - name: net0
                         bridge: {{ quote .bridge }}
-                        {{ with .vlan }}vlan: {{ toJson . }}{{ end }}
+                        {{ if and (hasKey . "vlan") (ne (toJson .vlan) "-1") }}vlan: {{ toJson .vlan }}{{ end }}
                   {{ with .machineSpec }}{{ range $field, $value := . }}
                   {{ quote $field }}: {{ toJson $value }}
                   {{ end }}{{ end }}

@@ -47,7 +47,7 @@ spec:
       - name: bridge
         value: ${BRIDGE}
       - name: vlan
-        value: ${VLAN:=0}
+        value: ${VLAN:=-1}
       - name: storage
         value: ${VM_STORAGE:=""}
       - name: pool

@@ -107,12 +107,13 @@ pub async fn find(
                 let templates = hosts.iter().map(|host| image_stand_in(&image.spec, host));
                 return (Source::Image(chosen.name), templates.collect());
             }
-        } else if let Some(problem) = chosen
-            .offers
-            .err()
-            .filter(|it| it.reason == Reason::TemplateAmbiguous)
+        } else if let Some(problem) = chosen.offers.err()
+            && spec.image_selector.is_some()
+            && !objects.is_empty()
         {
-            report.add(origin.finding(Check::Image, &problem, field));
+            // The management cluster may have further images.
+            let finding = origin.finding(Check::Image, &problem, field);
+            report.add(finding.warning_if(problem.reason == Reason::TemplateNotFound));
         } else {
             // The management cluster may have it.
             let which = match &spec.image_ref {

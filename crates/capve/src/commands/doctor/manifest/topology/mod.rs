@@ -17,12 +17,12 @@ use self::patches::Role;
 use self::variables::Variables;
 use super::origin::Object;
 use super::yaml::{self, Document};
-use crate::commands::doctor::report::{Check, Report};
+use crate::commands::doctor::report::{Check, Level, Report};
 
 /// Bounds the work of one run.
 const MAX_TEMPLATES: usize = 2000;
 const ONCE_IT_EXISTS: &str = "once the Cluster exists, run `kubectl get cluster,kubeadmcontrolplane,\
-                              machinedeployment,proxmoxcluster,proxmoxmachinetemplate -o yaml | capve doctor -f -`";
+                              machinedeployment,proxmoxcluster,proxmoximage,proxmoxmachinetemplate -o yaml | capve doctor -f -`";
 
 /// clusterctl leaves the class out of its output where the namespace has it.
 static SHIPPED: LazyLock<Vec<Value>> = LazyLock::new(|| {
@@ -123,6 +123,7 @@ impl<'a> Topology<'a> {
                 json!({"name": name, "version": spec["version"]}),
             );
             let template = self.patched(part, role, &own)?;
+            self.warn_of_idle_overrides(&spec["controlPlane"], path, role, report);
             let mut plane = self.instance(template, &name);
             json_patch::merge(
                 &mut plane,
@@ -165,6 +166,7 @@ impl<'a> Topology<'a> {
             // `v1beta1` has one level more.
             let templates = part.get("template").unwrap_or(part);
             let machines = self.patched(&templates["infrastructure"], role, &own)?;
+            self.warn_of_idle_overrides(pool, &path, role, report);
             let deployment = json!({
                 "apiVersion": format!("{}/v1beta2", capi::GROUP),
                 "kind": "MachineDeployment",
@@ -180,6 +182,20 @@ impl<'a> Topology<'a> {
             made.push(own.document(deployment, "spec"));
         }
         Ok(made)
+    }
+
+    /// Cluster API takes an override of any variable, also of one that only the cluster's patches read.
+    fn warn_of_idle_overrides(&self, part: &Value, path: &str, role: Role, report: &mut Report) {
+        for (index, variable) in items(&part["variables"]["overrides"]).enumerate() {
+            let name = variable["name"].as_str().unwrap_or_default();
+            if !patches::may_read(self.class, role, name) {
+                let message =
+                    format!("the class does not read {name} here: set it for the whole Cluster");
+                let finding = (self.cluster.origin)
+                    .mistake(&format!("{path}.variables.overrides[{index}]"), message);
+                report.add(finding.level(Level::Warning));
+            }
+        }
     }
 
     /// The template that `part` of the class refers to, with the class's patches.

@@ -42,9 +42,23 @@ pub fn apply(class: &Value, template: &mut Value, role: Role, variables: &Value)
     Ok(())
 }
 
+/// Whether a patch for `role` may read the variable `name`. Patches are free text, so a mention counts.
+pub fn may_read(class: &Value, role: Role, name: &str) -> bool {
+    items(&class["patches"]).any(|patch| {
+        let mut own = items(&patch["definitions"]).filter(|it| has_role(&it["selector"], role));
+        own.any(|it| format!("{}{}", patch["enabledIf"], it["jsonPatches"]).contains(name))
+    })
+}
+
 fn selects(selector: &Value, template: &Value, role: Role) -> bool {
+    has_role(selector, role)
+        && selector["kind"] == template["kind"]
+        && selector["apiVersion"] == template["apiVersion"]
+}
+
+fn has_role(selector: &Value, role: Role) -> bool {
     let resources = &selector["matchResources"];
-    let has_role = match role {
+    match role {
         Role::Infrastructure => resources["infrastructureCluster"] == true,
         Role::ControlPlane => resources["controlPlane"] == true,
         Role::Workers(class) => {
@@ -60,10 +74,7 @@ fn selects(selector: &Value, template: &Value, role: Role) -> bool {
                         .is_some_and(|start| class.starts_with(start))
             })
         }
-    };
-    has_role
-        && selector["kind"] == template["kind"]
-        && selector["apiVersion"] == template["apiVersion"]
+    }
 }
 
 fn value(operation: &Value, variables: &Value) -> Result<Value> {
