@@ -22,8 +22,8 @@ runcmd:
   - echo {{ ds.meta_data.local_hostname }} {{ ds.meta_data.instance_id }} >> /var/lib/bootstrapped
 ";
 
-/// Routes without a gateway.
-const DIRECT: [&str; 2] = ["172.16.0.0/12", "2001:db8:3::/64"];
+/// A route without a gateway. One for IPv6 would take the place of the seed's route to `100::`.
+const DIRECT: &str = "172.16.0.0/12";
 
 pub fn configure(setup: Setup) -> Setup {
     let template = VmSpec::template(TEMPLATE, "pve1", "ceph")
@@ -52,7 +52,7 @@ fn machine_spec() -> Value {
         "memoryMiB": 1024,
         "network": {
             "networkDevices": [
-                {"name": "net0", "bridge": FIRST.name, "routes": DIRECT.map(|to| json!({"to": to}))},
+                {"name": "net0", "bridge": FIRST.name, "routes": [{"to": DIRECT}]},
                 {"name": "net1", "bridge": SECOND.name, "ipPoolRef": pools, "linkMtu": 1400},
             ],
             "vrfs": [{
@@ -83,7 +83,6 @@ fn wanted_network() -> BTreeSet<String> {
         "default via 2001:db8::1 on net0 in table main",
         "100:: via 2001:db8::1 on net0 in table main",
         "172.16.0.0/12 is on net0",
-        "2001:db8:3::/64 is on net0",
         "default via 198.51.100.1 on net1 in table 500",
         "default via 2001:db8:1::1 on net1 in table 500",
         "from 203.0.113.0/24 use table 500",
@@ -210,7 +209,7 @@ async fn network(stage: &Stage, vm: &Vm) -> Result<BTreeSet<String>> {
                     route["table"].as_str().unwrap_or("main"),
                 );
                 facts.insert(format!("{to} via {gateway} on {nic} in table {table}"));
-            } else if DIRECT.contains(&route.text("/dst")) {
+            } else if route.text("/dst") == DIRECT {
                 facts.insert(format!("{} is on {nic}", route.text("/dst")));
             }
         }
