@@ -105,6 +105,8 @@ async fn several_nics_get_their_addresses_routes_rules_and_vrf() -> Result<()> {
         "nameservers": {"addresses": ["192.0.2.1"]},
         "routes": [
             {"to": "0.0.0.0/0", "via": "192.0.2.1", "metric": 50},
+            // Keeps cloud-init's renderer for NetworkManager from crashing on the next.
+            {"to": "100::/128", "via": "2001:db8::1"},
             {"to": "::/0", "via": "2001:db8::1", "metric": 100},
         ],
     });
