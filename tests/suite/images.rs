@@ -1,11 +1,14 @@
 //! ProxmoxImage: templates made through the API alone.
 
-use capve_sim::{Config, Download, Fault, Gate, Host, Rule, Storage, StorageKind, Vm, VmSpec};
+use capve_sim::{
+    Config, Download, Fault, Gate, Host, Rule, Sim, Storage, StorageKind, TaskFault, Vm, VmSpec,
+};
 use capve_testbed::isolation::isolated;
 use capve_testbed::merged;
 use serde_json::Value;
 
 use crate::prelude::*;
+use crate::support::VM;
 
 const URL: &str = "https://images.example/node.qcow2";
 const CONTENT: &str = "abc";
@@ -63,7 +66,7 @@ fn hosts(vms: &[Vm]) -> Vec<&str> {
     vms.iter().map(|vm| vm.host.as_str()).collect()
 }
 
-fn is_empty(sim: &capve_sim::Sim) -> bool {
+fn is_empty(sim: &Sim) -> bool {
     let left = sim.snapshot();
     left.created().is_empty() && left.imports.is_empty() && left.orphaned_volumes().is_empty()
 }
@@ -112,6 +115,38 @@ async fn three_empty_hosts_get_machines_and_end_empty() -> Result<()> {
     assert!(waiting.contains("made from it is deleted"), "{waiting}");
     assert_eq!(templates(&world).len(), 3);
 
+    world.delete_cluster(CLUSTER).await?;
+    assert!(is_empty(&world.sim));
+    world.assert_nothing_left().await
+}
+
+#[tokio::test]
+async fn a_templates_vmid_stays_free_across_a_restart_until_its_disk_is_gone() -> Result<()> {
+    let world = World::start().await?;
+    image(&world, "node", json!({"storage": "ceph"})).await?;
+    complete(&world, 1).await?;
+    let vmid = templates(&world)[0].vmid;
+    let listing = Gate::new();
+    let content = "/nodes/{node}/storage/{storage}/content";
+    (world.sim).inject(Rule::on("DELETE", VM, Fault::Task(TaskFault::LeaveDisk)))?;
+    (world.sim).inject(Rule::on("GET", content, Fault::HoldBefore(listing.clone())))?;
+    world.kube.delete(kind::PROXMOX_IMAGE, "node").await?;
+    let is_looked_for = |sim: &Sim| listing.is_reached() && sim.vm(vmid).is_none();
+    world
+        .until_sim("the disk is looked for", is_looked_for)
+        .await?;
+    world.kill_managers();
+    listing.release();
+
+    let only_that = json!({"vmIDRange": {"start": vmid, "end": vmid}});
+    world.machine("a").spec(only_that).await?;
+    let again = Gate::new();
+    (world.sim).inject(Rule::on("GET", content, Fault::HoldBefore(again.clone())))?;
+    world.start_manager().await?;
+    world.reason("a", "VmIdUnavailable").await?;
+    again.release();
+    world.provisioned("a").await?;
+    assert_eq!(world.vm("a").await?.vmid, vmid);
     world.delete_cluster(CLUSTER).await?;
     assert!(is_empty(&world.sim));
     world.assert_nothing_left().await
