@@ -170,9 +170,9 @@ impl Entry {
         let reservation = &mut self.reservation;
         let listed = |vmid: VmId| inventory.guests.get(&vmid);
         let sources = [Some(reservation.vmid), *template].into_iter();
-        let mut sizes = sources.filter_map(|vmid| Some(listed(vmid?)?.memory_mib));
-        // A guest has no figures for its first seconds.
-        if *inherits_memory && let Some(size) = sizes.find(|mib| *mib > 0) {
+        let sizes = sources.filter_map(|vmid| Some(listed(vmid?)?.memory_mib));
+        // A new guest has no figures at first, and then the 512 MiB of its clone's temporary config.
+        if *inherits_memory && let Some(size) = sizes.max().filter(|mib| *mib > 0) {
             reservation.memory_mib = reservation.memory_mib.min(size);
         }
         // The template may have lost a device since, which a VM that exists still has.

@@ -190,6 +190,28 @@ fn a_record_gets_no_more_than_the_spec_and_the_template_justify() {
 }
 
 #[test]
+fn the_figures_of_a_clones_temporary_config_free_no_memory() {
+    // The statistics outlast the clone's lock.
+    for (lock, listed, reserved) in [
+        (Some("clone"), 512, 4096),
+        (None, 512, 4096),
+        (None, 0, 4096),
+        (None, 8192, 8192),
+    ] {
+        let clone = Guest {
+            lock: lock.map(String::from),
+            memory_mib: listed,
+            ..guest("pve1")
+        };
+        let mut inventory = inventory();
+        (inventory.guests).extend([(id(9000), guest("pve1")), (id(200), clone)]);
+        let mut all = entered(json!({}), waiting(Reason::Cloning), true);
+        let reservation = held(&mut all, &inventory, START).unwrap();
+        assert_eq!(reservation.memory_mib, reserved, "{lock:?} {listed}");
+    }
+}
+
+#[test]
 fn an_edited_record_gets_no_more_than_was_chosen() {
     let mut all = Reservations::default();
     let chosen = Reservation {
