@@ -119,3 +119,19 @@ async fn vms_are_listed_and_only_a_confirmed_orphan_is_destroyed() -> Result<()>
     );
     Ok(())
 }
+
+#[tokio::test]
+async fn a_kubeconfig_that_cannot_be_read_is_named_with_its_cause_once() -> Result<()> {
+    let sandbox = capve_testbed::Sandbox::new()?;
+    let program = tokio::task::spawn_blocking(capve_testbed::programs::capve).await??;
+    for flags in [&[][..], &["--kubeconfig", "absent.yaml"]] {
+        let mut command = sandbox.command(&program);
+        (command.arg("vms").args(flags)).env("KUBECONFIG", "absent.yaml");
+        let error = sandbox.run(command, "").await.unwrap_err().to_string();
+        let (_, said) = error.split_once("capve: ").unwrap();
+        for words in ["--kubeconfig", "absent.yaml", "No such file"] {
+            assert_eq!(said.matches(words).count(), 1, "{said}");
+        }
+    }
+    Ok(())
+}
