@@ -224,10 +224,13 @@ async fn a_proxmox_that_hangs_or_a_bad_secret_delays_no_other_cluster() -> Resul
 
     world.machine("a").await?;
     booted(&world, "a").await?;
-    // No call has run into its deadline yet, so no worker was freed that way.
+    // No call has run into its deadline yet, so no worker was freed that way. A first pass may have
+    // come before the manager saw the machine's owners.
+    let before_any_call = ["", "WaitingForOwner", "WaitingForClusterInfrastructure"];
     for name in stuck {
         let machine = world.kube.get(kind::PROXMOX_MACHINE, name).await?;
-        assert_eq!(machine.condition("Ready"), &Value::Null);
+        let ready = machine.condition("Ready");
+        assert!(before_any_call.contains(&ready.text("/reason")), "{ready}");
     }
     gate.release();
     for name in stuck {
