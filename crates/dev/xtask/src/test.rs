@@ -11,20 +11,28 @@ const THREADS_PER_CORE: usize = 4;
 const NEEDS_A_BED: &str = "with_a_bed::";
 
 pub fn run(quick: bool, args: &[String]) -> Result<()> {
-    let mut test = programs::cargo();
-    test.args(["test", "--workspace", "--no-fail-fast"]);
-    if quick {
-        test.args(["--exclude=capve-tests", "--", "--skip", NEEDS_A_BED]);
+    let capve = if quick {
+        None
     } else {
         // The tests would do this themselves, but silently and against their deadlines.
         programs::prepare_full_level()?;
-        test.arg("--").env("CAPVE_BIN", programs::capve()?);
+        Some(programs::capve()?)
+    };
+    let threads = std::thread::available_parallelism()?.get() * THREADS_PER_CORE;
+    let mut passed = true;
+    // Doc tests go first, so that the report of a black-box test that failed ends the output.
+    for targets in ["--doc", "--tests"] {
+        let mut test = programs::cargo();
+        test.args(["test", "--workspace", "--no-fail-fast", targets]);
+        match &capve {
+            Some(capve) => test.arg("--").env("CAPVE_BIN", capve),
+            None => test.args(["--exclude=capve-tests", "--", "--skip", NEEDS_A_BED]),
+        };
+        if std::env::var_os("RUST_TEST_THREADS").is_none() {
+            test.env("RUST_TEST_THREADS", threads.to_string());
+        }
+        passed &= test.args(args).status()?.success();
     }
-    test.args(args);
-    if std::env::var_os("RUST_TEST_THREADS").is_none() {
-        let threads = std::thread::available_parallelism()?.get() * THREADS_PER_CORE;
-        test.env("RUST_TEST_THREADS", threads.to_string());
-    }
-    ensure!(test.status()?.success(), "tests failed");
+    ensure!(passed, "tests failed");
     Ok(())
 }
