@@ -6,7 +6,6 @@ mod restores;
 use std::collections::BTreeSet;
 
 use capve_sim::{Fault, Gate, Rule, Sim, TaskFault, VmSpec};
-use capve_testbed::merged;
 use serde_json::Value;
 
 use crate::prelude::*;
@@ -246,12 +245,6 @@ async fn writes_that_kubernetes_refuses_after_the_clone_lose_no_vm() -> Result<(
     only_booted(&world, &["a"]).await?;
     assert_eq!(sent(&world, "POST", CLONE).len(), 1);
     Ok(())
-}
-
-/// What a backup holds of an object.
-fn backup(object: &Value) -> Value {
-    let lost = json!({"uid": null, "resourceVersion": null, "managedFields": null});
-    merged(object.clone(), &json!({"metadata": lost, "status": null}))
 }
 
 #[tokio::test]

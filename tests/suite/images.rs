@@ -8,12 +8,11 @@ use capve_testbed::merged;
 use serde_json::Value;
 
 use crate::prelude::*;
-use crate::support::VM;
+use crate::support::{DOWNLOAD, VM};
 
 const URL: &str = "https://images.example/node.qcow2";
 const CONTENT: &str = "abc";
 const SHA256: &str = "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad";
-const DOWNLOAD: &str = "/nodes/{node}/storage/{storage}/download-url";
 
 /// Three hosts as Proxmox's installer leaves them.
 fn empty_hosts(config: Config) -> Config {

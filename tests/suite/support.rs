@@ -4,7 +4,7 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use capve_sim::{Request, Vm};
-use capve_testbed::Kind;
+use capve_testbed::{Kind, merged};
 use futures::future::try_join_all;
 use serde_json::Value;
 
@@ -12,6 +12,7 @@ use crate::prelude::*;
 
 pub const CLONE: &str = "/nodes/{node}/qemu/{vmid}/clone";
 pub const CONFIG: &str = "/nodes/{node}/qemu/{vmid}/config";
+pub const DOWNLOAD: &str = "/nodes/{node}/storage/{storage}/download-url";
 pub const MIGRATE: &str = "/nodes/{node}/qemu/{vmid}/migrate";
 pub const START: &str = "/nodes/{node}/qemu/{vmid}/status/start";
 pub const STOP: &str = "/nodes/{node}/qemu/{vmid}/status/stop";
@@ -113,6 +114,12 @@ pub async fn annotate(world: &World, name: &str, key: &str, value: Value) -> Res
     let patch = json!({"metadata": {"annotations": {key: value}}});
     let machine = world.kube.patch(kind::PROXMOX_MACHINE, name, patch).await;
     machine.map(drop)
+}
+
+/// What a backup holds of an object.
+pub fn backup(object: &Value) -> Value {
+    let lost = json!({"uid": null, "resourceVersion": null, "managedFields": null});
+    merged(object.clone(), &json!({"metadata": lost, "status": null}))
 }
 
 /// Deletes the cluster, and checks that nothing of it is left.
