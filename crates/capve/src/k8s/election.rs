@@ -50,6 +50,11 @@ impl ElectionOptions {
         );
         Ok(())
     }
+
+    /// How long a change of the Lease may take. It leaves time for another try within a term.
+    fn patience(&self) -> Duration {
+        self.renew_deadline / 2
+    }
 }
 
 fn duration(text: &str) -> Result<Duration, &'static str> {
@@ -118,7 +123,7 @@ impl Elector {
 
     /// Lets the next leader start at once. Only for a manager that has stopped acting.
     pub async fn release(&mut self) {
-        let release = async {
+        let vacate = async || {
             let mut lease = call(self.api.get(LEASE)).await?;
             if let Some(spec) = &mut lease.spec
                 && holder(spec) == Some(&self.identity)
@@ -126,19 +131,23 @@ impl Elector {
                 spec.holder_identity = None;
                 call(self.api.replace(LEASE, &PostParams::default(), &lease)).await?;
             }
-            Ok::<(), Error>(())
+            Ok(())
         };
-        if !matches!(
-            timeout(self.options.retry_period, release).await,
-            Ok(Ok(()))
-        ) {
+        let release = async {
+            match vacate().await {
+                // The last renewal was under way when the term ended, and has landed since.
+                Err(Error::Conflict) => vacate().await,
+                outcome => outcome,
+            }
+        };
+        if !matches!(timeout(self.options.patience(), release).await, Ok(Ok(()))) {
             tracing::warn!("the Lease was not released; the next leader waits for it to expire");
         }
     }
 
-    /// Tries once to take or renew the Lease, leaving time for another try within the term.
+    /// Tries once to take or renew the Lease.
     async fn attempt(&mut self) -> bool {
-        match timeout(self.options.renew_deadline / 2, self.take()).await {
+        match timeout(self.options.patience(), self.take()).await {
             Ok(Ok(held)) => return held,
             Ok(Err(Error::Conflict | Error::AlreadyExists)) => {
                 tracing::debug!("the Lease changed meanwhile")

@@ -106,7 +106,8 @@ impl Resignation {
 
 #[cfg(test)]
 mod tests {
-    use std::sync::mpsc;
+    use std::sync::atomic::{AtomicBool, Ordering};
+    use std::sync::{Arc, mpsc};
     use std::time::Duration;
 
     use axum::routing::any;
@@ -116,52 +117,78 @@ mod tests {
 
     use super::*;
 
-    /// Stands in for an API server without a Lease, and passes on each write.
-    fn serve(writes: mpsc::Sender<String>) -> Result<String> {
+    /// Wins the election on an API server that replies as `answer` does to a method and a body.
+    async fn win(
+        answer: impl Fn(Method, String) -> (StatusCode, String) + Clone + Send + Sync + 'static,
+        leadership: Leadership,
+    ) -> Result<Campaign> {
         let listener = std::net::TcpListener::bind("127.0.0.1:0")?;
         listener.set_nonblocking(true)?;
         let url = format!("http://{}", listener.local_addr()?);
-        let answer = any(move |method: Method, body: String| async move {
-            if method == Method::GET {
-                let absent = json!({"status": "Failure", "reason": "NotFound", "code": 404});
-                return (StatusCode::NOT_FOUND, absent.to_string());
-            }
-            drop(writes.send(body.clone()));
-            (StatusCode::OK, body)
-        });
+        let answer = any(move |method, body| async move { answer(method, body) });
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .build()?;
         let server =
             async { axum::serve(tokio::net::TcpListener::from_std(listener)?, answer).await };
         std::thread::spawn(move || runtime.block_on(server));
-        Ok(url)
-    }
 
-    #[tokio::test]
-    async fn the_lease_is_renewed_while_the_controllers_runtime_is_blocked() -> Result<()> {
-        let ((sender, writes), folder) = (mpsc::channel(), tempfile::tempdir()?);
         let kubeconfig = json!({
             "current-context": "a",
             "contexts": [{"name": "a", "context": {"cluster": "a"}}],
-            "clusters": [{"name": "a", "cluster": {"server": serve(sender)?}}],
+            "clusters": [{"name": "a", "cluster": {"server": url}}],
         });
+        let folder = tempfile::tempdir()?;
         let path = folder.path().join("kubeconfig");
         std::fs::write(&path, kubeconfig.to_string())?;
         let flags = ElectionOptions::augment_args(Command::new("capve"))
             .try_get_matches_from(["capve", "--leader-elect-retry-period=20ms"])?;
-        let (options, leadership) = (
-            ElectionOptions::from_arg_matches(&flags)?,
-            Leadership::default(),
-        );
-        let mut campaign = Campaign::start(
-            Some(path),
-            "home".into(),
-            "me".into(),
-            options,
-            leadership.clone(),
-        )?;
+        let options = ElectionOptions::from_arg_matches(&flags)?;
+        let mut campaign =
+            Campaign::start(Some(path), "home".into(), "me".into(), options, leadership)?;
         campaign.won().await?;
+        Ok(campaign)
+    }
+
+    fn failure(code: StatusCode, reason: &str) -> (StatusCode, String) {
+        let status = json!({"status": "Failure", "reason": reason, "code": code.as_u16()});
+        (code, status.to_string())
+    }
+
+    #[tokio::test]
+    async fn the_lease_is_released_although_a_last_renewal_gets_in_between() -> Result<()> {
+        let (sender, releases) = mpsc::channel();
+        let is_first = Arc::new(AtomicBool::new(true));
+        let answer = move |method, body: String| {
+            if method == Method::GET {
+                let lease = json!({"metadata": {}, "spec": {"holderIdentity": "me"}});
+                return (StatusCode::OK, lease.to_string());
+            }
+            if !body.contains("holderIdentity") {
+                if is_first.swap(false, Ordering::Relaxed) {
+                    return failure(StatusCode::CONFLICT, "Conflict");
+                }
+                drop(sender.send(body.clone()));
+            }
+            (StatusCode::OK, body)
+        };
+        let campaign = win(answer, Leadership::default()).await?;
+        campaign.resign().await.release().await;
+        assert_eq!(releases.try_iter().count(), 1);
+        Ok(())
+    }
+
+    #[tokio::test]
+    async fn the_lease_is_renewed_while_the_controllers_runtime_is_blocked() -> Result<()> {
+        let ((sender, writes), leadership) = (mpsc::channel(), Leadership::default());
+        let answer = move |method, body: String| {
+            if method == Method::GET {
+                return failure(StatusCode::NOT_FOUND, "NotFound");
+            }
+            drop(sender.send(body.clone()));
+            (StatusCode::OK, body)
+        };
+        let campaign = win(answer, leadership.clone()).await?;
 
         // The test's runtime has one thread, which this holds.
         for _ in 0..writes.try_iter().count() + 5 {
