@@ -27,6 +27,8 @@ use crate::controllers::machine::Resident;
 use crate::k8s::{self, call};
 
 const LOOK_AGAIN: Duration = Duration::from_secs(1);
+/// A busy manager does not speed up with a fast clock.
+const LEAST_REAL_PATIENCE: Duration = Duration::from_secs(8);
 
 #[derive(Debug, Args)]
 pub struct Options {
@@ -235,7 +237,8 @@ async fn follow(ctx: &Context, mut moves: Vec<(Arc<ProxmoxMachine>, Move)>) -> R
             0
         };
         moves = open;
-        if LOOK_AGAIN * stuck_rounds > ctx.clock.scaled(capve_plan::Wait::RECHECK * 2) {
+        let patience = ctx.clock.scaled(capve_plan::Wait::RECHECK * 2);
+        if LOOK_AGAIN * stuck_rounds > patience.max(LEAST_REAL_PATIENCE) {
             for (at, (machine, _)) in std::mem::take(&mut moves).iter().enumerate() {
                 ask(ctx, machine, None).await?;
                 let why = stuck.remove(&at).unwrap_or_default();
