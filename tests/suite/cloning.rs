@@ -21,7 +21,8 @@ async fn each_clone_option_reaches_proxmox() -> Result<()> {
         .await?;
     world.sim.set_config(TEMPLATE, "cores", "3")?;
     let machines = [
-        ("full", json!({"virtualMachineID": 777})),
+        // Above the VMIDs that the others draw.
+        ("full", json!({"virtualMachineID": 7777})),
         ("linked", json!({"full": false, "pool": "k8s"})),
         ("stored", json!({"storage": "nfs", "format": "qcow2"})),
         ("older", json!({"snapName": "golden"})),
@@ -36,9 +37,9 @@ async fn each_clone_option_reaches_proxmox() -> Result<()> {
 
     let volumes = world.sim.snapshot().volumes;
     let disk = |vmid| volumes.iter().find(|disk| disk.vmid == Some(vmid)).unwrap();
-    assert_eq!((full.vmid, full.name()), (777, Some("full")));
-    assert_eq!(disk(777).volid, "ceph:vm-777-disk-0");
-    assert_eq!((&disk(777).base, &full.pool), (&None, &None));
+    assert_eq!((full.vmid, full.name()), (7777, Some("full")));
+    assert_eq!(disk(7777).volid, "ceph:vm-7777-disk-0");
+    assert_eq!((&disk(7777).base, &full.pool), (&None, &None));
     assert!(disk(linked.vmid).base.is_some());
     assert_eq!(linked.pool.as_deref(), Some("k8s"));
     let file = &disk(stored.vmid).volid;
@@ -165,6 +166,9 @@ async fn a_clone_of_twenty_minutes_shows_its_progress_and_holds_up_nobody() -> R
         .start()
         .await?;
     world.sim.set_timings(|timings| timings.full_copy = 1200.0);
+    let gate = capve_sim::Gate::new();
+    let held = Fault::Task(TaskFault::Hold(gate.clone()));
+    world.sim.inject(Rule::on("POST", CLONE, held))?;
     world.machine("slow").await?;
     let progress = |machine: &Value| machine["status"]["cloneProgress"].as_u64();
     let passes = |percent| {
@@ -176,9 +180,10 @@ async fn a_clone_of_twenty_minutes_shows_its_progress_and_holds_up_nobody() -> R
     assert_eq!(ready["reason"], "Cloning");
     assert!(ready.text("/message").ends_with('%'), "{ready}");
 
+    passes(progress(&early)).await?;
     world.machine("quick").spec(json!({"full": false})).await?;
     let quick = booted(&world, "quick").await?;
-    passes(progress(&early)).await?;
+    gate.release();
 
     let slow = booted(&world, "slow").await?;
     assert!(slow.boots[0].at > 1200.0 && quick.boots[0].at < slow.boots[0].at);

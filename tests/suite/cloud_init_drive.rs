@@ -109,10 +109,10 @@ async fn a_finished_clone_sheds_its_drive_without_waiting_behind_the_next() -> R
         world.sim.inject(Rule::on("POST", CLONE, hold))?;
     }
     world.machine("first").await?;
-    gates[0].reached().await;
+    world.reached(&gates[0]).await?;
     world.machine("next").await?;
     world.reason("next", "WaitingForStorage").await?;
     gates[0].release();
-    gates[1].reached().await;
+    world.reached(&gates[1]).await?;
     booted(&world, "first").await.map(drop)
 }

@@ -201,7 +201,9 @@ async fn a_restored_backup_finds_its_vms_and_reports_a_younger_one() -> Result<(
         cluster
             .variable("NODE_IP_RANGES", "[192.0.2.10-192.0.2.11]")
             .await?;
-        world.running(1).await?;
+        let first = world.running(1).await?;
+        // A backup that still lists the seed would have the restored manager delete it again.
+        (world.reason(infrastructure(&first[0]), "SeedEjected")).await?;
         let (before, _) = state(&world).await?;
         let backup = world.sandbox.dir().join("backup");
         std::fs::create_dir(&backup)?;

@@ -15,12 +15,11 @@ async fn the_destroy_follows_the_stop_and_the_address_outlasts_the_vm() -> Resul
     let address = world.ready("a").await?.addresses()[0].to_owned();
     world.sim.set_timings(|timings| timings.stop = 15.0);
     let gate = Gate::new();
-    let held = Rule::on("DELETE", VM, Fault::HoldBefore(gate.clone()));
+    let held = Rule::on("DELETE", VM, Fault::Task(TaskFault::Hold(gate.clone())));
     world.sim.inject(held)?;
 
     world.kube.delete(kind::MACHINE, "a").await?;
     world.machine("b").await?;
-    // The destroy is held only briefly, or capve would give up on it and send another.
     let both = || async { Ok((world.kube.list(kind::ADDRESS).await?.len() == 2).then_some(())) };
     world.eventually("both have an address", both).await?;
     let about_to_destroy = |_: &_| gate.is_reached();

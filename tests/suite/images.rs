@@ -140,7 +140,8 @@ async fn a_templates_vmid_stays_free_across_a_restart_until_its_disk_is_gone() -
     let only_that = json!({"vmIDRange": {"start": vmid, "end": vmid}});
     world.machine("a").spec(only_that).await?;
     let again = Gate::new();
-    (world.sim).inject(Rule::on("GET", content, Fault::HoldBefore(again.clone())))?;
+    let held = Rule::on("GET", content, Fault::HoldBefore(again.clone()));
+    world.sim.inject(held.always())?;
     world.start_manager().await?;
     world.reason("a", "VmIdUnavailable").await?;
     again.release();
@@ -342,7 +343,7 @@ async fn a_crash_after_any_write_gives_one_template() -> Result<()> {
     }
     image(&world, "node", json!({})).await?;
     for gate in gates {
-        gate.reached().await;
+        world.reached(&gate).await?;
         world.kill_managers();
         gate.release();
         world.start_manager().await?;

@@ -222,7 +222,7 @@ async fn few_migrate_at_once_through_a_crash_and_a_failure() -> Result<()> {
     ))?;
     let spec = json!({"strategy": "Migrate", "maxParallel": 1, "returnMachines": true});
     let name = maintain(&world, "pve1", spec).await?;
-    gate.reached().await;
+    world.reached(&gate).await?;
     world.restart_manager().await?;
     world.inventory_rounds(8).await?;
     let moving = Vec::from_iter(

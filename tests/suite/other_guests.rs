@@ -217,7 +217,7 @@ async fn a_late_node_is_explained_without_secrets() -> Result<()> {
         }),
     )?;
 
-    let message = world.reason("failed", "NodeLate").await?;
+    let message = crate::support::says(&world, "failed", "NodeLate", "stage modules-final").await?;
     assert!(
         message.contains("stage modules-final, in the module scripts-user"),
         "{message}"

@@ -38,6 +38,7 @@ async fn the_rule_always_leaves_a_spare_host_and_goes_with_its_members() -> Resu
             })
             .await
     };
+    only_booted(&world, &["a", "b", "c"]).await?;
     holds(&[2]).await?;
     world.assert_quiet().await?;
     assert_eq!(rules(&world.sim), [2]);

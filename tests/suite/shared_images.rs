@@ -208,7 +208,7 @@ async fn is_held_by(world: &World, name: &str) -> Result<()> {
 
 /// Kills the manager once Proxmox has carried out such a call, and before it has replied.
 async fn crash_after(world: &World, gate: Gate) -> Result<()> {
-    (world.until_sim("the call is made", |_| gate.is_reached())).await?;
+    world.reached(&gate).await?;
     world.kill_managers();
     gate.release();
     world.start_manager().await.map(drop)

@@ -163,7 +163,8 @@ async fn a_url_that_is_changed_to_a_namesake_is_refused_while_there_are_vms() ->
 
 #[tokio::test]
 async fn a_note_with_only_names_stays_valid_is_completed_and_keeps_the_region() -> Result<()> {
-    let world = World::start().await?;
+    // A site that is known by its names alone is under other tests' maintenances.
+    let world = World::setup().on(&Bed::start().await?).start().await?;
     world.cluster_ready(CLUSTER).await?;
     let authority = note(&world).await?["authority"].clone();
     // As 0.10 wrote it for a lone host, which has since founded the cluster.

@@ -95,7 +95,7 @@ async fn a_clone_whose_migration_keeps_failing_is_made_anew_under_another_vmid()
         .machine("a")
         .spec(json!({"allowedNodes": ["pve2"], "full": true}))
         .await?;
-    first_clone.reached().await;
+    world.reached(&first_clone).await?;
     let cursed = world.vm("a").await?.vmid;
     let abort = Rule::on("POST", MIGRATE, Fault::task_fails("migration aborted"));
     world.sim.inject(abort.vmid(cursed).always())?;

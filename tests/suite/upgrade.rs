@@ -73,7 +73,9 @@ async fn all_marked(world: &World) -> Result<()> {
 
 #[tokio::test]
 async fn what_the_last_release_made_keeps_working_without_a_restart() -> Result<()> {
-    let world = World::setup().no_cluster().replicas(0).start().await?;
+    // Until its note names the authority, the site is under other tests' maintenances.
+    let setup = World::setup().on(&Bed::start().await?);
+    let world = setup.no_cluster().replicas(0).start().await?;
     let fixture = load(&world).await?;
     let before = |name| stored(&fixture, kind::PROXMOX_MACHINE, name);
     let uuid = |name| {

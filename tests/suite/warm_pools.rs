@@ -147,9 +147,9 @@ async fn a_spare_that_is_withdrawn_while_a_machine_reaches_for_it_is_not_taken()
         .sim
         .inject(Rule::on("DELETE", VM, Fault::HoldBefore(destroy.clone())).vmid(spare.vmid))?;
     world.machine("a").await?;
-    take.reached().await;
+    world.reached(&take).await?;
     world.kube.delete(kind::WARM_POOL, POOL).await?;
-    destroy.reached().await;
+    world.reached(&destroy).await?;
     take.release();
     let is_answered = |sim: &Sim| {
         sim.fired()

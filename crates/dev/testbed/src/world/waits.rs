@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use capve_sim::Sim;
+use capve_sim::{Gate, Sim};
 use serde_json::Value;
 use tokio::time::{sleep, timeout};
 
@@ -65,6 +65,12 @@ impl World {
     pub async fn until_sim(&self, what: &str, holds: impl Fn(&Sim) -> bool) -> Result<()> {
         let look = || async { Ok(holds(&self.sim).then_some(())) };
         self.poll(what, look).await
+    }
+
+    /// Waits until a call or a task is held at the gate.
+    pub async fn reached(&self, gate: &Gate) -> Result<()> {
+        self.until_sim("the gate is reached", |_| gate.is_reached())
+            .await
     }
 
     /// Waits until a ProxmoxMachine is provisioned, and returns it.
