@@ -137,7 +137,8 @@ impl<'a, S: RecordStore> Driver<'a, S> {
                 Step::Act(action) => self.act(*action).await?,
                 Step::Warn(problem) => self.store.warn(&problem),
                 Step::Await(kind) => {
-                    return Err(Stop::Wait(self.pass.awaiting(kind, self.held.percent())));
+                    let wait = self.pass.awaiting(track, kind, self.held.percent());
+                    return Err(Stop::Wait(wait));
                 }
                 Step::Wait(wait) => return Err(Stop::Wait(wait)),
                 Step::Done(reason) => return Ok(reason),

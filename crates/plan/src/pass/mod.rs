@@ -93,7 +93,25 @@ impl<'a> Pass<'a> {
             _ => None,
         };
         let wait = attempt.and_then(|kind| self.memory.backoff(kind, now));
-        wait.map_or(step, Step::Wait)
+        match wait.map_or(step, Step::Wait) {
+            Step::Wait(wait) => Step::Wait(self.with_its_cause(track, wait)),
+            step => step,
+        }
+    }
+
+    /// Tidying up between uploads that keep failing is no progress, so the failure goes on showing.
+    fn with_its_cause(&self, track: Track, mut wait: Wait) -> Wait {
+        let uploads = match track {
+            Track::Run => !self.record.started,
+            track => matches!(track, Track::RetireSeed { .. }),
+        };
+        if uploads
+            && matches!(wait.problem.reason, Reason::Configuring | Reason::Deleting)
+            && let Some(failure) = self.memory.repeated_failure(ActionKind::Upload)
+        {
+            wait.problem.clone_from(failure);
+        }
+        wait
     }
 
     fn world<'w>(&'w self, inventory: &'w Inventory, now: Duration) -> World<'w> {
@@ -245,14 +263,14 @@ impl<'a> Pass<'a> {
     }
 
     /// What to say while an action's task runs. One that keeps failing goes on saying so.
-    pub fn awaiting(&self, kind: ActionKind, percent: Option<u8>) -> Wait {
+    pub fn awaiting(&self, track: Track, kind: ActionKind, percent: Option<u8>) -> Wait {
         let mut problem = kind.under_way();
         match (percent, self.memory.repeated_failure(kind)) {
             (Some(percent), _) => problem.message += &format!(": {percent}%"),
             (None, Some(failure)) => problem.clone_from(failure),
             (None, None) => {}
         }
-        Wait::on_event(problem)
+        self.with_its_cause(track, Wait::on_event(problem))
     }
 
     /// Whether the machine keeps its place in a storage's queue after `track` has ended so. `None`

@@ -317,3 +317,17 @@ fn a_fault_at_any_step_leaves_one_vm_and_then_nothing() {
         }
     }
 }
+
+#[test]
+fn uploads_that_keep_being_cut_off_are_reported_while_their_files_are_tidied_up() {
+    let mut stage = Stage::new(json!({}));
+    let cut_off = error(ErrorKind::OutcomeUnknown).with_may_have_run(true);
+    (stage.proxmox.refusals).insert(ActionKind::Upload, cut_off);
+    for _ in 0..100 {
+        let (actions, reason) = stage.play(Track::Run);
+        assert_eq!(reason, Reason::SeedFailed, "{:?}: {actions}", stage.now);
+        stage.now += std::time::Duration::from_secs(3);
+    }
+    assert!(stage.proxmox.count(ActionKind::DeleteSeed) >= 4);
+    assert_eq!(stage.play(Track::Teardown).1, Reason::Deleting);
+}
