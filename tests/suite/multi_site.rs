@@ -238,6 +238,25 @@ async fn a_lost_site_delays_no_other_and_its_machine_is_abandoned_and_later_dest
 }
 
 #[tokio::test]
+async fn a_control_plane_is_abandoned_only_once_its_lost_site_is_not_offered() -> Result<()> {
+    let (world, far) = stretched(|sim| sim, json!({})).await?;
+    (world.edit_cluster(CLUSTER, json!({"abandonAfter": "30s"}))).await?;
+    let machine = world.machine("a").control_plane().failure_domain("far");
+    machine.await?;
+    world.provisioned("a").await?;
+    HOSTS.iter().try_for_each(|host| far.host_down(host))?;
+    world.kube.delete(kind::MACHINE, "a").await?;
+    until_domains(&world, [true, false]).await?;
+    says(&world, "a", "ProxmoxUnreachable", "domains are withdrawn").await?;
+
+    // As core does, and its stand-in only at first.
+    let cluster = world.kube.get(kind::PROXMOX_CLUSTER, CLUSTER).await?;
+    let copy = json!({"failureDomains": cluster["status"]["failureDomains"]});
+    (world.kube.patch_status(kind::CLUSTER, CLUSTER, copy)).await?;
+    world.gone(kind::MACHINE, "a").await
+}
+
+#[tokio::test]
 async fn a_hung_default_site_holds_up_no_machine_of_another() -> Result<()> {
     let (world, far) = stretched(|sim| sim, json!({})).await?;
     for host in HOSTS {

@@ -6,7 +6,7 @@ use kube::CustomResource;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_with::skip_serializing_none;
 
-use crate::{ApiEndpoint, LocalReference};
+use crate::{ApiEndpoint, FailureDomainStatus, LocalReference};
 
 pub const GROUP: &str = "cluster.x-k8s.io";
 
@@ -57,6 +57,8 @@ pub struct ClusterSpec {
 pub struct ClusterStatus {
     pub initialization: Option<ClusterInitialization>,
     pub control_plane: Option<Replicas>,
+    /// Core's copy of the ProxmoxCluster's, which the control plane chooses from.
+    pub failure_domains: Option<Vec<FailureDomainStatus>>,
 }
 
 #[skip_serializing_none]

@@ -20,6 +20,8 @@ pub struct Deletion {
     pub abandon_after: Option<Duration>,
     /// Its site does not answer, while another of the cluster's does.
     pub is_site_lost: bool,
+    /// Its replacement would be put on a lost site, whose domains have yet to be withdrawn.
+    pub awaits_withdrawal: bool,
 }
 
 #[derive(Debug, PartialEq)]
@@ -55,6 +57,11 @@ impl Deletion {
             (Reason::OwnerUnproven, _) if self.is_abandoned => return Verdict::LeaveBehind,
             (Reason::OwnerUnproven, _) => {}
             (_, Some(left)) if !is_blocked => wait.retry = wait.retry.sooner(Retry::After(left)),
+            _ if is_overdue && self.awaits_withdrawal && !self.is_abandoned => {
+                wait.problem.message += ". The machine is abandoned as soon as the lost site's failure \
+                     domains are withdrawn, so that its replacement lands on another";
+                wait.retry = wait.retry.sooner(Retry::After(Wait::RECHECK));
+            }
             _ if self.is_abandoned || is_overdue => return Verdict::Tombstone(wait),
             _ => {
                 wait.problem.message += &format!(

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use capve_api::capi::Cluster;
 use capve_api::{ProxmoxCluster, SiteStatus};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
@@ -50,4 +51,17 @@ pub fn withdrawn<'a>(
         true => out,
         false => Vec::new(),
     }
+}
+
+/// Whether `owner` still offers its control plane a domain that is going to be withdrawn.
+pub fn offers_lost_domain(owner: &Cluster, cluster: &ProxmoxCluster) -> bool {
+    let (Some(offers), Some(status)) = (&owner.status, &cluster.status) else {
+        return false;
+    };
+    // Neither status is kept up during a deletion, and no machine is replaced then.
+    let is_kept = [&owner.metadata, &cluster.metadata].map(|it| it.deletion_timestamp.is_none());
+    let due = withdrawn(cluster, &status.sites, |_| Duration::MAX);
+    is_kept == [true; 2]
+        && (offers.failure_domains.iter().flatten())
+            .any(|domain| domain.control_plane == Some(true) && due.contains(&&domain.name))
 }

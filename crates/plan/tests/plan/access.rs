@@ -123,3 +123,27 @@ fn domains_are_withdrawn_in_time_for_a_replacement_and_one_is_always_left() {
     assert_eq!(withdrawn(&["default"], 2, Some("2m")), "a");
     assert_eq!(withdrawn(&["default", "secret/b"], 60, None), "");
 }
+
+#[test]
+fn a_lost_domain_counts_as_offered_only_while_its_withdrawal_can_be_awaited() {
+    let offers = |down: &[&str], is_offered: bool, metadata: Value| {
+        let mut cluster = cluster(json!([domain("a", None), domain("b", Some("b"))]));
+        let status = |access: &Access| {
+            let trouble = (down.contains(&access.label())).then_some(Reason::ProxmoxUnreachable);
+            availability::site_status(&cluster, access, trouble, &Time(Default::default()))
+        };
+        let sites = Vec::from_iter(Access::all(&cluster.spec).iter().map(status));
+        cluster.status.get_or_insert_default().sites = sites;
+        let domains =
+            json!([{"name": "a", "controlPlane": true}, {"name": "b", "controlPlane": is_offered}]);
+        let owner =
+            json!({"metadata": metadata, "spec": {}, "status": {"failureDomains": domains}});
+        availability::offers_lost_domain(&from_value(owner).unwrap(), &cluster)
+    };
+    let deleted = json!({"deletionTimestamp": "2025-01-01T00:00:00Z"});
+    assert!(offers(&["secret/b"], true, json!({})));
+    assert!(!offers(&["secret/b"], false, json!({})));
+    assert!(!offers(&[], true, json!({})));
+    assert!(!offers(&["default", "secret/b"], true, json!({})));
+    assert!(!offers(&["secret/b"], true, deleted));
+}

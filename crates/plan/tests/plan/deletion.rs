@@ -25,6 +25,7 @@ fn only_a_person_or_a_dead_host_ends_the_wait_for_a_vm() {
     ] {
         let deletion = Deletion {
             is_site_lost: false,
+            awaits_withdrawal: false,
             has_lasted: Duration::from_mins(minutes),
             is_abandoned,
             abandon_after: Some(Duration::from_mins(30)),
@@ -44,6 +45,7 @@ fn a_silent_site_is_given_up_only_while_another_answers() {
     for is_site_lost in [false, true] {
         let deletion = Deletion {
             is_site_lost,
+            awaits_withdrawal: false,
             has_lasted: Duration::from_mins(30),
             is_abandoned: false,
             abandon_after: Some(Duration::from_mins(30)),
@@ -56,6 +58,21 @@ fn a_silent_site_is_given_up_only_while_another_answers() {
             );
         }
         assert!(matches!(verdict(Reason::Unauthorized), Verdict::Wait(_)));
+    }
+}
+
+#[test]
+fn only_a_person_abandons_a_machine_whose_replacement_would_land_on_the_lost_site() {
+    for is_abandoned in [false, true] {
+        let deletion = Deletion {
+            is_site_lost: true,
+            awaits_withdrawal: true,
+            has_lasted: Duration::from_mins(60),
+            is_abandoned,
+            abandon_after: Some(Duration::from_mins(30)),
+        };
+        let verdict = deletion.verdict(Err(Problem::new(Reason::ProxmoxUnreachable, "").into()));
+        assert_eq!(matches!(verdict, Verdict::Tombstone(_)), is_abandoned);
     }
 }
 

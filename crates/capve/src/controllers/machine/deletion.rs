@@ -5,7 +5,7 @@ use std::time::Duration;
 use capve_api::ProxmoxMachine;
 use capve_api::names::{ABANDON_ANNOTATION, MACHINE_FINALIZER};
 use capve_plan::abandonment::{Deletion, Verdict};
-use capve_plan::{Record, Retry, Track, Wait};
+use capve_plan::{Record, Retry, Track, Wait, availability};
 
 use super::scope::MachineScope;
 use super::state::MachineMemory;
@@ -46,6 +46,9 @@ pub(super) async fn delete(
         is_site_lost: scope
             .site()
             .is_ok_and(|site| site.access().is_lost(&site.cluster)),
+        awaits_withdrawal: scope.is_control_plane()
+            && (scope.cluster().zip(cluster))
+                .is_some_and(|(owner, cluster)| availability::offers_lost_domain(owner, cluster)),
     };
     let wait = match deletion.verdict(outcome) {
         Verdict::Finished => {

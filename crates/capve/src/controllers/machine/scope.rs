@@ -293,12 +293,16 @@ impl MachineScope {
             move_to: k8s::annotation(&*self.machine, MOVE_TO_ANNOTATION).map(str::trim),
             group_name: Some(&self.group_name),
             cluster_name: self.cluster_name.as_deref(),
-            role: Some(match self.label(capi::CONTROL_PLANE_LABEL) {
-                Some(_) => "control-plane",
-                None => "worker",
+            role: Some(match self.is_control_plane() {
+                true => "control-plane",
+                false => "worker",
             }),
             ..desired
         }
+    }
+
+    pub fn is_control_plane(&self) -> bool {
+        self.label(capi::CONTROL_PLANE_LABEL).is_some()
     }
 
     fn label(&self, key: &str) -> Option<&str> {
