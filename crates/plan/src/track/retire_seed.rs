@@ -37,6 +37,7 @@ pub(super) fn retired(world: &World, joined: bool) -> Needs<Reason> {
         seed_files::deleted_from_storage(world, vm, attached.as_ref(), Reason::Deleting)?;
         if due {
             seed_files::searched(world, vm)?;
+            seed_files::first_host_searched(world)?;
             if let Some(file) = seed_files::unproven(world, vm)?.first() {
                 let message = seed_files::left_behind(file);
                 return Err(Problem::new(Reason::LeftBehind, message).into());

@@ -162,6 +162,20 @@ pub(super) fn searched(world: &World, vm: Option<&OwnedVm>) -> Needs {
     added(world, own.cloned())
 }
 
+/// A search passes over a host that is down, so it is whole only if the VM's first host is up.
+pub(super) fn first_host_searched(world: &World) -> Needs {
+    let Some(placement) = &world.record.placement else {
+        return Ok(());
+    };
+    let host = world.inventory.hosts.get(&placement.host);
+    let mut storages = host.into_iter().flat_map(|host| host.storages.values());
+    let has_own_isos = storages.any(|storage| !storage.shared && storage.content.contains("iso"));
+    match has_own_isos && !world.memory.is_first_hand {
+        true => world.reachable(&placement.host),
+        false => Ok(()),
+    }
+}
+
 /// The files on the storages where the record's could be: those of every host that it has been on.
 fn listed<'a>(world: &World<'a>, vm: Option<&OwnedVm>) -> Needs<&'a BTreeSet<HostVolume>> {
     let (record, inventory) = (world.record, world.inventory);

@@ -331,3 +331,23 @@ fn uploads_that_keep_being_cut_off_are_reported_while_their_files_are_tidied_up(
     assert!(stage.proxmox.count(ActionKind::DeleteSeed) >= 4);
     assert_eq!(stage.play(Track::Teardown).1, Reason::Deleting);
 }
+
+#[test]
+fn a_restored_record_is_not_searched_while_the_host_of_its_seeds_is_down() {
+    use capve_proxmox_types::HostStatus::{Offline, Online};
+    let mut stage = Stage::running(json!({}));
+    stage.finish(JOINED);
+    let first = stage.record.placement.as_ref().unwrap().host.clone();
+    stage.proxmox.vm.as_mut().unwrap().0 = parse("pve1");
+    stage.record.seed.searched = false;
+    stage.restart();
+    stage.now += A_WHILE;
+    for (status, reason) in [
+        (Offline, Reason::HostUnreachable),
+        (Online, Reason::SeedEjected),
+    ] {
+        let host = stage.proxmox.inventory.hosts.get_mut(&first).unwrap();
+        host.status = status;
+        assert_eq!(stage.play(JOINED).1, reason);
+    }
+}
