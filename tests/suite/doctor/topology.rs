@@ -86,6 +86,27 @@ async fn a_topologys_values_are_checked_against_proxmox_on_their_own_lines() -> 
 }
 
 #[tokio::test]
+async fn a_wrong_variable_is_reported_once_and_in_the_topologys_words() -> Result<()> {
+    let clinic = Clinic::start(|sim| sim).await?;
+    let source = "name: template\n        value: {id: 9000}";
+    for (from, to, words) in [
+        ("value: host", "value: hots", "has no CPU model"),
+        ("{id: 9000}", "{}", "correct the variable"),
+        (
+            source,
+            "{name: imageSelector, value: {image: node}}",
+            "move it to spec.topology.variables.imageSelector.matchLabels",
+        ),
+    ] {
+        let found = clinic.check(TOPOLOGY.replace(from, to)).await?;
+        let problems = found.at("problem");
+        let saying = problems.iter().filter(|it| it.contains(words));
+        assert_eq!(saying.count(), 1, "{to}: {problems:#?}");
+    }
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_class_that_cannot_be_applied_here_is_said_to_be_unchecked() -> Result<()> {
     let clinic = Clinic::start(|sim| sim).await?;
     let unknown = TOPOLOGY.replace("proxmox-kubeadm", "ours");

@@ -163,7 +163,7 @@ impl Objects {
                 Ok(documents) => {
                     for document in documents {
                         variables::search(&document, &mut unfilled);
-                        self.add(file, document, report);
+                        self.add(file, None, document, report);
                     }
                 }
                 Err(ParseError::Variable) => variables::search_unparsed(&source, &mut unfilled),
@@ -187,8 +187,14 @@ impl Objects {
             others: &self.others,
             has_proxmox_clusters: !self.clusters.is_empty(),
         };
-        for (file, document) in topology::expand(&written, report) {
-            self.add(&file, document, report);
+        let mut of_classes = Report::default();
+        for (cluster, document) in topology::expand(&written, report) {
+            let file = cluster.file.as_deref().unwrap_or_default();
+            self.add(file, Some(cluster.title()), document, &mut of_classes);
+        }
+        for mut finding in of_classes.findings {
+            finding.fix.get_or_insert(topology::SET_VARIABLES.into());
+            report.add(finding);
         }
         Manifest {
             groups: groups::of(&self, report),
@@ -203,7 +209,13 @@ impl Objects {
         }
     }
 
-    fn add(&mut self, file: &str, Document { mut value, lines }: Document, report: &mut Report) {
+    fn add(
+        &mut self,
+        file: &str,
+        made_of: Option<String>,
+        Document { mut value, lines }: Document,
+        report: &mut Report,
+    ) {
         let text = |pointer| Some(clipped(value.pointer(pointer)?.as_str()?).to_owned());
         let api_version = text("/apiVersion").unwrap_or_default();
         let mut origin = Origin {
@@ -212,6 +224,7 @@ impl Objects {
             namespace: text("/metadata/namespace"),
             labels: serde_json::from_value(value["metadata"]["labels"].clone()).ok(),
             file: Some(file.into()),
+            made_of,
             lines: Arc::new(lines),
             ..Origin::default()
         };

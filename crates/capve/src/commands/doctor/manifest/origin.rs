@@ -27,6 +27,8 @@ pub struct Origin {
     pub namespace: Option<String>,
     pub labels: Option<BTreeMap<String, String>>,
     pub(super) file: Option<String>,
+    /// The title of the Cluster whose topology the object is made of.
+    pub(super) made_of: Option<String>,
     pub(super) lines: Arc<Lines>,
     /// The fields that were written wrongly, and so are absent.
     pub(super) dropped: Arc<BTreeSet<String>>,
@@ -44,8 +46,9 @@ impl Origin {
         }
     }
 
+    /// Names what was written, so that a variable's fault is one finding for all that it reaches.
     pub fn title(&self) -> String {
-        format!("{} {}", self.kind, self.name)
+        (self.made_of.clone()).unwrap_or_else(|| format!("{} {}", self.kind, self.name))
     }
 
     /// `field` begins with `spec`, which in a template means the spec within.

@@ -80,7 +80,7 @@ impl<'a> Pruner<'a> {
                 Some(_) => drop(self.dropped.insert(field)),
                 None if schema.x_kubernetes_preserve_unknown_fields == Some(true) => return true,
                 None => {
-                    let advice = self.advise_on_unknown(path, clipped(name), schema);
+                    let advice = self.advise_on_unknown(path, clipped(name), value, schema);
                     let message = format!("{field}: is not a field here: {advice}");
                     self.mistakes.push((lines.line, message));
                 }
@@ -119,8 +119,15 @@ impl<'a> Pruner<'a> {
         was_empty || !items.is_empty()
     }
 
-    /// Looks for a field that is spelt nearly so, and then for a neighbour that has this field.
-    fn advise_on_unknown(&mut self, path: &str, name: &str, schema: &Schema) -> String {
+    /// Looks for a field that is spelt nearly so, and then for a neighbour that has this field. In a
+    /// selector, text is a label that lacks its `matchLabels`.
+    fn advise_on_unknown(
+        &mut self,
+        path: &str,
+        name: &str,
+        value: &Value,
+        schema: &Schema,
+    ) -> String {
         let known = || schema.properties.iter().flatten();
         let typos = |known: &str| strsim::osa_distance(&known.to_lowercase(), &name.to_lowercase());
         let meant = known()
@@ -131,6 +138,9 @@ impl<'a> Pruner<'a> {
         if let Some((_, meant)) = meant {
             self.dropped.insert(format!("{path}.{meant}"));
             return format!("write {meant}");
+        }
+        if value.is_string() && known().any(|(known, _)| known == "matchLabels") {
+            return format!("move it to {path}.matchLabels");
         }
         let children = known().map(|(key, schema)| (format!("{path}.{key}"), schema));
         let mut around = self.parents.iter().rev().cloned().chain(children);

@@ -15,12 +15,15 @@ use serde_json::{Value, json};
 
 use self::patches::Role;
 use self::variables::Variables;
-use super::origin::Object;
+use super::origin::{Object, Origin};
 use super::yaml::{self, Document};
 use crate::commands::doctor::report::{Check, Level, Report};
 
 /// Bounds the work of one run.
 const MAX_TEMPLATES: usize = 2000;
+/// The fix of a fault in an object that nobody wrote.
+pub(super) const SET_VARIABLES: &str =
+    "the ClusterClass fills this in from spec.topology.variables: set or correct the variable";
 const ONCE_IT_EXISTS: &str = "once the Cluster exists, run `kubectl get cluster,kubeadmcontrolplane,\
                               machinedeployment,proxmoxcluster,proxmoximage,proxmoxmachinetemplate -o yaml | capve doctor -f -`";
 
@@ -39,8 +42,8 @@ pub(super) struct Written<'a> {
     pub has_proxmox_clusters: bool,
 }
 
-/// The new documents, each with the file of its Cluster.
-pub(super) fn expand(objects: &Written, report: &mut Report) -> Vec<(String, Document)> {
+/// The new documents, each with its Cluster.
+pub(super) fn expand(objects: &Written, report: &mut Report) -> Vec<(Origin, Document)> {
     let (mut documents, mut budget) = (Vec::new(), MAX_TEMPLATES);
     for cluster @ Object { spec, origin } in objects.others {
         // An export of a live cluster has the objects already.
@@ -51,10 +54,7 @@ pub(super) fn expand(objects: &Written, report: &mut Report) -> Vec<(String, Doc
         }
         let made = Topology::of(objects, cluster, &mut budget).and_then(|it| it.objects(report));
         match made {
-            Ok(made) => {
-                let file = origin.file.clone().unwrap_or_default();
-                documents.extend(made.into_iter().map(|it| (file.clone(), it)));
-            }
+            Ok(made) => documents.extend(made.into_iter().map(|it| (origin.clone(), it))),
             Err(error) => {
                 let message = format!("its values are not checked against Proxmox: {error:#}");
                 let finding = Check::Manifest.warning(origin.title(), message);
