@@ -8,6 +8,9 @@ use serde_json::Value;
 
 use crate::prelude::*;
 
+const RECORD: &str = "capve.cluster.x-k8s.io/record";
+const TOMBSTONE: &str = "capve.cluster.x-k8s.io/tombstone";
+
 fn range(addresses: &[&str]) -> Value {
     json!({"ipv4Config": {"addresses": addresses}})
 }
@@ -233,4 +236,61 @@ async fn a_restored_address_whose_claim_never_follows_is_released() -> Result<()
     world.gone(kind::ADDRESS, given.name()).await?;
     assert!(world.sim.now() - began > 240.0);
     world.kube.get(kind::ADDRESS, "by-hand").await.map(drop)
+}
+
+#[tokio::test]
+async fn a_restored_claim_is_released_unless_its_machine_or_tombstone_is_there() -> Result<()> {
+    let world = World::start().await?;
+    let mut saved = Vec::new();
+    for name in ["gone", "buried"] {
+        world.machine(name).await?;
+        let machine = world.ready(name).await?;
+        saved.push((machine, world.kube.list(kind::CLAIM).await?.remove(0)));
+        world.delete_machine(name).await?;
+    }
+    world.machine("present").await?;
+    world.ready("present").await?;
+    let record = &saved[1].0["metadata"]["annotations"][RECORD];
+    let tombstone =
+        json!({"metadata": {"labels": {TOMBSTONE: "true"}}, "data": {"record": record}});
+    (world
+        .kube
+        .create(&kind::CONFIG_MAP.object("tombstone", tombstone)))
+    .await?;
+
+    let [gone, buried] = [0, 1].map(|index| saved[index].1["metadata"]["annotations"].clone());
+    let present = merged(
+        gone.clone(),
+        &json!({"capve.cluster.x-k8s.io/machine": "present"}),
+    );
+    let kept = [
+        ("buried", buried),
+        ("present", present),
+        ("by-hand", json!({})),
+    ];
+    for (name, annotations) in &kept {
+        let metadata = json!({"metadata": {"annotations": annotations}});
+        world.kube.create(&claim_with(name, metadata)).await?;
+    }
+    // So that the others' time is up first.
+    world.pass_time(60).await;
+    let began = world.sim.now();
+    let metadata = json!({"metadata": {"annotations": gone}});
+    let claim = world.kube.create(&claim_with("gone", metadata)).await?;
+    let spec = json!({
+        "claimRef": {"name": "gone"}, "poolRef": claim["spec"]["poolRef"], "address": "192.0.2.9", "prefix": 24,
+    });
+    (world
+        .kube
+        .create(&kind::ADDRESS.object("ip-192-0-2-9", json!({"spec": spec}))))
+    .await?;
+    world.gone(kind::ADDRESS, "ip-192-0-2-9").await?;
+    world.gone(kind::CLAIM, "gone").await?;
+    assert!(world.sim.now() - began > 240.0);
+    for (name, _) in kept {
+        served(&world, name).await?;
+    }
+    world.kube.delete(kind::CONFIG_MAP, "tombstone").await?;
+    world.gone(kind::CLAIM, "buried").await?;
+    world.assert_permitted().await
 }

@@ -25,6 +25,7 @@ use serde_json::json;
 use super::claims::{
     FAMILY_ANNOTATION, ZONE_ANNOTATION, given_to, is_imported, is_native, is_owned_by, owned_by,
 };
+use super::leftovers::{is_left_over, missing_owner};
 use super::users::{is_used, marked_neighbours, overlapping};
 use crate::context::Context;
 use crate::k8s::{self, Error, Next};
@@ -71,6 +72,10 @@ impl Allocator {
         if paused || k8s::is_being_moved(&*claim) || k8s::is_deleting(&*claim) {
             return Ok(Next::Idle);
         }
+        if is_left_over(&ctx, &claim, pool.as_deref()).await? {
+            caches.claims.delete(&claim).await?;
+            return Ok(Next::Idle);
+        }
 
         // Without its Cluster, nothing says whether a move is still bringing the claim's address.
         let outcome = match (self.existing(&ctx, &claim).await?, pool, cluster) {
@@ -107,6 +112,7 @@ impl Allocator {
         let is_given = next == Next::Idle;
         k8s::set_condition(conditions, generation, "Ready", is_given, reason, &message);
         match caches.claims.write_status(&claim, &status).await {
+            Ok(_) if is_given && missing_owner(&claim).is_some() => Ok(Next::After(RECHECK)),
             Ok(_) | Err(Error::NotFound) => Ok(next),
             Err(error) => Err(error),
         }

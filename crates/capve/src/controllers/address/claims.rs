@@ -16,6 +16,8 @@ use crate::k8s::{self, Error, Object};
 
 pub const ZONE_ANNOTATION: &str = "capve.cluster.x-k8s.io/zone";
 pub const FAMILY_ANNOTATION: &str = "capve.cluster.x-k8s.io/ip-family";
+/// The name of a claim's machine, which outlasts the owner reference in a restore.
+pub(crate) const MACHINE_ANNOTATION: &str = "capve.cluster.x-k8s.io/machine";
 /// The UID of the owner that the claim was made for. A move or a restore changes the owner's.
 const ORIGIN_ANNOTATION: &str = "capve.cluster.x-k8s.io/made-for";
 

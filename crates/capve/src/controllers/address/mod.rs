@@ -5,6 +5,7 @@
 
 mod allocator;
 mod claims;
+mod leftovers;
 mod users;
 
 use std::sync::Arc;
@@ -17,14 +18,14 @@ use futures::stream::{self, Stream, select_all};
 use kube::runtime::reflector::ObjectRef;
 use kube::{Resource, ResourceExt};
 
-use self::allocator::{Allocator, CLAIM_LABEL, RESTORE_TAKES};
-pub(crate) use self::claims::release_claims;
+use self::allocator::Allocator;
 pub use self::claims::{
     FAMILY_ANNOTATION, ZONE_ANNOTATION, bound, claim_on_cluster, claim_on_pool,
 };
+pub(crate) use self::claims::{MACHINE_ANNOTATION, release_claims};
 pub(crate) use self::users::{marked_neighbours, outside_ranges, overlapping};
 use crate::context::Context;
-use crate::k8s::{self, Caches, Change, Error, Key, Next};
+use crate::k8s::{self, Caches, Change, Key};
 use crate::metrics::FreeAddresses;
 
 pub async fn run(ctx: Arc<Context>) {
@@ -46,39 +47,9 @@ pub async fn run(ctx: Arc<Context>) {
             &caches.addresses,
             addresses,
             concurrency,
-            release
+            leftovers::release_address
         ),
     );
-}
-
-/// Deletes an address whose claim is gone. The garbage collector would too, in its own time.
-async fn release(address: Arc<IPAddress>, ctx: Arc<Context>) -> Result<Next, Error> {
-    let Some(pool) = serving_cluster(&address.spec.pool_ref) else {
-        return Ok(Next::Idle);
-    };
-    let claim = match k8s::owner_name::<IPAddressClaim>(&*address) {
-        Some(claim) => claim,
-        None if k8s::label(&*address, CLAIM_LABEL).is_none() => return Ok(Next::Idle),
-        // A restore drops the reference to a claim that its backup lacks, or has yet to bring.
-        None => {
-            let age = (address.creation_timestamp()).map(|created| ctx.clock.since(created.0));
-            if let Some(left) = RESTORE_TAKES.checked_sub(age.unwrap_or_default()) {
-                return Ok(Next::After(left));
-            }
-            &address.spec.claim_ref.name
-        }
-    };
-    let (caches, namespace) = (&ctx.caches, k8s::namespace(&*address));
-    let pool = caches.proxmox_clusters.get(namespace, pool);
-    let cluster = cluster_of(&ctx, &*address, pool.as_deref());
-    let wanted = k8s::is_paused(cluster.as_deref(), &*address)
-        || k8s::is_being_moved(&*address)
-        || caches.claims.get(namespace, claim).is_some()
-        || caches.claims.fetch(namespace, claim).await?.is_some();
-    if !wanted {
-        caches.addresses.delete(&address).await?;
-    }
-    Ok(Next::Idle)
 }
 
 fn cluster_of(

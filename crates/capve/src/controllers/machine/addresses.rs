@@ -260,7 +260,11 @@ async fn create(
         }
         (AddressSource::Range { zone, family }, Some(ranges)) => {
             let zone = Some(zone.as_str()).filter(|zone| *zone != capve_api::DEFAULT_ZONE);
-            address::claim_on_cluster(&wanted.name, machine, cluster, ranges, zone, *family)
+            let mut claim =
+                address::claim_on_cluster(&wanted.name, machine, cluster, ranges, zone, *family);
+            (claim.annotations_mut())
+                .insert(address::MACHINE_ANNOTATION.into(), scope.name().into());
+            claim
         }
         (AddressSource::Range { .. }, None) => return Err(Error::NotFound),
     };
